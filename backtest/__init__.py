@@ -1,0 +1,64 @@
+"""Find out which covariance estimator gives the lowest-risk portfolio.
+
+Names are imported on first use, so that the command line and worker processes start quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from backtest.data.importer import import_data
+    from backtest.data.panel import Panel
+    from backtest.data.synthetic import synthetic_market
+    from backtest.engine.current import weights
+    from backtest.engine.result import Result
+    from backtest.engine.runner import run
+    from backtest.errors import BacktestError
+    from backtest.reports.comparison import compare
+    from backtest.reports.report import report
+    from backtest.simulation.runner import simulate
+    from backtest.strategies.listing import list_strategies
+    from backtest.strategies.registry import estimator
+    from backtest.strategies.window import Window
+    from backtest.studies import study
+
+_HOMES = {
+    "BacktestError": "errors",
+    "Panel": "data.panel",
+    "Result": "engine.result",
+    "Window": "strategies.window",
+    "compare": "reports.comparison",
+    "estimator": "strategies.registry",
+    "import_data": "data.importer",
+    "list_strategies": "strategies.listing",
+    "report": "reports.report",
+    "run": "engine.runner",
+    "simulate": "simulation.runner",
+    "study": "studies",
+    "synthetic_market": "data.synthetic",
+    "weights": "engine.current",
+}
+__all__ = [
+    "BacktestError",
+    "Panel",
+    "Result",
+    "Window",
+    "compare",
+    "estimator",
+    "import_data",
+    "list_strategies",
+    "report",
+    "run",
+    "simulate",
+    "study",
+    "synthetic_market",
+    "weights",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'backtest' has no attribute {name!r}")
+    return getattr(import_module(f"backtest.{_HOMES[name]}"), name)

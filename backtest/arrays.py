@@ -1,0 +1,9 @@
+"""Short names for array types."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[Any]
+Ints: TypeAlias = NDArray[Any]
+Flags: TypeAlias = NDArray[Any]

@@ -1,0 +1,1 @@
+"""From files to a validated panel, and its Parquet store."""

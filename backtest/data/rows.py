@@ -1,0 +1,148 @@
+"""The long layout that readers produce, stores hold and the engine reads."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from backtest.arrays import Flags, Floats, Ints
+
+FLAG_DEFAULTS = {"member": True, "eligible": True, "delisted": False, "spans_gap": False}
+
+
+@dataclass
+class Rows:
+    """One row per asset and date. `asset` indexes the sorted `names`, and `time` is a month or a day."""
+
+    names: Any
+    asset: Ints
+    time: Ints
+    columns: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.asset)
+
+    def __getitem__(self, column: str) -> Any:
+        if column not in self.columns and column in FLAG_DEFAULTS:
+            return np.full(len(self), FLAG_DEFAULTS[column])
+        return self.columns[column]
+
+    def take(self, chosen: Any) -> "Rows":
+        columns = {name: values[chosen] for name, values in self.columns.items()}
+        return Rows(self.names, self.asset[chosen], self.time[chosen], columns)
+
+    def keep(self, chosen: Any) -> None:
+        """`take` in place, a column at a time, so that a huge table is never held twice."""
+        if chosen.dtype == bool and chosen.all():
+            return
+        self.asset = self.asset[chosen]
+        self.time = self.time[chosen]
+        for name in self.columns:
+            self.columns[name] = self.columns[name][chosen]
+
+    def keys(self) -> Ints:
+        return row_keys(self.asset, self.time)
+
+    def sort(self) -> None:
+        """By asset, then time."""
+        rising = self.asset[1:] > self.asset[:-1]
+        rising |= (self.asset[1:] == self.asset[:-1]) & (self.time[1:] >= self.time[:-1])
+        if not rising.all():
+            self.keep(np.argsort(self.keys(), kind="stable"))
+
+    def same_asset(self) -> Flags:
+        """Whether each row has the asset of the row before it."""
+        return np.concatenate([np.zeros(min(len(self), 1), bool), self.asset[1:] == self.asset[:-1]])
+
+    def consecutive(self) -> Flags:
+        """Whether each row continues the one before it: the same asset, one month later."""
+        follows = self.same_asset()
+        follows[1:] &= np.diff(self.time) == 1
+        return follows
+
+    def spans(self) -> Iterator[tuple[int, slice]]:
+        """Each asset with its rows."""
+        starts = np.flatnonzero(~self.same_asset())
+        for start, end in zip(starts, [*starts[1:], len(self)], strict=False):
+            yield int(self.asset[start]), slice(int(start), int(end))
+
+    def chunks(self, size: int) -> Iterator["Rows"]:
+        """Views of about `size` rows that never split an asset."""
+        cuts = np.unique(np.searchsorted(self.asset, self.asset[::size]))
+        for start, end in zip(cuts, [*cuts[1:], len(self)], strict=False):
+            yield self.take(slice(start, end))
+
+    def drop_unused_names(self) -> None:
+        used = np.zeros(len(self.names), bool)
+        used[self.asset] = True
+        if not used.all():
+            self.names, self.asset = self.names[used], (np.cumsum(used, dtype="int32") - 1)[self.asset]
+
+
+def row_keys(asset: Ints, time: Ints) -> Ints:
+    keys = asset.astype("int64")
+    keys <<= 32
+    keys += time
+    return keys
+
+
+def name_array(names: Any) -> Any:
+    return np.array([str(name) for name in names], dtype=object)
+
+
+def codes_in(names: Any, wanted: Any) -> Ints:
+    """The position of each wanted name in `names`, or -1."""
+    position = {name: index for index, name in enumerate(names)}
+    return np.array([position.get(name, -1) for name in wanted], dtype="int32")
+
+
+def from_wide(names: Sequence[Any], times: Ints, values: Floats, column: str = "ret") -> Rows:
+    """Rows of a (times, assets) table, from each asset's first value to its last."""
+    labels = name_array(names)
+    unique, codes = np.unique(labels, return_inverse=True)
+    by_name, by_time = np.argsort(codes, kind="stable"), np.argsort(times, kind="stable")
+    table = values.T[by_name][:, by_time]
+    known = ~np.isnan(table)
+    alive = np.logical_or.accumulate(known, axis=1) & np.logical_or.accumulate(known[:, ::-1], axis=1)[:, ::-1]
+    asset = np.repeat(codes[by_name].astype("int32"), alive.sum(axis=1))
+    time = np.broadcast_to(times[by_time].astype("int32"), table.shape)[alive]
+    return Rows(unique, asset, time, {column: table[alive]})
+
+
+def concatenate(parts: list[Rows]) -> Rows:
+    """Join tables, emptying them as it goes. A column that a part lacks is missing or has its default."""
+    if len(parts) == 1:
+        return parts[0]
+    names = parts[0].names
+    if any(part.names is not names for part in parts):
+        names = np.unique(np.concatenate([part.names for part in parts]))
+        for part in parts:
+            part.asset = np.searchsorted(names, part.names).astype("int32")[part.asset]
+    columns = {}
+    for name in dict.fromkeys(name for part in parts for name in part.columns):
+        kind = next(part.columns[name].dtype for part in parts if name in part.columns)
+        absent = FLAG_DEFAULTS.get(name, np.nan if kind.kind == "f" else 0)
+        columns[name] = np.concatenate(
+            [part.columns.pop(name) if name in part.columns else np.full(len(part), absent, kind) for part in parts]
+        )
+    asset, time = (np.concatenate([getattr(part, name) for part in parts]) for name in ("asset", "time"))
+    parts.clear()
+    return Rows(names, asset, time, columns)
+
+
+def run_lengths(continues: Flags) -> Ints:
+    """For each row, the length of the run that ends there, where a run starts at each False."""
+    index = np.arange(len(continues), dtype="int32")
+    return index - np.maximum.accumulate(np.where(continues, 0, index)) + 1
+
+
+def distinct(times: Ints) -> Ints:
+    """np.unique for many values in a narrow range."""
+    if not len(times):
+        return times
+    low = int(times.min())
+    seen = np.zeros(int(times.max()) - low + 1, bool)
+    for start in range(0, len(times), 1 << 22):
+        seen[times[start : start + (1 << 22)] - low] = True
+    return (np.flatnonzero(seen) + low).astype("int32")

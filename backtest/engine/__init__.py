@@ -1,0 +1,1 @@
+"""From a panel and strategies to a Result. The engine names no estimator."""

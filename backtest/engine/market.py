@@ -1,0 +1,136 @@
+"""The data that a backtest needs, cut into windows of the past."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from backtest.arrays import Flags, Floats, Ints
+from backtest.data.panel import Panel
+from backtest.data.rows import run_lengths
+from backtest.engine.daily import DailyReturns
+from backtest.engine.settings import Settings
+from backtest.engine.universe import Universe
+from backtest.errors import DataError, EstimationError, unknown
+from backtest.months import month_name, months_of
+from backtest.strategies.window import Window
+
+FF3 = ("Mkt-RF", "SMB", "HML")
+HALTED_MONTHS = 6
+
+
+@dataclass
+class Screen:
+    """Which of a universe's assets an estimator sees, and how its weights spread back over all of them."""
+
+    shown: Ints  # positions in the universe
+    group: Ints  # for each asset, its position among the shown, or -1 if it is stale
+    copies: Ints  # identical assets behind each shown one
+
+    @classmethod
+    def everything(cls, assets: int) -> "Screen":
+        return cls(np.arange(assets), np.arange(assets), np.ones(assets, int))
+
+    def spread(self, weights: Floats) -> Floats:
+        return np.append(weights / self.copies, 0.0)[self.group]
+
+    def gather(self, weights: Floats) -> Floats:
+        return np.bincount(self.group + 1, weights, len(self.shown) + 1)[1:]
+
+
+class Market:
+    """Everything that workers need, and nothing else of the panel."""
+
+    def __init__(self, panel: Panel, universe: Universe, settings: Settings, inputs: set[str]) -> None:
+        self.universe, self.settings = universe, settings
+        rows = universe.rows
+        self._origin = min(month - self.length(month, min(settings.top, default=None)) + 1 for month in universe.ranked)
+        self.factor_names = factor_columns(panel, settings) if "factors" in inputs else []
+        self.has_rf = "RF" in panel.factors
+        table = _monthly_factors(panel, self.factor_names + ["RF"] * self.has_rf, self._origin, universe.last)
+        self._factors = table[:, : len(self.factor_names)] if self.factor_names else None
+        self._rf = table[:, -1] if self.has_rf else np.zeros(len(table))
+        self._excess = rows["ret"] - self._rf[np.maximum(rows.time - self._origin, 0)]
+        self._zeros_before = np.concatenate([[0], np.cumsum(np.abs(rows["ret"]) < 1e-12, dtype="int32")])
+        flat = np.maximum(_unchanged_for(rows["ret"]), _unchanged_for(self._excess))
+        self._halted = flat >= min(HALTED_MONTHS, settings.window)
+        self._daily = None
+        if "daily" in inputs and panel.has_daily:
+            wanted = np.zeros(len(rows.names), bool)
+            wanted[rows.asset] = True
+            self._daily = DailyReturns(panel.daily_rows(self._origin, universe.last, wanted))
+
+    @property
+    def nbytes(self) -> int:
+        return 40 * len(self._excess) + (self._daily.nbytes if self._daily else 0)
+
+    def rf(self, month: int) -> float:
+        return float(self._rf[month - self._origin])
+
+    def length(self, month: int, top: int | None) -> int:
+        """An expanding window reaches back over all the months that the assets have in common."""
+        if not self.settings.expanding:
+            return self.settings.window
+        return int(self.universe.rows["history"][self.universe.ranked[month][:top]].min())
+
+    def excess(self, rows: Ints, length: int) -> Floats:
+        """(length, J) excess returns that end at these rows."""
+        return sliding_window_view(self._excess, length)[rows - length + 1].T
+
+    def screen(self, rows: Ints, returns: Floats) -> Screen:
+        """Hide stale assets, whose lack of variance would draw the whole portfolio, and merge identical ones."""
+        length = len(returns)
+        zeros = self._zeros_before[rows + 1] - self._zeros_before[rows + 1 - length]
+        live = np.flatnonzero(~self._halted[rows] & (2 * zeros <= length))
+        if not len(live):
+            raise EstimationError("every asset is halted or has stale prices")
+        group = np.full(len(rows), -1)
+        sums = np.sort(returns.sum(axis=0))
+        if np.diff(sums).min(initial=1) > 1e-11:
+            group[live] = np.arange(len(live))
+            return Screen(live, group, np.ones(len(live), int))
+        _, firsts, inverse = np.unique(returns[:, live].round(12), axis=1, return_index=True, return_inverse=True)
+        shown, group[live], copies = np.unique(firsts[inverse], return_inverse=True, return_counts=True)
+        return Screen(live[shown], group, copies)
+
+    def window(self, month: int, rows: Ints, returns: Floats, inputs: set[str], fitted: Floats | None = None) -> Window:
+        """Estimators get copies, so that no view leads to a later month."""
+        assets, start = self.universe.rows.asset[rows], month - len(returns) + 1
+        factors = load_daily = None
+        if self._factors is not None and "factors" in inputs:
+            factors = self._factors[start - self._origin : month - self._origin + 1].copy()
+        if self._daily and "daily" in inputs:
+            load_daily = partial(self._daily.between, start, month, assets)
+        names = self.universe.rows.names[assets]
+        return Window(returns, factors, names, month_name(month), self.settings.seed, fitted, load_daily)
+
+
+def _unchanged_for(values: Floats) -> Ints:
+    same: Flags = np.abs(np.diff(values, prepend=np.nan)) < 1e-12
+    return run_lengths(same)
+
+
+def factor_columns(panel: Panel, settings: Settings) -> list[str]:
+    """The factors named, or else FF3, or else all that the store has."""
+    available = [str(name) for name in panel.factors if name != "RF"]
+    if settings.factors is None:
+        return list(FF3) if set(FF3) <= set(available) else available
+    from backtest.data.factors import canonical_name
+
+    by_lower = {name.lower(): name for name in available}
+    for name in settings.factors:
+        if canonical_name(name).lower() not in by_lower:
+            raise unknown("factor", name, available)
+    return list(dict.fromkeys(by_lower[canonical_name(name).lower()] for name in settings.factors))
+
+
+def _monthly_factors(panel: Panel, columns: list[str], first: int, last: int) -> Floats:
+    table = panel.factors[columns].set_axis(months_of(panel.factors.index)).reindex(range(first, last + 1))
+    values = table.to_numpy(float)
+    for month, column in np.argwhere(np.isnan(values))[:1]:
+        raise DataError(
+            f"{columns[column]} is missing for {month_name(first + month)}, which this backtest needs. "
+            "Import factors that cover it, or choose other months with --start and --end."
+        )
+    return values

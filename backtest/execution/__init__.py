@@ -1,0 +1,1 @@
+"""The one execution layer behind `run`, `study` and `simulate`."""

@@ -1,0 +1,48 @@
+"""Progress with the time remaining, on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_SECONDS_BETWEEN_LINES = 5
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def progress_bar(label: str, total: float, visible: bool) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the work just finished. A log file gets lines in place of a bar."""
+    started = last_line = time.monotonic()
+    done = 0.0
+
+    def status(work: float) -> str:
+        nonlocal done
+        done += work
+        left = (time.monotonic() - started) * (total - done) / done
+        return f"{done / total:.0%}, {duration(left)} remaining"
+
+    def print_line(work: float) -> None:
+        nonlocal last_line
+        text, now = status(work), time.monotonic()
+        if now - last_line >= max(_SECONDS_BETWEEN_LINES, (now - started) / 20):
+            last_line = now
+            print(f"{label}: {text}", file=sys.stderr, flush=True)
+
+    if not visible or total <= 0:
+        yield lambda work: None
+    elif not sys.stderr.isatty():
+        yield print_line
+        print(f"{label}: 100% in {duration(time.monotonic() - started)}", file=sys.stderr)
+    else:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress
+
+        with Progress(label, BarColumn(), "{task.description}", console=Console(stderr=True)) as bar:
+            task = bar.add_task("starting", total=total)
+            yield lambda work: bar.update(task, advance=work, description=status(work))
+            bar.update(task, completed=total, description=f"done in {duration(time.monotonic() - started)}")

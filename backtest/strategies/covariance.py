@@ -1,0 +1,160 @@
+"""Covariance estimates that can solve, each in the form that makes the solve cheapest."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from backtest.arrays import Floats
+from backtest.errors import EstimationError
+
+# An asset with less unexplained variance than this share is a combination of the others.
+_SINGULAR = 1e-11
+
+
+@dataclass(kw_only=True)
+class Covariance(ABC):
+    """A (J, J) covariance of monthly returns.
+
+    Attributes:
+        repair: how far the published formula was altered for safety, from 0 (not at all) to 1.
+        unrepaired: the published formula's result, where it was altered.
+        fitted: (n, J) in-sample fit of a model of observed factors.
+    """
+
+    repair: float = 0.0
+    unrepaired: "Covariance | None" = field(default=None, repr=False)
+    fitted: Floats | None = field(default=None, repr=False)
+
+    @abstractmethod
+    def solve(self, right: Floats) -> Floats:
+        """inv(Sigma) @ right, for a (J,) or (J, k) array. Refuses a matrix that is not positive definite."""
+
+    @abstractmethod
+    def matrix(self) -> Floats:
+        """Sigma, dense and symmetric."""
+
+
+def cholesky(matrix: Floats) -> Floats:
+    """The lower factor. This is the one check that every estimate passes."""
+    factor, failed_at = dpotrf(matrix.T, lower=True)
+    if failed_at or not np.all(factor.diagonal() ** 2 > _SINGULAR * matrix.diagonal()):
+        raise not_positive_definite()
+    return factor
+
+
+def not_positive_definite() -> EstimationError:
+    return EstimationError(
+        "its covariance is singular or not positive definite. "
+        "Use a longer --window, fewer assets, or an estimator that shrinks more"
+    )
+
+
+def solve_dense(matrix: Floats, right: Floats) -> Floats:
+    return dpotrs(cholesky(matrix), right, lower=True)[0]
+
+
+def by_row(vector: Floats, like: Floats) -> Floats:
+    """`vector`, shaped to scale the rows of `like`."""
+    return vector if like.ndim == 1 else vector[:, None]
+
+
+@dataclass
+class Dense(Covariance):
+    values: Floats
+
+    def solve(self, right: Floats) -> Floats:
+        return solve_dense(self.values, right)
+
+    def matrix(self) -> Floats:
+        return self.values
+
+
+@dataclass
+class Precision(Covariance):
+    """An estimate of inv(Sigma)."""
+
+    values: Floats
+
+    @cached_property
+    def _factor(self) -> Floats:
+        return cholesky(self.values)
+
+    def solve(self, right: Floats) -> Floats:
+        return self._factor @ (self._factor.T @ right)
+
+    def matrix(self) -> Floats:
+        return symmetric(dpotrs(self._factor, np.eye(len(self.values)), lower=True)[0])
+
+
+@dataclass
+class Factored(Covariance):
+    """Sigma = L L' + R, with (J, k) loadings L. The residual R is (J, J), or (J,) if diagonal."""
+
+    loadings: Floats
+    residual: Floats
+
+    def solve(self, right: Floats) -> Floats:
+        assets, rank = self.loadings.shape
+        if self.residual.ndim == 2 or not 0 < rank < assets or not self._has_clear_residual():
+            return solve_dense(self.matrix(), right)
+        # Woodbury's identity: only a (k, k) system is solved.
+        root = self.residual**-0.5
+        scaled = self.loadings * root[:, None]
+        core = scaled.T @ scaled
+        core.flat[:: rank + 1] += 1
+        whitened = right * by_row(root, right)
+        return (whitened - scaled @ solve_dense(core, scaled.T @ whitened)) * by_row(root, right)
+
+    def _has_clear_residual(self) -> bool:
+        """Woodbury's identity loses its digits where the factors explain an asset fully."""
+        return bool(np.all(self.residual > 1e-8 * np.einsum("jk,jk->j", self.loadings, self.loadings)))
+
+    def matrix(self) -> Floats:
+        total = self.loadings @ self.loadings.T
+        if self.residual.ndim == 2:
+            total += self.residual
+        else:
+            total.flat[:: len(total) + 1] += self.residual
+        return total
+
+
+@dataclass
+class Spectral(Covariance):
+    """Sigma has `values` along (J, k) orthonormal `vectors`, and `rest` in every other direction."""
+
+    vectors: Floats
+    values: Floats
+    rest: float
+
+    def solve(self, right: Floats) -> Floats:
+        if not min(self.values.min(), self.rest) > _SINGULAR * self.values.max():
+            raise not_positive_definite()
+        along = self.vectors.T @ right
+        return right / self.rest + self.vectors @ (along * by_row(1 / self.values - 1 / self.rest, along))
+
+    def matrix(self) -> Floats:
+        total = symmetric((self.vectors * (self.values - self.rest)) @ self.vectors.T)
+        total.flat[:: len(total) + 1] += self.rest
+        return total
+
+
+@dataclass
+class Rescaled(Covariance):
+    """Sigma = D C D, for an inner estimate C and a diagonal D."""
+
+    inner: Covariance
+    scale: Floats
+
+    def solve(self, right: Floats) -> Floats:
+        scale = by_row(self.scale, right)
+        return self.inner.solve(right / scale) / scale
+
+    def matrix(self) -> Floats:
+        return self.inner.matrix() * np.outer(self.scale, self.scale)
+
+
+def symmetric(matrix: Floats) -> Floats:
+    return (matrix + matrix.T) / 2

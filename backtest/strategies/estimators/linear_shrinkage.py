@@ -1,0 +1,96 @@
+"""Sigma = delta T + (1 - delta) S, for several targets T."""
+
+import numpy as np
+
+from backtest.arrays import Floats
+from backtest.strategies.covariance import Covariance, Dense, Factored, Rescaled
+from backtest.strategies.registry import estimator
+from backtest.strategies.shrinkage import intensity, sampling_noise, small_gram
+from backtest.strategies.window import Window
+
+
+def _squared_norm(gram: Floats, divisor: int) -> float:
+    return float(np.vdot(gram, gram)) / divisor**2
+
+
+def _toward_identity(centred: Floats, gram: Floats, divisor: int, delta: float) -> Covariance:
+    assets = centred.shape[1]
+    ridge = delta * gram.trace() / (divisor * assets)
+    if len(gram) < assets:
+        return Factored(centred.T * np.sqrt((1 - delta) / divisor), np.full(assets, ridge))
+    shrunk = gram * ((1 - delta) / divisor)
+    shrunk.flat[:: assets + 1] += ridge
+    return Dense(shrunk)
+
+
+def _toward_one_factor(centred: Floats, loadings: Floats, variances: Floats, delta: float) -> Factored:
+    """The target is l l' with the sample variances on its diagonal."""
+    sample_part = centred.T * np.sqrt((1 - delta) / (len(centred) - 1))
+    return Factored(np.column_stack([sample_part, np.sqrt(delta) * loadings]), delta * (variances - loadings**2))
+
+
+@estimator("lw", citation="Ledoit and Wolf (2004a)", low_rank=True)
+def toward_identity(window: Window) -> Covariance:
+    """Linear shrinkage toward a multiple of the identity."""
+    centred = window.centred
+    freedom, assets = len(centred) - 1, centred.shape[1]
+    gram = small_gram(centred)
+    norm = _squared_norm(gram, freedom)
+    distance = norm - (gram.trace() / freedom) ** 2 / assets
+    delta = intensity(sampling_noise(centred, norm, freedom), distance, freedom)
+    return _toward_identity(centred, gram, freedom, delta)
+
+
+@estimator("oas", citation="Chen, Wiesel, Eldar and Hero (2010)", low_rank=True)
+def oracle_approximating(window: Window) -> Covariance:
+    """Oracle-approximating shrinkage toward the identity, in scikit-learn's form."""
+    centred = window.centred
+    months, assets = centred.shape
+    gram = small_gram(centred)
+    norm, squared_trace = _squared_norm(gram, months), (gram.trace() / months) ** 2
+    delta = intensity(norm + squared_trace, norm - squared_trace / assets, months + 1)
+    return _toward_identity(centred, gram, months, delta)
+
+
+@estimator("lw-market", citation="Ledoit and Wolf (2003)", low_rank=True)
+def toward_market(window: Window) -> Covariance:
+    """Linear shrinkage toward a one-factor model of the equal-weighted return."""
+    x = window.centred
+    freedom, squares = len(x) - 1, x**2
+    variances = squares.sum(axis=0) / freedom
+    market = x.mean(axis=1)
+    market /= np.sqrt(market @ market / freedom)
+    loadings = x.T @ market / freedom
+    projected, own = x @ loadings, squares @ loadings**2
+    # Sums over i != j, each written as the full sum less its diagonal, so that no (J, J) array is needed.
+    explained = projected @ projected / freedom - loadings**2 @ variances
+    third = market @ (squares.sum(axis=1) * projected - (squares * x) @ loadings) / freedom - explained
+    fourth = market**2 @ (projected**2 - own) / freedom - explained
+    norm = _squared_norm(small_gram(x), freedom)
+    rho = (squares**2).sum() / freedom - variances @ variances + 2 * third - fourth
+    distance = norm - variances @ variances - 2 * explained + (loadings @ loadings) ** 2 - (loadings**4).sum()
+    delta = intensity(sampling_noise(x, norm, freedom) - rho, distance, freedom)
+    return _toward_one_factor(x, loadings, variances, delta)
+
+
+@estimator("lw-corr", citation="Ledoit and Wolf (2004b)", low_rank=True)
+def toward_constant_correlation(window: Window) -> Covariance:
+    """Linear shrinkage toward a constant correlation."""
+    x = window.centred
+    freedom, assets, squares = len(x) - 1, x.shape[1], x**2
+    variances = squares.sum(axis=0) / freedom
+    sd = np.sqrt(variances)
+    summed, projected = x @ (1 / sd), x @ sd
+    mean = (summed @ summed / freedom - assets) / (assets * (assets - 1))
+    diagonal_noise = (squares**2).sum() / freedom - variances @ variances
+    along_sd = projected @ projected / freedom
+    cross = ((squares * x) @ (1 / sd)) @ projected / freedom - along_sd - diagonal_noise
+    norm, diagonal = _squared_norm(small_gram(x), freedom), variances @ variances
+    distance = norm - diagonal - 2 * mean * (along_sd - diagonal) + mean**2 * (variances.sum() ** 2 - diagonal)
+    delta = intensity(sampling_noise(x, norm, freedom) - diagonal_noise - mean * cross, distance, freedom)
+    if mean >= 0:
+        return _toward_one_factor(x, np.sqrt(mean) * sd, variances, delta)
+    standard = x / sd
+    correlation = (1 - delta) * standard.T @ standard / freedom + delta * mean
+    np.fill_diagonal(correlation, 1)
+    return Rescaled(Dense(correlation), sd)

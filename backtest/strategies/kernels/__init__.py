@@ -1,0 +1,1 @@
+"""Inner loops that need torch or numba. Estimators import them only when called."""

@@ -1,0 +1,146 @@
+"""Users' own estimators: from files, entry points and scikit-learn objects."""
+
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points, version
+from importlib.util import module_from_spec, spec_from_loader
+from pathlib import Path
+from typing import Any
+
+from backtest.arrays import Floats
+from backtest.errors import BacktestError, SettingsError
+from backtest.execution.fingerprint import digest
+from backtest.strategies.registry import Estimator, collecting, estimator, registered
+from backtest.strategies.window import Window
+
+ENTRY_POINT_GROUP = "gmv_backtest.estimators"
+SKLEARN_PACKAGES = ("sklearn.", "skfolio.")
+
+
+def load_files(paths: Iterable[str | Path]) -> dict[str, Estimator]:
+    found: dict[str, Estimator] = {}
+    for path in dict.fromkeys(Path(path).resolve() for path in paths):
+        for name, entry in _load_file(path).items():
+            if found.setdefault(name, entry) is not entry:
+                raise SettingsError(f"Two plug-ins register '{name}'. Rename the one in {path.name}.")
+    return found
+
+
+def _load_file(path: Path) -> dict[str, Estimator]:
+    """Run the file. Neither it nor the modules beside it stay in sys.modules.
+
+    That makes their functions travel to workers by value, and makes the next job see edits.
+    """
+    if not path.is_file():
+        raise SettingsError(f"The plug-in {path} does not exist.")
+    source = path.read_bytes()
+    spec = spec_from_loader(f"backtest_plugin_{digest(source)}", loader=None)
+    assert spec is not None
+    module = module_from_spec(spec)
+    module.__file__ = str(path)
+    before = set(sys.modules)
+    sys.modules[spec.name] = module
+    sys.path.append(str(path.parent))
+    try:
+        with collecting() as found:
+            exec(compile(source, path, "exec"), vars(module))
+    except BacktestError:
+        raise
+    except Exception as error:
+        raise SettingsError(f"The plug-in {path.name} failed to load: {describe(error)}") from error
+    finally:
+        sys.path.remove(str(path.parent))
+        local = _own_modules(path.parent)
+        for name in local.keys() - before:
+            del sys.modules[name]
+    if not found:
+        raise SettingsError(f'{path.name} registers no estimator. Put @estimator("name") above a function.')
+    files = [file for name, file in sorted(local.items()) if name not in before]
+    sources = digest(*(file.read_bytes() for file in files))
+    return {name: replace(entry, source=sources) for name, entry in found.items()}
+
+
+def _own_modules(folder: Path) -> dict[str, Path]:
+    """Loaded modules under `folder`, other than installed ones and this package."""
+    installed = (*(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]))
+    files = {name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if module}
+    return {
+        name: Path(file)
+        for name, file in files.items()
+        if isinstance(file, str) and not file.startswith(installed) and Path(file).is_relative_to(folder)
+    }
+
+
+def published_names() -> list[str]:
+    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+
+
+@cache
+def load_published(name: str) -> Estimator:
+    """The entry point of that name, which is a function with or without `@estimator`."""
+    point = entry_points(group=ENTRY_POINT_GROUP)[name]
+    try:
+        function = point.load()
+    except Exception as error:
+        raise SettingsError(f"The installed plug-in '{name}' failed to load: {describe(error)}") from error
+    entry = from_function(function, name)
+    package = sys.modules[point.module.partition(".")[0]]
+    files = [file for folder in getattr(package, "__path__", []) for file in Path(folder).rglob("*.py")]
+    files = sorted(files) or [Path(str(package.__file__))]
+    release = point.dist.version if point.dist else ""
+    return replace(entry, source=digest(release, *(file.read_bytes() for file in files)))
+
+
+def from_function(function: Any, name: str | None = None) -> Estimator:
+    for entry in registered().values():
+        if entry.function is function:
+            return replace(entry, name=name or entry.name)
+    with collecting() as found:
+        estimator(name or getattr(function, "__name__", type(function).__name__))(function)
+    return found.popitem()[1]
+
+
+@dataclass(frozen=True)
+class _SklearnFit:
+    prototype: Any
+
+    def estimate(self, window: Window) -> Floats:
+        from sklearn.base import clone
+
+        model = clone(self.prototype)
+        if model.get_params(deep=False).get("random_state", 0) is None:
+            model.set_params(random_state=window.seed)
+        extra = {"factors": window.factors} if getattr(model, "takes_factors", False) else {}
+        return model.fit(window.returns.copy(), **extra).covariance_
+
+
+def from_sklearn(prototype: Any, name: str | None = None) -> Estimator:
+    """Wrap any object whose `fit(X)` sets `covariance_`."""
+    kind = type(prototype)
+    library = kind.__module__.partition(".")[0]
+    release = version(library) if library == "skfolio" else ""
+    return Estimator(name or kind.__name__, _SklearnFit(prototype).estimate, f"{kind.__name__} {release}")
+
+
+def sklearn_by_name(path: str, parameters: Mapping[str, Any]) -> Estimator:
+    module, _, name = path.rpartition(".")
+    try:
+        kind = getattr(import_module(module), name)
+        if not (isinstance(kind, type) and hasattr(kind, "fit")):
+            raise TypeError("it is not an estimator class")
+        return from_sklearn(kind(**parameters), path)
+    except (ImportError, AttributeError, TypeError) as error:
+        raise SettingsError(f"Cannot use {path} as a strategy: {error}.") from error
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line, with the place in the user's code."""
+    ours = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"

@@ -1,0 +1,124 @@
+"""Names for estimators, with their parameters, needs and citations."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal, Protocol, TypeVar
+
+from backtest.arrays import Floats
+from backtest.errors import SettingsError
+from backtest.strategies import estimators
+from backtest.strategies.parameters import Parameter, parameters_of
+from backtest.strategies.window import Window
+
+PAPER_STRATEGIES = ("ew", "dnn-fm", "sdnn-fm", "poet", "ff3f", "nl-lw", "sf-nl-lw", "rn-fm")
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Gives = Literal["covariance", "precision", "weights"]
+
+
+class AssetFit(Protocol):
+    """A frozen dataclass that fits each asset on its own, so that one fit serves every portfolio."""
+
+    def fit(self, windows: Sequence[Window], device: str) -> list[Floats]:
+        """(n, J) fitted values for each window."""
+
+
+@dataclass(frozen=True)
+class Estimator:
+    name: str
+    function: Callable[..., Any]
+    summary: str = ""
+    citation: str = ""
+    needs: tuple[str, ...] = ()
+    uses: tuple[str, ...] = ()
+    gives: Gives = "covariance"
+    fit: AssetFit | None = None
+    ignores_risk: bool = False
+    low_rank: bool = False
+    source: str | None = None  # digest of a plug-in's files
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return self.fit_parameters | parameters_of(self.function)
+
+    @property
+    def fit_parameters(self) -> dict[str, Parameter]:
+        declared = parameters_of(type(self.fit)) if self.fit else {}
+        return {name: replace(one, default=getattr(self.fit, name)) for name, one in declared.items()}
+
+    @property
+    def is_built_in(self) -> bool:
+        return getattr(self.function, "__module__", "").startswith(f"{estimators.__name__}.")
+
+
+_registry: dict[str, Estimator] = {}
+_collectors: list[dict[str, Estimator]] = []
+
+
+def estimator(
+    name: str,
+    *,
+    citation: str = "",
+    needs: str | Sequence[str] = (),
+    uses: str | Sequence[str] = (),
+    gives: Gives = "covariance",
+    fit: AssetFit | None = None,
+    ignores_risk: bool = False,
+    low_rank: bool = False,
+) -> Callable[[Function], Function]:
+    """Register a function of a `Window` under `name`. Its arguments with defaults become parameters.
+
+    Args:
+        needs: 'factors' or 'daily', where it cannot work without them.
+        uses: 'factors' or 'daily', where it reads them if the store has them.
+        gives: what it returns: a (J, J) covariance or precision matrix, or (J,) weights.
+        fit: per-asset fits to compute first. They arrive as `window.fitted`.
+        ignores_risk: it reads no returns, so stale and repeated assets need no screening.
+        low_rank: it forms no (J, J) array, which lowers the memory estimate.
+    """
+    if not isinstance(name, str) or not name.strip() or "," in name or ":" in name:
+        raise SettingsError('An estimator needs a name without commas or colons: @estimator("my-name").')
+    needs, uses = ((inputs,) if isinstance(inputs, str) else tuple(inputs) for inputs in (needs, uses))
+    if not {*needs, *uses} <= {"factors", "daily"}:
+        raise SettingsError(f"{name}: needs and uses may name only 'factors' and 'daily'.")
+    if gives not in ("covariance", "precision", "weights"):
+        raise SettingsError(f"{name}: gives must be 'covariance', 'precision' or 'weights'.")
+
+    def register(function: Function) -> Function:
+        summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
+        entry = Estimator(name, function, summary, citation, needs, uses, gives, fit, ignores_risk, low_rank)
+        if not entry.is_built_in and name in built_in():
+            raise SettingsError(f"'{name}' is a built-in strategy. Give your estimator another name.")
+        (_collectors[-1] if _collectors and not entry.is_built_in else _registry)[name] = entry
+        return function
+
+    return register
+
+
+@cache
+def built_in() -> dict[str, Estimator]:
+    """The paper's strategies first, then the rest by name."""
+    for module in pkgutil.iter_modules(estimators.__path__):
+        import_module(f"{estimators.__name__}.{module.name}")
+    names = [*PAPER_STRATEGIES, *sorted(name for name, entry in _registry.items() if entry.is_built_in)]
+    return {name: _registry[name] for name in names}
+
+
+def registered() -> dict[str, Estimator]:
+    """Built-in estimators, and those that this program registered itself."""
+    return built_in() | _registry
+
+
+@contextmanager
+def collecting() -> Iterator[dict[str, Estimator]]:
+    """Catch registrations, so that a plug-in lasts only as long as the job that asked for it."""
+    _collectors.append({})
+    try:
+        yield _collectors[-1]
+    finally:
+        _collectors.pop()
