@@ -1,0 +1,124 @@
+"""Dates in the spellings that people use, decided from the whole column."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from backtest.arrays import Ints
+from backtest.data.options import DateOrder
+from backtest.errors import DataError
+from backtest.months import last_day, month_of
+
+_NAMES = "january february march april may june july august september october november december".split()
+_MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, 4, 9)}
+_TIME = re.compile(r"[ t:]\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$")
+_FILLER = re.compile(r"^'|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+|(?<=\d)(st|nd|rd|th)\b|(?<=\d{5})\.0+$|\.$")
+_FORMS = [
+    re.compile(pattern.replace("_", r"[-/.,' ]"))
+    for pattern in (
+        r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)?",
+        r"(?P<y>\d{4})_+(?P<m>\d\d?)_+(?P<d>\d\d?)",
+        r"(?P<y>\d{4})[-/m:](?P<m>\d\d?)",
+        r"(?P<m>\d\d?)[-/](?P<y>\d{4})",
+        r"(?P<either>\d\d?)_+(?P<other>\d\d?)_+(?P<y>\d{4}|\d\d)",
+        r"(?P<y>\d{4})_*(?P<name>[a-z]+)(_*(?P<d>\d\d?))?",
+        r"((?P<d>\d\d?)_*)?(?P<name>[a-z]+)_*(?P<y>\d{4}|\d\d)",
+        r"(?P<name>[a-z]+)_*(?P<d>\d\d?)_+(?P<y>\d{4}|\d\d)",
+    )
+]
+_EPOCH = date(1970, 1, 1).toordinal()
+_EXCEL_EPOCH = date(1899, 12, 30).toordinal()
+_SAS_EPOCH = date(1960, 1, 1).toordinal()
+NO_DATE = np.iinfo("int32").min
+
+
+class Spelled(NamedTuple):
+    year: int
+    month: int  # where the order is open, the first of the two numbers
+    day: int  # 0 if only the month is given
+    order_is_open: bool = False
+    year_is_short: bool = False
+    serial: int = 0
+
+
+@lru_cache(maxsize=1 << 16)
+def spelled(text: str) -> Spelled | None:
+    """The parts of anything that looks like a date."""
+    text = _FILLER.sub("", _TIME.sub("", text[:60].strip().lower()))
+    if re.fullmatch(r"[1-9]\d{4}", text):
+        day = date.fromordinal(_EXCEL_EPOCH + int(text))
+        return Spelled(day.year, day.month, day.day, serial=int(text))
+    for form in _FORMS:
+        if not (match := form.fullmatch(text)):
+            continue
+        parts = match.groupdict()
+        year, is_short, is_open = int(parts["y"]), len(parts["y"]) == 2, "either" in parts
+        if is_short:
+            year += 2000 if year <= date.today().year - 2000 else 1900
+        month = _MONTHS.get(parts["name"], 0) if "name" in parts else int(parts.get("m") or parts["either"])
+        if 1700 <= year <= 2200 and 1 <= month <= (31 if is_open else 12):
+            return Spelled(year, month, int(parts.get("d") or parts.get("other") or 0), is_open, is_short)
+    return None
+
+
+def parse_dates(texts: Sequence[str], order: DateOrder | None, source: str, is_text_file: bool) -> Ints:
+    """Day numbers of a column's distinct texts, or NO_DATE. A month alone stands for its last day."""
+    parts = {text: part for text in texts if (part := spelled(text))}
+    _refuse_open_centuries(parts, source, is_text_file)
+    open_parts = {text: part for text, part in parts.items() if part.order_is_open}
+    if open_parts and order is None:
+        order = _decide_order(open_parts, source)
+    days = {text: _day(part, order) for text, part in parts.items()}
+    for text, day in days.items():
+        if day is None:
+            advice = " Check --date-order." if text in open_parts else ""
+            raise DataError(f"{source}: '{text}' is not a real date.{advice}")
+    return np.array([days.get(text, NO_DATE) for text in texts], "int32")
+
+
+def _day(part: Spelled, order: DateOrder | None) -> int | None:
+    month, day = (part.day, part.month) if part.order_is_open and order == "dmy" else (part.month, part.day)
+    if not day and not part.order_is_open:
+        return int(last_day((part.year - 1970) * 12 + month - 1))
+    try:
+        return date(part.year, month, day).toordinal() - _EPOCH
+    except ValueError:
+        return None
+
+
+def _decide_order(parts: dict[str, Spelled], source: str) -> DateOrder:
+    day_first = next((text for text, part in parts.items() if part.month > 12), None)
+    month_first = next((text for text, part in parts.items() if part.day > 12), None)
+    if day_first and month_first:
+        raise DataError(f"{source} mixes day-first ('{day_first}') and month-first ('{month_first}') dates.")
+    if day_first or month_first or all(part.month == part.day for part in parts.values()):
+        return "dmy" if day_first else "mdy"
+    # Firsts of months over several years leave whole months empty when read the wrong way round.
+    orders: list[DateOrder] = ["dmy", "mdy"]
+    unbroken = [
+        order
+        for order in orders
+        if np.diff(np.unique(month_of(np.array([_day(part, order) or 0 for part in parts.values()])))).max(initial=1) == 1
+    ]
+    if len(unbroken) == 1 and len({part.year for part in parts.values()}) > 1:
+        return unbroken[0]
+    example = next(text for text, part in parts.items() if part.month != part.day)
+    raise DataError(
+        f"{source}: dates such as '{example}' are ambiguous between day-first and month-first. "
+        "Pass --date-order dmy or --date-order mdy."
+    )
+
+
+def _refuse_open_centuries(parts: dict[str, Spelled], source: str, is_text_file: bool) -> None:
+    if len({part.year for part in parts.values() if part.year_is_short}) > 95:
+        raise DataError(f"{source}: two-digit years are ambiguous over a whole century. Export four digits.")
+    latest = max((part.serial for part in parts.values()), default=0)
+    if is_text_file and 0 < latest <= date.today().toordinal() - _SAS_EPOCH:
+        raise DataError(
+            f"{source}: dates such as '{latest}' could count days from 1900 (Excel) or from 1960 (SAS, Stata). "
+            "Export them as YYYY-MM-DD."
+        )

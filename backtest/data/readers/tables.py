@@ -1,0 +1,123 @@
+"""Long and wide tables of returns, prices or caps."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from backtest.arrays import Floats, Ints
+from backtest.data.factors import FACTOR_NAMES, canonical_name
+from backtest.data.options import ImportOptions, Observed, Record
+from backtest.data.readers.body import Body, Header, identifier, simplified
+from backtest.data.readers.layout import ASSET_NAMES, cell, named_column
+from backtest.data.readers.numbers import MISSING
+from backtest.data.rows import FLAG_DEFAULTS, from_wide
+from backtest.errors import DataError
+
+RETURN_NAMES = ("ret", "totalreturn", "return", "returns", "totalret", "monthlyreturn", "dailyreturn", "retadj", "r")
+EXCESS_NAMES = ("excessreturn", "exret", "retexcess", "excessret")
+ADJUSTED_NAMES = ("adjclose", "adjustedclose", "adjusted", "adjprice", "adjustedprice", "totalreturnindex")
+PRICE_NAMES = (*ADJUSTED_NAMES, "close", "closelast", "closingprice", "price", "prices", "prc", "pxlast", "nav", "last")
+CAP_NAMES = ("mcap", "marketcap", "mktcap", "marketcapusd", "marketcapitalization", "marketcapitalisation", "marketvalue", "marketequity", "cap", "me", "mv")
+
+
+def read_table(header: Header, date: int, options: ImportOptions, record: Record) -> Observed:
+    columns = _long_columns(header, date, options)
+    return _read_long(header, date, *columns, options, record) if columns else _read_wide(header, date, options, record)
+
+
+def _long_columns(header: Header, date: int, options: ImportOptions) -> tuple[int | None, int] | None:
+    """The asset and value columns of a long table. A table for one security has no asset column."""
+    others = [at for at, name in enumerate(header.cells) if name and at != date]
+    body = [row for row in header.sheet.head[header.row + 1 :] if any(row)]
+    asset = named_column(header, options.asset_column) if options.asset_column else header.find(ASSET_NAMES)
+    names = (*RETURN_NAMES, *EXCESS_NAMES, *PRICE_NAMES)
+    names = (*PRICE_NAMES, *names) if options.kind == "prices" else names
+    is_text = [at for at in others[:50] if any(_is_word(cell(row, at)) for row in body[:20])]
+    repeats = len({cell(row, date) for row in body}) <= len(body) / 2
+    if asset is None and len(is_text) == 1 and (len(others) == 2 or header.has(*names)):
+        asset = is_text[0]
+    if asset is None and not options.value_column:
+        is_one_security = header.has(*ADJUSTED_NAMES, "close", "closelast") and len(others) < 12
+        if not is_one_security and not (len(others) == 1 and header.has(*names[:-1])):
+            return None
+    if options.value_column:
+        return asset, named_column(header, options.value_column)
+    value = header.find(names)
+    if asset is not None and not (options.asset_column or asset in is_text or repeats or len(others) < 9):
+        return None  # a wide table with a ticker such as ID
+    if value is None:
+        rest = [at for at in others if at != asset and at not in is_text]
+        rest = [at for at in rest if simplified(header.cells[at]) not in CAP_NAMES] or rest
+        if len(rest) != 1:
+            if asset not in is_text and not repeats and not options.asset_column:
+                return None
+            raise DataError(f"{header.sheet.name}: name the column of returns or prices with --value-column.")
+        value = rest[0]
+    return asset, value
+
+
+def _is_word(text: str) -> bool:
+    return bool(re.search(r"[^\W\deE_]|^[eE]", text)) and not re.match(MISSING, text)
+
+
+def _read_long(header: Header, date: int, asset: int | None, value: int, options: ImportOptions, record: Record) -> Observed:
+    name, title = simplified(header.cells[value]), header.cells[value]
+    if name in EXCESS_NAMES and not options.excess and not options.value_column:
+        raise DataError(f"{header.sheet.name}: '{title}' holds excess returns. Pass --excess, and RF through --factors.")
+    is_prices = options.kind == "prices" or (options.kind is None and name in PRICE_NAMES)
+    if is_prices and name not in ADJUSTED_NAMES:
+        record.note(f"Prices in '{title}' are taken to be adjusted for splits and dividends.")
+    cap = named_column(header, options.cap_column) if options.cap_column else header.find(CAP_NAMES)
+    numbers = {"price" if is_prices else "ret": value} | ({} if cap is None else {"mcap": cap})
+    flags = {flag: at for flag in FLAG_DEFAULTS if (at := header.find([simplified(flag)])) is not None}
+    body = Body(header, date, list(numbers.values()), [*flags.values(), *([] if asset is None else [asset])], options)
+    for batch in body:
+        columns = {column: batch.numbers(at) for column, at in numbers.items()}
+        body.keep_rows(batch, asset, columns | {flag: batch.flags(at, FLAG_DEFAULTS[flag]) for flag, at in flags.items()})
+    rows = body.take_rows(Path(header.sheet.name).stem if asset is None else asset)
+    is_yahoo = asset is None and header.has("open") and header.has("volume")
+    layout = "Yahoo prices" if is_yahoo else f"a long table ({', '.join(header.cells[at] for at in numbers.values())})"
+    return Observed(header.sheet.name, layout, rows, unit_is_known=value in body.percent_columns)
+
+
+def read_columns(header: Header, date: int, columns: list[int], options: ImportOptions) -> tuple[Ints, Floats, set[int]]:
+    """Days, (days, columns) values, and the columns that had percent signs."""
+    body = Body(header, date, columns, [], options)
+    for batch in body:
+        body.keep(date=batch.date, values=batch.table(columns))
+    return body.take_days(), body.take("values").reshape(-1, len(columns)), body.percent_columns
+
+
+def value_columns(header: Header, date: int) -> list[int]:
+    """Every column beside the date, except empty ones and a saved row index."""
+    body = [row for row in header.sheet.head[header.row + 1 :] if any(row)]
+    for at, name in enumerate(header.cells):
+        if not name and at > date and any(cell(row, at) for row in body):
+            raise DataError(f"{header.sheet.name}: column {at + 1} has values but no heading. Name it or remove it.")
+    columns = [
+        at
+        for at, name in enumerate(header.cells)
+        if name and at != date and not (at < date and re.fullmatch(r"unnamed0|index|row|no|", simplified(name)))
+    ]
+    if not columns:
+        raise DataError(f"{header.sheet.name} has dates but no column of values.")
+    return columns
+
+
+def _read_wide(header: Header, date: int, options: ImportOptions, record: Record) -> Observed:
+    source, columns = header.sheet.name, value_columns(header, date)
+    if header.has("mktrf"):  # RF alone could be a ticker
+        factors = [at for at in columns if canonical_name(header.cells[at]) in FACTOR_NAMES.values()]
+        columns = [at for at in columns if at not in factors]
+        if not columns or header.has("dateff"):
+            raise DataError(f"{source} holds factors, not assets. Pass it through --factors.")
+        record.note(f"{source}: {', '.join(header.cells[at] for at in factors)} are factors, and are not held as assets.")
+    days, values, percent = read_columns(header, date, columns, options)
+    if percent and options.unit == "percent":
+        values[:, [at not in percent for at in columns]] /= 100
+    names = [identifier(header.cells[at]) for at in columns]
+    if empty := [name for name, column in zip(names, values.T, strict=True) if np.isnan(column).all()]:
+        record.note(f"{source}: no values for {', '.join(empty[:10])}{' and others' * (len(empty) > 10)}.")
+    rows = from_wide(names, days, values, "price" if options.kind == "prices" else "ret")
+    return Observed(source, "a wide table", rows, unit_is_known=bool(percent))
