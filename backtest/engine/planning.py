@@ -108,7 +108,8 @@ def time_tasks(job: Job, tasks: list[Task], jobs: int) -> list[float]:
         for tracks in dict.fromkeys(task.tracks for task in tasks):
             alike = [index for index, task in enumerate(tasks) if task.tracks == tracks]
             month = tasks[alike[len(alike) // 2]].block[:1]
-            run_task(job, Task(month, ((tracks[0][0], 2),)))  # imports and compiles, untimed
+            if job.strategies[tracks[0][0]].estimator.is_built_in:
+                run_task(job, Task(month, ((tracks[0][0], 5),)))  # imports and compiles, untimed
             started = time.perf_counter()
             run_task(job, Task(month, tracks))
             costs[alike] = [(time.perf_counter() - started) * len(tasks[index].block) for index in alike]

@@ -63,7 +63,7 @@ class Walk:
         market, strategy = self._job.market, self._job.strategies[track[0]]
         settings = market.settings
         path = (market.universe.first, settings.rebalance, settings.accounting) if settings.rule.trade_penalty else None
-        factors = market.factor_names if "factors" in strategy.inputs else None
+        factors = tuple(market.factor_names) if "factors" in strategy.inputs else None
         choices = settings.window, settings.expanding, settings.seed, settings.device, settings.rule
         return self._data_hash, strategy.fingerprint, track[1], block, factors, choices, path
 

@@ -24,7 +24,8 @@ from backtest.errors import BacktestError, SettingsError
 TaskFunction = Callable[[Any, Any], Any]
 Results = Generator[tuple[int, Any], None, None]
 
-_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+_WORKER_ENVIRONMENT = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+_WORKER_ENVIRONMENT["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # or loky takes importing torch for a leak
 _HELP_AFTER_SECONDS = 0.3  # a shorter job ends before another process could start
 _worker_shared: Any = None
 
@@ -116,7 +117,7 @@ class _Helper(threading.Thread):
                     return
                 payload = cloudpickle.dumps(self._shared)
                 self._executor = ProcessPoolExecutor(
-                    1, initializer=_start_worker, initargs=(payload,), env=_ONE_THREAD
+                    1, initializer=_start_worker, initargs=(payload,), env=_WORKER_ENVIRONMENT
                 )
                 started = self._executor.submit(int)  # no task waits behind a worker's start-up
             started.result()

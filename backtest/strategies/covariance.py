@@ -2,10 +2,9 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 
 from backtest.arrays import Floats
 from backtest.errors import EstimationError
@@ -56,6 +55,13 @@ def solve_dense(matrix: Floats, right: Floats) -> Floats:
     return dpotrs(cholesky(matrix), right, lower=True)[0]
 
 
+def inverse(matrix: Floats) -> Floats:
+    lower = dpotri(cholesky(matrix), lower=True, overwrite_c=True)[0]
+    full = lower + lower.T
+    full.flat[:: len(full) + 1] /= 2
+    return full
+
+
 def by_row(vector: Floats, like: Floats) -> Floats:
     """`vector`, shaped to scale the rows of `like`."""
     return vector if like.ndim == 1 else vector[:, None]
@@ -78,15 +84,12 @@ class Precision(Covariance):
 
     values: Floats
 
-    @cached_property
-    def _factor(self) -> Floats:
-        return cholesky(self.values)
-
     def solve(self, right: Floats) -> Floats:
-        return self._factor @ (self._factor.T @ right)
+        cholesky(self.values)
+        return self.values @ right
 
     def matrix(self) -> Floats:
-        return symmetric(dpotrs(self._factor, np.eye(len(self.values)), lower=True)[0])
+        return inverse(self.values)
 
 
 @dataclass

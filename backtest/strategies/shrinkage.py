@@ -90,7 +90,7 @@ def analytical(values: Floats, assets: int, freedom: int) -> tuple[Floats, float
     density = (np.maximum(kernel, 0) / widths).mean(axis=1)
     logs = np.log(np.abs((root5 - x) / (root5 + x)))
     transform = -0.3 * x + np.where(np.isfinite(logs), kernel * logs, 0)
-    far = np.abs(x) > 1e3  # the two terms cancel here, and leave this series
+    far = np.abs(x) > 1e5  # the two terms cancel to noise here, so their series takes over
     transform[far] = -1 / x[far] - 1 / x[far] ** 3
     hilbert = (transform / widths).mean(axis=1) / np.pi
     if assets <= freedom:

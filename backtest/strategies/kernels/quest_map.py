@@ -1,0 +1,84 @@
+"""The Marchenko-Pastur map from population eigenvalues, traced along its support.
+
+Each point of the limiting sample spectrum has a complex parameter u = s + iy, with
+sum_k tau_k^2 / |tau_k - u|^2 = m. Everything else follows from u in closed form.
+"""
+
+import numpy as np
+from numba import njit
+
+from backtest.arrays import Floats
+
+_POINTS_PER_EIGENVALUE = 2
+_LEAST_POINTS, _MOST_POINTS = 24, 500
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _phi(tau: Floats, s: float, freedom: int) -> tuple[float, float]:
+    """sum tau^2 / (tau - s)^2 / m, and a number with the sign of its slope."""
+    value = slope = 0.0
+    for k in range(len(tau)):
+        inverse = 1 / (tau[k] - s)
+        term = (tau[k] * inverse) ** 2
+        value, slope = value + term, slope + term * inverse
+    return value / freedom, slope
+
+
+@njit(cache=True, error_model="numpy")
+def _bisect(tau: Floats, freedom: int, below: float, above: float, for_minimum: bool) -> float:
+    """Where phi crosses 1 between a point `below` 1 and one `above` it, or else where phi is least."""
+    for _ in range(25 if for_minimum else 48):
+        middle = (below + above) / 2
+        value, slope = _phi(tau, middle, freedom)
+        if slope < 0 if for_minimum else value < 1:
+            below = middle
+        else:
+            above = middle
+    return below
+
+
+@njit(cache=True, error_model="numpy")
+def _support(tau: Floats, freedom: int) -> list[tuple[float, float, int]]:
+    """The intervals of s in which phi > 1, each with the number of taus in it."""
+    reach = 1.001 * np.sqrt((tau**2).sum() / freedom)
+    intervals, low, first = [], _bisect(tau, freedom, tau[0] - reach, tau[0], False), 0
+    for k in range(1, len(tau)):
+        left, right = tau[k - 1], tau[k]
+        if (left ** (2 / 3) + right ** (2 / 3)) ** 3 >= freedom * (right - left) ** 2:
+            continue  # these two alone keep phi above 1
+        least = _bisect(tau, freedom, left, right, True)
+        if _phi(tau, least, freedom)[0] < 1:
+            intervals.append((low, _bisect(tau, freedom, least, left, False), k - first))
+            low, first = _bisect(tau, freedom, least, right, False), k
+    intervals.append((low, _bisect(tau, freedom, tau[-1] + reach, tau[-1], False), len(tau) - first))
+    return intervals
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _height(tau: Floats, s: float, freedom: int) -> float:
+    """y^2, by Newton's method on the reciprocal of the sum, which is concave and so never overshoots."""
+    height = 0.0
+    for k in range(len(tau)):
+        height = max(height, tau[k] ** 2 / freedom - (tau[k] - s) ** 2)
+    for _ in range(50):
+        value = slope = 0.0
+        for k in range(len(tau)):
+            inverse = 1 / ((tau[k] - s) ** 2 + height)
+            value, slope = value + tau[k] ** 2 * inverse, slope + (tau[k] * inverse) ** 2
+        if value < freedom * (1 + 1e-11):
+            break
+        height += value * (value / freedom - 1) / slope
+    return height
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def trace_spectrum(tau: Floats, freedom: int) -> tuple[Floats, Floats]:
+    """Real parts s and squared heights y^2 of a grid over the support, for ascending `tau`."""
+    real, heights = [0.0][:0], [0.0][:0]
+    for low, high, inside in _support(tau, freedom):
+        points = min(_LEAST_POINTS + _POINTS_PER_EIGENVALUE * inside, _MOST_POINTS)
+        for index in range(points + 1):
+            s = low + (high - low) * np.sin(np.pi / 2 * index / points) ** 2
+            real.append(s)
+            heights.append(_height(tau, s, freedom) if 0 < index < points else 0.0)
+    return np.array(real), np.array(heights)
