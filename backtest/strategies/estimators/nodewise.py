@@ -1,15 +1,17 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from backtest.arrays import Floats
 from backtest.errors import EstimationError
-from backtest.strategies.covariance import Covariance, symmetric
+from backtest.strategies.covariance import Covariance, solve_dense, symmetric
 from backtest.strategies.parameters import Floor, NonNegative
 from backtest.strategies.registry import estimator
 from backtest.strategies.regression import regress_on_factors
 from backtest.strategies.repair import blend_needed, blend_with_diagonal
 from backtest.strategies.window import Window
+
+_MOST_EXCESS = 1.25  # variance over the least; single stocks stay below 1.15
 
 
 @dataclass
@@ -31,9 +33,21 @@ class Nodewise(Covariance):
     def matrix(self) -> Floats:
         return self.loadings @ self.loadings.T + symmetric(np.linalg.inv(symmetric(self.omega)))
 
+    def hedges(self) -> bool:
+        """Whether the row sums are near the least variance, by the model's own symmetric covariance.
+
+        Where residuals are strongly correlated, as among portfolios, G's asymmetry undoes the factor
+        hedge, and its weights are riskier than equal ones.
+        """
+        ones, even = np.ones(len(self.omega)), symmetric(self.omega)
+        direction = self.solve(ones)
+        weights = direction / direction.sum()
+        variance = ((weights @ self.loadings) ** 2).sum() + weights @ solve_dense(even, weights)
+        return bool(direction.sum() > 0 and variance * Nodewise(self.loadings, even).solve(ones).sum() < _MOST_EXCESS)
+
 
 @estimator("rn-fm", citation="Caner, Medeiros and Vasconcelos (2023)", needs="factors")
-def residual_nodewise(window: Window, *, floor: Floor = 0.01, margin: NonNegative = 10.0) -> Nodewise:
+def residual_nodewise(window: Window, *, floor: Floor = 0.1, margin: NonNegative = 10.0) -> Nodewise:
     """Residual nodewise regression: a lasso of each factor residual on the others, chosen by GIC."""
     from backtest.strategies.kernels.lasso import nodewise_lasso
 
@@ -44,8 +58,10 @@ def residual_nodewise(window: Window, *, floor: Floor = 0.01, margin: NonNegativ
         raise EstimationError(f"the factors explain {exact.sum()} of the assets exactly. Leave those out")
     omega, _ = nodewise_lasso(gram, months, margin)
     published = Nodewise(fit.loadings, omega, fitted=fit.fitted)
-    blend = blend_needed(symmetric(omega), floor)
-    if not blend:
+    if floor is None:
         return published
-    lifted = blend_with_diagonal(omega, blend)
-    return Nodewise(fit.loadings, lifted, fitted=fit.fitted, repair=blend, unrepaired=published)
+    blend = blend_needed(symmetric(omega), floor)
+    lifted = Nodewise(fit.loadings, blend_with_diagonal(omega, blend), fitted=fit.fitted, repair=blend)
+    if not lifted.hedges():
+        lifted = replace(lifted, omega=symmetric(lifted.omega), repair=1.0)
+    return replace(lifted, unrepaired=published) if lifted.repair else published

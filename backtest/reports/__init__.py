@@ -1,0 +1,1 @@
+"""Comparisons, tables and figures. They read a saved Result, and refit nothing."""

@@ -1,0 +1,1 @@
+"""The Monte Carlo study of the paper's section 8."""

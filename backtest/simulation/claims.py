@@ -1,0 +1,47 @@
+"""The paper's claims about its simulations, put to the test."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from backtest.simulation.results import CELL, Simulation
+
+_NETWORKS, _LINEAR = ("dnn-fm", "sdnn-fm"), "sfm-poet"
+_ERRORS = ("function_error", "covariance_error", "precision_error", "gmv_ratio")
+
+
+def check_claims(simulation: Simulation) -> pd.DataFrame:
+    """By claim and design, the cells in which it holds, is reversed, or is within two standard errors.
+
+    Errors have heavy tails, so the comparisons are of mean logarithms.
+    """
+    table = simulation.replications.set_index([*CELL, "replication"])
+    scores = [*_ERRORS, "precision_error_unrepaired"]
+    logs = {str(name): np.log(group[scores].clip(lower=1e-300)) for name, group in table.groupby("strategy")}
+    rows = [
+        {"claim": claim, "design": design, "holds": (t < -2).sum(), "unclear": (~(t.abs() > 2)).sum(), "reversed": (t > 2).sum()}
+        for claim, t_values in _t_values(logs)
+        for design, t in t_values.groupby("design")
+    ]
+    return pd.DataFrame(rows, columns=["claim", "design", "holds", "unclear", "reversed"])
+
+
+def _t_values(logs: dict[str, pd.DataFrame]) -> Iterator[tuple[str, pd.Series]]:
+    """Negative values support the claim."""
+    networks = [name for name in _NETWORKS if name in logs]
+    for name in networks:
+        sizes = logs[name].index.unique("n")
+        for error in _ERRORS if len(sizes) > 1 else ():
+            small, large = (logs[name][error].xs(n, level="n").groupby(["design", "assets", "factors"]) for n in (sizes.min(), sizes.max()))
+            yield f"{name}: {_words(error)} falls with n", (large.mean() - small.mean()) / np.hypot(large.sem(), small.sem())
+    contests = [(name, _LINEAR, error) for name in networks for error in _ERRORS]
+    contests += [("sdnn-fm", "dnn-fm", error) for error in ("precision_error", "precision_error_unrepaired")]
+    for winner, loser, error in contests:
+        if winner in logs and loser in logs:
+            gaps = (logs[winner][error] - logs[loser][error]).dropna().groupby(CELL)
+            yield f"{winner} beats {loser} on {_words(error)}", gaps.mean() / gaps.sem()
+
+
+def _words(score: str) -> str:
+    return score.replace("_", " ").replace("gmv", "GMV").replace(" unrepaired", ", unrepaired")

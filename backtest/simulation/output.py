@@ -1,0 +1,125 @@
+"""A study's tables, in the paper's layout, and its plots of error against n."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from backtest.reports.tables import Cell, Number, Table, save_tables, with_best
+from backtest.simulation.claims import check_claims
+from backtest.simulation.results import Simulation
+from backtest.spreadsheets import write_csv
+
+_TITLES = {
+    "function_error": "Function error (largest per-asset mean squared error)",
+    "covariance_error": "Covariance error (max norm)",
+    "precision_error": "Precision error (spectral norm)",
+    "gmv_ratio": "True variance of the GMV portfolio over that of the best one",
+}
+_PROPERTIES = {
+    "Signal": "signal", "Noise": "noise", "Signal-to-noise": "signal_to_noise", "Eigmin f": "eigmin_f",
+    "Eigmax f": "eigmax_f", "Eigmin u": "eigmin_u", "Eigmax u": "eigmax_u",
+}  # fmt: skip
+_MEANS = "Means, with Monte Carlo standard errors in brackets."
+
+
+def save_simulation(simulation: Simulation, folder: Path) -> None:
+    simulation.replications.to_parquet(folder / "replications.parquet", index=False)
+    write_csv(simulation.summary, folder / "summary.csv")
+    write_csv(simulation.designs, folder / "designs.csv")
+    save_tables(_tables(simulation), folder / "tables")
+    (folder / "figures").mkdir()
+    for design, rows in simulation.summary.groupby("design"):
+        _plot(rows, list(simulation.summary["strategy"].unique()), folder / "figures" / f"design-{design}")
+
+
+def overview(simulation: Simulation) -> list[Table]:
+    """For the terminal: each design's properties, and each strategy's typical scores."""
+    columns = {
+        "GMV ratio": "gmv_ratio_median", "unrepaired": "gmv_ratio_unrepaired_median", "Function": "function_error",
+        "Covariance": "covariance_error", "Precision": "precision_error_median",
+        "unrepaired ": "precision_error_unrepaired_median", "Zero matrix": "zero_matrix_error_median",
+        "Indefinite": "indefinite_unrepaired",
+    }  # fmt: skip
+    note = "Best GMV ratio first. GMV ratio and precision error are medians; the rest are means. Several cells are averaged."
+    table = Table("overview", f"Monte Carlo, {simulation.summary['reps'].max()} replications", ["Strategy", *map(str.strip, columns)], notes=[note])
+    for design, rows in simulation.summary.groupby("design"):
+        table.rows.append(f"Design {design}")
+        cells = rows.groupby("strategy")
+        means = cells[list(columns.values())].mean().sort_values("gmv_ratio_median")
+        for name, row in means.iterrows():
+            is_partial = cells.size()[name] < cells.size().max()
+            table.rows.append([f"{name}{' (some cells)' * int(is_partial)}", *(Number(value, 2) for value in row)])
+    return [*_design_tables(simulation), table]
+
+
+def _design_tables(simulation: Simulation) -> Iterator[Table]:
+    for design, rows in simulation.designs.groupby("design"):
+        title = f"Design {design}: signal-to-noise ratio and spectral properties (the paper's Table {design})"
+        table = Table(f"design-{design}-properties", title, ["d", *_PROPERTIES], notes=[_MEANS])
+        for assets, group in rows.groupby("assets"):
+            table.rows.append(f"J = {assets}")
+            for row in group.to_dict("records"):
+                table.rows.append([str(row["factors"]), *(Number(row[name], 2, error=row[f"{name}_se"]) for name in _PROPERTIES.values())])
+        yield table
+
+
+def _tables(simulation: Simulation) -> Iterator[Table]:
+    yield from _design_tables(simulation)
+    for design, rows in simulation.summary.groupby("design"):
+        for score, title in _TITLES.items():
+            if rows[score].notna().any():
+                name = f"design-{design}-{score.replace('_', '-')}"
+                yield _score_table(rows[rows[score].notna()], score, name, f"Design {design}: {title}")
+    claims = check_claims(simulation)
+    if len(claims):
+        note = "Numbers of cells. Unclear: within two standard errors, in mean logarithms."
+        rows = [[row[0], str(row[1]), *(Number(count, 0) for count in row[2:])] for row in claims.to_numpy().tolist()]
+        yield Table("claims", "The paper's claims", ["Claim", "Design", "Holds", "Unclear", "Reversed"], list(rows), [note])
+
+
+def _score_table(rows: pd.DataFrame, score: str, name: str, title: str) -> Table:
+    strategies = list(rows["strategy"].unique())
+    panels = {"Mean (standard error)": score, "Median": f"{score}_median"}
+    if score != "function_error":
+        panels |= {f"Unrepaired: {heading.lower()}": column.replace(score, f"{score}_unrepaired") for heading, column in panels.items()}
+    has_zero = score == "precision_error"
+    if has_zero:
+        panels["Share of unrepaired matrices that are indefinite"] = "indefinite_unrepaired"
+    notes = [f"{rows['reps'].max()} replications. The lowest value in each row is bold."]
+    table = Table(name, title, ["d", "n", "J", *strategies, *["Zero matrix"] * has_zero], notes=notes)
+    cells = [(key, group.set_index("strategy").reindex(strategies)) for key, group in rows.groupby(["factors", "n", "assets"])]
+    for heading, column in panels.items():
+        table.rows.append(heading)
+        for key, group in cells:
+            numbers = with_best(group[column].tolist(), lowest=True, digits=2)
+            for number, error in zip(numbers, group.get(f"{column}_se", ()), strict=False):
+                number.error = error
+            zero = group["zero_matrix_error_median" if column.endswith("median") else "zero_matrix_error"].max()
+            reference: list[Cell] = ["" if column.startswith("indefinite") else Number(zero, 2)]
+            table.rows.append([*map(str, key), *numbers, *reference * has_zero])
+    return table
+
+
+def _plot(rows: pd.DataFrame, strategies: list[str], stem: Path) -> None:
+    """One figure for each J: a row for each score, and a column for each d."""
+    from backtest.reports.style import FORMATS, Styles, journal_style, panels, save
+
+    styles = Styles(strategies)
+    labels = dict(zip(_TITLES, ("Function error", "Covariance error", "Precision error", "GMV variance ratio"), strict=True))
+    for assets, sized in rows.groupby("assets"):
+        columns = list(sized.groupby("factors"))
+        with journal_style():
+            figure, axes = panels(len(labels) * len(columns), 1.6, max(len(columns), 2), len(strategies), sharex=True)
+            cases = [(score, factors, group) for score in labels for factors, group in columns]
+            for at, (one, (score, factors, group)) in enumerate(zip(axes, cases, strict=True)):
+                for name, line in group.sort_values("n").groupby("strategy"):
+                    one.plot(line["n"], line[f"{score}_median"], **styles[str(name)])
+                one.set_xticks(sorted(group["n"].unique()))
+                one.margins(x=0.06)
+                one.set_title(f"d = {factors}" if at < max(len(columns), 2) else "")
+                one.set_ylabel(labels[score] if at % len(columns) == 0 else "")
+                one.set_xlabel("n" if score == "gmv_ratio" else "")
+            styles.legend(figure)
+            footnote = f"Design {sized['design'].iloc[0]}, J = {assets}. Medians of {sized['reps'].max()} replications, after repair."
+            save(figure, stem.with_name(f"{stem.name}-assets-{assets}"), footnote, FORMATS)
