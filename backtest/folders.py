@@ -58,9 +58,7 @@ def output_folder(path: str | Path, kind: str, overwrite: bool) -> Iterator[Outp
             _finish_commit(output.path)
             if (output.path / f"{kind}.json").exists() and not overwrite:
                 reuse = "" if kind in ("store", "report") else " (work that still applies is reused)"
-                raise OutputError(
-                    f"{path} already holds a {kind}. Choose another --out, or pass --overwrite{reuse}."
-                )
+                raise OutputError(f"{path} already holds a {kind}. Choose another --out, or pass --overwrite{reuse}.")
             shutil.rmtree(output.staged, ignore_errors=True)
             output.staged.mkdir()
             try:

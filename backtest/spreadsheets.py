@@ -4,7 +4,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from backtest.folders import output_file
+
 FORMULA_START = r"[=+\-@\t\r]"
+
+
+def save_csv(table: pd.DataFrame, path: str | Path, overwrite: bool) -> None:
+    """`write_csv` for a file of its own: all at once, and over an old one only if asked."""
+    with output_file(path, overwrite) as file:
+        write_csv(table, file)
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

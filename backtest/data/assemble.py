@@ -27,7 +27,9 @@ def to_months(files: list[Observed], options: ImportOptions, record: Record) -> 
     name = files[0].name + (f" with {len(files) - 1} other files" if len(files) > 1 else "")
     frequencies = {frequency.prepare(one, options): one.name for one in files}
     if len(frequencies) > 1:
-        raise DataError(f"{frequencies[True]} is daily and {frequencies[False]} is monthly. Pass daily files through --daily.")
+        raise DataError(
+            f"{frequencies[True]} is daily and {frequencies[False]} is monthly. Pass daily files through --daily."
+        )
     kinds = {"price" in one.rows.columns: one.name for one in files}
     if len(kinds) > 1:
         raise DataError(f"{kinds[True]} holds prices and {kinds[False]} returns. Import files of one kind.")
@@ -103,7 +105,10 @@ def attach_daily(series: Series, files: list[Observed], options: ImportOptions, 
     if extra.daily is None:
         raise DataError(f"{extra.name} is monthly, and --daily takes daily data.")
     if not (codes_in(series.monthly.names, extra.daily.names) >= 0).any():
-        raise DataError(f"{extra.name} shares no identifier with {series.name} ('{extra.daily.names[0]}', '{series.monthly.names[0]}').")
+        raise DataError(
+            f"{extra.name} shares no identifier with {series.name} "
+            f"('{extra.daily.names[0]}', '{series.monthly.names[0]}')."
+        )
     gaps = np.abs(look_up(series.monthly, extra.monthly, "ret") - series.monthly["ret"])
     if len(gaps := gaps[~np.isnan(gaps)]) >= 12 and np.median(gaps) > 0.015:
         raise DataError(
@@ -124,7 +129,9 @@ class _Quiet(Record):
         self.notes.append(text)
 
 
-def finish_rows(series: Series, factors: pd.DataFrame, options: ImportOptions, record: Record, keeps_blanks: bool) -> None:
+def finish_rows(
+    series: Series, factors: pd.DataFrame, options: ImportOptions, record: Record, keeps_blanks: bool
+) -> None:
     """The last checks on the monthly rows."""
     rows = series.monthly
     _cut(rows, options, is_daily=False)

@@ -66,7 +66,10 @@ def _misread_as(values: Floats, is_daily: bool, least: int) -> str | None:
 
 def check_values(rows: Rows, source: str, options: ImportOptions, record: Record, when: Namer) -> None:
     rules = {
-        "ret": ("returns below -100% or above +10,000%", lambda values: (values < -1) | (values > HIGHEST_RETURN)),
+        "ret": (
+            "returns below -100% or above +10,000%",
+            lambda values: (values < -1) | (values > HIGHEST_RETURN),
+        ),
         "price": ("prices that are not positive", lambda values: (values <= 0) | np.isinf(values)),
         "mcap": ("negative or infinite caps", lambda values: (values < 0) | np.isinf(values)),
     }
@@ -76,7 +79,9 @@ def check_values(rows: Rows, source: str, options: ImportOptions, record: Record
         cells = name_cells(rows, invalid, column, when)
         if not options.drop_invalid:
             unit = ", or --unit percent if the file is in percent" * (column == "ret" and options.unit is None)
-            raise DataError(f"{source} has {fault}: {cells}. Correct them, or pass --drop-invalid to read them as missing{unit}.")
+            raise DataError(
+                f"{source} has {fault}: {cells}. Correct them, or pass --drop-invalid to read them as missing{unit}."
+            )
         rows.columns[column] = np.where(invalid, np.nan, rows[column])
         record.caveat(f"Read {fault} as missing: {cells}.")
 
@@ -99,11 +104,18 @@ def collapse_duplicates(rows: Rows, source: str, options: ImportOptions, record:
         conflicts = np.flatnonzero(high - low > 1e-9 * np.maximum(np.abs(high), 1e-3))
         if len(conflicts):
             cells = first_few(
-                (f"{rows.names[rows.asset[kept[i]]]} {when(rows.time[kept[i]])} ({column} {low[i]:.8g} and {high[i]:.8g})" for i in conflicts),
+                (
+                    f"{rows.names[rows.asset[kept[i]]]} {when(rows.time[kept[i]])} "
+                    f"({column} {low[i]:.8g} and {high[i]:.8g})"
+                    for i in conflicts
+                ),
                 len(conflicts),
             )
             if not options.duplicates:
-                raise DataError(f"{source} has conflicting duplicate rows: {cells}. Correct them, or pass --duplicates first or last.")
+                raise DataError(
+                    f"{source} has conflicting duplicate rows: {cells}. "
+                    f"Correct them, or pass --duplicates first or last."
+                )
             record.caveat(f"Kept the {options.duplicates} of conflicting rows: {cells}.")
         values[kept] = np.where(np.isnan(values[kept]), high, values[kept])
     chosen = np.ones(len(rows), bool)

@@ -40,7 +40,9 @@ def apply_crsp_rules(rows: Rows, tables: CrspTables, source: str, options: Impor
             "another FILE, or pass --delistings-included if RET already holds them."
         )
     advice = "" if is_informed else " Export MthDelFlg, or add the stkdelists table."
-    record.caveat(f"{len(ended):,} securities end early with no delisting record, so a last loss may be missing.{advice}")
+    record.caveat(
+        f"{len(ended):,} securities end early with no delisting record, so a last loss may be missing.{advice}"
+    )
 
 
 def _on_assets_of(rows: Rows, parts: list[Rows]) -> Rows:
@@ -75,7 +77,9 @@ def _apply_legacy(rows: Rows, events: Rows, options: ImportOptions, record: Reco
     at = np.searchsorted(keys := rows.keys(), events.keys())
     is_new = keys[np.minimum(at, len(keys) - 1)] != events.keys()
     if is_new.any():
-        rows.asset, rows.time = (np.insert(getattr(rows, name), at[is_new], getattr(events, name)[is_new]) for name in ("asset", "time"))
+        rows.asset, rows.time = (
+            np.insert(getattr(rows, name), at[is_new], getattr(events, name)[is_new]) for name in ("asset", "time")
+        )
         for name, values in rows.columns.items():
             rows.columns[name] = np.insert(values, at[is_new], np.nan if values.dtype.kind == "f" else 0)
         at += np.cumsum(is_new) - is_new

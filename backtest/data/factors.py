@@ -41,8 +41,8 @@ def monthly_table(source: str, names: list[str], days: Ints, values: Floats, rec
     limits = np.where(table.columns == "RF", _HIGHEST_RF, 5)
     for row, column in np.argwhere((table.to_numpy() <= -1) | (table.to_numpy() > limits))[:1]:
         raise DataError(
-            f"{source}: {table.columns[column]} is {table.iat[row, column]:g} on {day_name(table.index[row])}, which is "
-            "no return in decimals. Give every column as a return per period, in one unit."
+            f"{source}: {table.columns[column]} is {table.iat[row, column]:g} on {day_name(table.index[row])}, "
+            "which is no return in decimals. Give every column as a return per period, in one unit."
         )
     is_daily = trading_days.is_daily(np.diff(np.unique(days)), source)
     dates = table.index.to_numpy()

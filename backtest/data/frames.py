@@ -20,7 +20,9 @@ def panel_from_frames(
     tables = []
     if factors is not None:
         names = [str(name) for name in factors.columns]
-        tables.append(monthly_table("factors", names, _days(factors.index, "factors"), _values(factors, "factors"), record))
+        tables.append(
+            monthly_table("factors", names, _days(factors.index, "factors"), _values(factors, "factors"), record)
+        )
     joined = join_factors(tables, record)
     series = assemble.to_months([_observe(returns, "returns")], options, record)
     if mcap is not None:
@@ -34,17 +36,28 @@ def panel_from_frames(
 def _observe(table: pd.DataFrame, name: str) -> Observed:
     if not {"date", "asset"} <= set(table.columns):
         table = table.set_index("date") if "date" in table.columns else table
-        return Observed(name, "a wide table", from_wide(list(table.columns), _days(table.index, name), _values(table, name)))
+        return Observed(
+            name,
+            "a wide table",
+            from_wide(list(table.columns), _days(table.index, name), _values(table, name)),
+        )
     numbers = [column for column in ("ret", "mcap") if column in table]
     if ("mcap" if name == "mcap" else "ret") not in numbers or table["asset"].isna().any():
-        raise DataError(f"A long {name} table needs date, asset and {'mcap' if name == 'mcap' else 'ret'}, and an asset in every row.")
+        raise DataError(
+            f"A long {name} table needs date, asset and {'mcap' if name == 'mcap' else 'ret'}, "
+            f"and an asset in every row."
+        )
     codes, labels = pd.factorize(table["asset"])
     names, order = np.unique(name_array(labels), return_inverse=True)
     columns = {column: _values(table[[column]], name)[:, 0].copy() for column in numbers}
     for flag, default in FLAG_DEFAULTS.items():
         if flag in table:
             columns[flag] = table[flag].astype("boolean").fillna(default).to_numpy(bool, copy=True)
-    return Observed(name, "a long table", Rows(names, order.astype("int32")[codes], _days(pd.Index(table["date"]), name), columns))
+    return Observed(
+        name,
+        "a long table",
+        Rows(names, order.astype("int32")[codes], _days(pd.Index(table["date"]), name), columns),
+    )
 
 
 def _days(dates: pd.Index, name: str) -> Ints:

@@ -64,14 +64,21 @@ def dates_to_months(rows: Rows, record: Record) -> None:
         record.note("Prices dated at the start of a month are read as that month's close, as Yahoo dates them.")
         # Yahoo adds the latest quote under its own date, after the bar of the same month.
         is_final = np.append(~rows.same_asset()[1:], True)
-        live = np.flatnonzero(is_final & rows.same_asset() & (np.diff(rows.time, prepend=0) == 0) & (np.diff(days, prepend=0) > 0))
+        live = np.flatnonzero(
+            is_final & rows.same_asset() & (np.diff(rows.time, prepend=0) == 0) & (np.diff(days, prepend=0) > 0)
+        )
         closed = days[live] >= trading_days.last_trading_days(rows.time[live]) if len(live) else live.astype(bool)
         incomplete[live - 1], incomplete[live[~closed]] = True, True
         for month in np.unique(rows.time[live[~closed]]):
             record.note(f"Left out {month_name(month)}: the month is incomplete.")
     ends: Ints = calendar[np.append(np.diff(months) > 0, True)]
     shortfall = last_day(month_of(ends)) - ends
-    stops_early = len(ends) > 1 and shortfall[:-1].max() < 7 and shortfall[-1] > shortfall[:-1].min() and not trading_days.ends_month(calendar)
+    stops_early = (
+        len(ends) > 1
+        and shortfall[:-1].max() < 7
+        and shortfall[-1] > shortfall[:-1].min()
+        and not trading_days.ends_month(calendar)
+    )
     if (stops_early and len(set(ends - first_day(month_of(ends)))) > 1) or last == parse_month(date.today()):
         incomplete |= rows.time == last
         record.note(f"Left out {month_name(last)}: the month is incomplete (it ends on {day_name(calendar[-1])}).")
@@ -98,7 +105,9 @@ def compound(daily: Rows, record: Record, bridges_gaps: bool) -> Rows:
     del monthly.columns["priced"]
     if not trading_days.ends_month(calendar):
         monthly.keep(monthly.time < months[-1])
-        record.note(f"Left out {month_name(months[-1])}: the month is incomplete (it ends on {day_name(calendar[-1])}).")
+        record.note(
+            f"Left out {month_name(months[-1])}: the month is incomplete (it ends on {day_name(calendar[-1])})."
+        )
     return monthly
 
 

@@ -11,7 +11,17 @@ from backtest.data import assemble
 from backtest.data.crsp_rules import apply_crsp_rules
 from backtest.data.factors import FactorTable, join_factors
 from backtest.data.membership import apply_membership, read_spells
-from backtest.data.options import DateOrder, Decimal, Duplicates, ImportOptions, Kind, Observed, Record, Unit, Weighting
+from backtest.data.options import (
+    DateOrder,
+    Decimal,
+    Duplicates,
+    ImportOptions,
+    Kind,
+    Observed,
+    Record,
+    Unit,
+    Weighting,
+)
 from backtest.data.panel import Panel
 from backtest.data.readers import french
 from backtest.data.readers.crsp import CrspTables, read_crsp
@@ -56,7 +66,8 @@ def import_data(
     weighting: Weighting | None = None,
     all_securities: bool = False,
     delistings_included: bool = False,
-    impute: tuple[float, float] = (-0.30, -0.55),
+    impute: Iterable[float] = (-0.30, -0.55),
+    caveats: Iterable[str] = (),
     overwrite: bool = False,
 ) -> Panel:
     """Read returns or prices in any known layout, and save them as a store if `out` is given.
@@ -78,17 +89,21 @@ def import_data(
         all_securities: apply no CRSP common-stock filter.
         delistings_included: CRSP returns already hold every delisting return.
         impute: missing performance-delisting returns on NYSE or AMEX, and on Nasdaq.
+        caveats: your own, to go with every result.
     """
     options = ImportOptions(
         kind, unit, excess, date_column, asset_column, value_column, cap_column, sheet, date_order, decimal,
-        duplicates, drop_invalid, start, end, weighting, all_securities, delistings_included, tuple(impute),  # type: ignore[arg-type]
+        duplicates, drop_invalid, start, end, weighting, all_securities, delistings_included, tuple(impute),
     )  # fmt: skip
     if members_on and not members:
         raise SettingsError("--members-on needs the membership spells, through --members.")
     # Options that name columns or units describe the main files. The others are recognised afresh.
     plain = ImportOptions(date_order=date_order, duplicates=duplicates, drop_invalid=drop_invalid, start=start, end=end)
-    with nullcontext() if out is None else output_folder(out, "store", overwrite) as output, ExitStack() as cleanup:
-        reader = _Reader(Record(), cleanup)
+    with (
+        nullcontext() if out is None else output_folder(out, "store", overwrite) as output,
+        ExitStack() as cleanup,
+    ):
+        reader = _Reader(Record(caveats=[caveats] if isinstance(caveats, str) else list(caveats)), cleanup)
         record, crsp = reader.record, CrspTables()
         joined = join_factors(list(reader.each(factors, read_factor_sheet, plain)), record)
         series = assemble.to_months(reader.returns(files, options, crsp), options, record)
@@ -120,7 +135,9 @@ class _Reader:
             raise DataError("None of the files holds returns or prices.")
         return found
 
-    def each(self, paths: Paths, read: Callable[[Sheet, ImportOptions, Record], Found], options: ImportOptions) -> Iterator[Found]:
+    def each(
+        self, paths: Paths, read: Callable[[Sheet, ImportOptions, Record], Found], options: ImportOptions
+    ) -> Iterator[Found]:
         """Read each file's first sheet that holds a table."""
         for path in [paths] if isinstance(paths, str | Path) else paths:
             for sheets in open_sheets(Path(path), options.sheet, self._cleanup):

@@ -20,7 +20,9 @@ def describe(panel: Panel, window: int) -> pd.Series:
         "Span": f"{month_name(first)} to {month_name(panel.last_month)} ({months:,} months)",
         "Assets": f"{len(panel.assets):,}",
         "Assets per month": f"{counts.min():,} to {counts.max():,}, median {np.median(counts):,.0f}",
-        "Coverage": f"{len(known):,} returns: {len(known) / lives:.1%} of the months between each asset's first and last",
+        "Coverage": (
+            f"{len(known):,} returns: {len(known) / lives:.1%} of the months between each asset's first and last"
+        ),
         "Market caps": f"for {(rows['mcap'][known] > 0).mean():.1%} of returns" if has_caps else "none, so no --top",
         "Largest J": _largest_size(rows, first, months, window, has_caps),
         "Lowest returns": _cells(rows, extremes[:3], 1),
@@ -50,7 +52,7 @@ def _largest_size(rows: Rows, first: int, months: int, window: int, has_caps: bo
     start = int(np.argmax(counts > 0))
     lasting = np.minimum.accumulate(counts[::-1])[::-1]
     steps = np.unique(np.linspace(start, months - 1, 5).astype(int)[:-1])
-    since = {int(lasting[at]): month_name(first + at + 1) for at in steps[::-1]}
+    since = {int(lasting[at]): month_name(first + int(at) + 1) for at in steps[::-1]}
     spans = ", ".join(f"{size:,} from {month}" for size, month in sorted(since.items()))
     return f"{spans}; at most {counts.max():,} (window {window})"
 

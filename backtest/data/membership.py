@@ -39,10 +39,15 @@ def read_spells(sheet: Sheet, options: ImportOptions) -> Rows:
     ends = body.days_of_codes()[codes]
     for code in set(codes[ends == NO_DATE].tolist()):
         if not re.match(MISSING, texts[code]) and not re.match(r"9999|.*9999$", texts[code]):
-            raise DataError(f"{sheet.name}: the end date '{texts[code]}' is not a date. Leave it empty for current members.")
+            raise DataError(
+                f"{sheet.name}: the end date '{texts[code]}' is not a date. Leave it empty for current members."
+            )
     spells.columns["end"] = np.where(ends == NO_DATE, _OPEN_END, ends)
     for at in np.flatnonzero(spells["end"] < spells.time)[:1]:
-        raise DataError(f"{sheet.name}: a spell of {spells.names[spells.asset[at]]} ends before its start, {day_name(spells.time[at])}.")
+        raise DataError(
+            f"{sheet.name}: a spell of {spells.names[spells.asset[at]]} "
+            f"ends before its start, {day_name(spells.time[at])}."
+        )
     return spells
 
 
@@ -63,7 +68,9 @@ def apply_membership(rows: Rows, spells: Rows, on: str | None, record: Record) -
         rows.columns["member"] = begun > np.searchsorted(np.sort(row_keys(assets, ends)), moments, "left")
         record.note("Membership is point in time: an asset is eligible only while it is a member.")
         if ends.max() < closes[-1]:
-            record.note(f"Membership ends in {month_name(month_of(ends.max(keepdims=True))[0])}, before the returns do.")
+            record.note(
+                f"Membership ends in {month_name(month_of(ends.max(keepdims=True))[0])}, before the returns do."
+            )
         return
     day = _day_of(on)
     chosen = np.zeros(len(rows.names), bool)
@@ -71,7 +78,9 @@ def apply_membership(rows: Rows, spells: Rows, on: str | None, record: Record) -
     complete = np.bincount(rows.asset[~np.isnan(rows["ret"])], minlength=len(chosen)) == last - first + 1
     span = f"{month_name(first)} to {month_name(last)}"
     if not (chosen & complete).any():
-        raise DataError(f"No member on {day_name(day)} has every return from {span}. Change --members-on, --start or --end.")
+        raise DataError(
+            f"No member on {day_name(day)} has every return from {span}. Change --members-on, --start or --end."
+        )
     rows.columns["member"] = (chosen & complete)[rows.asset]
     record.caveat(
         f"{SURVIVORSHIP_BIASED}: only the {int((chosen & complete).sum()):,} members on {day_name(day)} "

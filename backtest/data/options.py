@@ -39,7 +39,7 @@ class ImportOptions:
     weighting: Weighting | None = None
     all_securities: bool = False
     delistings_included: bool = False
-    impute: tuple[float, float] = (-0.30, -0.55)
+    impute: tuple[float, ...] = (-0.30, -0.55)
 
     def __post_init__(self) -> None:
         for name, hint in get_type_hints(type(self)).items():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,9 @@ from backtest.data import store
 from backtest.data.rows import Rows, name_array
 from backtest.errors import OutputError
 from backtest.execution.fingerprint import digest
-from backtest.folders import Output, output_file, output_folder, read_manifest
+from backtest.folders import Output, output_folder, read_manifest
 from backtest.months import first_day, last_day, month_ends, month_name, parse_month
-from backtest.spreadsheets import write_csv
+from backtest.spreadsheets import save_csv
 
 SURVIVORSHIP_BIASED = "Survivorship-biased"
 
@@ -159,8 +159,7 @@ class Panel:
     def export(self, path: str | Path, *, flags: bool = False, overwrite: bool = False) -> None:
         """Write date, asset, ret and mcap as CSV, and with `flags` the store's other columns."""
         table = self.table if flags else self.table[["date", "asset", "ret", "mcap"]]
-        with output_file(path, overwrite) as file:
-            write_csv(table, file)
+        save_csv(table, path, overwrite)
 
     def info(self, window: int = 120) -> pd.Series:
         """Span, coverage, the largest J available, extreme returns, delistings and provenance."""
@@ -168,12 +167,15 @@ class Panel:
 
         return describe(self, window)
 
+    @property
+    def extent(self) -> str:
+        return f"{len(self.assets):,} assets from {month_name(self.first_month)} to {month_name(self.last_month)}"
+
     def __repr__(self) -> str:
-        span = f"{month_name(self.first_month)} to {month_name(self.last_month)}"
-        return f"<Panel: {len(self.assets):,} assets, {span}>"
+        return f"<Panel of {self.extent}>"
 
 
-PanelSource = Panel | pd.DataFrame | str | Path
+PanelSource: TypeAlias = Panel | pd.DataFrame | str | Path
 
 
 def as_panel(data: PanelSource) -> Panel:

@@ -33,7 +33,7 @@ def synthetic_market(
     """
     rng = np.random.default_rng(seed)
     first = parse_month(start)
-    days = np.arange(first_day(first), first_day(first + months))
+    days = np.arange(int(first_day(first)), int(first_day(first + months)))
     days = days[np.is_busday(days.astype("datetime64[D]"))]
     month = month_of(days) - first if daily else np.arange(months)
     opens = np.searchsorted(month, np.arange(months + 1))
@@ -51,7 +51,9 @@ def synthetic_market(
         span = slice(opens[born], opens[end])
         own = np.sqrt(_clustered(rng, end - born)[month[span] - born] * market_volatility[span] * np.sqrt(share[span]))
         noise = rng.uniform(0.04, 0.11) * own * _fat_tailed(rng, len(own), 1)[:, 0]
-        exposed = factors[span] @ rng.normal([1, 0.2, 0.1], [0.3, 0.5, 0.5]) + 0.025 * common[span, 3 + asset % _SECTORS]
+        exposed = (
+            factors[span] @ rng.normal([1, 0.2, 0.1], [0.3, 0.5, 0.5]) + 0.025 * common[span, 3 + asset % _SECTORS]
+        )
         returns = np.maximum(exposed + noise + rf[month[span]] * share[span], -0.9)
         if dies <= months and rng.random() < 0.4:
             returns[-1] = (1 + returns[-1]) * (1 + _FAILURE_RETURN) - 1
@@ -86,4 +88,6 @@ def _fat_tailed(rng: np.random.Generator, rows: int, columns: int) -> Floats:
 def _clustered(rng: np.random.Generator, months: int, memory: float = 0.93) -> Floats:
     """Volatility around 1, whose logarithm is an AR(1)."""
     weights = memory ** np.arange(60)
-    return np.exp(0.3 * np.convolve(rng.standard_normal(months + 59), weights / np.linalg.norm(weights), "valid") - 0.09)
+    return np.exp(
+        0.3 * np.convolve(rng.standard_normal(months + 59), weights / np.linalg.norm(weights), "valid") - 0.09
+    )

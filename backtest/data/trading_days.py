@@ -13,7 +13,9 @@ def is_daily(steps: Ints, source: str) -> bool:
     steps = steps[steps > 0]
     typical = np.median(steps) if len(steps) else 30
     if 5 <= typical <= 14 and len(steps) > 3:
-        raise DataError(f"{source} has weekly dates, which do not add up to calendar months. Use daily or monthly data.")
+        raise DataError(
+            f"{source} has weekly dates, which do not add up to calendar months. Use daily or monthly data."
+        )
     return bool(typical < 5)
 
 
@@ -21,8 +23,14 @@ def _holidays(years: range) -> np.ndarray:
     """The US market holidays that can fall at either end of a month."""
     days = []
     for year in years:
-        days += [np.datetime64(easter(year)) - 2, np.busday_offset(f"{year}-01-01", 0, "forward", "Mon Tue Wed Thu Fri Sat")]
-        days += [np.busday_offset(f"{year}-05-31", 0, "backward", "Mon"), np.busday_offset(f"{year}-09-01", 0, "forward", "Mon")]
+        days += [
+            np.datetime64(easter(year)) - 2,
+            np.busday_offset(f"{year}-01-01", 0, "forward", "Mon Tue Wed Thu Fri Sat"),
+        ]
+        days += [
+            np.busday_offset(f"{year}-05-31", 0, "backward", "Mon"),
+            np.busday_offset(f"{year}-09-01", 0, "forward", "Mon"),
+        ]
     return np.array(days, "datetime64[D]")
 
 

@@ -77,8 +77,7 @@ def _fit_assets(market: Market, fit: AssetFit, task: Task) -> _Fits:
         for top in sorted({top for _, top in task.tracks}, key=lambda top: top or 0):
             needed[month, market.length(month, top)] = market.universe.held(month, top)  # sizes are nested
     windows = [
-        market.window(month, rows, market.excess(rows, length), {"factors"})
-        for (month, length), rows in needed.items()
+        market.window(month, rows, market.excess(rows, length), {"factors"}) for (month, length), rows in needed.items()
     ]
     fitted = fit.fit(windows, market.settings.device)
     return {key: (rows, values) for (key, rows), values in zip(needed.items(), fitted, strict=True)}
@@ -102,7 +101,13 @@ def _run_track(job: Job, track: Track, block: Block, fits: _Fits | None) -> Outc
 
 
 def _decide(
-    market: Market, strategy: Strategy, month: int, top: int | None, rows: Ints, fits: _Fits | None, warm: Floats
+    market: Market,
+    strategy: Strategy,
+    month: int,
+    top: int | None,
+    rows: Ints,
+    fits: _Fits | None,
+    warm: Floats,
 ) -> Decision:
     length = market.length(month, top)
     returns = market.excess(rows, length)
@@ -134,7 +139,10 @@ def _decide(
 
 def to_piece(decisions: list[Decision]) -> Piece:
     numbers = [[len(one.weights), *(getattr(one, name) for name in _NUMBERS)] for one in decisions]
-    return {"weights": np.concatenate([one.weights for one in decisions]), "numbers": np.array(numbers, float)}
+    return {
+        "weights": np.concatenate([one.weights for one in decisions]),
+        "numbers": np.array(numbers, float),
+    }
 
 
 def from_piece(piece: Piece) -> list[Decision]:

@@ -82,7 +82,12 @@ def weights(
 
 
 def _one_portfolio(
-    panel: Panel, strategy: Any, plugins: list[str | Path], settings: Settings, month: int, held: pd.Series | None
+    panel: Panel,
+    strategy: Any,
+    plugins: list[str | Path],
+    settings: Settings,
+    month: int,
+    held: pd.Series | None,
 ) -> pd.Series:
     job = planning.prepare_job(panel, strategy, plugins, settings, [], only_month=month)
     planning.affordable_jobs(job, 1)
@@ -105,12 +110,12 @@ def _read_holdings(holdings: pd.Series | str | Path | None, panel: Panel) -> tup
     """Weights by asset, and the portfolio's value if the holdings were amounts of money."""
     if holdings is None:
         return None, None
-    value = None
-    if not isinstance(holdings, pd.Series):
+    if isinstance(holdings, str | Path):
         from backtest.data.readers.holdings import read_holdings
 
-        holdings, value = read_holdings(Path(holdings))
-    held = holdings.astype(float).set_axis(holdings.index.astype("str"))
+        held, value = read_holdings(Path(holdings))
+    else:
+        held, value = holdings.astype(float).set_axis(holdings.index.astype("str")), None
     if held.index.has_duplicates or not np.isfinite(held).all():
         wrong = held.index[held.index.duplicated() | ~np.isfinite(held)]
         raise DataError(f"Each holding needs one row and a number: {first_few(wrong, len(wrong))}.")

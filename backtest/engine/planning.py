@@ -52,7 +52,10 @@ def prepare_job(
 
 
 def _usable_strategies(
-    choice: StrategyChoice | None, plugin_files: Iterable[str | Path], available: dict[str, bool], notes: list[str]
+    choice: StrategyChoice | None,
+    plugin_files: Iterable[str | Path],
+    available: dict[str, bool],
+    notes: list[str],
 ) -> list[Strategy]:
     extra = plugins.load_files(plugin_files)
     strategies = choose_strategies([*PAPER_STRATEGIES, *extra] if choice is None else choice, extra)

@@ -44,7 +44,9 @@ def build_result(panel: Panel, job: Job, ledgers: dict[Track, Ledger], notes: li
             | {name: ledger.counts[name] for name in _COUNTS}
         )
     info = {
-        "settings": {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(market.settings).items()},
+        "settings": {
+            key: list(value) if isinstance(value, tuple) else value for key, value in asdict(market.settings).items()
+        },
         "months": [month_name(market.universe.first + 1), month_name(market.universe.last)],
         "factors": market.factor_names,
         "returns": "excess" if market.has_rf else "raw",

@@ -76,12 +76,16 @@ class Result:
         write_csv(self.summary, output.staged / "summary.csv")
         self.returns.to_parquet(output.staged / "returns.parquet", index=False)
         text = ["date", "strategy", "top", "asset"]
-        pq.write_table(self._weights_table(), output.staged / "weights.parquet", store_schema=False, use_dictionary=text)
+        pq.write_table(
+            self._weights_table(), output.staged / "weights.parquet", store_schema=False, use_dictionary=text
+        )
         output.commit(self.info)
 
     @classmethod
     def open(cls, path: str | Path) -> "Result":
-        info = {key: value for key, value in read_manifest(path, "run").items() if key not in ("files", "format_version")}
+        info = {
+            key: value for key, value in read_manifest(path, "run").items() if key not in ("files", "format_version")
+        }
         folder = Path(path).absolute()
         return cls(to_frame(_read(folder / "returns.parquet")), info, folder / "weights.parquet")
 

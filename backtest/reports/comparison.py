@@ -40,7 +40,9 @@ def compare(
         draws: bootstrap draws.
     """
     tracks = load_tracks(runs)
-    return compare_tracks(tracks, choose_periods(periods, tracks.months), baseline and tracks.find(baseline), costs, draws, seed)
+    return compare_tracks(
+        tracks, choose_periods(periods, tracks.months), baseline and tracks.find(baseline), costs, draws, seed
+    )
 
 
 def compare_tracks(
@@ -58,7 +60,10 @@ def compare_tracks(
             span = {"period": period.name, "first": month_name(months[0]), "last": month_name(months[-1])}
             resamples = Draws.random(len(months), draws, seed) if baseline and len(months) >= LEAST_MONTHS else None
             for top, whole in tracks.by_size.items():
-                group = {label: {name: values[period.inside] for name, values in track.items()} for label, track in whole.items()}
+                group = {
+                    label: {name: values[period.inside] for name, values in track.items()}
+                    for label, track in whole.items()
+                }
                 tests = _tests(group, baseline, resamples, seed)
                 for (label, track), tested in zip(group.items(), tests, strict=True):
                     basics = paper_metrics(track["gross"], track["net"], track["turnover"])
@@ -96,7 +101,13 @@ def _tests(group: dict[str, Track], baseline: str | None, resamples: Draws | Non
     if baseline:
         note = note or ("" if baseline in group else f"no tests: {baseline} has no result at this size")
         for row, (label, track) in zip(rows, group.items(), strict=True):
-            row |= dict.fromkeys([*(test + kind for kind in ("", "_holm", "_hac", "_hac_holm") for test in _TESTS), "break_even_bps"], np.nan)
+            row |= dict.fromkeys(
+                [
+                    *(test + kind for kind in ("", "_holm", "_hac", "_hac_holm") for test in _TESTS),
+                    "break_even_bps",
+                ],
+                np.nan,
+            )
             if baseline in group and label != baseline:
                 row |= _against(track, group[baseline], resamples)
         for test in (test + kind for test in _TESTS for kind in ("", "_hac")):

@@ -98,7 +98,10 @@ class Painter:
         length = max(min(ROLLING_MONTHS, len(self.tracks.months) // 2), min(2, len(self.tracks.months)))
 
         def rolling(track: Track) -> Floats:
-            return np.append(np.zeros(length - 1), [annual_sd(part) for part in sliding_window_view(track["gross"], length)])
+            return np.append(
+                np.zeros(length - 1),
+                [annual_sd(part) for part in sliding_window_view(track["gross"], length)],
+            )
 
         return self._each_size(f"Annual SD over {length} months", rolling, length - 1)
 
@@ -119,7 +122,10 @@ class Painter:
             one.axhline(1, color="0.3", linewidth=0.6)
             one.set_title(short(name, 24))
             one.locator_params(axis="x", nbins=3, integer=True)
-        figure.suptitle(f"SD up to each date over that of {short(baseline, 30)}, with 95% HAC bands. {size_name(top)}", fontsize=8.5)
+        figure.suptitle(
+            f"SD up to each date over that of {short(baseline, 30)}, with 95% HAC bands. {size_name(top)}",
+            fontsize=8.5,
+        )
         return figure
 
     def wealth(self, top: int | None) -> Figure:
@@ -165,14 +171,28 @@ class Painter:
 
     def heat_map(self, top: int | None, comparison: pd.DataFrame) -> Figure:
         rows = dict(by_size(comparison))[top]
-        sd = rows.pivot(index="strategy", columns="period", values="sd").loc[rows["strategy"].unique(), rows["period"].unique()]
+        sd = rows.pivot(index="strategy", columns="period", values="sd").loc[
+            rows["strategy"].unique(), rows["period"].unique()
+        ]
         above_best = (100 * (sd / sd.min() - 1)).to_numpy()
         figure, (axes,) = panels(1, 0.9 + 0.22 * len(sd))
         mesh = axes.pcolormesh(above_best, cmap="cividis_r", vmin=0, vmax=30, edgecolors="white", linewidth=0.5)
         for (row, column), value in np.ndenumerate(sd.to_numpy() if sd.shape[1] <= 30 else np.zeros((0, 0))):
             gap, size = above_best[row, column], 7 if sd.shape[1] <= 15 else 4.5
-            look = {"color": "white" if gap > 14 else "black", "weight": "bold" if gap == 0 else "normal", "size": size}
-            axes.text(column + 0.5, row + 0.5, f"{100 * value:.1f}".replace("nan", ""), look, ha="center", va="center", in_layout=False)
+            look = {
+                "color": "white" if gap > 14 else "black",
+                "weight": "bold" if gap == 0 else "normal",
+                "size": size,
+            }
+            axes.text(
+                column + 0.5,
+                row + 0.5,
+                f"{100 * value:.1f}".replace("nan", ""),
+                look,
+                ha="center",
+                va="center",
+                in_layout=False,
+            )
         named = slice(None, None, -(-sd.shape[1] // 40))
         names = [short(name, 24) for name in sd.columns[named]]
         axes.set_xticks(np.arange(sd.shape[1])[named] + 0.5, names, rotation=35, ha="right", rotation_mode="anchor")

@@ -64,7 +64,9 @@ class Draws:
 
     @classmethod
     def random(cls, months: int, draws: int, seed: int, block: int = BLOCK) -> "Draws":
-        return cls.from_starts(np.random.default_rng(seed).integers(months, size=(draws, months // block)), months, block)
+        return cls.from_starts(
+            np.random.default_rng(seed).integers(months, size=(draws, months // block)), months, block
+        )
 
 
 class Pair:
@@ -91,11 +93,16 @@ class Pair:
         """Both studentised tests. A draw needs only sums over its blocks, so all draws are one matrix product."""
         months, block = len(self._powers), draws.block
         blocks = months // block
-        sums = sum(np.roll(self._powers - self._moments, -lag, axis=0) for lag in range(block)) / math.sqrt(block)
+        centred = self._powers - self._moments
+        sums = np.sum([np.roll(centred, -lag, axis=0) for lag in range(block)], axis=0) / math.sqrt(block)
         rows, columns = np.triu_indices(4)
         means = draws.counts @ np.column_stack([sums, sums[:, rows] * sums[:, columns]]) / blocks
         shift = means[:, :4]
-        psi = (means[:, 4:] - shift[:, rows] * shift[:, columns]) * np.where(rows == columns, 1, 2) * (months / (months - 4))
+        psi = (
+            (means[:, 4:] - shift[:, rows] * shift[:, columns])
+            * np.where(rows == columns, 1, 2)
+            * (months / (months - 4))
+        )
         statistics: tuple[Statistic, ...] = ("variance", "sharpe")
         found = {}
         for statistic in statistics:

@@ -12,7 +12,12 @@ from backtest.reports.tables import Number, Table, with_best
 from backtest.reports.tracks import size_name
 
 # Heading, column, whether lower is better, and the column of its p-value.
-_GROSS = (("SD", "sd", True, "p_sd"), ("AV", "av", False, ""), ("SR", "sr", False, "p_sr"), ("PT", "turnover", True, ""))
+_GROSS = (
+    ("SD", "sd", True, "p_sd"),
+    ("AV", "av", False, ""),
+    ("SR", "sr", False, "p_sr"),
+    ("PT", "turnover", True, ""),
+)
 _NET = (("SD", "sd_net", True, "p_sd_net"), ("AV", "av_net", False, ""), ("SR", "sr_net", False, "p_sr_net"))
 _RISK = {
     "Drawdown": "max_drawdown", "Net drawdown": "max_drawdown_net", "Exposure": "gross_exposure", "Max w": "max_weight",
@@ -37,11 +42,16 @@ def file_name(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:40]
 
 
-def paper_table(rows: pd.DataFrame, name: str, title: str, costs: str, baseline: str | None, caveats: list[str]) -> Table:
+def paper_table(
+    rows: pd.DataFrame, name: str, title: str, costs: str, baseline: str | None, caveats: list[str]
+) -> Table:
     """One period in the layout of the paper's Tables 13 and 14."""
     strategies = list(rows["strategy"].unique())
     table = Table(name, title, ["Model", *strategies])
-    for heading, metrics in (("Without transaction costs", _GROSS), (f"With transaction costs of {costs} bp", _NET)):
+    for heading, metrics in (
+        ("Without transaction costs", _GROSS),
+        (f"With transaction costs of {costs} bp", _NET),
+    ):
         table.rows.append(heading)
         for top, group in by_size(rows):
             table.rows.append(size_name(top))
@@ -51,9 +61,13 @@ def paper_table(rows: pd.DataFrame, name: str, title: str, costs: str, baseline:
                 for cell, p in zip(cells, group.get(f"{test}_holm", ()), strict=False):
                     cell.marks = stars(p)
                 table.rows.append([label, *cells])
-    table.notes.append("SD, AV, SR: annualised standard deviation, average return and Sharpe ratio. PT: monthly turnover.")
+    table.notes.append(
+        "SD, AV, SR: annualised standard deviation, average return and Sharpe ratio. PT: monthly turnover."
+    )
     if baseline:
-        table.notes.append(f"*, **, ***: differs from {baseline} at 10%, 5%, 1% (Ledoit-Wolf block bootstrap, Holm-adjusted).")
+        table.notes.append(
+            f"*, **, ***: differs from {baseline} at 10%, 5%, 1% (Ledoit-Wolf block bootstrap, Holm-adjusted)."
+        )
     table.notes += _notes(rows) + caveats
     return table
 
@@ -98,14 +112,14 @@ def period_title(rows: pd.DataFrame) -> str:
     return span if row["period"] in ("all", f"{row['first']}:{row['last']}") else f"{row['period']} ({span})"
 
 
-def period_tables(comparison: pd.DataFrame, costs: str, baseline: str | None, caveats: list[str]) -> Iterator[list[Table]]:
+def period_tables(comparison: pd.DataFrame, costs: str, baseline: str | None, caveats: list[str]) -> Iterator[Table]:
     """For each period: the paper's table, then risk, then significance."""
     taken: set[str] = set()
     for period, rows in comparison.groupby("period", sort=False):
         stem, title = file_name(str(period)), period_title(rows)
         stem = f"{stem}-{len(taken) + 1}" if stem in taken or not stem else stem
         taken.add(stem)
-        yield [
+        yield from [
             paper_table(rows, f"performance-{stem}", f"Out-of-sample results: {title}", costs, baseline, caveats),
             risk_table(rows, f"risk-{stem}", f"Risk and holdings: {title}", caveats),
             significance_table(rows, f"significance-{stem}", f"Significance: {title}", baseline, caveats),

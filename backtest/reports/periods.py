@@ -28,7 +28,11 @@ RANGES = {
     "gfc": "2007-10:2009-03",
     "covid": "2020-02:2021-12",
 }
-_GROUPS = {"paper": ("paper-1", "paper-2"), "nber": ("recessions", "expansions"), "crises": ("dotcom", "gfc", "covid")}
+_GROUPS = {
+    "paper": ("paper-1", "paper-2"),
+    "nber": ("recessions", "expansions"),
+    "crises": ("dotcom", "gfc", "covid"),
+}
 PRESETS = ("all", *_GROUPS, *RANGES, "recessions", "expansions", "years", "decades")
 
 
@@ -45,7 +49,10 @@ def choose_periods(specs: str | Iterable[str] | None, months: Ints, skip_empty: 
         parts = [spec] if "=" in spec else spec.split(",")
         found = [period for part in parts for period in _expand(part.strip(), months) if period.inside.any()]
         if not found and not skip_empty:
-            raise SettingsError(f"The period {spec} has no month from {month_name(months[0])} to {month_name(months[-1])}, which the run covers.")
+            raise SettingsError(
+                f"The period {spec} has no month from {month_name(months[0])} to {month_name(months[-1])}, "
+                f"which the run covers."
+            )
         for period in found:
             if not np.array_equal(periods.setdefault(period.name, period).inside, period.inside):
                 raise SettingsError(f"Two different periods are named '{period.name}'.")
@@ -79,3 +86,8 @@ def _expand(spec: str, months: Ints) -> list[Period]:
     if 0 < inside.sum() <= last - first:
         log.info(f"The run covers only {inside.sum()} of the {last - first + 1} months of {label or bounds}.")
     return [Period(label.strip() or bounds, inside)]
+
+
+def check_periods(specs: str | Iterable[str] | None) -> None:
+    """Refuse a mistyped period before any work is done."""
+    choose_periods(specs, np.arange(parse_month("1700-01"), parse_month("2200-12")))

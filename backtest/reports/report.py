@@ -65,7 +65,7 @@ def write_report(
     with closing(execute(_work, shared, tasks, min(core_count(jobs), 4))) as results:
         comparison = dict(results)[0]
     write_csv(comparison, folder / "comparison.csv")
-    save_tables((table for three in period_tables(comparison, tracks.costs, baseline, tracks.caveats) for table in three), folder / "tables")
+    save_tables(period_tables(comparison, tracks.costs, baseline, tracks.caveats), folder / "tables")
     write_page(folder, tracks, comparison, baseline, pictures)
     return comparison
 
@@ -73,7 +73,8 @@ def write_report(
 def _work(shared: Any, picture: Picture | None) -> pd.DataFrame | None:
     tracks, folder, arguments = shared
     if picture:
-        return _draw(tracks, folder, picture)
+        _draw(tracks, folder, picture)
+        return None
     comparison = compare_tracks(tracks, *arguments)
     for heat_map in _pictures(tracks, arguments[1]):
         if heat_map.method == "heat_map":
@@ -87,13 +88,22 @@ def _draw(tracks: Tracks, folder: Path, picture: Picture, *more: Any) -> None:
 
     painter = Painter(tracks)
     with journal_style():
-        save(getattr(painter, picture.method)(*picture.arguments, *more), folder / picture.name, painter.footnote, FORMATS)
+        save(
+            getattr(painter, picture.method)(*picture.arguments, *more),
+            folder / picture.name,
+            painter.footnote,
+            FORMATS,
+        )
 
 
 def _pictures(tracks: Tracks, baseline: str) -> list[Picture]:
     pictures = [
         Picture("cumulative-sd", "Annual SD of all returns up to each date.", "cumulative_sd"),
-        Picture("cumulative-sd-four-panels", "The same in the paper's form: two samples, smallest and largest size.", "four_panels"),
+        Picture(
+            "cumulative-sd-four-panels",
+            "The same in the paper's form: two samples, smallest and largest size.",
+            "four_panels",
+        ),
         Picture("rolling-sd", "Annual SD over a moving window.", "rolling_sd"),
     ]
     for top, group in tracks.by_size.items():
@@ -101,8 +111,18 @@ def _pictures(tracks: Tracks, baseline: str) -> list[Picture]:
         if baseline in group and len(group) > 1 and len(tracks.months) > LEAST_MONTHS:
             caption = f"SD relative to {baseline}. A band that lies below 1 marks lower risk."
             pictures.append(Picture(f"relative-sd{suffix}", caption, "relative_sd", (top, baseline), size))
-        pictures.append(Picture(f"heat-map{suffix}", "SD by strategy and period. The lowest is bold.", "heat_map", (top,), size))
-        pictures.append(Picture(f"wealth{suffix}", "Wealth and drawdown, risk-free return included.", "wealth", (top,), size))
+        pictures.append(
+            Picture(
+                f"heat-map{suffix}",
+                "SD by strategy and period. The lowest is bold.",
+                "heat_map",
+                (top,),
+                size,
+            )
+        )
+        pictures.append(
+            Picture(f"wealth{suffix}", "Wealth and drawdown, risk-free return included.", "wealth", (top,), size)
+        )
     return [
         *pictures,
         Picture("sd-turnover", "Risk against trading. Lower left is best.", "sd_against_turnover"),

@@ -18,8 +18,27 @@ from matplotlib.lines import Line2D
 FORMATS = ("pdf", "svg", "png")
 WIDTH = 7.2  # inches: the text width of a journal page
 # Okabe and Ito's colours, less the yellow, then three of Paul Tol's.
-_COLOURS = ("#000000", "#0072B2", "#56B4E9", "#009E73", "#999933", "#E69F00", "#CC79A7", "#882255", "#D55E00", "#332288")
-_DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)), (0, (2.5, 1.2)), (0, (4, 1, 1, 1, 1, 1)), (0, (9, 2)))
+_COLOURS = (
+    "#000000",
+    "#0072B2",
+    "#56B4E9",
+    "#009E73",
+    "#999933",
+    "#E69F00",
+    "#CC79A7",
+    "#882255",
+    "#D55E00",
+    "#332288",
+)
+_DASHES = (
+    "-",
+    (0, (5, 1.5)),
+    (0, (1, 1)),
+    (0, (5, 1.2, 1, 1.2)),
+    (0, (2.5, 1.2)),
+    (0, (4, 1, 1, 1, 1, 1)),
+    (0, (9, 2)),
+)
 _MARKERS = "os^vDP<X*>dph"
 # These keep their look from one report to the next.
 _FIXED = ("ew", "dnn-fm", "sdnn-fm", "poet", "ff3f", "nl-lw", "sf-nl-lw", "rn-fm", "ensemble", "linear-fm")
@@ -48,7 +67,10 @@ class Styles:
         slot = self._slots[strategy]
         colour = _COLOURS[slot % len(_COLOURS)]
         line = {"color": colour, "linestyle": "-" if slot == 8 else _DASHES[slot % len(_DASHES)]}
-        return line | {"marker": _MARKERS[slot % len(_MARKERS)], "markerfacecolor": "white" if slot % 2 else colour}
+        return line | {
+            "marker": _MARKERS[slot % len(_MARKERS)],
+            "markerfacecolor": "white" if slot % 2 else colour,
+        }
 
     def line(self, axes: Axes, strategy: str, x: Any, y: Any) -> None:
         """A few markers, staggered so that those of different strategies do not cover each other."""
@@ -57,7 +79,9 @@ class Styles:
         axes.plot(x, y, markevery=(offset, step), **self[strategy])
 
     def legend(self, figure: Figure, lines: bool = True) -> None:
-        handles = [Line2D([], [], **self[name] | ({} if lines else {"linestyle": ""})) for name in self._slots]
+        handles = [Line2D([], [], **self[name]) for name in self._slots]
+        for handle in () if lines else handles:
+            handle.set_linestyle("")
         names = [short(name, 60) for name in self._slots]
         columns = max(1, min(len(names), 120 // (max(map(len, names)) + 10)))
         columns = math.ceil(len(names) / math.ceil(len(names) / columns))

@@ -33,7 +33,9 @@ class Number:
 
     @property
     def suffix(self) -> str:
-        return "" if self.error is None or math.isnan(self.value + self.error) else f" ({_spell(self.error, self.digits)})"
+        return (
+            "" if self.error is None or math.isnan(self.value + self.error) else f" ({_spell(self.error, self.digits)})"
+        )
 
 
 def _spell(value: float, digits: int) -> str:
@@ -110,15 +112,29 @@ def to_latex(table: Table) -> str:
     columns = "l" + "r" * (width - 1)
     head = [r"\toprule", " & ".join(map(spelled, table.header)) + r" \\", r"\midrule"]
     body = [
-        rf"\addlinespace\multicolumn{{{width}}}{{l}}{{\emph{{{spelled(row)}}}}} \\" if isinstance(row, str) else " & ".join(map(spelled, row)) + r" \\"
+        rf"\addlinespace\multicolumn{{{width}}}{{l}}{{\emph{{{spelled(row)}}}}} \\"
+        if isinstance(row, str)
+        else " & ".join(map(spelled, row)) + r" \\"
         for row in table.rows
     ]
     caption, notes = rf"\caption{{{spelled(table.title)}}}", spelled(" ".join(table.notes))
     if len(body) > 48:
-        lines = [r"{\scriptsize\setlength{\tabcolsep}{3pt}", rf"\begin{{longtable}}{{{columns}}}", caption + r" \\", *head, r"\endhead", *body]
+        lines = [
+            r"{\scriptsize\setlength{\tabcolsep}{3pt}",
+            rf"\begin{{longtable}}{{{columns}}}",
+            caption + r" \\",
+            *head,
+            r"\endhead",
+            *body,
+        ]
         lines += [r"\bottomrule", r"\end{longtable}", rf"\noindent {notes}\par}}"]
     else:
-        lines = [r"\begin{table}[p]", r"\centering\small", caption, r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+        lines = [
+            r"\begin{table}[p]",
+            r"\centering\small",
+            caption,
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        ]
         lines += [rf"\begin{{tabular}}{{{columns}}}", *head, *body, r"\bottomrule", r"\end{tabular}}"]
         lines += [rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}", r"\end{table}"]
     return "\n".join(lines) + "\n"
@@ -128,7 +144,9 @@ def _latex_character(character: str) -> str:
     """pdfLaTeX sets accented Latin letters, and stops on most others, so those appear as code points."""
     if character in _LATEX:
         return _LATEX[character]
-    is_settable = character.isprintable() and unicodedata.normalize("NFD", character)[0].isascii() and ord(character) < 256
+    is_settable = (
+        character.isprintable() and unicodedata.normalize("NFD", character)[0].isascii() and ord(character) < 256
+    )
     return character if is_settable or character in "ßøØæÆ" else f"{{[}}U+{ord(character):04X}{{]}}"
 
 
@@ -141,7 +159,10 @@ def _write_csv(table: Table, path: Path) -> None:
         writer = csv.writer(file, lineterminator="\n")
         for row in (table.header, *table.rows, *table.notes):
             cells = [row] if isinstance(row, str) else row
-            spelled = [_as_text(cell) if isinstance(cell, str) else "" if math.isnan(cell.value) else _plain(cell) for cell in cells]
+            spelled = [
+                _as_text(cell) if isinstance(cell, str) else "" if math.isnan(cell.value) else _plain(cell)
+                for cell in cells
+            ]
             writer.writerow(spelled + [""] * (len(table.header) - len(cells)))
 
 
@@ -179,6 +200,12 @@ def save_tables(tables: Iterable[Table], folder: Path) -> None:
         (folder / f"{table.name}.md").write_text(to_markdown(table), "utf-8")
         _write_csv(table, folder / f"{table.name}.csv")
     _write_workbook(tables, folder / "tables.xlsx")
-    preamble = [r"\documentclass{article}", r"\usepackage[margin=2cm]{geometry}", r"\usepackage{booktabs,graphicx,longtable}"]
+    preamble = [
+        r"\documentclass{article}",
+        r"\usepackage[margin=2cm]{geometry}",
+        r"\usepackage{booktabs,graphicx,longtable}",
+    ]
     inputs = [rf"\input{{{table.name}}}\clearpage" for table in tables]
-    (folder / "tables.tex").write_text("\n".join([*preamble, r"\begin{document}", *inputs, r"\end{document}", ""]), "utf-8")
+    (folder / "tables.tex").write_text(
+        "\n".join([*preamble, r"\begin{document}", *inputs, r"\end{document}", ""]), "utf-8"
+    )

@@ -32,7 +32,9 @@ class Tracks:
 
     @property
     def costs(self) -> str:
-        return " or ".join(f"{cost:g}" for cost in sorted({info["settings"]["cost_bps"] for info in self.infos.values()}))
+        return " or ".join(
+            f"{cost:g}" for cost in sorted({info["settings"]["cost_bps"] for info in self.infos.values()})
+        )
 
     def find(self, name: str) -> str:
         """A strategy's label. Where runs share a name, it means the first run's."""
@@ -53,7 +55,7 @@ def load_tracks(runs: Runs) -> Tracks:
         log.info(f"Comparing on the {len(months)} common months, {month_name(months[0])} to {month_name(months[-1])}.")
     uses = Counter(name for result in results.values() for name in result.returns["strategy"].unique())
     by_size: dict[int | None, dict[str, Track]] = {}
-    strategies = {}
+    strategies: dict[str, None] = {}
     for run, result in results.items():
         for strategy, top, table in result.tracks():
             label = f"{run}/{strategy}" if uses[strategy] > 1 else strategy
@@ -74,7 +76,7 @@ def _named(runs: Runs) -> dict[str, Result]:
         runs = dict(zip(names, given, strict=True))
     if not runs:
         raise SettingsError("Name at least one run.")
-    return {name: run if isinstance(run, Result) else Result.open(run) for name, run in runs.items()}
+    return {str(name): run if isinstance(run, Result) else Result.open(run) for name, run in runs.items()}
 
 
 def net_at(track: Track, cost_bps: float) -> Floats:

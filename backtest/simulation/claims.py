@@ -20,7 +20,13 @@ def check_claims(simulation: Simulation) -> pd.DataFrame:
     scores = [*_ERRORS, "precision_error_unrepaired"]
     logs = {str(name): np.log(group[scores].clip(lower=1e-300)) for name, group in table.groupby("strategy")}
     rows = [
-        {"claim": claim, "design": design, "holds": (t < -2).sum(), "unclear": (~(t.abs() > 2)).sum(), "reversed": (t > 2).sum()}
+        {
+            "claim": claim,
+            "design": design,
+            "holds": (t < -2).sum(),
+            "unclear": (~(t.abs() > 2)).sum(),
+            "reversed": (t > 2).sum(),
+        }
         for claim, t_values in _t_values(logs)
         for design, t in t_values.groupby("design")
     ]
@@ -33,8 +39,14 @@ def _t_values(logs: dict[str, pd.DataFrame]) -> Iterator[tuple[str, pd.Series]]:
     for name in networks:
         sizes = logs[name].index.unique("n")
         for error in _ERRORS if len(sizes) > 1 else ():
-            small, large = (logs[name][error].xs(n, level="n").groupby(["design", "assets", "factors"]) for n in (sizes.min(), sizes.max()))
-            yield f"{name}: {_words(error)} falls with n", (large.mean() - small.mean()) / np.hypot(large.sem(), small.sem())
+            small, large = (
+                logs[name][error].xs(n, level="n").groupby(["design", "assets", "factors"])
+                for n in (sizes.min(), sizes.max())
+            )
+            yield (
+                f"{name}: {_words(error)} falls with n",
+                (large.mean() - small.mean()) / np.hypot(large.sem(), small.sem()),
+            )
     contests = [(name, _LINEAR, error) for name in networks for error in _ERRORS]
     contests += [("sdnn-fm", "dnn-fm", error) for error in ("precision_error", "precision_error_unrepaired")]
     for winner, loser, error in contests:

@@ -71,7 +71,11 @@ def draw(cell: Cell, replication: int, seed: int) -> Draw:
 def _additive(cell: Cell, x: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
     """Equation (23): odd factors enter squared."""
     is_odd = np.arange(cell.factors) % 2 == 0
-    return np.where(is_odd, x**2, x), np.where(is_odd, 2.0, 1.0), rng.standard_normal((cell.factors, cell.assets))
+    return (
+        np.where(is_odd, x**2, x),
+        np.where(is_odd, 2.0, 1.0),
+        rng.standard_normal((cell.factors, cell.assets)),
+    )
 
 
 def _quadratic(cell: Cell, x: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:

@@ -41,8 +41,16 @@ def overview(simulation: Simulation) -> list[Table]:
         "unrepaired ": "precision_error_unrepaired_median", "Zero matrix": "zero_matrix_error_median",
         "Indefinite": "indefinite_unrepaired",
     }  # fmt: skip
-    note = "Best GMV ratio first. GMV ratio and precision error are medians; the rest are means. Several cells are averaged."
-    table = Table("overview", f"Monte Carlo, {simulation.summary['reps'].max()} replications", ["Strategy", *map(str.strip, columns)], notes=[note])
+    note = (
+        "Best GMV ratio first. GMV ratio and precision error are medians; the rest are means. "
+        "Several cells are averaged."
+    )
+    table = Table(
+        "overview",
+        f"Monte Carlo, {simulation.summary['reps'].max()} replications",
+        ["Strategy", *map(str.strip, columns)],
+        notes=[note],
+    )
     for design, rows in simulation.summary.groupby("design"):
         table.rows.append(f"Design {design}")
         cells = rows.groupby("strategy")
@@ -60,7 +68,12 @@ def _design_tables(simulation: Simulation) -> Iterator[Table]:
         for assets, group in rows.groupby("assets"):
             table.rows.append(f"J = {assets}")
             for row in group.to_dict("records"):
-                table.rows.append([str(row["factors"]), *(Number(row[name], 2, error=row[f"{name}_se"]) for name in _PROPERTIES.values())])
+                table.rows.append(
+                    [
+                        str(row["factors"]),
+                        *(Number(row[name], 2, error=row[f"{name}_se"]) for name in _PROPERTIES.values()),
+                    ]
+                )
         yield table
 
 
@@ -75,20 +88,32 @@ def _tables(simulation: Simulation) -> Iterator[Table]:
     if len(claims):
         note = "Numbers of cells. Unclear: within two standard errors, in mean logarithms."
         rows = [[row[0], str(row[1]), *(Number(count, 0) for count in row[2:])] for row in claims.to_numpy().tolist()]
-        yield Table("claims", "The paper's claims", ["Claim", "Design", "Holds", "Unclear", "Reversed"], list(rows), [note])
+        yield Table(
+            "claims",
+            "The paper's claims",
+            ["Claim", "Design", "Holds", "Unclear", "Reversed"],
+            list(rows),
+            [note],
+        )
 
 
 def _score_table(rows: pd.DataFrame, score: str, name: str, title: str) -> Table:
     strategies = list(rows["strategy"].unique())
     panels = {"Mean (standard error)": score, "Median": f"{score}_median"}
     if score != "function_error":
-        panels |= {f"Unrepaired: {heading.lower()}": column.replace(score, f"{score}_unrepaired") for heading, column in panels.items()}
+        panels |= {
+            f"Unrepaired: {heading.lower()}": column.replace(score, f"{score}_unrepaired")
+            for heading, column in panels.items()
+        }
     has_zero = score == "precision_error"
     if has_zero:
         panels["Share of unrepaired matrices that are indefinite"] = "indefinite_unrepaired"
     notes = [f"{rows['reps'].max()} replications. The lowest value in each row is bold."]
     table = Table(name, title, ["d", "n", "J", *strategies, *["Zero matrix"] * has_zero], notes=notes)
-    cells = [(key, group.set_index("strategy").reindex(strategies)) for key, group in rows.groupby(["factors", "n", "assets"])]
+    cells = [
+        (key, group.set_index("strategy").reindex(strategies))
+        for key, group in rows.groupby(["factors", "n", "assets"])
+    ]
     for heading, column in panels.items():
         table.rows.append(heading)
         for key, group in cells:
@@ -106,7 +131,13 @@ def _plot(rows: pd.DataFrame, strategies: list[str], stem: Path) -> None:
     from backtest.reports.style import FORMATS, Styles, journal_style, panels, save
 
     styles = Styles(strategies)
-    labels = dict(zip(_TITLES, ("Function error", "Covariance error", "Precision error", "GMV variance ratio"), strict=True))
+    labels = dict(
+        zip(
+            _TITLES,
+            ("Function error", "Covariance error", "Precision error", "GMV variance ratio"),
+            strict=True,
+        )
+    )
     for assets, sized in rows.groupby("assets"):
         columns = list(sized.groupby("factors"))
         with journal_style():
@@ -121,5 +152,8 @@ def _plot(rows: pd.DataFrame, strategies: list[str], stem: Path) -> None:
                 one.set_ylabel(labels[score] if at % len(columns) == 0 else "")
                 one.set_xlabel("n" if score == "gmv_ratio" else "")
             styles.legend(figure)
-            footnote = f"Design {sized['design'].iloc[0]}, J = {assets}. Medians of {sized['reps'].max()} replications, after repair."
+            footnote = (
+                f"Design {sized['design'].iloc[0]}, J = {assets}. "
+                f"Medians of {sized['reps'].max()} replications, after repair."
+            )
             save(figure, stem.with_name(f"{stem.name}-assets-{assets}"), footnote, FORMATS)

@@ -35,7 +35,9 @@ class Simulation:
         table = table[[f"{name}{kind}" for name in SCORES for kind in ("", "_se", "_median")]]
         table.insert(0, "reps", groups.size())
         table.insert(1, "rank", table.groupby(CELL)["gmv_ratio_median"].rank(method="min").astype(int))
-        zero = self.draws.groupby(CELL)["zero_matrix_error"].agg(zero_matrix_error="mean", zero_matrix_error_median="median")
+        zero = self.draws.groupby(CELL)["zero_matrix_error"].agg(
+            zero_matrix_error="mean", zero_matrix_error_median="median"
+        )
         return table.reset_index().join(zero, on=CELL)
 
     @cached_property
@@ -48,7 +50,15 @@ class Simulation:
         return table.assign(signal_to_noise_se=table["signal_to_noise"] * relative, draws=groups.size()).reset_index()
 
     def __repr__(self) -> str:
-        columns = [*CELL, "strategy", "rank", "gmv_ratio_median", "function_error", "covariance_error", "precision_error_median"]
+        columns = [
+            *CELL,
+            "strategy",
+            "rank",
+            "gmv_ratio_median",
+            "function_error",
+            "covariance_error",
+            "precision_error_median",
+        ]
         return self.summary[columns].to_string(index=False, float_format="{:.3f}".format)
 
 

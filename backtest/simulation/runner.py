@@ -63,7 +63,9 @@ def simulate(
     """
     cells = _grid({"design": design, "n": n, "assets": assets, "factors": factors}, paper)
     if not 1 <= reps * len(cells) <= _MOST_REPLICATIONS or seed < 0:
-        raise SettingsError(f"--reps must be from 1 to {_MOST_REPLICATIONS // len(cells):,} here, and --seed not negative.")
+        raise SettingsError(
+            f"--reps must be from 1 to {_MOST_REPLICATIONS // len(cells):,} here, and --seed not negative."
+        )
     check_device(device)
     extra = load_files(plugins)
     study = Study(choose_strategies([*PAPER_SIX, *extra] if strategies is None else strategies, extra), seed, device)
@@ -79,9 +81,16 @@ def simulate(
         simulation = _collect(study, cells, reps, outcomes)
         if output:
             save_simulation(simulation, output.staged)
-            settings = {"cells": [cell._asdict() for cell in cells], "reps": reps, "seed": seed, "device": device}
+            settings = {
+                "cells": [cell._asdict() for cell in cells],
+                "reps": reps,
+                "seed": seed,
+                "device": device,
+            }
             chosen = {strategy.label: strategy.settings for strategy in study.strategies}
-            output.commit(settings | {"strategies": chosen, "versions": package_versions(), "failures": simulation.failures})
+            output.commit(
+                settings | {"strategies": chosen, "versions": package_versions(), "failures": simulation.failures}
+            )
     for message in simulation.failures:
         warnings.warn(message, StrategyFailedWarning, stacklevel=2)
     return simulation
@@ -98,10 +107,21 @@ def _grid(given: dict[str, Values], paper: bool) -> list[Cell]:
 
 
 def _compute(
-    study: Study, cells: list[Cell], reps: int, checkpoint: Checkpoint, jobs: int, scheduler: str | None, progress: bool
+    study: Study,
+    cells: list[Cell],
+    reps: int,
+    checkpoint: Checkpoint,
+    jobs: int,
+    scheduler: str | None,
+    progress: bool,
 ) -> _Outcomes:
     def key(cell: Cell, replication: int, index: int) -> object:
-        return cell, replication, study.seed, index == DESIGN or (study.strategies[index].fingerprint, study.device)
+        return (
+            cell,
+            replication,
+            study.seed,
+            index == DESIGN or (study.strategies[index].fingerprint, study.device),
+        )
 
     outcomes: _Outcomes = {}
     tasks = []
@@ -113,10 +133,15 @@ def _compute(
         if wanted := tuple(index for index in everything if (cell, replication, index) not in outcomes):
             tasks.append(Task(cell, replication, wanted))
     if outcomes:
-        log.info(f"Reused {len(outcomes):,} of {reps * len(cells) * (len(study.strategies) + 1):,} pieces of finished work.")
+        log.info(
+            f"Reused {len(outcomes):,} of {reps * len(cells) * (len(study.strategies) + 1):,} pieces of finished work."
+        )
 
     costs = [task.cell.assets * task.cell.n * len(task.wanted) for task in tasks]
-    with progress_bar("Simulation", sum(costs), progress) as advance, closing(execute(run_task, study, tasks, jobs, scheduler)) as results:
+    with (
+        progress_bar("Simulation", sum(costs), progress) as advance,
+        closing(execute(run_task, study, tasks, jobs, scheduler)) as results,
+    ):
         for at, found in results:
             task = tasks[at]
             new = {(task.cell, task.replication, index): one for index, one in zip(task.wanted, found, strict=True)}
@@ -132,7 +157,9 @@ def _collect(study: Study, cells: list[Cell], reps: int, outcomes: _Outcomes) ->
     for cell, (index, strategy) in product(cells, enumerate(study.strategies)):
         scores = [outcomes[cell, replication, index] for replication in range(reps)]
         if causes := [(at, one) for at, one in enumerate(scores) if isinstance(one, str)]:
-            where = f"design {cell.design}, n = {cell.n}, J = {cell.assets}, d = {cell.factors}, replication {causes[0][0]}"
+            where = (
+                f"design {cell.design}, n = {cell.n}, J = {cell.assets}, d = {cell.factors}, replication {causes[0][0]}"
+            )
             failures.append(f"{strategy.label} failed in {where}: {causes[0][1]}.")
         else:
             rows += [(*cell, at, strategy.label, *one) for at, one in enumerate(scores)]

@@ -59,7 +59,14 @@ def score(estimate: Covariance | Floats, sample: Draw) -> Floats:
         return np.array([np.nan, 0, *[np.nan, np.nan, _gmv_ratio(estimate, sample), np.nan] * 2])
     function = np.nan if estimate.fitted is None else ((estimate.fitted - sample.truth) ** 2).mean(axis=0).max()
     errors = _errors(estimate, sample)
-    return np.array([function, estimate.repair, *errors, *(_errors(estimate.unrepaired, sample) if estimate.unrepaired else errors)])
+    return np.array(
+        [
+            function,
+            estimate.repair,
+            *errors,
+            *(_errors(estimate.unrepaired, sample) if estimate.unrepaired else errors),
+        ]
+    )
 
 
 def _errors(estimate: Covariance, sample: Draw) -> list[float]:

@@ -20,7 +20,16 @@ class Between:
 
 NonNegative = Annotated[float, Between(0)]
 Floor = Annotated[float, Between(0, 1)] | None
-_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_TRUTH = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
 
 
 @dataclass(frozen=True)

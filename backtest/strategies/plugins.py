@@ -67,7 +67,10 @@ def _load_file(path: Path) -> dict[str, Estimator]:
 
 def _own_modules(folder: Path) -> dict[str, Path]:
     """Loaded modules under `folder`, other than installed ones and this package."""
-    installed = (*(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]))
+    installed = (
+        *(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib")),
+        str(Path(__file__).parents[1]),
+    )
     files = {name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if module}
     return {
         name: Path(file)

@@ -52,9 +52,7 @@ class Rule:
             or (self.max_weight is not None and np.abs(weights / copies).max() > self.max_weight + 1e-12)
         )
 
-    def optimise(
-        self, matrix: Floats, copies: Ints, warm: Floats | None = None, held: Floats | None = None
-    ) -> Floats:
+    def optimise(self, matrix: Floats, copies: Ints, warm: Floats | None = None, held: Floats | None = None) -> Floats:
         """The least variance within the limits, plus the penalty on trading away from `held`."""
         return self._solve(matrix, np.zeros(len(matrix)), copies, warm, held)
 
@@ -64,9 +62,7 @@ class Rule:
             return target
         return self._solve(np.eye(len(target)), -2 * target, copies, target, None)
 
-    def _solve(
-        self, matrix: Floats, linear: Floats, copies: Ints, warm: Floats | None, held: Floats | None
-    ) -> Floats:
+    def _solve(self, matrix: Floats, linear: Floats, copies: Ints, warm: Floats | None, held: Floats | None) -> Floats:
         self.check_feasible(int(copies.sum()))
         no_shorts = self.long_only or self.gross == 1
         upper = copies * self.max_weight if self.max_weight else np.full(len(matrix), UNBOUNDED)

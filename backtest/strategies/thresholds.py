@@ -20,10 +20,7 @@ def adaptive_threshold(residuals: Floats, level: float, rule: ThresholdRule) -> 
     spread = np.maximum(squares.T @ squares / months - sample**2, 0)
     cut = np.sqrt(spread, out=spread)
     cut *= level * np.sqrt(months / (months - 1))
-    if rule == "hard":
-        kept = sample * (np.abs(sample) >= cut)
-    else:
-        kept = sample - np.clip(sample, -cut, cut)
+    kept = sample * (np.abs(sample) >= cut) if rule == "hard" else sample - np.clip(sample, -cut, cut)
     if rule == "scad":
         size = np.abs(sample)
         middle = ((_SCAD - 1) * sample - _SCAD * np.copysign(cut, sample)) / (_SCAD - 2)

@@ -1,6 +1,7 @@
 """The rows under a header, read in batches into compact arrays."""
 
 import re
+import unicodedata
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +20,20 @@ from backtest.errors import DataError
 from backtest.spreadsheets import FORMULA_START
 
 MAX_ROWS = 300_000_000
-_TRUTH = {"true": 1, "t": 1, "yes": 1, "y": 1, "1": 1, "1.0": 1, "false": 0, "f": 0, "no": 0, "n": 0, "0": 0, "0.0": 0}
+_TRUTH = {
+    "true": 1,
+    "t": 1,
+    "yes": 1,
+    "y": 1,
+    "1": 1,
+    "1.0": 1,
+    "false": 0,
+    "f": 0,
+    "no": 0,
+    "n": 0,
+    "0": 0,
+    "0.0": 0,
+}
 
 
 def simplified(name: str) -> str:
@@ -41,7 +55,9 @@ class Header:
         """The column with the first of these simplified names."""
         found = next((name for name in names if name in self.positions), None)
         if found is not None and sum(simplified(cell) == found for cell in self.cells) > 1:
-            raise DataError(f"{self.sheet.name} has two columns named '{self.cells[self.positions[found]]}'. Remove one.")
+            raise DataError(
+                f"{self.sheet.name} has two columns named '{self.cells[self.positions[found]]}'. Remove one."
+            )
         return None if found is None else self.positions[found]
 
     def has(self, *names: str) -> bool:
@@ -114,9 +130,11 @@ class Batch:
 
     def _refuse_mixed_units(self, columns: list[int], stacked: pl.Series, values: Floats) -> None:
         signed = stacked.str.contains("%").fill_null(False).to_numpy().reshape(len(columns), -1)
-        plain = (np.nan_to_num(values) != 0).reshape(signed.shape) & ~signed & signed.any(axis=1)[:, None]
+        plain = (np.nan_to_num(values) != 0).reshape(signed.shape) & ~signed & signed.any(axis=1, keepdims=True)
         for column, row in np.argwhere(plain)[:1].tolist():
-            raise DataError(f"{self.place(row, columns[column])} lacks the percent sign that others in its column have.")
+            raise DataError(
+                f"{self.place(row, columns[column])} lacks the percent sign that others in its column have."
+            )
 
     def lookup(self, column: int, meanings: Mapping[str, int], otherwise: int) -> Ints:
         """Small integers for codes such as exchanges, ignoring letter case."""
@@ -179,7 +197,9 @@ class Body:
     def _decide_decimal(self, batch: Batch) -> Decimal:
         texts = [batch.cells[column].head(20_000) for column in self._numeric if batch.cells[column].dtype == pl.String]
         sheet = self.header.sheet
-        return self._options.decimal or (decimal_mark(pl.concat(texts), sheet.name, sheet.separator) if texts else "point")
+        return self._options.decimal or (
+            decimal_mark(pl.concat(texts), sheet.name, sheet.separator) if texts else "point"
+        )
 
     def _dated_rows(self, cells: dict[int, pl.Series], lines: Ints) -> Batch:
         codes = self.codes_of(self._date)
@@ -192,17 +212,24 @@ class Body:
         is_heading = np.array([bool(text) and text == self.header.cells[self._date] for text in codes.texts])
         undated = np.flatnonzero(~dated & ~is_heading[batch.date])
         for column in self.witnesses if len(undated) else ():
-            has_value = cells[column].gather(undated).cast(pl.String).str.contains(r"^[\s(+\-−$]*[.,]?\d[\d.,eE+\-/\s%)]*$")
+            has_value = (
+                cells[column].gather(undated).cast(pl.String).str.contains(r"^[\s(+\-−$]*[.,]?\d[\d.,eE+\-/\s%)]*$")
+            )
             for row in undated[has_value.arg_true().to_numpy()[:1]].tolist():
                 text = codes.texts[batch.date[row]]
-                raise DataError(f"{batch.place(row, self._date)}: '{text}' is not a date. Write dates as YYYY-MM-DD, or remove the row.")
+                raise DataError(
+                    f"{batch.place(row, self._date)}: '{text}' is not a date. "
+                    f"Write dates as YYYY-MM-DD, or remove the row."
+                )
         mask = pl.Series(dated)
         return Batch(self, {at: one.filter(mask) for at, one in cells.items()}, lines[dated], batch.date[dated])
 
     def keep(self, **arrays: Any) -> None:
         """Buffers grow in place, so that a huge file is never held twice."""
         for name, values in arrays.items():
-            self._kept.setdefault(name, (values.dtype, bytearray()))[1].extend(np.ascontiguousarray(values).data.cast("B"))
+            self._kept.setdefault(name, (values.dtype, bytearray()))[1].extend(
+                np.ascontiguousarray(values).data.cast("B")
+            )
 
     def keep_rows(self, batch: Batch, asset: int | None, columns: Mapping[str, Any]) -> None:
         codes = np.zeros(len(batch), "int32") if asset is None else batch.codes(asset)
@@ -235,5 +262,5 @@ class Body:
 
 
 def identifier(text: str) -> str:
-    """Without the apostrophe that keeps a name from running as a formula."""
-    return re.sub(f"^'(?={FORMULA_START})", "", text)
+    """With accents in one form, and without the apostrophe that keeps a name from running as a formula."""
+    return re.sub(f"^'(?={FORMULA_START})", "", unicodedata.normalize("NFC", text))

@@ -19,7 +19,10 @@ NYSE_OR_AMEX, NASDAQ = 1, 2
 # Why a stock left, as far as imputation cares.
 ACTIVE, OTHER_REASON, UNKNOWN_REASON, PERFORMANCE = 0, 1, 2, 3
 
-_RETURNS, _DATES = ("mthret", "dlyret", "ret"), ("mthcaldt", "dlycaldt", "date", "caldt", "yyyymm", "yyyymmdd")
+_RETURNS, _DATES = (
+    ("mthret", "dlyret", "ret"),
+    ("mthcaldt", "dlycaldt", "date", "caldt", "yyyymm", "yyyymmdd"),
+)
 _SPELL_STARTS, _DELISTING_DATES = ("namedt", "secinfostartdt"), ("dlstdt", "delistingdt")
 _LETTER_OR_MISSING = MISSING.replace("^(|", r"^(|\.?[a-z]|")
 _MISSING_CODES = (-44, -55, -66, -77, -88, -99)
@@ -100,7 +103,9 @@ def _returns(batch: Batch, column: int | None) -> Floats:
 
 def _classification(header: Header, batch: Batch) -> dict[str, Any]:
     columns = {}
-    if tests := [batch.lookup(_column(header, name), codes, 0) for name, codes in _COMMON_STOCK.items() if header.has(name)]:
+    if tests := [
+        batch.lookup(_column(header, name), codes, 0) for name, codes in _COMMON_STOCK.items() if header.has(name)
+    ]:
         columns["eligible"] = np.logical_and.reduce(tests)
     if header.has("exchcd", "primaryexch"):
         columns["exchange"] = batch.lookup(_column(header, "exchcd", "primaryexch"), _EXCHANGES, 0)
@@ -127,7 +132,11 @@ def _delisting(header: Header, batch: Batch) -> dict[str, Any]:
 
 def _read_stock_file(header: Header, options: ImportOptions, tables: CrspTables) -> Observed:
     is_ciz = header.has("mthret", "dlyret")
-    permno, ret, flag = _column(header, "permno"), _column(header, *_RETURNS), header.find(["mthdelflg", "dlydelflg"])
+    permno, ret, flag = (
+        _column(header, "permno"),
+        _column(header, *_RETURNS),
+        header.find(["mthdelflg", "dlydelflg"]),
+    )
     cap, price = header.find(["mthcap", "dlycap", *CAP_NAMES]), header.find(["mthprc", "dlyprc", "prc"])
     shares = header.find(["shrout"]) if cap is None and price is not None else None
     body = _body(header, _DATES, [ret, cap, price, shares, header.find(["dlret", "delret"])], options)
@@ -150,7 +159,9 @@ def _read_stock_file(header: Header, options: ImportOptions, tables: CrspTables)
             events.append((body.kept_rows - len(batch) + at, {name: values[at] for name, values in delisting.items()}))
     rows = _take_rows(body, permno)
     if events:
-        tables.delistings.append(concatenate([Rows(rows.names, rows.asset[at], rows.time[at], one) for at, one in events]))
+        tables.delistings.append(
+            concatenate([Rows(rows.names, rows.asset[at], rows.time[at], one) for at, one in events])
+        )
     tables.formats.add("CIZ" if is_ciz else "legacy")
     layout = f"a CRSP {'CIZ' if is_ciz else 'legacy'} stock file"
     return Observed(header.sheet.name, layout, rows, unit_is_known=ret in body.percent_columns, bridges_gaps=True)

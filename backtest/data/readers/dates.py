@@ -13,7 +13,20 @@ from backtest.data.options import DateOrder
 from backtest.errors import DataError
 from backtest.months import last_day, month_of
 
-_NAMES = "january february march april may june july august september october november december".split()
+_NAMES = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
 _MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, 4, 9)}
 _TIME = re.compile(r"[ t:]\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$")
 _FILLER = re.compile(r"^'|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+|(?<=\d)(st|nd|rd|th)\b|(?<=\d{5})\.0+$|\.$")
@@ -102,7 +115,8 @@ def _decide_order(parts: dict[str, Spelled], source: str) -> DateOrder:
     unbroken = [
         order
         for order in orders
-        if np.diff(np.unique(month_of(np.array([_day(part, order) or 0 for part in parts.values()])))).max(initial=1) == 1
+        if np.diff(np.unique(month_of(np.array([_day(part, order) or 0 for part in parts.values()])))).max(initial=1)
+        == 1
     ]
     if len(unbroken) == 1 and len({part.year for part in parts.values()}) > 1:
         return unbroken[0]

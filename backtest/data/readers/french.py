@@ -37,8 +37,14 @@ def is_french(sheet: Sheet) -> bool:
         return True
     has_names = any(map(_PORTFOLIO.fullmatch, sheet.head[keyed[0] - 1][:8]))
     has_code = any(re.fullmatch(r"-99[.,]990*", text) for at in keyed[:50] for text in sheet.head[at][:200])
-    return has_code if has_names and not sheet.head[keyed[0]][0].isdigit() else (
-        sheet.head[keyed[0]][0].isdigit() and (has_names or has_code) and "ret" not in map(simplified, sheet.head[keyed[0] - 1])
+    return (
+        has_code
+        if has_names and not sheet.head[keyed[0]][0].isdigit()
+        else (
+            sheet.head[keyed[0]][0].isdigit()
+            and (has_names or has_code)
+            and "ret" not in map(simplified, sheet.head[keyed[0] - 1])
+        )
     )
 
 
@@ -63,7 +69,9 @@ def read_blocks(sheet: Sheet, options: ImportOptions) -> list[Block]:
 
 
 def _is_data(row: list[str]) -> bool:
-    return bool(re.fullmatch(r"\d{4,8}", row[0]) or spelled(row[0])) and not re.search(r"[a-df-z]{4}", " ".join(row[1:]))
+    return bool(re.fullmatch(r"\d{4,8}", row[0]) or spelled(row[0])) and not re.search(
+        r"[a-df-z]{4}", " ".join(row[1:])
+    )
 
 
 def _block(sheet: Sheet, text: Grid, data: Grid, line: int, options: ImportOptions) -> Block:
@@ -71,7 +79,9 @@ def _block(sheet: Sheet, text: Grid, data: Grid, line: int, options: ImportOptio
     width = max(sum(map(bool, row)) for row in data) - 1
     names = names[1:] if len(names) == width + 1 else names
     if len(names) != width or any(any(row[width + 1 :]) for row in data):
-        raise DataError(f"{sheet.name}, line {line}: {len(names)} headings stand over {width} columns. Use the CSV version.")
+        raise DataError(
+            f"{sheet.name}, line {line}: {len(names)} headings stand over {width} columns. Use the CSV version."
+        )
     cells = ["date", *names]
     grid = GridSheet(sheet.name, [*[[]] * (line - 1), cells, *data])  # padded, so that errors give true lines
     days, values, percent = read_columns(Header(grid, line - 1, cells), 0, list(range(1, width + 1)), options)
@@ -93,7 +103,11 @@ def read_portfolios(sheet: Sheet, options: ImportOptions, record: Record) -> Obs
     days, values = returns.days[order], returns.values[order] / (1 if options.unit == "decimal" else 100)
     rows = from_wide(returns.names, days, values)
     firms, size = _titled(blocks, "number of firms"), _titled(blocks, "average (firm size|market cap)")
-    if firms and size and all(np.array_equal(one.days, returns.days) and one.names == returns.names for one in (firms, size)):
+    if (
+        firms
+        and size
+        and all(np.array_equal(one.days, returns.days) and one.names == returns.names for one in (firms, size))
+    ):
         # French dates a size at the start of its month, so the next row holds this month-end's.
         at_start = (firms.values * size.values * 1e6)[order]
         at_end = np.vstack([at_start[1:], np.full(len(returns.names), np.nan)])
@@ -102,7 +116,9 @@ def read_portfolios(sheet: Sheet, options: ImportOptions, record: Record) -> Obs
         rows.columns["mcap"] = at_end[np.searchsorted(days, rows.time), by_name[rows.asset]]
         record.note("A portfolio's cap is its number of firms times their average size, at each month-end.")
     title = "equal-weighted " if "equal" in returns.title else "value-weighted " if "value" in returns.title else ""
-    return Observed(sheet.name, f"French {title}portfolios in percent", rows, unit_is_known=True, details=vintage(sheet))
+    return Observed(
+        sheet.name, f"French {title}portfolios in percent", rows, unit_is_known=True, details=vintage(sheet)
+    )
 
 
 def _titled(blocks: list[Block], pattern: str) -> Block | None:

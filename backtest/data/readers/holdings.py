@@ -25,7 +25,9 @@ def read_holdings(path: Path) -> tuple[pd.Series, float | None]:
             raise DataError(f"{path.name} needs a column 'asset', and a column 'weight' or 'value'.")
         asset, amount = (header.find(names) or 0 for names in (ASSET_NAMES, _WEIGHTS + _VALUES))
         batches = sheet.batches(header.row + 1, [asset, amount], len(header.cells))
-        names, cells = (pl.concat(parts).cast(pl.String).str.strip_chars().fill_null("") for parts in zip(*batches, strict=True))
+        names, cells = (
+            pl.concat(parts).cast(pl.String).str.strip_chars().fill_null("") for parts in zip(*batches, strict=True)
+        )
     listed = (cells != "") & (cells != cell(header.cells, amount)) & (names.str.to_lowercase() != "total")
     names, cells = names.filter(listed), cells.filter(listed)
     parsed = parse_numbers(cells, decimal_mark(cells, path.name, sheet.separator))

@@ -66,7 +66,9 @@ def _with_dates_down(sheet: Sheet) -> Sheet:
     """Turn a table that has its dates along the header."""
     for at, row in enumerate(sheet.head[:20]):
         dates = [spelled(text) for text in row[1:_COLUMNS_SEARCHED] if text]
-        runs_down = any(spelled(cell(below, 0)) for below in sheet.head[at : at + 3]) and all(map(str.isdigit, row[1:4]))
+        runs_down = any(spelled(cell(below, 0)) for below in sheet.head[at : at + 3]) and all(
+            map(str.isdigit, row[1:4])
+        )
         if len(dates) >= 3 and all(date and not date.serial for date in dates) and not (runs_down or spelled(row[0])):
             rows = [one for one in sheet.cells()[at:] if any(one)]
             turned = [[cell(one, column) for one in rows] for column in range(max(map(len, rows)))]

@@ -50,7 +50,11 @@ def parse_numbers(cells: pl.Series, mark: Decimal, missing: str = MISSING) -> Pa
         if cells.dtype.is_numeric() or cells.dtype == pl.Null:
             return Parsed(cells.cast(pl.Float64), [])
         cells = cells.cast(pl.String)
-    values = cells.cast(pl.Float64, strict=False) if mark == "point" else pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
+    values = (
+        cells.cast(pl.Float64, strict=False)
+        if mark == "point"
+        else pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
+    )
     if values.null_count() == cells.null_count():
         return Parsed(values, [])
     positions = (values.is_null() & cells.is_not_null()).arg_true()

@@ -65,7 +65,9 @@ class TextSheet(Sheet):
         if self.separator == " ":
             return [line.split() for line in lines]
         try:
-            rows = (next(csv.reader([line.strip(" ")], delimiter=self.separator, skipinitialspace=True)) for line in lines)
+            rows = (
+                next(csv.reader([line.strip(" ")], delimiter=self.separator, skipinitialspace=True)) for line in lines
+            )
             return [[cell.strip() for cell in row] for row in rows]
         except csv.Error as error:
             raise DataError(f"{self.name} is not a table: {error}.") from error
@@ -111,7 +113,7 @@ def _separator(lines: list[str]) -> str:
     counts = {mark: sum(mark in line for line in numeric) for mark in "\t;|, "}
     prose = sum(" " in line and not line[0].isdigit() for line in numeric)
     counts[" "] -= prose
-    return next(mark for mark, count in counts.items() if count and 2 * count >= max(counts.values()) or mark == " ")
+    return next(mark for mark, count in counts.items() if (count and 2 * count >= max(counts.values())) or mark == " ")
 
 
 class GridSheet(Sheet):
@@ -123,7 +125,9 @@ class GridSheet(Sheet):
 
     def batches(self, skip: int, columns: list[int], width: int) -> Iterator[list[pl.Series]]:
         body = self._rows[skip:]
-        yield [pl.Series([row[at] or None if at < len(row) else None for row in body], dtype=pl.String) for at in columns]
+        yield [
+            pl.Series([row[at] or None if at < len(row) else None for row in body], dtype=pl.String) for at in columns
+        ]
 
 
 class TypedSheet(Sheet):
@@ -137,7 +141,10 @@ class TypedSheet(Sheet):
         self.head = [*_header_rows(first.columns), *_as_grid(first.iter_rows())]
 
     def cells(self) -> Grid:
-        return [*_header_rows(self._names), *(row for one in self._frames(None, 1000) for row in _as_grid(one.iter_rows()))]
+        return [
+            *_header_rows(self._names),
+            *(row for one in self._frames(None, 1000) for row in _as_grid(one.iter_rows())),
+        ]
 
     def batches(self, skip: int, columns: list[int], width: int) -> Iterator[list[pl.Series]]:
         names = [self._names[column] for column in columns]
@@ -194,13 +201,13 @@ def _workbook_sheets(name: str, path: Path, chosen: str | None) -> list[Sheet]:
             titles = [title for title in book.sheet_names if chosen is None or title.lower() == chosen.lower()]
             if chosen and not titles and len(book.sheet_names) > 1:
                 raise unknown(f"sheet of {name}", chosen, book.sheet_names)
-            grids = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles or book.sheet_names}
+            grids = {
+                title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                for title in titles or book.sheet_names
+            }
         except CalamineError as error:
             raise DataError(f"{name} is not a readable workbook ({error}).") from error
-    return [
-        GridSheet(f"{name}[{title}]" if len(grids) > 1 else name, _as_grid(grid))
-        for title, grid in grids.items()
-    ]
+    return [GridSheet(f"{name}[{title}]" if len(grids) > 1 else name, _as_grid(grid)) for title, grid in grids.items()]
 
 
 def open_sheets(path: Path, chosen: str | None, cleanup: ExitStack) -> Iterator[list[Sheet]]:

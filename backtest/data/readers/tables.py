@@ -14,11 +14,44 @@ from backtest.data.readers.numbers import MISSING
 from backtest.data.rows import FLAG_DEFAULTS, from_wide
 from backtest.errors import DataError
 
-RETURN_NAMES = ("ret", "totalreturn", "return", "returns", "totalret", "monthlyreturn", "dailyreturn", "retadj", "r")
+RETURN_NAMES = (
+    "ret",
+    "totalreturn",
+    "return",
+    "returns",
+    "totalret",
+    "monthlyreturn",
+    "dailyreturn",
+    "retadj",
+    "r",
+)
 EXCESS_NAMES = ("excessreturn", "exret", "retexcess", "excessret")
 ADJUSTED_NAMES = ("adjclose", "adjustedclose", "adjusted", "adjprice", "adjustedprice", "totalreturnindex")
-PRICE_NAMES = (*ADJUSTED_NAMES, "close", "closelast", "closingprice", "price", "prices", "prc", "pxlast", "nav", "last")
-CAP_NAMES = ("mcap", "marketcap", "mktcap", "marketcapusd", "marketcapitalization", "marketcapitalisation", "marketvalue", "marketequity", "cap", "me", "mv")
+PRICE_NAMES = (
+    *ADJUSTED_NAMES,
+    "close",
+    "closelast",
+    "closingprice",
+    "price",
+    "prices",
+    "prc",
+    "pxlast",
+    "nav",
+    "last",
+)
+CAP_NAMES = (
+    "mcap",
+    "marketcap",
+    "mktcap",
+    "marketcapusd",
+    "marketcapitalization",
+    "marketcapitalisation",
+    "marketvalue",
+    "marketequity",
+    "cap",
+    "me",
+    "mv",
+)
 
 
 def read_table(header: Header, date: int, options: ImportOptions, record: Record) -> Observed:
@@ -31,8 +64,7 @@ def _long_columns(header: Header, date: int, options: ImportOptions) -> tuple[in
     others = [at for at, name in enumerate(header.cells) if name and at != date]
     body = [row for row in header.sheet.head[header.row + 1 :] if any(row)]
     asset = named_column(header, options.asset_column) if options.asset_column else header.find(ASSET_NAMES)
-    names = (*RETURN_NAMES, *EXCESS_NAMES, *PRICE_NAMES)
-    names = (*PRICE_NAMES, *names) if options.kind == "prices" else names
+    names = [*PRICE_NAMES * (options.kind == "prices"), *RETURN_NAMES, *EXCESS_NAMES, *PRICE_NAMES]
     is_text = [at for at in others[:50] if any(_is_word(cell(row, at)) for row in body[:20])]
     repeats = len({cell(row, date) for row in body}) <= len(body) / 2
     if asset is None and len(is_text) == 1 and (len(others) == 2 or header.has(*names)):
@@ -61,10 +93,14 @@ def _is_word(text: str) -> bool:
     return bool(re.search(r"[^\W\deE_]|^[eE]", text)) and not re.match(MISSING, text)
 
 
-def _read_long(header: Header, date: int, asset: int | None, value: int, options: ImportOptions, record: Record) -> Observed:
+def _read_long(
+    header: Header, date: int, asset: int | None, value: int, options: ImportOptions, record: Record
+) -> Observed:
     name, title = simplified(header.cells[value]), header.cells[value]
     if name in EXCESS_NAMES and not options.excess and not options.value_column:
-        raise DataError(f"{header.sheet.name}: '{title}' holds excess returns. Pass --excess, and RF through --factors.")
+        raise DataError(
+            f"{header.sheet.name}: '{title}' holds excess returns. Pass --excess, and RF through --factors."
+        )
     is_prices = options.kind == "prices" or (options.kind is None and name in PRICE_NAMES)
     if is_prices and name not in ADJUSTED_NAMES:
         record.note(f"Prices in '{title}' are taken to be adjusted for splits and dividends.")
@@ -74,14 +110,18 @@ def _read_long(header: Header, date: int, asset: int | None, value: int, options
     body = Body(header, date, list(numbers.values()), [*flags.values(), *([] if asset is None else [asset])], options)
     for batch in body:
         columns = {column: batch.numbers(at) for column, at in numbers.items()}
-        body.keep_rows(batch, asset, columns | {flag: batch.flags(at, FLAG_DEFAULTS[flag]) for flag, at in flags.items()})
+        body.keep_rows(
+            batch, asset, columns | {flag: batch.flags(at, FLAG_DEFAULTS[flag]) for flag, at in flags.items()}
+        )
     rows = body.take_rows(Path(header.sheet.name).stem if asset is None else asset)
     is_yahoo = asset is None and header.has("open") and header.has("volume")
     layout = "Yahoo prices" if is_yahoo else f"a long table ({', '.join(header.cells[at] for at in numbers.values())})"
     return Observed(header.sheet.name, layout, rows, unit_is_known=value in body.percent_columns)
 
 
-def read_columns(header: Header, date: int, columns: list[int], options: ImportOptions) -> tuple[Ints, Floats, set[int]]:
+def read_columns(
+    header: Header, date: int, columns: list[int], options: ImportOptions
+) -> tuple[Ints, Floats, set[int]]:
     """Days, (days, columns) values, and the columns that had percent signs."""
     body = Body(header, date, columns, [], options)
     for batch in body:
@@ -112,7 +152,9 @@ def _read_wide(header: Header, date: int, options: ImportOptions, record: Record
         columns = [at for at in columns if at not in factors]
         if not columns or header.has("dateff"):
             raise DataError(f"{source} holds factors, not assets. Pass it through --factors.")
-        record.note(f"{source}: {', '.join(header.cells[at] for at in factors)} are factors, and are not held as assets.")
+        record.note(
+            f"{source}: {', '.join(header.cells[at] for at in factors)} are factors, and are not held as assets."
+        )
     days, values, percent = read_columns(header, date, columns, options)
     if percent and options.unit == "percent":
         values[:, [at not in percent for at in columns]] /= 100

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,14 @@ from backtest.errors import DataError
 from backtest.months import first_day, month_of
 
 # Best first.
-_PRICE_FIELDS = ("adjclose", "close", "totreturnindexgrossdvds", "totreturnindexnetdvds", "ri", "totreturnind")
+_PRICE_FIELDS = (
+    "adjclose",
+    "close",
+    "totreturnindexgrossdvds",
+    "totreturnindexnetdvds",
+    "ri",
+    "totreturnind",
+)
 _WITHOUT_DIVIDENDS = ("pxlast", "p", "pi", "price", "priceindex")
 _CAP_FIELDS = ("curmktcap", "mv", "marketvalue")  # in millions
 _PADDED_DAYS = 85
@@ -49,9 +55,13 @@ def _yfinance(header: Header, date: int, above: list[list[str]]) -> list[_Column
     if len(pair) < 2:
         return []
     for fields, tickers in (pair, pair[::-1]):
-        if {"close", "adjclose"} & set(map(simplified, fields)) and (has_date_row or "ticker" in map(simplified, tickers[:1])):
+        if {"close", "adjclose"} & set(map(simplified, fields)) and (
+            has_date_row or "ticker" in map(simplified, tickers[:1])
+        ):
             named = zip(_filled(tickers), _filled(fields), strict=False)
-            return [_Column(ticker, simplified(field), at, date) for at, (ticker, field) in enumerate(named) if at != date]
+            return [
+                _Column(ticker, simplified(field), at, date) for at, (ticker, field) in enumerate(named) if at != date
+            ]
     return []
 
 
@@ -76,7 +86,9 @@ def _datastream(header: Header, date: int, above: list[list[str]]) -> list[_Colu
     columns = []
     for at in range(date + 1, header.sheet.width):
         name = cell(rows.get("name", []), at)
-        match = re.fullmatch(r"(.+?)\((\w+)\)(~.*)?", cell(rows.get("code", []), at)) or re.fullmatch(r"(.+) - (.+)", name)
+        match = re.fullmatch(r"(.+?)\((\w+)\)(~.*)?", cell(rows.get("code", []), at)) or re.fullmatch(
+            r"(.+) - (.+)", name
+        )
         if match:
             columns.append(_Column(match[1], simplified(match[2]), at, date, bool(re.search(r"\b(DEAD|DELIST)", name))))
     return columns if any(column.field in _PRICE_FIELDS + _WITHOUT_DIVIDENDS for column in columns) else []
@@ -84,7 +96,10 @@ def _datastream(header: Header, date: int, above: list[list[str]]) -> list[_Colu
 
 def _filled(cells: list[str]) -> list[str]:
     """A heading that spans several columns stands only over the first."""
-    return list(accumulate(cells, lambda left, text: text or left))
+    filled = list(cells)
+    for at in range(1, len(filled)):
+        filled[at] = filled[at] or filled[at - 1]
+    return filled
 
 
 def _read(header: Header, columns: list[_Column], layout: str, options: ImportOptions, record: Record) -> Rows:
@@ -96,7 +111,9 @@ def _read(header: Header, columns: list[_Column], layout: str, options: ImportOp
             raise DataError(f"{source} has two '{column.field}' columns for {column.ticker}. Remove one.")
     by_date: dict[int, list[tuple[_Column, _Column | None]]] = defaultdict(list)
     for (date, ticker), offered in groups.items():
-        price, cap = (next((offered[name] for name in names if name in offered), None) for names in (fields, _CAP_FIELDS))
+        price, cap = (
+            next((offered[name] for name in names if name in offered), None) for names in (fields, _CAP_FIELDS)
+        )
         if price is None:
             raise DataError(f"{source} has no price or total-return field for {ticker}. Name one with --value-column.")
         if price.field in _WITHOUT_DIVIDENDS:

@@ -3,7 +3,12 @@
 from backtest.strategies.covariance import Covariance
 from backtest.strategies.quest import quest
 from backtest.strategies.registry import estimator
-from backtest.strategies.shrinkage import analytical, quadratic_inverse, shrink_around_market, shrink_nonlinearly
+from backtest.strategies.shrinkage import (
+    analytical,
+    quadratic_inverse,
+    shrink_around_market,
+    shrink_nonlinearly,
+)
 from backtest.strategies.window import Window
 
 

@@ -32,7 +32,14 @@ def graphical_lasso(sample: Floats, alpha: float, tolerance: float) -> tuple[Flo
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _lasso(
-    gram: Floats, target: Floats, j: int, alpha: float, precision: float, slopes: Floats, fit: Floats, block: Floats
+    gram: Floats,
+    target: Floats,
+    j: int,
+    alpha: float,
+    precision: float,
+    slopes: Floats,
+    fit: Floats,
+    block: Floats,
 ) -> None:
     """Update `slopes` from their last values, and leave gram @ slopes in `fit`. Only candidates are cycled."""
     size = len(target)

@@ -135,7 +135,10 @@ class _Batch:
         rows = stopped.nonzero()[:, 0]
         if len(rows):
             owners = self.owner[rows]
-            self.final_weights[owners], self.final_loss[owners] = self.best_weights[rows], self.best_loss[rows]
+            self.final_weights[owners], self.final_loss[owners] = (
+                self.best_weights[rows],
+                self.best_loss[rows],
+            )
             self.live -= len(rows)
             holes, movers = rows[rows < self.live], (~stopped[self.live :]).nonzero()[:, 0] + self.live
             for tensor in self.slots:
@@ -209,7 +212,14 @@ class _Batch:
                 partial(signs.mul_, self.is_weight),
                 partial(gradient.addcmul_, signs, self.l1[rows]),
             ]
-        state = ([weights], [gradient], [self.momentum[rows]], [self.second_moment[rows]], [], [self.adam_step])
+        state: Any = (
+            [weights],
+            [gradient],
+            [self.momentum[rows]],
+            [self.second_moment[rows]],
+            [],
+            [self.adam_step],
+        )
         adam = partial(_adam, *state, lr=self.network.lr, beta1=0.9, beta2=0.999, eps=1e-8)
         return [*steps, partial(adam, weight_decay=0.0, amsgrad=False, maximize=False)]
 

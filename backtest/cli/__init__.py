@@ -1,0 +1,36 @@
+"""The `backtest` command: a thin layer over the Python API. Each command imports only what it needs."""
+
+import gc
+import logging
+import os
+import sys
+import warnings
+
+from backtest.errors import BacktestError, StrategyFailedWarning
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Work is spread over processes, so BLAS threads would only spin while they start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # collecting during imports costs a tenth of a short command
+    from backtest.cli.app import app
+
+    log, handler = logging.getLogger("backtest"), logging.StreamHandler(sys.stderr)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings(action="ignore", category=StrategyFailedWarning):  # commands print these
+            app(arguments, prog_name="backtest")
+    except BacktestError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except MemoryError:
+        _fail("Out of memory. Use fewer assets, months or --jobs.")
+    finally:
+        log.removeHandler(handler)
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(1)

@@ -1,0 +1,162 @@
+"""CRSP, S&P 500 membership and factors from WRDS, over PostgreSQL.
+
+libpq finds the credentials itself. Its errors may quote them, so none of its text is passed on.
+"""
+
+import logging
+import os
+import tempfile
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from backtest.data.importer import import_data
+from backtest.data.panel import Panel
+from backtest.errors import DataError, SettingsError, unknown
+from backtest.folders import output_folder
+from backtest.months import day_name, first_day, last_day, parse_month
+
+try:
+    import psycopg
+    from psycopg import sql
+except ImportError:
+    raise SettingsError('WRDS needs psycopg. In the checkout, run: pip install ".[wrds]"') from None
+
+log = logging.getLogger("backtest")
+
+CrspFormat = Literal["ciz", "legacy"]
+_WRDS = {"host": "wrds-pgdata.wharton.upenn.edu", "port": 9737, "dbname": "wrds", "sslmode": "require"}
+_VARIABLES = {"host": "PGHOST", "port": "PGPORT", "dbname": "PGDATABASE", "sslmode": "PGSSLMODE"}
+
+
+class Query(NamedTuple):
+    role: str  # the argument of import_data that takes it
+    table: str
+    columns: str
+    dated_by: str | None = None
+
+
+_CLASSES = "primaryexch conditionaltype tradingstatusflg usincflg issuertype securitytype securitysubtype sharetype"
+_FACTORS = Query("factors", "ff.factors_monthly", "date mktrf smb hml umd rf")
+_QUERIES = {
+    "ciz": [
+        Query("files", "crsp.msf_v2", f"permno mthcaldt mthret mthprc mthcap mthdelflg {_CLASSES}", "mthcaldt"),
+        Query("files", "crsp.stkdelists", "permno delistingdt delret delactiontype"),
+        Query("members", "crsp.msp500list_v2", "permno mbrstartdt mbrenddt"),
+        Query("daily", "crsp.dsf_v2", "permno dlycaldt dlyret", "dlycaldt"),
+    ],
+    "legacy": [
+        Query("files", "crsp.msf", "permno date ret prc shrout", "date"),
+        Query("files", "crsp.msenames", "permno namedt nameendt shrcd exchcd"),
+        Query("files", "crsp.msedelist", "permno dlstdt dlstcd dlret"),
+        Query("members", "crsp.msp500list", "permno start ending"),
+        Query("daily", "crsp.dsf", "permno date ret", "date"),
+    ],
+}
+
+
+def fetch_wrds(
+    out: str | Path,
+    *,
+    crsp_format: CrspFormat = "ciz",
+    start: str | None = None,
+    end: str | None = None,
+    sp500: bool = False,
+    members_on: str | None = None,
+    daily: bool = False,
+    user: str | None = None,
+    host: str | None = None,
+    port: int | None = None,
+    dbname: str | None = None,
+    overwrite: bool = False,
+) -> Panel:
+    """Download into a store, by the same rules as `import_data`.
+
+    Args:
+        sp500: only stocks that were ever in the S&P 500, eligible while they are members.
+        members_on: the paper's survivorship-biased rule. It implies `sp500`.
+        daily: attach daily returns.
+        user, host, port, dbname: these override the PG* variables, which override WRDS's address.
+    """
+    if crsp_format not in _QUERIES:
+        raise unknown("--format", crsp_format, _QUERIES)
+    span = (
+        day_name(int(first_day(parse_month(start or "1900-01")))),
+        day_name(int(last_day(parse_month(end or "2200-12")))),
+    )
+    wanted = {"files": True, "factors": True, "members": sp500 or bool(members_on), "daily": daily}
+    queries = [query for query in (_FACTORS, *_QUERIES[crsp_format]) if wanted[query.role]]
+    members = next((query.table for query in queries if query.role == "members"), None)
+    with (
+        output_folder(out, "store", overwrite) as output,
+        tempfile.TemporaryDirectory(dir=output.work) as folder,
+    ):
+        paths = {role: [Path(folder, f"{one.table}.csv") for one in queries if one.role == role] for role in wanted}
+        with _connect({"user": user, "host": host, "port": port, "dbname": dbname}) as connection:
+            for query in queries:
+                _copy(connection, query, span, members, Path(folder, f"{query.table}.csv"))
+        spells = paths["members"][0] if members else None
+        panel = import_data(
+            paths["files"],
+            factors=paths["factors"],
+            daily=paths["daily"],
+            members=spells,
+            members_on=members_on,
+        )
+        for source in panel.provenance.sources:
+            source.update(file=f"WRDS {source['file'].removesuffix('.csv')}", fetched=date.today().isoformat())
+        panel.commit_to(output)
+    return Panel.open(out)
+
+
+def connection_options(given: dict[str, Any]) -> dict[str, Any]:
+    """WRDS's address and TLS apply unless the user points to another server."""
+    options = {name: value for name, value in given.items() if value is not None}
+    host = options.get("host") or os.environ.get("PGHOST") or os.environ.get("PGHOSTADDR")
+    if host == _WRDS["host"] or not (host or "PGSERVICE" in os.environ):
+        options = {name: value for name, value in _WRDS.items() if _VARIABLES[name] not in os.environ} | options
+    return options
+
+
+def _connect(given: dict[str, Any]) -> Any:
+    try:
+        connection = psycopg.connect(**connection_options(given), connect_timeout=60, options="-c datestyle=ISO")
+    except psycopg.Error as error:
+        is_login = any(word in str(error) for word in ("password", "authentication", "role "))
+        advice = (
+            "The server refused the login. Check --user (or PGUSER) "
+            "and the password in ~/.pgpass, which needs mode 600."
+            if is_login
+            else (
+                "Cannot connect to the database. Check the network, --host, --port and --dbname, "
+                "and approve any two-factor prompt."
+            )
+        )
+    else:
+        connection.read_only = True
+        return connection
+    raise DataError(advice)  # outside the handler, so that the original is not chained
+
+
+def _copy(connection: Any, query: Query, span: tuple[str, str], members: str | None, path: Path) -> None:
+    def table(name: str) -> sql.Identifier:
+        return sql.Identifier(*name.split("."))
+
+    conditions: list[sql.Composable] = [sql.SQL("true")]
+    if query.dated_by:
+        conditions.append(sql.SQL("{} BETWEEN {} AND {}").format(sql.Identifier(query.dated_by), *span))
+    if members and query.role in ("files", "daily"):
+        conditions.append(sql.SQL("permno IN (SELECT permno FROM {})").format(table(members)))
+    statement = sql.SQL("COPY (SELECT {} FROM {} WHERE {}) TO STDOUT (FORMAT csv, HEADER)").format(
+        sql.SQL(", ").join(map(sql.Identifier, query.columns.split())),
+        table(query.table),
+        sql.SQL(" AND ").join(conditions),
+    )
+    log.info(f"Fetching {query.table}.")
+    try:
+        with connection.cursor().copy(statement) as rows, path.open("wb") as file:
+            file.writelines(rows)
+        return
+    except psycopg.Error as error:
+        cause = type(error).__name__
+    raise DataError(f"Cannot read {query.table} ({cause}). Check the connection, and that your subscription covers it.")
