@@ -51,8 +51,8 @@ def _largest_size(rows: Rows, first: int, months: int, window: int, has_caps: bo
         return f"0: no asset has {window} months of history"
     start = int(np.argmax(counts > 0))
     lasting = np.minimum.accumulate(counts[::-1])[::-1]
-    steps = np.unique(np.linspace(start, months - 1, 5).astype(int)[:-1])
-    since = {int(lasting[at]): month_name(first + int(at) + 1) for at in steps[::-1]}
+    steps = [start + quarter * (months - 1 - start) // 4 for quarter in range(4)]
+    since = {int(lasting[at]): month_name(first + at + 1) for at in steps[::-1]}
     spans = ", ".join(f"{size:,} from {month}" for size, month in sorted(since.items()))
     return f"{spans}; at most {counts.max():,} (window {window})"
 

@@ -140,7 +140,9 @@ class Batch:
         """Small integers for codes such as exchanges, ignoring letter case."""
         codes = self._body.codes_of(column)
         encoded = codes.encode(self.cells[column])
-        return np.array([meanings.get(text.lower(), otherwise) for text in codes.texts], "int8")[encoded]
+        return np.array(
+            [meanings.get(unicodedata.normalize("NFKC", text).lower(), otherwise) for text in codes.texts], "int8"
+        )[encoded]
 
     def flags(self, column: int, default: bool) -> Any:
         values = self.lookup(column, _TRUTH | {"": default}, -1)
@@ -254,11 +256,21 @@ class Body:
     def take_rows(self, asset: int | str) -> Rows:
         """The rows from `keep_rows`. `asset` is their column, or the one name that they share."""
         texts = [asset] if isinstance(asset, str) else self.codes_of(asset).texts
+        if not isinstance(asset, str) and simplified(self.header.cells[asset]) == "permno":
+            texts = [_permno(text) for text in texts]
         names, codes = np.unique(name_array(map(identifier, texts)), return_inverse=True)
         rows = Rows(names, codes.astype("int32")[self.take("asset")], self.take_days())
         rows.columns = {name: self.take(name) for name in list(self._kept)}
         rows.drop_unused_names()
         return rows
+
+
+def _permno(text: str) -> str:
+    """A PERMNO is a whole number, however a spreadsheet formatted it."""
+    text = unicodedata.normalize("NFKC", text)
+    if re.fullmatch(r"\d{2,3}[,. ]\d{3}", text):
+        return re.sub(r"\D", "", text)
+    return re.sub(r"\.0+$", "", text)
 
 
 def identifier(text: str) -> str:

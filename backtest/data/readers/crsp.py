@@ -1,6 +1,5 @@
 """CRSP exports, legacy and CIZ: stock files, and the name and delisting tables that go with them."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -157,7 +156,7 @@ def _read_stock_file(header: Header, options: ImportOptions, tables: CrspTables)
             delisting = _delisting(header, batch)
             at = np.flatnonzero(delisting["reason"] != ACTIVE)
             events.append((body.kept_rows - len(batch) + at, {name: values[at] for name, values in delisting.items()}))
-    rows = _take_rows(body, permno)
+    rows = body.take_rows(permno)
     if events:
         tables.delistings.append(
             concatenate([Rows(rows.names, rows.asset[at], rows.time[at], one) for at, one in events])
@@ -173,10 +172,4 @@ def _read_side_table(header: Header, dates: tuple[str, ...], options: ImportOpti
     body.may_be_empty = True
     for batch in body:
         body.keep_rows(batch, permno, (_classification if dates == _SPELL_STARTS else _delisting)(header, batch))
-    return _take_rows(body, permno)
-
-
-def _take_rows(body: Body, permno: int) -> Rows:
-    codes = body.codes_of(permno)
-    codes.texts = [re.sub(r"\.0+$", "", text) for text in codes.texts]  # PERMNOs that passed through floats
     return body.take_rows(permno)

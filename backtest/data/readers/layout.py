@@ -14,6 +14,7 @@ ASSET_NAMES = (
     "asset", "permno", "assetid", "securityid", "id", "isin", "cusip", "sedol", "ric", "gvkey", "ticker",
     "symbol", "tic", "security", "stock", "instrument", "identifier", "code", "portfolio", "name", "company",
 )  # fmt: skip
+REMARK_NAMES = ("remarks", "remark", "notes", "comments", "comment")
 _COLUMNS_SEARCHED = 60
 
 
@@ -42,23 +43,26 @@ def find_dated_table(sheet: Sheet, options: ImportOptions) -> tuple[Header, int]
     for column in range(sheet.width):
         if _COLUMNS_SEARCHED <= column < sheet.width - 2:
             continue
-        dates = [spelled(cell(sheet.head[at], column)) for at in filled]
-        for index, date in enumerate(dates):
-            above = simplified(cell(sheet.head[filled[index - 1]], column)) if index else ""
-            if date and (above in names or all(dates[index : index + 2])):
-                rank = names.index(above) if above in names else len(names)
-                candidates.append((rank, bool(date.serial), -sum(map(bool, dates)), column, index))
+        texts = [cell(sheet.head[at], column) for at in filled]
+        dates = [spelled(text) for text in texts]
+        for first, date in enumerate(dates):
+            # A row of units may lie between the header and the data.
+            has_units = first > 1 and not texts[first - 1] and simplified(texts[first - 2]) in names
+            above = first - 1 - has_units
+            heading = simplified(texts[above]) if first else ""
+            if date and (heading in names or all(dates[first : first + 2])):
+                rank = names.index(heading) if heading in names else len(names)
+                candidates.append((rank, not first, bool(date.serial), -sum(map(bool, dates)), column, above, first))
                 break
     if not candidates:
         raise NoTableError(f"{sheet.name} has no column of dates. Write them as YYYY-MM-DD, under the heading 'date'.")
-    *_, column, index = min(candidates)
-    if index == 0:
+    *_, column, above, first = min(candidates)
+    if first == 0:
         raise NoTableError(f"{sheet.name} has no header row above its dates. Add one that names the columns.")
-    row, first = filled[index - 1], sheet.head[filled[index]]
-    cells = sheet.head[row]
-    if column == 0 and len(first) == len(cells) + 1 and first[-1] and simplified(cells[0]) not in names:
+    cells, values = sheet.head[filled[above]], sheet.head[filled[first]]
+    if column == 0 and len(values) == len(cells) + 1 and values[-1] and simplified(cells[0]) not in names:
         cells = ["", *cells]  # R and French's text files give the date column no heading
-    header = Header(sheet, row, cells)
+    header = Header(sheet, filled[above], cells)
     return header, named_column(header, options.date_column) if options.date_column else column
 
 

@@ -24,7 +24,7 @@ class Parsed:
 
 
 def _bare(cells: pl.Series) -> pl.Series:
-    cells = cells.str.replace_all(_DECORATION, "").str.replace("−", "-", literal=True)
+    cells = cells.str.normalize("NFKC").str.replace_all(_DECORATION, "").str.replace("−", "-", literal=True)
     return cells.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^([\d.,]+)-$", "-$1")
 
 

@@ -9,7 +9,7 @@ from backtest.arrays import Floats, Ints
 from backtest.data.factors import FACTOR_NAMES, canonical_name
 from backtest.data.options import ImportOptions, Observed, Record
 from backtest.data.readers.body import Body, Header, identifier, simplified
-from backtest.data.readers.layout import ASSET_NAMES, cell, named_column
+from backtest.data.readers.layout import ASSET_NAMES, REMARK_NAMES, cell, named_column
 from backtest.data.readers.numbers import MISSING
 from backtest.data.rows import FLAG_DEFAULTS, from_wide
 from backtest.errors import DataError
@@ -52,6 +52,7 @@ CAP_NAMES = (
     "me",
     "mv",
 )
+_ROW_NUMBERS = ("unnamed0", "row", "no", "")
 
 
 def read_table(header: Header, date: int, options: ImportOptions, record: Record) -> Observed:
@@ -130,7 +131,7 @@ def read_columns(
 
 
 def value_columns(header: Header, date: int) -> list[int]:
-    """Every column beside the date, except empty ones and a saved row index."""
+    """Every column beside the date, except empty ones, remarks and a saved row index."""
     body = [row for row in header.sheet.head[header.row + 1 :] if any(row)]
     for at, name in enumerate(header.cells):
         if not name and at > date and any(cell(row, at) for row in body):
@@ -138,7 +139,10 @@ def value_columns(header: Header, date: int) -> list[int]:
     columns = [
         at
         for at, name in enumerate(header.cells)
-        if name and at != date and not (at < date and re.fullmatch(r"unnamed0|index|row|no|", simplified(name)))
+        if name
+        and at != date
+        and simplified(name) not in REMARK_NAMES
+        and not (at < date and simplified(name) in _ROW_NUMBERS)
     ]
     if not columns:
         raise DataError(f"{header.sheet.name} has dates but no column of values.")

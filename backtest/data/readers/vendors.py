@@ -10,7 +10,7 @@ from backtest.arrays import Floats, Ints
 from backtest.data.options import ImportOptions, Observed, Record
 from backtest.data.readers.body import Header, simplified
 from backtest.data.readers.dates import spelled
-from backtest.data.readers.layout import DATE_NAMES, cell
+from backtest.data.readers.layout import DATE_NAMES, REMARK_NAMES, cell
 from backtest.data.readers.tables import read_columns
 from backtest.data.rows import Rows, concatenate, from_wide
 from backtest.errors import DataError
@@ -42,11 +42,16 @@ def read_vendor_sheet(header: Header, date: int, options: ImportOptions, record:
     """None if the sheet has none of these layouts."""
     above = [row for row in header.sheet.head[: header.row] if any(row)][-4:]
     for layout, find in (("yfinance", _yfinance), ("Datastream", _datastream), ("Bloomberg", _bloomberg)):
-        if columns := find(header, date, above):
+        if columns := [one for one in find(header, date, above) if not _is_remark(one.at, [*above, header.cells])]:
             header = Header(header.sheet, header.row, [cell(header.cells, at) for at in range(header.sheet.width)])
             rows = _read(header, columns, layout, options, record)
             return Observed(header.sheet.name, f"{layout} prices", rows)
     return None
+
+
+def _is_remark(column: int, headings: list[list[str]]) -> bool:
+    texts = [simplified(cell(row, column)) for row in headings]
+    return not any(texts) or any(text in REMARK_NAMES for text in texts)
 
 
 def _yfinance(header: Header, date: int, above: list[list[str]]) -> list[_Column]:
