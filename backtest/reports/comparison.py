@@ -11,7 +11,7 @@ from backtest.engine.metrics import drawdowns, paper_metrics, sharpe_ratio
 from backtest.errors import SettingsError
 from backtest.execution.pool import one_thread
 from backtest.months import month_name
-from backtest.reports.inference import LEAST_MONTHS, MCS_SIZE, Draws, Pair, confidence_set_p, holm
+from backtest.reports.inference import LEAST_MONTHS, LEAST_MONTHS_HAC, MCS_SIZE, Draws, Pair, confidence_set_p, holm
 from backtest.reports.periods import Period, choose_periods
 from backtest.reports.tracks import Runs, Track, Tracks, load_tracks, net_at
 
@@ -99,7 +99,10 @@ def _tests(group: dict[str, Track], baseline: str | None, resamples: Draws | Non
     else:
         mcs = confidence_set_p(gross, seed)
     if baseline:
-        note = note or ("" if baseline in group else f"no tests: {baseline} has no result at this size")
+        if not note and baseline not in group:
+            note = f"no tests: {baseline} has no result at this size"
+        elif not note and len(gross) < LEAST_MONTHS_HAC:
+            note = f"bootstrap tests only: the HAC tests need {LEAST_MONTHS_HAC} months"
         for row, (label, track) in zip(rows, group.items(), strict=True):
             row |= dict.fromkeys(
                 [
@@ -127,7 +130,10 @@ def _against(track: Track, base: Track, resamples: Draws | None) -> dict[str, fl
         pair = Pair(track[column], base[column])
         for statistic, p in pair.bootstrap_p(resamples).items():
             name = f"p_{'sd' if statistic == 'variance' else 'sr'}{suffix}"
-            found |= {name: p, f"{name}_hac": pair.hac_p(statistic)}
+            found |= {
+                name: p,
+                f"{name}_hac": pair.hac_p(statistic) if len(track[column]) >= LEAST_MONTHS_HAC else np.nan,
+            }
     return found
 
 

@@ -123,7 +123,7 @@ class Painter:
             one.set_title(short(name, 24))
             one.locator_params(axis="x", nbins=3, integer=True)
         figure.suptitle(
-            f"SD up to each date over that of {short(baseline, 30)}, with 95% HAC bands. {size_name(top)}",
+            f"SD up to each date over that of {short(baseline, 30)}, with approximate 95% bands. {size_name(top)}",
             fontsize=8.5,
         )
         return figure

@@ -11,6 +11,7 @@ from backtest.arrays import Floats, Ints
 Statistic = Literal["variance", "sharpe"]
 BLOCK = 6
 LEAST_MONTHS = 36
+LEAST_MONTHS_HAC = 120  # at 36 months its 5% variance test rejects 11% of true nulls
 MCS_SIZE = 0.10
 _MCS_DRAWS = 1000
 _LARGEST_SINGULAR_VALUE = 0.97

@@ -66,7 +66,7 @@ class Styles:
     def __getitem__(self, strategy: str) -> dict[str, Any]:
         slot = self._slots[strategy]
         colour = _COLOURS[slot % len(_COLOURS)]
-        line = {"color": colour, "linestyle": "-" if slot == 8 else _DASHES[slot % len(_DASHES)]}
+        line = {"color": colour, "linestyle": _DASHES[(slot + slot // 8 * 6) % len(_DASHES)]}
         return line | {
             "marker": _MARKERS[slot % len(_MARKERS)],
             "markerfacecolor": "white" if slot % 2 else colour,

@@ -38,12 +38,12 @@ def sampling_noise(centred: Floats, squared_norm: float, freedom: int) -> float:
 def spectrum(centred: Floats, freedom: int) -> tuple[Floats, Floats]:
     """The min(J, m) non-null eigenvalues of S = X'X / m, ascending, and their (J, k) vectors."""
     months, assets = centred.shape
-    values, vectors = eigh(small_gram(centred), driver="evd", overwrite_a=True, check_finite=False)
+    values, vectors = eigh(small_gram(centred) / freedom, driver="evd", overwrite_a=True, check_finite=False)
     kept = min(assets, freedom, np.count_nonzero(values > 1e-13 * values[-1]))
     values, vectors = values[-kept:], vectors[:, -kept:]
     if assets > months:
-        vectors = centred.T @ (vectors / np.sqrt(values))
-    return values / freedom, vectors
+        vectors = centred.T @ (vectors / np.sqrt(freedom * values))
+    return values, vectors
 
 
 def shrink_nonlinearly(centred: Floats, shrinker: Shrinker, guard: bool = True) -> Spectral:
@@ -90,7 +90,7 @@ def analytical(values: Floats, assets: int, freedom: int) -> tuple[Floats, float
     density = (np.maximum(kernel, 0) / widths).mean(axis=1)
     logs = np.log(np.abs((root5 - x) / (root5 + x)))
     transform = -0.3 * x + np.where(np.isfinite(logs), kernel * logs, 0)
-    far = np.abs(x) > 1e5  # the two terms cancel to noise here, so their series takes over
+    far = np.abs(x) > 3e5  # the two terms cancel to noise here, so their series takes over
     transform[far] = -1 / x[far] - 1 / x[far] ** 3
     hilbert = (transform / widths).mean(axis=1) / np.pi
     if assets <= freedom:

@@ -67,9 +67,13 @@ def _long_columns(header: Header, date: int, options: ImportOptions) -> tuple[in
     asset = named_column(header, options.asset_column) if options.asset_column else header.find(ASSET_NAMES)
     names = [*PRICE_NAMES * (options.kind == "prices"), *RETURN_NAMES, *EXCESS_NAMES, *PRICE_NAMES]
     is_text = [at for at in others[:50] if any(_is_word(cell(row, at)) for row in body[:20])]
-    repeats = len({cell(row, date) for row in body}) <= len(body) / 2
+    repeats = 2 * len({cell(row, date) for row in body}) <= len(set(map(tuple, body))) > 3
     if asset is None and len(is_text) == 1 and (len(others) == 2 or header.has(*names)):
         asset = is_text[0]
+    if asset is None and repeats and len(others) > 1:
+        raise DataError(
+            f"{header.sheet.name} repeats its dates, like a long table. Pass --asset-column and --value-column."
+        )
     if asset is None and not options.value_column:
         is_one_security = header.has(*ADJUSTED_NAMES, "close", "closelast") and len(others) < 12
         if not is_one_security and not (len(others) == 1 and header.has(*names[:-1])):

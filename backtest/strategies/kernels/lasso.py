@@ -12,7 +12,8 @@ GRID_POINTS = 100
 def nodewise_lasso(gram: Floats, months: int, margin: float) -> tuple[Floats, Ints]:
     """The residual precision matrix Omega, and the grid index that GIC chose for each asset.
 
-    `gram` is U'U / n. A path is left once its GIC is `margin` coefficients' worth above its best.
+    `gram` is U'U / n. A path is left once its GIC is `margin` coefficients' worth above its best, or it has
+    n / 2 coefficients: nearer to a perfect fit, log RSS falls without limit and GIC picks noise.
     """
     assets = len(gram)
     most = min(assets - 1, months)
@@ -57,7 +58,7 @@ def nodewise_lasso(gram: Floats, months: int, margin: float) -> tuple[Floats, In
                 if 0 < -gamma[a] / direction[a] < fall:
                     entering, leaving, fall = -1, a, -gamma[a] / direction[a]
 
-            while index < GRID_POINTS and grid_level >= level - fall:
+            while index < GRID_POINTS and 2 * size <= months and grid_level >= level - fall:
                 explained, norm = 0.0, 0.0
                 for a in range(size):
                     value = gamma[a] + (level - grid_level) * direction[a]
@@ -71,7 +72,7 @@ def nodewise_lasso(gram: Floats, months: int, margin: float) -> tuple[Floats, In
                         omega[j, active[a]] = -(gamma[a] + (level - grid_level) * direction[a])
                 index = GRID_POINTS if criterion > best + margin * price else index + 1
                 grid_level *= ratio
-            if index >= GRID_POINTS:
+            if index >= GRID_POINTS or 2 * size > months:
                 break
 
             level -= fall

@@ -1,0 +1,72 @@
+"""Timing, peak memory and the table of results."""
+
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from backtest.execution.pool import core_count
+
+CORES = core_count(None)
+
+
+@dataclass
+class Cost:
+    seconds: float
+    gigabytes: float
+
+
+def measure(work: Callable[[], Any], repeats: int = 1) -> float:
+    """The median of `repeats` wall-clock times."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return sorted(times)[len(times) // 2]
+
+
+def process(*arguments: Any, repeats: int = 1) -> Cost:
+    """A whole Python process. Memory is the peak of resident sizes summed over it and its children."""
+    peak = 0
+
+    def watch(child: psutil.Popen, done: threading.Event) -> None:
+        nonlocal peak
+        while not done.wait(0.05):
+            with suppress(psutil.Error):
+                peak = max(peak, sum(one.memory_info().rss for one in (child, *child.children(recursive=True))))
+
+    def once() -> None:
+        child = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        threading.Thread(target=watch, args=(child, done := threading.Event()), daemon=True).start()
+        said = child.communicate()[1].decode()
+        done.set()
+        if child.returncode:
+            raise RuntimeError(said)
+
+    return Cost(measure(once, repeats), peak / 1e9)
+
+
+def command(*arguments: Any, repeats: int = 1) -> Cost:
+    return process("-m", "backtest", *arguments, repeats=repeats)
+
+
+def row(*cells: Any) -> None:
+    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def heading(*names: str) -> None:
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def versus(job: str, ours: float, peer: str, theirs: float, target: float) -> None:
+    verdict = "met" if theirs / ours >= target else "MISSED"
+    row(job, ours, peer, theirs, f"{theirs / ours:.1f}x", f"{target:g}x {verdict}")

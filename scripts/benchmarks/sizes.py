@@ -1,0 +1,69 @@
+"""Every strategy and rule, from small to large."""
+
+from pathlib import Path
+
+import backtest
+from backtest.months import month_name
+from backtest.strategies.registry import built_in
+from scripts.benchmarks.harness import command, heading, measure, row
+
+SHAPES = [(30, 120), (200, 60), (200, 120), (200, 240), (500, 120), (2000, 120)]
+RULES = {
+    "--long-only": True,
+    "--max-weight": 0.04,
+    "--gross": 1.6,
+    "--cost-aware": True,
+    "--rebalance": 3,
+    "--expanding": True,
+}
+
+
+def _windows_timed(assets: int) -> int:
+    return 2 if assets > 500 else 12
+
+
+def strategies(folder: Path, seed: int) -> None:
+    """Milliseconds a window on one core, through the API, with loading and accounting."""
+    heading("ms a window", *(f"J = {assets:,}, n = {window}" for assets, window in SHAPES))
+    markets = [
+        backtest.synthetic_market(
+            assets, window + _windows_timed(assets) - 1, seed=seed, start="1990-02", churn=0, daily=True
+        )
+        for assets, window in SHAPES
+    ]
+    jobs = {f"`{name}`": (name, {}) for name in built_in()}
+    jobs |= {f"`lw {rule}`": ("lw", {rule[2:].replace("-", "_"): value}) for rule, value in RULES.items()}
+    for label, (name, options) in jobs.items():
+        backtest.run(markets[0], name, jobs=1, **options)
+        cells = []
+        for panel, (assets, window) in zip(markets, SHAPES, strict=True):
+            if name == "sample" and assets >= window:
+                cells.append("singular")
+                continue
+            seconds = measure(lambda: backtest.run(panel, name, window=window, jobs=1, **options))
+            cells.append(f"{1e3 * seconds / _windows_timed(assets):,.{int(seconds < 0.1)}f}")
+        row(label, *cells)
+
+
+def commands(folder: Path, seed: int) -> None:
+    """Each strategy and rule as a whole process: 200 assets, 311 months, all cores."""
+    heading("Whole process", "Seconds", "GB")
+    backtest.synthetic_market(260, 431, seed=seed, churn=0.2, daily=True).save(store := folder / "commands")
+    jobs = [["-s", name] for name in built_in() if name != "sample"]
+    jobs += [["-s", "lw", rule, *[value] * (value is not True)] for rule, value in RULES.items()]
+    for at, arguments in enumerate(jobs):
+        cost = command("run", store, *arguments, "--top", 200, "--no-figure", "--out", folder / f"command{at}")
+        row(f"`{' '.join(map(str, arguments[1:]))}`", cost.seconds, f"{cost.gigabytes:.2f}")
+
+
+def scale(folder: Path, seed: int) -> None:
+    """J = 2,000 from 30,000 securities over 100 years."""
+    heading("J = 2,000, whole process", "Months", "Seconds", "GB")
+    panel = backtest.synthetic_market(30_000, 1200, seed=seed, start="1925-01", churn=0.97, lifetime=170)
+    panel.save(store := folder / "century")
+    jobs = [(["ew,lw,ff3f,nl-lw,sf-nl-lw"], 96), (["ew,lw,ff3f,nl-lw,sf-nl-lw"], 960)]
+    jobs += [(["ew,dnn-fm,sdnn-fm,poet,ff3f,nl-lw,sf-nl-lw,rn-fm"], 36), (["ensemble", "--cost-aware"], 24)]
+    for at, (arguments, months) in enumerate(jobs):
+        start = month_name(panel.last_month - months + 1)
+        cost = command("run", store, "-s", *arguments, "--top", 2000, "--start", start, "--out", folder / f"scale{at}")
+        row(f"`{' '.join(arguments)}`", months, cost.seconds, f"{cost.gigabytes:.1f}")

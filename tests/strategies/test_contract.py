@@ -1,0 +1,107 @@
+"""What every registered strategy must do."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from backtest import Panel, run, synthetic_market, weights
+from backtest.errors import EstimationError, SettingsError
+from backtest.strategies.registry import built_in
+from tests.helpers import market_frames, panel_of
+
+pytestmark = pytest.mark.parametrize("name", built_in())
+WINDOW = 40
+
+
+def held(panel, name, **options):
+    return run(panel, name, window=WINDOW, jobs=1, **options).weights
+
+
+def test_the_future_changes_no_earlier_weight(name):
+    frames, changed = market_frames(), market_frames()
+    cut = frames["mcap"].index[WINDOW + 2]
+    for key, table in market_frames(seed=2).items():
+        changed[key].loc[table.index > cut] = table[table.index > cut]
+    changed["daily"].loc[changed["daily"].index > cut, "S00003"] = np.nan
+    for options in ({"top": 8}, {"cost_aware": True, "rebalance": 2}):
+        before, after = (held(panel_of(one), name, **options) for one in (frames, changed))
+        pd.testing.assert_frame_equal(before[before["date"] <= cut], after[after["date"] <= cut], check_exact=True)
+        assert not before.equals(after)
+
+
+def test_column_order_changes_nothing(name):
+    frames = market_frames()
+    shuffled = {key: table if key == "factors" else table.iloc[::-1, ::-1] for key, table in frames.items()}
+    pd.testing.assert_frame_equal(
+        held(panel_of(frames), name, top=8), held(panel_of(shuffled), name, top=8), check_exact=True
+    )
+
+
+def test_limits_hold_and_weights_equal_the_backtests(name):
+    panel, limits = panel_of(market_frames()), {"max_weight": 0.15, "gross": 1.2}
+    table = held(panel, name, **limits).pivot(index="date", columns="asset", values="weight")
+    assert table.sum(axis=1).to_numpy() == pytest.approx(1)
+    assert table.abs().max(axis=None) <= 0.15 + 1e-9
+    assert table.abs().sum(axis=1).max() <= 1.2 + 1e-9
+    assert weights(panel, name, window=WINDOW, **limits)["weight"].to_numpy() == pytest.approx(
+        table.iloc[-1].to_numpy(), abs=1e-8
+    )
+
+
+def test_awkward_assets_get_sane_weights(name):
+    frames = market_frames(assets=14)
+    daily = frames["daily"]
+    daily["S00000"] = 0.0  # constant
+    daily["S00001"] = daily["S00002"]  # identical
+    daily.loc[daily.index.month % 4 != 0, "S00003"] = 0.0  # stale
+    daily.loc["1992-09":, "S00004"] = 0.0  # halted
+    daily.loc["1993-02":, "S00007"] = 0.0  # halted of late
+    daily.loc["1992-03-10", "S00005"] = 16.0
+    daily.loc["1993-06-10", "S00006"] = -1.0
+    result = run(panel_of(frames), name, window=WINDOW, jobs=1)
+    table = result.weights.pivot(index="date", columns="asset", values="weight")
+    assert np.isfinite(result.summary.drop(columns=["strategy", "top"]).to_numpy()).all()
+    assert table.abs().max(axis=None) < 0.9
+    assert table["S00001"].equals(table["S00002"])
+    assert (table[["S00000", "S00003", "S00004"]] == (1 / 14 if name == "ew" else 0)).all(axis=None)
+
+
+@pytest.mark.parametrize("top", [1, 2, 3])
+def test_tiny_portfolios(name, top):
+    table = held(panel_of(market_frames()), name, top=top)
+    assert table.groupby("date")["weight"].sum().to_numpy() == pytest.approx(1)
+    assert table["weight"].abs().max() < 2
+
+
+def test_impossible_requests_get_a_message(name):
+    panel = panel_of(market_frames())
+    with pytest.raises(SettingsError, match="Only 12 assets are eligible"):
+        held(panel, name, top=13)
+    with pytest.raises(SettingsError, match="46 months, too few for a window of 120"):
+        run(panel, name)
+
+
+def test_a_tiny_window_gives_a_result_or_a_message(name):
+    try:
+        summary = run(panel_of(market_frames(months=9)), name, window=4, jobs=1).summary
+    except EstimationError as error:
+        assert f"{name} failed in" in str(error)
+        assert "it raised" not in str(error)
+    else:
+        assert 0 < summary["sd"][0] < 1
+
+
+@cache
+def wide_market() -> Panel:
+    return synthetic_market(60, 80, seed=5, churn=0, daily=True)
+
+
+def test_stable_where_assets_equal_the_window(name):
+    if name == "sample":
+        pytest.skip("singular by definition")
+    result = run(wide_market(), name, window=WINDOW, top=[33, 38, 39, 40, 41, 47], jobs=1)
+    sd, exposure = result.summary["sd"], result.returns.groupby("top")["gross_exposure"].max()
+    assert sd.iloc[1:-1].max() < 1.15 * sd.iloc[[0, -1]].max()
+    assert exposure.iloc[1:-1].max() < 1.5 * exposure.iloc[[0, -1]].max()

@@ -1,0 +1,216 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from backtest import Window
+from backtest.errors import EstimationError
+from backtest.strategies import quest, shrinkage
+from backtest.strategies.estimators.dcc import fit_dcc
+from backtest.strategies.estimators.poet import bai_ng_criterion
+from backtest.strategies.kernels.lasso import nodewise_lasso
+from backtest.strategies.kernels.volatility import fit_garch
+from backtest.strategies.regression import regress_on_factors
+from backtest.strategies.repair import blend_needed
+from backtest.strategies.rules import minimum_variance
+from scripts.benchmarks.plain import nodewise_omega
+from tests.helpers import ORACLES, distance, estimate, oracle, oracle_window
+
+both_sizes = pytest.mark.parametrize("assets", [50, 200])
+
+
+@both_sizes
+@pytest.mark.parametrize(
+    ("spec", "name", "tolerance"),
+    [
+        ("lw", "lw_identity", 1e-10),
+        ("lw-market", "lw_market", 1e-10),
+        ("lw-corr", "lw_constcorr", 1e-10),
+        ("qis", "qis", 1e-10),
+        ("nl-lw", "analytical", 1e-7),
+        ("sf-nl-lw", "sf_analytical", 1e-7),
+        ("quest", "quest", 3e-2),
+        ("sf-quest", "sf_quest", 3e-2),
+        ("ff3f", "ff3_exact", 1e-10),
+        ("poet:floor=none", "poet_K3_soft_C0.5", 1e-10),
+        ("poet:k=3:rule=hard:floor=none", "poet_K3_hard_C0.5", 1e-10),
+        ("sfm-poet:floor=none", "sfm_poet_soft_C0.5", 1e-10),
+    ],
+)
+def test_matches_oracle(assets, spec, name, tolerance):
+    assert distance(estimate(spec, oracle_window(assets)).matrix(), oracle(assets, name)) < tolerance
+
+
+@pytest.mark.parametrize(
+    ("spec", "name"),
+    [
+        ("poet:k=3:rule=scad", "poet_K3_scad_C0.5"),
+        ("poet:k=3:c=1", "poet_K3_soft_C1"),
+        ("poet:k=3:c=1.5:rule=hard", "poet_K3_hard_C1.5"),
+        ("sfm-poet:c=2:rule=hard", "sfm_poet_hard_C2"),
+    ],
+)
+def test_threshold_rules_match_oracle(spec, name):
+    assert distance(estimate(f"{spec}:floor=none", oracle_window(50)).matrix(), oracle(50, name)) < 1e-10
+
+
+@both_sizes
+@pytest.mark.parametrize("spec", ["lw", "oas", "lw-market", "nl-lw", "sf-nl-lw", "ff3f", "ewma", "poet", "ensemble"])
+def test_solve_inverts_the_matrix(assets, spec):
+    covariance = estimate(spec, oracle_window(assets))
+    assert distance(covariance.solve(covariance.matrix()), np.eye(assets)) < 1e-9
+
+
+def test_bai_ng_criterion():
+    values = np.linalg.svd(oracle_window(50).centred, compute_uv=False) ** 2 / 120
+    assert bai_ng_criterion(values, 120, 50, 8)[2:5] == pytest.approx([-5.14594972, -5.15664237, -5.15627807], abs=1e-8)
+
+
+@both_sizes
+def test_nodewise_matches_oracle(assets):
+    window = oracle_window(assets)
+    assert distance(estimate("rn-fm", window).solve(np.eye(assets)), oracle(assets, "rnfm_precision_tight")) < 1e-6
+    residuals = regress_on_factors(window).residuals
+    chosen = nodewise_lasso(residuals.T @ residuals / 120, 120, 10.0)[1]
+    assert list(chosen) == list(pd.read_csv(ORACLES / f"p{assets}/rnfm_nodes_tight.csv")["grid_index"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lasso_paths_match_scikit_learn_on_correlated_residuals(seed):
+    rng = np.random.default_rng(seed)
+    residuals = rng.normal(size=(60, 4)) @ rng.normal(size=(4, 12)) + 0.3 * rng.normal(size=(60, 12))
+    omega = nodewise_lasso(residuals.T @ residuals / 60, 60, 10.0)[0]
+    assert distance(omega, nodewise_omega(residuals, points=100, tolerance=1e-13)) < 1e-6
+
+
+def test_nodewise_keeps_its_hedge_among_close_substitutes():
+    from backtest import run
+    from backtest.data.demo import demo_panel
+
+    sd = run(demo_panel(), "ew,rn-fm,rn-fm:floor=none", start="1980-01", end="1999-12", jobs=1).summary["sd"]
+    assert sd[1] < 0.85 * sd[0] < sd[2]
+
+
+@both_sizes
+def test_quest_forward_map_and_fit_given_tau(assets):
+    tau, sample, shrunk = oracle(assets, "quest_forward").T.copy()
+    found = quest.predict(tau, 119)
+    assert distance(found.sample, sample[-119:]) < 5e-3
+    assert distance(found.shrunk, shrunk[-119:]) < 5e-3
+    fitted = np.sort(oracle(assets, "quest_tau"))
+    given = shrinkage.shrink_nonlinearly(oracle_window(assets).centred, lambda _, __, m: quest.shrunk_values(fitted, m))
+    assert distance(given.matrix(), oracle(assets, "quest")) < 1e-2
+
+
+@both_sizes
+def test_hrp_matches_oracle(assets):
+    assert distance(estimate("hrp", oracle_window(assets)), oracle(assets, "w_hrp")) < 1e-10
+
+
+@both_sizes
+def test_oas_matches_scikit_learn(assets):
+    from sklearn.covariance import oas
+
+    assert distance(estimate("oas", oracle_window(assets)).matrix(), oas(oracle_window(assets).returns)[0]) < 1e-12
+
+
+def test_glasso_matches_scikit_learn():
+    from sklearn.covariance import graphical_lasso
+
+    returns = oracle_window(50).returns
+    expected = graphical_lasso(np.corrcoef(returns.T), 0.1, tol=1e-9, enet_tol=1e-11, max_iter=500)[0]
+    found = estimate("glasso:alpha=0.1:tolerance=1e-8", oracle_window(50)).matrix()
+    assert distance(found, expected * np.outer(returns.std(axis=0), returns.std(axis=0))) < 1e-6
+
+
+def test_unshrunk_ewma_matches_pandas():
+    returns = oracle_window(50).returns[:, :6]
+    expected = pd.DataFrame(returns).ewm(alpha=0.03).cov().loc[119].to_numpy()
+    assert distance(estimate("ewma:shrink=0", Window(returns)).matrix(), expected) < 1e-12
+
+
+def test_linear_control_follows_the_papers_formula():
+    window = oracle_window(50)
+    design = np.column_stack([np.ones(120), window.factors])
+    fitted = design @ np.linalg.lstsq(design, window.returns)[0]
+    products = np.einsum("tj,tk->tjk", *[window.returns - fitted] * 2)
+    s = products.mean(axis=0)
+    kept = (np.abs(s) >= 3 * np.sqrt(np.log(50) / 120) * np.abs(products - s).mean(axis=0)) | np.eye(50, dtype=bool)
+    assert 50 < kept.sum() < 500
+    assert distance(estimate("linear-fm:floor=none", window).matrix(), np.cov(fitted.T, ddof=0) + s * kept) < 1e-12
+
+
+@both_sizes
+def test_an_indefinite_matrix_is_refused_or_repaired_to_the_floor(assets):
+    with pytest.raises(EstimationError, match="not positive definite"):
+        minimum_variance(estimate("poet:k=3:rule=hard:floor=none", oracle_window(assets)), assets)
+    repaired = estimate("poet:k=3:rule=hard:floor=0.3", oracle_window(assets))
+    scale = repaired.residual.diagonal() ** -0.5
+    assert np.linalg.eigvalsh(repaired.residual * np.outer(scale, scale))[0] == pytest.approx(0.3)
+    assert repaired.repair > 0
+    assert distance(repaired.unrepaired.matrix(), oracle(assets, "poet_K3_hard_C0.5")) < 1e-10
+
+
+def test_large_matrices_get_the_exact_repair():
+    noise = np.random.default_rng(0).normal(size=(450, 450))
+    matrix = np.triu(noise * (np.abs(noise) > 2.2) / 8, 1)
+    matrix += matrix.T + np.eye(450)
+    smallest = np.linalg.eigvalsh(matrix)[0]
+    assert blend_needed(matrix, 0.5) == pytest.approx((0.5 - smallest) / (1 - smallest), abs=1e-9)
+
+
+@pytest.mark.parametrize("assets", [40, 200])
+@pytest.mark.parametrize("spec", ["nl-lw", "qis", "quest"])
+def test_null_eigenvalues_are_not_taken_for_real_ones(spec, assets):
+    residuals = regress_on_factors(oracle_window(200)).residuals[:, :assets].copy()
+    residuals[:, 0] = residuals[:, 1:4].mean(axis=1)
+    weights, _ = minimum_variance(estimate(spec, Window(residuals)), assets)
+    assert np.abs(weights).sum() < 2
+
+
+def simulated_dcc(days, assets, a, b, rng):
+    target = 0.4 + 0.6 * np.eye(assets)
+    q, shocks = target, np.empty((days, assets))
+    for day in range(days):
+        shocks[day] = np.linalg.cholesky(q / np.sqrt(np.outer(q.diagonal(), q.diagonal()))) @ rng.normal(size=assets)
+        q = (1 - a - b) * target + a * np.outer(shocks[day], shocks[day]) + b * q
+    return shocks, target
+
+
+def test_garch_matches_arch():
+    from arch import arch_model
+
+    rng, variance, returns = np.random.default_rng(0), 1.0, np.empty(4000)
+    for day in range(4000):
+        returns[day] = np.sqrt(variance) * rng.normal()
+        variance = 0.04 + 0.08 * returns[day] ** 2 + 0.88 * variance
+    returns /= np.sqrt(np.mean(returns**2))
+    expected = arch_model(returns, mean="Zero").fit(disp="off", backcast=1.0)
+    parameters, variances = fit_garch(returns[None] ** 2)
+    assert parameters[0] == pytest.approx(expected.params.iloc[1:].to_numpy(), abs=5e-3)
+    assert distance(np.sqrt(variances[0, :-1]), expected.conditional_volatility) < 1e-2
+
+
+def test_dcc_recovers_its_parameters():
+    shocks, target = simulated_dcc(4000, 10, 0.04, 0.92, np.random.default_rng(1))
+    assert fit_dcc(shocks, target) == pytest.approx((0.04, 0.92), abs=0.015)
+
+
+def test_dcc_forecast_equals_the_plain_recursion():
+    daily = 0.01 * simulated_dcc(600, 4, 0.05, 0.9, np.random.default_rng(2))[0]
+    centred = daily - daily.mean(axis=0)
+    garch, variances = fit_garch((centred**2 / centred.var(axis=0)).T.copy())
+    standard = centred / np.sqrt(variances[:, :-1].T * centred.var(axis=0))
+
+    def correlation(matrix):
+        return matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+
+    q = target = correlation(estimate("nl-lw", Window(standard.copy())).matrix())
+    a, b = fit_dcc(standard, target)
+    for shock in standard:
+        q = (1 - a - b) * target + a * np.outer(shock, shock) + b * q
+    expected, r, variance = 0, correlation(q), variances[:, -1]
+    for _ in range(21):
+        sd = np.sqrt(variance * centred.var(axis=0))
+        expected = expected + r * np.outer(sd, sd)
+        r, variance = (1 - a - b) * target + (a + b) * r, 1 + garch.sum(axis=1) * (variance - 1)
+    assert distance(estimate("dcc-nl", Window(np.zeros((30, 4)), load_daily=daily.copy)).matrix(), expected) < 1e-6
