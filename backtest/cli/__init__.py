@@ -29,6 +29,7 @@ def main(arguments: list[str] | None = None) -> None:
         _fail("Out of memory. Use fewer assets, months or --jobs.")
     finally:
         log.removeHandler(handler)
+        gc.freeze()  # spares the last collection at exit
 
 
 def _fail(message: str) -> None:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from backtest.arrays import Flags, Floats, Ints
 from backtest.data.panel import Panel
@@ -76,7 +75,9 @@ class Market:
 
     def excess(self, rows: Ints, length: int) -> Floats:
         """(length, J) excess returns that end at these rows."""
-        return sliding_window_view(self._excess, length)[rows - length + 1].T
+        # A view of every run of `length` rows. NumPy's sliding_window_view costs more than the copy itself.
+        runs = np.ndarray((len(self._excess) - length + 1, length), float, self._excess, strides=(8, 8))
+        return runs[rows - (length - 1)].T
 
     def screen(self, rows: Ints, returns: Floats) -> Screen:
         """Hide stale assets, whose lack of variance would draw the whole portfolio, and merge identical ones."""
@@ -86,8 +87,8 @@ class Market:
         if not len(live):
             raise EstimationError("every asset is halted or has stale prices")
         group = np.full(len(rows), -1)
-        sums = np.sort(returns.sum(axis=0))
-        if np.diff(sums).min(initial=1) > 1e-11:
+        sums = np.sort(np.ones(length) @ returns)
+        if (sums[1:] - sums[:-1] > 1e-11).all():
             group[live] = np.arange(len(live))
             return Screen(live, group, np.ones(len(live), int))
         _, firsts, inverse = np.unique(returns[:, live].round(12), axis=1, return_index=True, return_inverse=True)

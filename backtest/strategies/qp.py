@@ -43,15 +43,14 @@ class Problem:
         if weights is None:
             weights = feasible
         for _ in range(200 + len(feasible)):
-            up, down = self._wanted_moves(weights)
-            if not up.any():
+            if (moves := self._wanted_moves(weights)) is None:
                 return weights
-            if (weights := self._move(weights, up, down)) is None:
+            if (weights := self._move(weights, *moves)) is None:
                 break
         raise EstimationError("its covariance is too close to singular to optimise under these limits")
 
-    def _wanted_moves(self, weights: Floats) -> tuple[Flags, Flags]:
-        """The weights that gain most from rising, and from falling."""
+    def _wanted_moves(self, weights: Floats) -> tuple[Flags, Flags] | None:
+        """The weights that gain most from rising, and from falling. None at the optimum."""
         gradient = 2 * (self.matrix @ weights) + self.linear
         rise = (gradient + self.penalty * np.where(weights >= self.held, 1, -1)) * self._scale
         fall = (gradient + self.penalty * np.where(weights > self.held, 1, -1)) * self._scale
@@ -62,6 +61,8 @@ class Problem:
             best_fall = np.where(weights >= 0, fall.max(where=weights > 0, initial=-np.inf), best_fall)
             best_rise = np.where(weights <= 0, rise.min(where=weights < 0, initial=np.inf), best_rise)
         gain_up, gain_down = best_fall - rise, fall - best_rise
+        if gain_up.max() <= _TOLERANCE:
+            return None
         # Weights inside a piece already have the going rate, so only those that beat it are worth freeing.
         inside = (self._breakpoints != weights).all(axis=0)
         most = max(12, int(inside.sum()) // 2)
@@ -111,5 +112,5 @@ def _largest(gain: Floats, inside: Flags, most: int) -> Flags:
     going_rate = gain.min(where=inside, initial=np.inf) if inside.any() else 0.0
     chosen = np.zeros(len(gain), bool)
     chosen[order[gain[order] > max(going_rate, 0) + _TOLERANCE]] = True
-    chosen[order[0]] = gain[order[0]] > _TOLERANCE
+    chosen[order[0]] = True
     return chosen

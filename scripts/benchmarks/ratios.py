@@ -194,7 +194,7 @@ def imports(folder: Path, seed: int) -> None:
     ours = command("data", "import", export, "--out", folder / "crsp", "--overwrite", repeats=3)
     theirs = process(crsp.__file__, export, folder / "plain.parquet", repeats=3)
     mine, plain_table = Panel.open(folder / "crsp").table, pd.read_parquet(folder / "plain.parquet")
-    assert np.isclose(mine["ret"].sum(), plain_table["ret"].sum()) and len(mine) == len(plain_table)
+    assert np.isclose(mine["ret"].sum(), plain_table["ret"].sum()) and mine["ret"].count() == plain_table["ret"].count()
     job = f"Import {rows / 1e6:.1f} million monthly rows"
     versus(
         f"{job}, whole process ({ours.gigabytes:.1f} GB)",

@@ -9,7 +9,7 @@ from tests.helpers import ORACLES
 X, Y = np.loadtxt(ORACLES / "pair.csv", delimiter=",", skiprows=1).T
 
 
-@pytest.mark.parametrize("row", pd.read_csv(ORACLES / "pair_tests.csv", float_precision="round_trip").itertuples())
+@pytest.mark.parametrize("row", list(pd.read_csv(ORACLES / "pair_tests.csv").itertuples()))
 def test_hac_tests_match_oracle(row):
     pair, statistic = (
         Pair(row.scale * X, row.scale * Y, prewhiten=row.se_type == "hac_pw"),

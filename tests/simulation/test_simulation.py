@@ -26,7 +26,7 @@ EIGMAX_U = {50: 5.81, 100: 6.28, 200: 6.73}
 
 @pytest.mark.parametrize(("design", "assets"), PAPER)
 def test_the_designs_reproduce_the_papers_tables(design, assets):
-    reps = 100
+    reps = 500
     for factors, signal, eigmax in zip((1, 3, 5, 7), *PAPER[design, assets], strict=True):
         found = pd.DataFrame(draw(Cell(design, 15, assets, factors), rep, 0).properties() for rep in range(reps))
         expected = pd.Series(

@@ -4,6 +4,7 @@ import re
 import unicodedata
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,7 @@ from backtest.errors import DataError
 from backtest.spreadsheets import FORMULA_START
 
 MAX_ROWS = 300_000_000
+_GUARD = re.compile(f"^'(?={FORMULA_START})")
 _TRUTH = {
     "true": 1,
     "t": 1,
@@ -82,6 +84,12 @@ class Codes:
         self._alive = pl.Series(self.texts, dtype=pl.Categorical(self._categories))
 
     def encode(self, cells: pl.Series) -> Ints:
+        starts = np.flatnonzero(cells.ne_missing(cells.shift()).to_numpy() | (np.arange(len(cells)) == 0))
+        if 4 * len(starts) < len(cells):  # identifiers and codes come in long runs, and hashing is the slow part
+            return np.repeat(self._hash(cells.gather(starts)), np.diff(starts, append=len(cells)))
+        return self._hash(cells)
+
+    def _hash(self, cells: pl.Series) -> Ints:
         codes = _as_strings(cells).cast(self._alive.dtype).to_physical().fill_null(0).to_numpy().view("int32")
         if len(codes) and (count := int(codes.max()) + 1) > len(self.texts):
             self.texts += [str(self._categories[code]).strip() for code in range(len(self.texts), count)]
@@ -184,7 +192,7 @@ class Body:
 
     def __iter__(self) -> Iterator[Batch]:
         sheet, line, count = self.header.sheet, self.header.row + 1, 0
-        for series in sheet.batches(line, self._columns, len(self.header.cells)):
+        for series in _one_ahead(sheet.batches(line, self._columns, len(self.header.cells))):
             cells = dict(zip(self._columns, series, strict=True))
             batch = self._dated_rows(cells, np.arange(line + 1, line + 1 + len(series[0])))
             line, count = line + len(series[0]), count + len(batch)
@@ -257,12 +265,21 @@ class Body:
         """The rows from `keep_rows`. `asset` is their column, or the one name that they share."""
         texts = [asset] if isinstance(asset, str) else self.codes_of(asset).texts
         if not isinstance(asset, str) and simplified(self.header.cells[asset]) == "permno":
-            texts = [_permno(text) for text in texts]
+            texts = [text if text.isascii() and text.isdigit() else _permno(text) for text in texts]
         names, codes = np.unique(name_array(map(identifier, texts)), return_inverse=True)
         rows = Rows(names, codes.astype("int32")[self.take("asset")], self.take_days())
         rows.columns = {name: self.take(name) for name in list(self._kept)}
         rows.drop_unused_names()
         return rows
+
+
+def _one_ahead(batches: Iterator[list[pl.Series]]) -> Iterator[list[pl.Series]]:
+    """Read the next batch while this one is converted."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, [])
+        while batch := coming.result():
+            coming = reader.submit(next, batches, [])
+            yield batch
 
 
 def _permno(text: str) -> str:
@@ -275,4 +292,4 @@ def _permno(text: str) -> str:
 
 def identifier(text: str) -> str:
     """With accents in one form, and without the apostrophe that keeps a name from running as a formula."""
-    return re.sub(f"^'(?={FORMULA_START})", "", unicodedata.normalize("NFC", text))
+    return _GUARD.sub("", unicodedata.normalize("NFC", text))

@@ -22,7 +22,7 @@ from backtest.errors import DataError, unknown
 HEAD_ROWS = 300
 MAX_COLUMNS = 100_000
 _MAX_WORKBOOK_BYTES = 2 << 30
-_BLOCK_BYTES = 16 << 20
+_BLOCK_BYTES = 8 << 20
 _BATCH_CELLS = 4_000_000
 
 Grid = list[list[str]]

@@ -1,9 +1,11 @@
 """Sigma = delta T + (1 - delta) S, for several targets T."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from backtest.arrays import Floats
-from backtest.strategies.covariance import Covariance, Dense, Factored, Rescaled
+from backtest.strategies.covariance import Covariance, Dense, Factored, Rescaled, solve_dense
 from backtest.strategies.registry import estimator
 from backtest.strategies.shrinkage import intensity, sampling_noise, small_gram
 from backtest.strategies.window import Window
@@ -13,14 +15,32 @@ def _squared_norm(gram: Floats, divisor: int) -> float:
     return float(np.vdot(gram, gram)) / divisor**2
 
 
+@dataclass
+class _Ridge(Covariance):
+    """Sigma = weight X'X + ridge I. It solves with the small Gram matrix that the intensity needed anyway."""
+
+    centred: Floats
+    gram: Floats
+    weight: float
+    ridge: float
+
+    def _shrunk(self, gram: Floats) -> Floats:
+        shrunk = gram * self.weight
+        shrunk.flat[:: len(gram) + 1] += self.ridge
+        return shrunk
+
+    def solve(self, right: Floats) -> Floats:
+        if len(self.gram) == len(right) or not self.ridge > 0:
+            return solve_dense(self.matrix(), right)
+        inner = solve_dense(self._shrunk(self.gram), self.centred @ right)
+        return (right - self.weight * (self.centred.T @ inner)) / self.ridge
+
+    def matrix(self) -> Floats:
+        return self._shrunk(self.gram if len(self.gram) == self.centred.shape[1] else self.centred.T @ self.centred)
+
+
 def _toward_identity(centred: Floats, gram: Floats, divisor: int, delta: float) -> Covariance:
-    assets = centred.shape[1]
-    ridge = delta * gram.trace() / (divisor * assets)
-    if len(gram) < assets:
-        return Factored(centred.T * np.sqrt((1 - delta) / divisor), np.full(assets, ridge))
-    shrunk = gram * ((1 - delta) / divisor)
-    shrunk.flat[:: assets + 1] += ridge
-    return Dense(shrunk)
+    return _Ridge(centred, gram, (1 - delta) / divisor, delta * gram.trace() / (divisor * centred.shape[1]))
 
 
 def _toward_one_factor(centred: Floats, loadings: Floats, variances: Floats, delta: float) -> Factored:
