@@ -38,8 +38,7 @@ class Problem:
 
     def solve(self, feasible: Floats, warm: Floats | None = None) -> Floats:
         """The optimum, from a `warm` start if its pieces hold a feasible point, else from `feasible`."""
-        still = np.zeros(len(feasible), bool)
-        weights = None if warm is None else self._move(np.clip(warm, self.lower, self.upper), still, still)
+        weights = None if warm is None else self._resume(np.clip(warm, self.lower, self.upper))
         if weights is None:
             weights = feasible
         for _ in range(200 + len(feasible)):
@@ -48,6 +47,20 @@ class Problem:
             if (weights := self._move(weights, *moves)) is None:
                 break
         raise EstimationError("its covariance is too close to singular to optimise under these limits")
+
+    def _resume(self, warm: Floats) -> Floats | None:
+        """A feasible point near `warm`, whose sum or gross exposure may be off. Few weights move if few can."""
+        if (moves := self._wanted_moves(warm)) and (weights := self._move(warm, *moves)) is not None:
+            return weights
+        if self.gross and np.abs(warm).sum() > self.gross:
+            return self._move(warm, warm < 0, warm > 0)
+        # Buy what adds the least variance, or sell what adds the most, until there is room enough.
+        is_short = bool(warm.sum() < 1)
+        order = np.argsort(self.matrix @ warm * (1 if is_short else -1))
+        room = (self.upper - warm if is_short else warm - self.lower)[order]
+        chosen = np.zeros(len(warm), bool)
+        chosen[order[room > 0][: 24 + np.searchsorted(np.cumsum(room[room > 0]), abs(1 - warm.sum()))]] = True
+        return self._move(warm, chosen & is_short, chosen & (not is_short))
 
     def _wanted_moves(self, weights: Floats) -> tuple[Flags, Flags] | None:
         """The weights that gain most from rising, and from falling. None at the optimum."""

@@ -75,7 +75,9 @@ class Rule:
             penalty=0.0 if held is None else self.trade_penalty,
             gross=None if no_shorts else self.gross,
         )
-        calmest = np.argsort(matrix.diagonal())[: max(10, int(2 / (self.max_weight or 1)))]
+        # Fill the calmest assets to their limits, which leaves few weights free.
+        calmest = np.argsort(matrix.diagonal())
         feasible = np.zeros(len(matrix))
-        feasible[calmest] = copies[calmest] / copies[calmest].sum()
-        return problem.solve(np.minimum(feasible, upper), warm)
+        feasible[calmest] = np.minimum(np.diff(np.minimum(np.cumsum(upper[calmest]), 1), prepend=0), upper[calmest])
+        feasible = np.where(upper - feasible < 1e-14, upper, feasible)
+        return problem.solve(feasible, warm)

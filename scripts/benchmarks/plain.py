@@ -1,6 +1,5 @@
 """The same work as a careful user would write it. Benchmarks time these, and tests check against them."""
 
-import copy
 import warnings
 from typing import Any
 
@@ -44,10 +43,11 @@ def train_one(network: Network, x: Any, y: Any, l1: float, seed: int, shared_mas
         with torch.no_grad():
             held_out = nn.functional.mse_loss(predict(x[split:]), y[split:]).item()
         if held_out < best_loss:
-            best_loss, best_epoch, best_state = held_out, epoch, copy.deepcopy(layers.state_dict())
+            best_loss, best_epoch, best_state = held_out, epoch, [one.detach().clone() for one in layers.parameters()]
         elif epoch - best_epoch >= network.patience:
             break
-    layers.load_state_dict(best_state)
+    for parameter, best in zip(layers.parameters(), best_state, strict=True):
+        parameter.data = best
     return best_loss, predict(x).detach().numpy(), epoch
 
 

@@ -202,7 +202,7 @@ def _workbook_sheets(name: str, path: Path, chosen: str | None) -> list[Sheet]:
             if chosen and not titles and len(book.sheet_names) > 1:
                 raise unknown(f"sheet of {name}", chosen, book.sheet_names)
             grids = {
-                title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
                 for title in titles or book.sheet_names
             }
         except CalamineError as error:
