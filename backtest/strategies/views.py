@@ -20,6 +20,7 @@ class Horizon(NamedTuple):
 
 
 MARKET_KEPT = 0.75  # betas revert toward their mean, so a hedge is worth less than it looked
+LEVERAGE_EFFECT = 0.07  # log volatility per standard deviation of last year's return
 MONTHLY_HALF_LIFE = 48
 MONTHLY_VOLATILITY_HALF_LIVES = (6, 24)
 RESIDUAL_FLOOR = 0.5
@@ -43,6 +44,12 @@ def recent_volatility(returns: Floats, half_lives: tuple[float, float]) -> Float
     weights = np.array([decay(len(returns), half_life) for half_life in half_lives])
     variances = (weights @ returns**2) / (weights @ (returns != 0))
     return variances.prod(axis=0) ** 0.25
+
+
+def leverage_effect(returns: Floats) -> Floats:
+    """A factor on volatility: assets that lagged the others over the last year grow riskier."""
+    year = returns[-12:].sum(axis=0) / (np.sqrt(12) * returns.std(axis=0))
+    return np.exp(-LEVERAGE_EFFECT * np.clip(year - year.mean(), -2.5, 2.5))
 
 
 def calmed(standard: Floats, half_life: float, calm: float) -> Floats:

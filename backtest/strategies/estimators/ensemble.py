@@ -1,8 +1,9 @@
 import numpy as np
 
+from backtest.arrays import Flags
 from backtest.errors import EstimationError
 from backtest.strategies import views
-from backtest.strategies.covariance import Covariance, Dense, inverse
+from backtest.strategies.covariance import Covariance, Dense, Rescaled, inverse
 from backtest.strategies.parameters import NonNegative
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
@@ -12,12 +13,17 @@ _LEAST_MONTHS = 13
 
 @estimator("ensemble", citation="This project: docs/ensemble.md", uses="daily")
 def ensemble(
-    window: Window, *, monthly: NonNegative = 0.3, daily: NonNegative = 0.7, steady: NonNegative = 1.0
+    window: Window,
+    *,
+    monthly: NonNegative = 0.3,
+    daily: NonNegative = 0.7,
+    steady: NonNegative = 1.0,
+    leverage: NonNegative = 1.0,
 ) -> Covariance:
     """Our own: a blend of monthly, daily and steady views of risk. It works without daily data.
 
     The steady view's share grows with the assets' mean correlation, and the others divide the rest. The
-    parameters scale those shares, so 0 switches a view off.
+    parameters scale those shares, and the leverage effect, so 0 switches a part off.
     """
     centred = window.centred
     months, assets = centred.shape
@@ -31,7 +37,10 @@ def ensemble(
     mean_correlation = ((centred / centred.std(axis=0)).mean(axis=1) ** 2).mean()
     likeness = float(np.interp(mean_correlation, (0.2, 0.8), (0.05, 0.95)))
     total = sum(share for share, _, _ in responsive)
-    blend = [((1 - likeness) * share / total, view, held) for share, view, held in responsive]
+    outlook = views.leverage_effect(window.returns) ** leverage
+    blend: list[tuple[float, Covariance, Flags]] = [
+        ((1 - likeness) * share / total, Rescaled(view, outlook[held]), held) for share, view, held in responsive
+    ]
     if steady:
         blend.append((steady * likeness, views.steady_view(centred), everyone))
     if not blend:
