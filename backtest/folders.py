@@ -35,7 +35,9 @@ class Output:
         if taken and not self.overwrite:
             raise OutputError(f"{self.path / taken[0]} exists. Choose another --out, or pass --overwrite.")
         content = {"format_version": FORMAT_VERSIONS[self.kind], **manifest, "files": files}
-        (self.staged / f"{self.kind}.json").write_text(json.dumps(content, indent=1) + "\n", "utf-8")
+        (self.staged / f"{self.kind}.json").write_text(
+            json.dumps(content, indent=1, default=lambda number: number.item()) + "\n", "utf-8"
+        )
         with _publishing(self.path):
             self.staged.rename(self.work / "commit")
             _roll_forward(self.path)

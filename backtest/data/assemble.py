@@ -25,7 +25,7 @@ class Series:
 
 def to_months(files: list[Observed], options: ImportOptions, record: Record) -> Series:
     name = files[0].name + (f" with {len(files) - 1} other files" if len(files) > 1 else "")
-    frequencies = {frequency.prepare(one, options): one.name for one in files}
+    frequencies = {frequency.prepare(one, options, record): one.name for one in files}
     if len(frequencies) > 1:
         raise DataError(
             f"{frequencies[True]} is daily and {frequencies[False]} is monthly. Pass daily files through --daily."
@@ -38,7 +38,7 @@ def to_months(files: list[Observed], options: ImportOptions, record: Record) -> 
     if options.excess and (is_daily or is_prices):
         raise DataError(f"--excess takes monthly returns, and {name} holds {'prices' if is_prices else 'daily ones'}.")
     rows = concatenate([one.rows for one in files])
-    if len(files) > 1:
+    if checks.unify_letter_case(rows, record) or len(files) > 1:
         rows.sort()
     if not is_daily:
         frequency.dates_to_months(rows, record)

@@ -1,12 +1,13 @@
 """The validation that every source passes. Each refusal names the cells and what resolves them."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 
 from backtest.arrays import Flags, Floats
 from backtest.data.options import ImportOptions, Record
-from backtest.data.rows import Rows, distinct
+from backtest.data.rows import Rows, distinct, row_keys
 from backtest.errors import DataError, first_few
 from backtest.months import month_name
 
@@ -25,7 +26,7 @@ def name_cells(rows: Rows, chosen: Flags, column: str, when: Namer) -> str:
     return first_few(cells, len(at), most=12)
 
 
-def check_units(rows: Rows, source: str, options: ImportOptions, is_daily: bool) -> None:
+def check_units(rows: Rows, source: str, options: ImportOptions, record: Record, is_daily: bool) -> None:
     """Refuse prices or percentages that would pass for decimal returns, in the whole file or in one asset."""
     sample = rows["ret"][:: max(1, len(rows) // _SAMPLE)]
     verdict = _misread_as(sample, is_daily, least=3)
@@ -37,6 +38,8 @@ def check_units(rows: Rows, source: str, options: ImportOptions, is_daily: bool)
             sample = rows["ret"][bounds[asset] : bounds[asset + 1]]
             verdict, subject = _misread_as(sample, is_daily, least=12), f"the values of {rows.names[asset]}"
             break
+    if options.unit == "percent" and np.nanmax(np.abs(sample), initial=0) < 0.5 and len(sample) >= 24:
+        record.caveat(f"{source} was read as percentages, as asked, yet its values are as small as decimals.")
     if verdict == "prices" and options.kind == "returns" and options.unit == "decimal":
         return
     typical = f"(typically {np.nanmedian(np.abs(sample)):.4g})" if verdict else ""
@@ -59,7 +62,8 @@ def _misread_as(values: Floats, is_daily: bool, least: int) -> str | None:
     if len(values) < least:
         return None
     limit = 0.9 if len(values) < 12 else 0.15 if is_daily else 0.3
-    if np.median(np.abs(values)) <= limit:
+    drifts = len(values) >= 24 and np.median(values) > limit / 3.5  # small percentages, or penny prices
+    if np.median(np.abs(values)) <= limit and not drifts:
         return None
     return "prices" if (values > 0).mean() > 0.98 else "percent"
 
@@ -84,6 +88,27 @@ def check_values(rows: Rows, source: str, options: ImportOptions, record: Record
             )
         rows.columns[column] = np.where(invalid, np.nan, rows[column])
         record.caveat(f"Read {fault} as missing: {cells}.")
+
+
+def unify_letter_case(rows: Rows, record: Record) -> bool:
+    """Identifiers that differ only in case are one asset, unless they share a date. True if rows may have moved."""
+    spellings = defaultdict(list)
+    for code, name in enumerate(rows.names):
+        spellings[name.casefold()].append(code)
+    groups = [codes for codes in spellings.values() if len(codes) > 1]
+    if not groups:
+        return False
+    first = np.arange(len(rows.names), dtype="int32")
+    for codes in groups:
+        first[codes] = codes[0]
+    own = rows.take(np.unique(rows.keys(), return_index=True)[1])
+    _, at, counts = np.unique(row_keys(first[own.asset], own.time), return_index=True, return_counts=True)
+    clashing = np.isin(first, first[own.asset[at[counts > 1]]])
+    first[clashing] = np.flatnonzero(clashing)
+    if len(renamed := rows.names[first != np.arange(len(first))]):
+        record.note(f"Joined identifiers that differ only in letter case: {first_few(renamed, len(renamed))}.")
+    rows.asset = first[rows.asset]
+    return True
 
 
 def collapse_duplicates(rows: Rows, source: str, options: ImportOptions, record: Record, when: Namer) -> None:

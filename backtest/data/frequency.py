@@ -15,7 +15,7 @@ _CHUNK_ROWS = 2_000_000
 _BAR_DAYS = 4  # a monthly bar is dated this close to its month's start
 
 
-def prepare(observed: Observed, options: ImportOptions) -> bool:
+def prepare(observed: Observed, options: ImportOptions, record: Record) -> bool:
     """Sort one file, bring it to decimals, and say whether it is daily."""
     rows = observed.rows
     if "price" in rows.columns:
@@ -26,7 +26,7 @@ def prepare(observed: Observed, options: ImportOptions) -> bool:
     head = rows.take(slice(_CHUNK_ROWS // 4))
     is_daily = trading_days.is_daily(np.diff(head.time)[head.same_asset()[1:]], observed.name)
     if "ret" in rows.columns and not observed.unit_is_known:
-        checks.check_units(rows, observed.name, options, is_daily)
+        checks.check_units(rows, observed.name, options, record, is_daily)
         if options.unit == "percent":
             rows.columns["ret"] = rows["ret"] / 100
     return is_daily

@@ -59,7 +59,9 @@ def _largest_size(rows: Rows, first: int, months: int, window: int, has_caps: bo
 
 def _cells(rows: Rows, at: np.ndarray, sign: int) -> str:
     at = at[np.argsort(sign * rows["ret"][at])]
-    return "; ".join(f"{rows['ret'][i]:+.1%} {rows.names[rows.asset[i]]} {month_name(rows.time[i])}" for i in at)
+    return "; ".join(
+        f"{rows['ret'][i]:+.1%} {rows.names[rows.asset[i]]} {month_name(rows.time[i])}" for i in at.tolist()
+    )
 
 
 def _factors(factors: pd.DataFrame) -> str:

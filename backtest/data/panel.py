@@ -182,4 +182,6 @@ def as_panel(data: PanelSource) -> Panel:
     """A panel, the path of a store, or a table of returns."""
     if isinstance(data, Panel):
         return data
-    return Panel.from_frames(data) if isinstance(data, pd.DataFrame) else Panel.open(data)
+    if isinstance(data, str | Path):
+        return Panel.open(data)
+    return Panel.from_frames(pd.DataFrame(data))

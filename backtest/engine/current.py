@@ -53,7 +53,7 @@ def weights(
     `held` and `trade`. A cost-aware rule trades from them or, without them, from where a backtest
     begun at `start` would stand. Other arguments are those of `run`.
     """
-    panel, plugins = as_panel(data), list(plugins)
+    panel = as_panel(data)
     month = panel.last_month if date is None else parse_month(date)
     settings = Settings(
         sizes_from(top), window, cost_bps, start, None, seed, names_from(factors), long_only, max_weight, gross,
@@ -84,7 +84,7 @@ def weights(
 def _one_portfolio(
     panel: Panel,
     strategy: Any,
-    plugins: list[str | Path],
+    plugins: Iterable[str | Path],
     settings: Settings,
     month: int,
     held: pd.Series | None,

@@ -17,6 +17,7 @@ from backtest.strategies.window import Window
 
 FF3 = ("Mkt-RF", "SMB", "HML")
 HALTED_MONTHS = 6
+_ROUNDING = 1e-4
 
 
 @dataclass
@@ -86,13 +87,11 @@ class Market:
         live = np.flatnonzero(~self._halted[rows] & (2 * zeros <= length))
         if not len(live):
             raise EstimationError("every asset is halted or has stale prices")
-        group = np.full(len(rows), -1)
-        sums = np.sort(np.ones(length) @ returns)
-        if (sums[1:] - sums[:-1] > 1e-11).all():
+        group, first = np.full(len(rows), -1), _first_twins(returns[:, live] if len(live) < len(rows) else returns)
+        if first is None:
             group[live] = np.arange(len(live))
             return Screen(live, group, np.ones(len(live), int))
-        _, firsts, inverse = np.unique(returns[:, live].round(12), axis=1, return_index=True, return_inverse=True)
-        shown, group[live], copies = np.unique(firsts[inverse], return_inverse=True, return_counts=True)
+        shown, group[live], copies = np.unique(first, return_inverse=True, return_counts=True)
         return Screen(live[shown], group, copies)
 
     def window(self, month: int, rows: Ints, returns: Floats, inputs: set[str], fitted: Floats | None = None) -> Window:
@@ -105,6 +104,24 @@ class Market:
             load_daily = partial(self._daily.between, start, month, assets)
         names = self.universe.rows.names[assets]
         return Window(returns, factors, names, month_name(month), self.settings.seed, fitted, load_daily)
+
+
+def _first_twins(returns: Floats) -> Ints | None:
+    """For each asset, the first whose returns equal its own but for rounding. None if all differ."""
+    # Sorting on a sum of months brings twins close together, and a second sum rules out most neighbours.
+    recent, early = returns[-1] + returns[-2], returns[0] + returns[1]
+    order = np.argsort(recent)
+    recent, early, first = recent[order], early[order], None
+    for step in range(1, len(order)):
+        near = recent[step:] - recent[:-step] < 2 * _ROUNDING
+        if not near.any():
+            break
+        for at in np.flatnonzero(near & (np.abs(early[step:] - early[:-step]) < 2 * _ROUNDING)):
+            pair = order[[at, at + step]]
+            if np.ptp(returns[:, pair], axis=1).max() < _ROUNDING:
+                first = np.arange(len(order)) if first is None else first
+                first[first == first[pair].max()] = first[pair].min()
+    return first
 
 
 def _unchanged_for(values: Floats) -> Ints:

@@ -19,7 +19,7 @@ _COUNTS = {
     "missing_closed_later": "holdings had no return in a month and were closed at their next known price",
     "missing_earned_zero": "holdings had no return in a month and no later price, and earned 0",
     "stale_assets": "asset-months were halted or stale, and got no weight",
-    "merged_assets": "asset-months repeated another asset exactly, and shared its weight",
+    "merged_assets": "asset-months repeated another asset, and shared its weight",
 }
 
 

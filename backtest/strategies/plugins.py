@@ -24,7 +24,7 @@ SKLEARN_PACKAGES = ("sklearn.", "skfolio.")
 
 def load_files(paths: Iterable[str | Path]) -> dict[str, Estimator]:
     found: dict[str, Estimator] = {}
-    for path in dict.fromkeys(Path(path).resolve() for path in paths):
+    for path in dict.fromkeys(Path(path).resolve() for path in ([paths] if isinstance(paths, str | Path) else paths)):
         for name, entry in _load_file(path).items():
             if found.setdefault(name, entry) is not entry:
                 raise SettingsError(f"Two plug-ins register '{name}'. Rename the one in {path.name}.")

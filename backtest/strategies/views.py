@@ -1,5 +1,6 @@
 """The three views of risk that `ensemble` blends. docs/ensemble.md explains each, and how it was tuned."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ MARKET_KEPT = 0.75  # betas revert toward their mean, so a hedge is worth less t
 LEVERAGE_EFFECT = 0.07  # log volatility per standard deviation of last year's return
 MONTHLY_HALF_LIFE = 48
 MONTHLY_VOLATILITY_HALF_LIVES = (6, 24)
+FACTOR_PULL = 0.25
 RESIDUAL_FLOOR = 0.5
 STEADY_HALF_LIFE = 90
 STEADY_TILT = 0.25
@@ -52,17 +54,24 @@ def leverage_effect(returns: Floats) -> Floats:
     return np.exp(-LEVERAGE_EFFECT * np.clip(year - year.mean(), -2.5, 2.5))
 
 
-def calmed(standard: Floats, half_life: float, calm: float) -> Floats:
-    """Rows weighted so that turbulent periods count for less, and recent ones for more."""
-    turbulence = (standard**2).mean(axis=1)
-    damped = standard / np.sqrt(turbulence + calm * turbulence.mean())[:, None]
-    return (damped - damped.mean(axis=0)) * np.sqrt(decay(len(standard), half_life))[:, None]
+def calming(standard: Floats, half_life: float, calm: float) -> Callable[[Floats], Floats]:
+    """Centres and weights rows so that turbulent periods count for less, and recent ones for more."""
+    turbulence = (standard**2).mean(axis=1, keepdims=True)
+    damping, recency = (turbulence + calm * turbulence.mean()) ** -0.5, np.sqrt(decay(len(standard), half_life))
+
+    def weigh(series: Floats) -> Floats:
+        damped = series * damping
+        return (damped - damped.mean(axis=0)) * recency[:, None]
+
+    return weigh
 
 
-def _market_and_residual(weighted: Floats) -> tuple[Floats, Floats]:
+def _market_and_residual(weighted: Floats, factors: Floats | None = None) -> tuple[Floats, Floats]:
     """Each asset's correlation with the equal-weighted market, and the rest of the correlation matrix."""
     unit = weighted / np.linalg.norm(weighted, axis=0)
     market = unit.sum(axis=1)
+    if factors is not None:  # the mean of a few assets holds their own noise too, and the factors do not
+        market += FACTOR_PULL * (factors @ np.linalg.lstsq(factors, market)[0] - market)
     loadings = unit.T @ market / np.linalg.norm(market)
     residual = unit.T @ unit - np.outer(loadings, loadings)
     np.fill_diagonal(residual, np.maximum(residual.diagonal(), 1e-4))
@@ -73,10 +82,13 @@ def _recombined(loadings: Floats, residual: Floats, volatility: Floats) -> Covar
     return Rescaled(Dense(MARKET_KEPT * np.outer(loadings, loadings) + residual), volatility)
 
 
-def monthly_view(centred: Floats) -> Covariance:
+def monthly_view(centred: Floats, factors: Floats | None) -> Covariance:
     """A weakened market factor, soft-thresholded residual correlations, and recent volatilities."""
     months, assets = centred.shape
-    loadings, residual = _market_and_residual(calmed(centred / centred.std(axis=0), MONTHLY_HALF_LIFE, CALM))
+    standard = centred / centred.std(axis=0)
+    weigh = calming(standard, MONTHLY_HALF_LIFE, CALM)
+    weighted_factors = None if factors is None else weigh(factors - factors.mean(axis=0))
+    loadings, residual = _market_and_residual(weigh(standard), weighted_factors)
     weights, scale = decay(months, MONTHLY_HALF_LIFE), np.sqrt(residual.diagonal())
     cut = 0.5 * (np.sqrt(np.log(assets) * (weights @ weights)) + assets**-0.5) * np.outer(scale, scale)
     np.fill_diagonal(cut, 0)
@@ -88,7 +100,7 @@ def monthly_view(centred: Floats) -> Covariance:
 def steady_view(centred: Floats) -> Covariance:
     """SF-NL-LW on calmed months. It keeps the fine structure that close substitutes have."""
     sd = centred.std(axis=0)
-    weighted = calmed(centred / sd, STEADY_HALF_LIFE, STEADY_CALM)
+    weighted = calming(centred / sd, STEADY_HALF_LIFE, STEADY_CALM)(centred / sd)
     tilt = (recent_volatility(centred, MONTHLY_VOLATILITY_HALF_LIVES) / sd) ** STEADY_TILT
     return shrink_around_market((weighted - weighted.mean(axis=0)) * sd * tilt, analytical)
 
@@ -106,8 +118,8 @@ def daily_views(daily: Floats) -> list[Covariance]:
     returns = np.ascontiguousarray(np.nan_to_num(daily[-DAILY_DAYS:]))
     standard, views = standardised(returns, half_life=30.0, clip=4.0), []
     for horizon in DAILY_HORIZONS:
-        weighted = calmed(_sums(standard, horizon.correlation_sum), horizon.correlation_half_life, CALM)
-        loadings, residual = _market_and_residual(weighted)
+        sums = _sums(standard, horizon.correlation_sum)
+        loadings, residual = _market_and_residual(calming(sums, horizon.correlation_half_life, CALM)(sums))
         volatility = recent_volatility(_sums(returns, horizon.volatility_sum), horizon.volatility_half_lives)
         views.append(_recombined(loadings, blend_with_diagonal(residual, 1 - DAILY_RESIDUAL_KEPT), volatility))
     return views

@@ -242,3 +242,32 @@ def test_archives_past_the_limit_or_cut_short_are_refused(tmp_path, write):
             import_data(file)
     with pytest.raises(DataError, match="cannot be unpacked"):
         import_data(write(gzip.compress(rows[:1000])[:-12], "short.csv.gz"))
+
+
+@pytest.mark.parametrize(
+    "names", [["ID", "RET", "A"], ["NAME", "B"], ["CODE", "R"], ["ME", "T"], ["R"], ["200001", "200002", "200003"]]
+)
+def test_tickers_that_look_like_headings_stay_assets(write, names):
+    table = clean_returns(np.random.default_rng(0)).iloc[:, -len(names) :].set_axis(names, axis=1)
+    assert import_data(write(table.to_csv(index_label="date"))).data_hash == Panel.from_frames(table).data_hash
+
+
+def test_decimals_under_french_names_stay_decimals(write):
+    table = clean_returns(np.random.default_rng(0)).rename(columns={"007": "NoDur"})
+    assert import_data(write(table.to_csv(date_format="%Y%m"))).data_hash == Panel.from_frames(table).data_hash
+
+
+@pytest.mark.parametrize(("typical", "spread", "message"), [(0.1, 0.01, "prices"), (0.25, 0.25, "percentages")])
+def test_penny_prices_and_small_percentages_are_refused(typical, spread, message):
+    with pytest.raises(DataError, match=message):
+        Panel.from_frames(by_month({"A": np.random.default_rng(0).normal(typical, spread, 60)}))
+
+
+def test_a_cap_heading_gives_its_unit(write):
+    table = import_data(write("Date,Return,Market Cap ($M)\n2019-01-31,0.1,5\n", "IBM.csv")).table
+    assert table.loc[0, ["asset", "ret", "mcap"]].tolist() == ["IBM", 0.1, 5e6]
+
+
+def test_letter_case_parts_identifiers_only_where_both_trade(write):
+    text = "date,asset,ret\n2019-01-31,ibm,.1\n2019-02-28,IBM,.2\n2019-01-31,BRKa,.1\n2019-01-31,BRKA,.3\n"
+    assert import_data(write(text)).returns.count().to_dict() == {"BRKA": 1, "BRKa": 1, "IBM": 2}

@@ -55,6 +55,7 @@ def test_awkward_assets_get_sane_weights(name):
     daily = frames["daily"]
     daily["S00000"] = 0.0  # constant
     daily["S00001"] = daily["S00002"]  # identical
+    daily["S00009"] = daily["S00008"].round(6)
     daily.loc[daily.index.month % 4 != 0, "S00003"] = 0.0  # stale
     daily.loc["1992-09":, "S00004"] = 0.0  # halted
     daily.loc["1993-02":, "S00007"] = 0.0  # halted of late

@@ -276,9 +276,9 @@ class Body:
 def _one_ahead(batches: Iterator[list[pl.Series]]) -> Iterator[list[pl.Series]]:
     """Read the next batch while this one is converted."""
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, [])
+        coming = reader.submit(next, batches, None)
         while batch := coming.result():
-            coming = reader.submit(next, batches, [])
+            coming = reader.submit(next, batches, None)
             yield batch
 
 

@@ -29,23 +29,18 @@ class Block:
 
 
 def is_french(sheet: Sheet) -> bool:
-    """By its prose or, where someone cut that off, by its keys with its portfolio names or missing code."""
+    """By its prose or, where someone cut that off, by percentages with two of: its keys, names and missing code."""
     keyed = [at for at, row in enumerate(sheet.head) if row and spelled(row[0])]
     if not keyed or not keyed[0]:
         return False
     if any(_PROSE.search(" ".join(row[:20])) for row in sheet.head[: keyed[0]]):
         return True
-    has_names = any(map(_PORTFOLIO.fullmatch, sheet.head[keyed[0] - 1][:8]))
-    has_code = any(re.fullmatch(r"-99[.,]990*", text) for at in keyed[:50] for text in sheet.head[at][:200])
-    return (
-        has_code
-        if has_names and not sheet.head[keyed[0]][0].isdigit()
-        else (
-            sheet.head[keyed[0]][0].isdigit()
-            and (has_names or has_code)
-            and "ret" not in map(simplified, sheet.head[keyed[0] - 1])
-        )
-    )
+    header, cells = sheet.head[keyed[0] - 1], [text for at in keyed[:50] for text in sheet.head[at][1:200]]
+    has_code = any(re.fullmatch(r"-99[.,]990*", text) for text in cells)
+    has_names = any(map(_PORTFOLIO.fullmatch, header[:8]))
+    is_keyed = sheet.head[keyed[0]][0].isdigit() and "ret" not in map(simplified, header)
+    is_percent = 2 * sum(bool(re.match(r"-?([1-9]|0[.,][2-9])", text)) for text in cells) > len(cells)
+    return is_percent and has_code + has_names + is_keyed >= 2
 
 
 def vintage(sheet: Sheet) -> dict[str, str]:

@@ -52,6 +52,9 @@ CAP_NAMES = (
     "me",
     "mv",
 )
+_CAP_WITH_UNIT = re.compile(
+    r"(mcap|marketcap|mktcap)(in)?(usd)?(?P<scale>k|thousands|m[mn]?|millions?|bn?|billions?)?(usd)?"
+)
 _ROW_NUMBERS = ("unnamed0", "row", "no", "")
 
 
@@ -61,37 +64,41 @@ def read_table(header: Header, date: int, options: ImportOptions, record: Record
 
 
 def _long_columns(header: Header, date: int, options: ImportOptions) -> tuple[int | None, int] | None:
-    """The asset and value columns of a long table. A table for one security has no asset column."""
-    others = [at for at, name in enumerate(header.cells) if name and at != date]
+    """The asset and value columns of a long table, or None for a wide one. One security has no asset column."""
     body = [row for row in header.sheet.head[header.row + 1 :] if any(row)]
-    asset = named_column(header, options.asset_column) if options.asset_column else header.find(ASSET_NAMES)
-    names = [*PRICE_NAMES * (options.kind == "prices"), *RETURN_NAMES, *EXCESS_NAMES, *PRICE_NAMES]
+    cap = _cap_column(header, options)
+    ignored = ("", *REMARK_NAMES, *map(simplified, FLAG_DEFAULTS))
+    others = [at for at, name in enumerate(header.cells) if at not in (date, cap) and simplified(name) not in ignored]
     is_text = [at for at in others[:50] if any(_is_word(cell(row, at)) for row in body[:20])]
+    is_whole = [at for at in others[:50] if all(re.fullmatch(r"\d+([.,]0+)?", cell(row, at)) for row in body[:20])]
+    names = [*PRICE_NAMES * (options.kind == "prices"), *RETURN_NAMES, *EXCESS_NAMES, *PRICE_NAMES]
+    value = named_column(header, options.value_column) if options.value_column else header.find(names)
     repeats = 2 * len({cell(row, date) for row in body}) <= len(set(map(tuple, body))) > 3
-    if asset is None and len(is_text) == 1 and (len(others) == 2 or header.has(*names)):
+
+    asset = named_column(header, options.asset_column) if options.asset_column else header.find(ASSET_NAMES)
+    if not (options.asset_column or repeats or asset in is_text or asset in is_whole):
+        asset = None  # a ticker such as ID may head a column of returns
+    if asset is None and len(is_text) == 1 and (len(others) == 2 or value is not None):
         asset = is_text[0]
-    if asset is None and repeats and len(others) > 1:
-        raise DataError(
-            f"{header.sheet.name} repeats its dates, like a long table. Pass --asset-column and --value-column."
-        )
-    if asset is None and not options.value_column:
+    if asset is None:
         is_one_security = header.has(*ADJUSTED_NAMES, "close", "closelast") and len(others) < 12
-        if not is_one_security and not (len(others) == 1 and header.has(*names[:-1])):
-            return None
-    if options.value_column:
-        return asset, named_column(header, options.value_column)
-    value = header.find(names)
-    if asset is not None and not (options.asset_column or asset in is_text or repeats or len(others) < 9):
-        return None  # a wide table with a ticker such as ID
-    if value is None:
-        rest = [at for at in others if at != asset and at not in is_text]
-        rest = [at for at in rest if simplified(header.cells[at]) not in CAP_NAMES] or rest
-        if len(rest) != 1:
-            if asset not in is_text and not repeats and not options.asset_column:
-                return None
-            raise DataError(f"{header.sheet.name}: name the column of returns or prices with --value-column.")
-        value = rest[0]
-    return asset, value
+        has_numbered_assets = header.has("ret", "return") and set(is_whole) - {value}
+        if len(others) > 1 and (repeats or (has_numbered_assets and not is_one_security)):
+            raise DataError(f"{header.sheet.name} looks like a long table. Pass --asset-column and --value-column.")
+        is_long = options.value_column or is_one_security or (len(others) == 1 and not header.has("r"))
+        return (None, value) if is_long and value is not None else None
+    if value is not None:
+        return asset, value
+    rest = [at for at in others if at != asset and at not in is_text] or ([] if cap is None else [cap])
+    if len(rest) != 1:
+        raise DataError(f"{header.sheet.name}: name the column of returns or prices with --value-column.")
+    return asset, rest[0]
+
+
+def _cap_column(header: Header, options: ImportOptions) -> int | None:
+    if options.cap_column:
+        return named_column(header, options.cap_column)
+    return header.find([*CAP_NAMES, *(name for name in header.positions if _CAP_WITH_UNIT.fullmatch(name))])
 
 
 def _is_word(text: str) -> bool:
@@ -109,7 +116,7 @@ def _read_long(
     is_prices = options.kind == "prices" or (options.kind is None and name in PRICE_NAMES)
     if is_prices and name not in ADJUSTED_NAMES:
         record.note(f"Prices in '{title}' are taken to be adjusted for splits and dividends.")
-    cap = named_column(header, options.cap_column) if options.cap_column else header.find(CAP_NAMES)
+    cap = _cap_column(header, options)
     numbers = {"price" if is_prices else "ret": value} | ({} if cap is None else {"mcap": cap})
     flags = {flag: at for flag in FLAG_DEFAULTS if (at := header.find([simplified(flag)])) is not None}
     body = Body(header, date, list(numbers.values()), [*flags.values(), *([] if asset is None else [asset])], options)
@@ -119,6 +126,8 @@ def _read_long(
             batch, asset, columns | {flag: batch.flags(at, FLAG_DEFAULTS[flag]) for flag, at in flags.items()}
         )
     rows = body.take_rows(Path(header.sheet.name).stem if asset is None else asset)
+    if cap is not None and (unit := _CAP_WITH_UNIT.fullmatch(simplified(header.cells[cap]))) and unit["scale"]:
+        rows.columns["mcap"] = rows["mcap"] * {"k": 1e3, "t": 1e3, "m": 1e6, "b": 1e9}[unit["scale"][0]]
     is_yahoo = asset is None and header.has("open") and header.has("volume")
     layout = "Yahoo prices" if is_yahoo else f"a long table ({', '.join(header.cells[at] for at in numbers.values())})"
     return Observed(header.sheet.name, layout, rows, unit_is_known=value in body.percent_columns)

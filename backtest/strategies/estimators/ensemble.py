@@ -11,7 +11,7 @@ from backtest.strategies.window import Window
 _LEAST_MONTHS = 13
 
 
-@estimator("ensemble", citation="This project: docs/ensemble.md", uses="daily")
+@estimator("ensemble", citation="This project: docs/ensemble.md", uses=("daily", "factors"))
 def ensemble(
     window: Window,
     *,
@@ -20,7 +20,7 @@ def ensemble(
     steady: NonNegative = 1.0,
     leverage: NonNegative = 1.0,
 ) -> Covariance:
-    """Our own: a blend of monthly, daily and steady views of risk. It works without daily data.
+    """Our own: a blend of monthly, daily and steady views of risk. It needs neither daily returns nor factors.
 
     The steady view's share grows with the assets' mean correlation, and the others divide the rest. The
     parameters scale those shares, and the leverage effect, so 0 switches a part off.
@@ -30,7 +30,7 @@ def ensemble(
     if months < _LEAST_MONTHS:
         raise EstimationError(f"it needs a --window of at least {_LEAST_MONTHS} months")
     everyone = np.ones(assets, bool)
-    responsive = [(monthly, views.monthly_view(centred), everyone)] if monthly else []
+    responsive = [(monthly, views.monthly_view(centred, window.factors), everyone)] if monthly else []
     if daily and window.daily is not None and (covered := views.covered_by_daily(window.daily)).sum() > 1:
         found = views.daily_views(window.daily[-views.DAILY_DAYS :, covered])
         responsive += [(daily * covered.mean() ** 2 / len(found), view, covered) for view in found]
