@@ -17,7 +17,7 @@ from backtest.engine.settings import Settings, names_from, sizes_from
 from backtest.errors import SettingsError, StrategyFailedWarning, unknown
 from backtest.folders import WORK, output_folder
 from backtest.reports.periods import check_periods
-from backtest.reports.report import report, write_report
+from backtest.reports.report import check_formats, report, write_report
 from backtest.strategies.plugins import load_files
 from backtest.strategies.registry import PAPER_STRATEGIES
 from backtest.strategies.strategy import choose_strategies
@@ -48,6 +48,7 @@ def study(
     choices |= {"top": sizes_from(choices.get("top")), "factors": names_from(choices.get("factors"))}
     settings = Settings(**choices)
     check_periods(layout.get("periods"))
+    check_formats(layout.get("formats", ()))
     extra = load_files(plugins)
     labels = [one.label for one in choose_strategies(strategies or [*PAPER_STRATEGIES, *extra], extra)]
     if layout.get("baseline", labels[0]) not in labels:

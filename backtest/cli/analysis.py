@@ -51,6 +51,7 @@ def report(
     costs: opt.Costs = None,
     draws: opt.Draws = 4999,
     seed: opt.Seed = 0,
+    formats: Annotated[str, Option(help="Of the figures.")] = "pdf,svg,png",
     jobs: opt.Jobs = None,
     overwrite: opt.Overwrite = False,
 ) -> None:
@@ -64,6 +65,7 @@ def report(
         costs=levels,
         draws=draws,
         seed=seed,
+        formats=formats,
         jobs=jobs,
         overwrite=overwrite,
     )

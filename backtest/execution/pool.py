@@ -63,7 +63,8 @@ def execute(
         return
     waiting = deque(enumerate(tasks))
     finished: Queue[tuple[int, Any] | BaseException] = Queue(maxsize=4 * jobs)
-    helpers = [_Helper(function, shared, waiting, finished) for _ in range(min(jobs, len(tasks)) - 1)]
+    delays = [_HELP_AFTER_SECONDS * (1 + rank / 8) for rank in range(min(jobs, len(tasks)) - 1)]
+    helpers = [_Helper(function, shared, waiting, finished, delay) for delay in delays]
     try:
         for helper in helpers:
             helper.start()
@@ -94,19 +95,20 @@ def _next_result(
 
 
 class _Helper(threading.Thread):
-    """Starts one worker process and feeds it tasks."""
+    """After a delay, starts one worker process and feeds it tasks. So a short job starts few."""
 
     def __init__(
-        self, function: TaskFunction, shared: Any, waiting: deque[tuple[int, Any]], finished: Queue[Any]
+        self, function: TaskFunction, shared: Any, waiting: deque[tuple[int, Any]], finished: Queue[Any], delay: float
     ) -> None:
         super().__init__(daemon=True)
+        self._delay = delay
         self._function, self._shared, self._waiting, self._finished = function, shared, waiting, finished
         self._stopping = threading.Event()
         self._starting = threading.Lock()
         self._executor: Any = None
 
     def run(self) -> None:
-        if self._stopping.wait(_HELP_AFTER_SECONDS):
+        if self._stopping.wait(self._delay):
             return
         import cloudpickle
         from loky import BrokenProcessPool, ProcessPoolExecutor

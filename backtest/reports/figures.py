@@ -195,7 +195,13 @@ class Painter:
             )
         named = slice(None, None, -(-sd.shape[1] // 40))
         names = [short(name, 24) for name in sd.columns[named]]
-        axes.set_xticks(np.arange(sd.shape[1])[named] + 0.5, names, rotation=35, ha="right", rotation_mode="anchor")
+        axes.set_xticks(
+            np.arange(sd.shape[1])[named] + 0.5,
+            names,
+            rotation=35 if len(names) <= 15 else 60,
+            ha="right",
+            rotation_mode="anchor",
+        )
         axes.set_yticks(np.arange(len(sd)) + 0.5, [short(name, 30) for name in sd.index])
         axes.invert_yaxis()
         axes.tick_params(length=0)

@@ -7,8 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from backtest.engine.settings import names_from
+from backtest.errors import unknown
 from backtest.execution.pool import core_count, execute
 from backtest.folders import output_folder
+from backtest.reports import FORMATS
 from backtest.reports.comparison import DRAWS, compare_tracks
 from backtest.reports.inference import LEAST_MONTHS
 from backtest.reports.layouts import period_tables
@@ -30,16 +33,17 @@ def report(
     costs: Iterable[float] = (),
     draws: int = DRAWS,
     seed: int = 0,
+    formats: Iterable[str] = FORMATS,
     jobs: int | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
     """Write index.html, comparison.csv, figures/ and tables/ under `out`, and return the comparison.
 
     Arguments are those of `compare`. The default periods are the whole run, NBER phases, crises and
-    decades, and the default baseline is `ew`, or else the first strategy.
+    decades, and the default baseline is `ew`, or else the first strategy. `formats` are those of the figures.
     """
     with output_folder(out, "report", overwrite) as output:
-        comparison = write_report(runs, output.staged, periods, baseline, costs, draws, seed, jobs)
+        comparison = write_report(runs, output.staged, periods, baseline, costs, draws, seed, formats, jobs)
         output.commit({})
     return comparison
 
@@ -52,48 +56,55 @@ def write_report(
     costs: Iterable[float] = (),
     draws: int = DRAWS,
     seed: int = 0,
+    formats: Iterable[str] = FORMATS,
     jobs: int | None = None,
 ) -> pd.DataFrame:
+    formats = check_formats(formats)
     tracks = load_tracks(runs)
     chosen = choose_periods(periods or _DEFAULT_PERIODS, tracks.months, skip_empty=not periods)
     baseline = tracks.find(baseline or ("ew" if "ew" in tracks.strategies else tracks.strategies[0]))
     (folder / "figures").mkdir()
     pictures = _pictures(tracks, baseline)
     # The comparison is the longest task and goes first. The heat maps, which need it, are drawn with it.
-    shared = tracks, folder.absolute() / "figures", (chosen, baseline, list(costs), draws, seed)
+    shared = tracks, (folder.absolute() / "figures", formats | {"svg"}), (chosen, baseline, list(costs), draws, seed)
     tasks = [None, *(picture for picture in pictures if picture.method != "heat_map")]
     with closing(execute(_work, shared, tasks, min(core_count(jobs), 4))) as results:
         comparison = dict(results)[0]
     write_csv(comparison, folder / "comparison.csv")
     save_tables(period_tables(comparison, tracks.costs, baseline, tracks.caveats), folder / "tables")
     write_page(folder, tracks, comparison, baseline, pictures)
+    for embedded in () if "svg" in formats else list(folder.glob("figures/*.svg")):
+        embedded.unlink()
     return comparison
 
 
+def check_formats(formats: Iterable[str]) -> set[str]:
+    chosen = {name.lower() for name in names_from(formats) or ()}
+    for name in chosen - set(FORMATS):
+        raise unknown("figure format", name, FORMATS)
+    return chosen
+
+
 def _work(shared: Any, picture: Picture | None) -> pd.DataFrame | None:
-    tracks, folder, arguments = shared
+    tracks, target, arguments = shared
     if picture:
-        _draw(tracks, folder, picture)
+        _draw(tracks, target, picture)
         return None
     comparison = compare_tracks(tracks, *arguments)
     for heat_map in _pictures(tracks, arguments[1]):
         if heat_map.method == "heat_map":
-            _draw(tracks, folder, heat_map, comparison)
+            _draw(tracks, target, heat_map, comparison)
     return comparison
 
 
-def _draw(tracks: Tracks, folder: Path, picture: Picture, *more: Any) -> None:
+def _draw(tracks: Tracks, target: tuple[Path, set[str]], picture: Picture, *more: Any) -> None:
     from backtest.reports.figures import Painter
-    from backtest.reports.style import FORMATS, journal_style, save
+    from backtest.reports.style import journal_style, save
 
-    painter = Painter(tracks)
+    painter, (folder, formats) = Painter(tracks), target
     with journal_style():
-        save(
-            getattr(painter, picture.method)(*picture.arguments, *more),
-            folder / picture.name,
-            painter.footnote,
-            FORMATS,
-        )
+        figure = getattr(painter, picture.method)(*picture.arguments, *more)
+        save(figure, folder / picture.name, painter.footnote, sorted(formats))
 
 
 def _pictures(tracks: Tracks, baseline: str) -> list[Picture]:

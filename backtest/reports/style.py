@@ -15,7 +15,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-FORMATS = ("pdf", "svg", "png")
 WIDTH = 7.2  # inches: the text width of a journal page
 # Okabe and Ito's colours, less the yellow, then three of Paul Tol's.
 _COLOURS = (
@@ -102,7 +101,8 @@ def panels(number: int, height: float, columns: int = 3, legend: int = 0, **shar
         unused.remove()
         axes[at - columns].tick_params(labelbottom=True)
     for one in axes[:number]:
-        one.locator_params(nbins=6, steps=[1, 2, 5, 10])
+        for axis, bins in (("x", 6), ("y", 8 if height > 2 else 5)):
+            one.locator_params(axis=axis, nbins=bins, steps=[1, 2, 5, 10])
     return figure, axes[:number]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from backtest.reports import FORMATS
 from backtest.reports.tables import Cell, Number, Table, save_tables, with_best
 from backtest.simulation.claims import check_claims
 from backtest.simulation.results import Simulation
@@ -128,7 +129,7 @@ def _score_table(rows: pd.DataFrame, score: str, name: str, title: str) -> Table
 
 def _plot(rows: pd.DataFrame, strategies: list[str], stem: Path) -> None:
     """One figure for each J: a row for each score, and a column for each d."""
-    from backtest.reports.style import FORMATS, Styles, journal_style, panels, save
+    from backtest.reports.style import Styles, journal_style, panels, save
 
     styles = Styles(strategies)
     labels = dict(

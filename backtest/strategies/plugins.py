@@ -1,5 +1,7 @@
 """Users' own estimators: from files, entry points and scikit-learn objects."""
 
+import os
+import re
 import sys
 import sysconfig
 import traceback
@@ -9,6 +11,7 @@ from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points, version
 from importlib.util import module_from_spec, spec_from_loader
+from inspect import ismodule
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,7 @@ from backtest.strategies.window import Window
 
 ENTRY_POINT_GROUP = "gmv_backtest.estimators"
 SKLEARN_PACKAGES = ("sklearn.", "skfolio.")
+_NOT_USERS = ("<", sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[1]) + os.sep)
 
 
 def load_files(paths: Iterable[str | Path]) -> dict[str, Estimator]:
@@ -60,23 +64,27 @@ def _load_file(path: Path) -> dict[str, Estimator]:
             del sys.modules[name]
     if not found:
         raise SettingsError(f'{path.name} registers no estimator. Put @estimator("name") above a function.')
-    files = [file for name, file in sorted(local.items()) if name not in before]
-    sources = digest(*(file.read_bytes() for file in files))
-    return {name: replace(entry, source=sources) for name, entry in found.items()}
+    return {name: replace(entry, source=_digest_of(local)) for name, entry in found.items()}
 
 
-def _own_modules(folder: Path) -> dict[str, Path]:
-    """Loaded modules under `folder`, other than installed ones and this package."""
-    installed = (
-        *(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib")),
-        str(Path(__file__).parents[1]),
-    )
-    files = {name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if module}
-    return {
-        name: Path(file)
-        for name, file in files.items()
-        if isinstance(file, str) and not file.startswith(installed) and Path(file).is_relative_to(folder)
-    }
+def _own_modules(folder: Path | None = None) -> dict[str, Path]:
+    """Loaded modules that the user wrote, anywhere or under `folder`."""
+    files = {name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if ismodule(module)}
+    own = {name: Path(file) for name, file in files.items() if isinstance(file, str) and _is_users(file)}
+    return {name: file for name, file in own.items() if file.is_file() and (not folder or file.is_relative_to(folder))}
+
+
+def _is_users(file: str) -> bool:
+    return not file.startswith(_NOT_USERS) and not re.search("(site|dist)-packages", file)
+
+
+def _digest_of(modules: Mapping[str, Path]) -> str:
+    return digest(*(file.read_bytes() for _, file in sorted(modules.items())))
+
+
+def own_source() -> str:
+    """A digest of all the user's loaded code, for estimators passed as objects: any of it may be called."""
+    return _digest_of(_own_modules())
 
 
 def published_names() -> list[str]:
@@ -85,13 +93,15 @@ def published_names() -> list[str]:
 
 @cache
 def load_published(name: str) -> Estimator:
-    """The entry point of that name, which is a function with or without `@estimator`."""
+    """The entry point of that name: a function, or a module that registers the name."""
     point = entry_points(group=ENTRY_POINT_GROUP)[name]
     try:
         function = point.load()
     except Exception as error:
         raise SettingsError(f"The installed plug-in '{name}' failed to load: {describe(error)}") from error
-    entry = from_function(function, name)
+    entry = registered().get(name) if ismodule(function) else from_function(function, name)
+    if entry is None:
+        raise SettingsError(f"The installed plug-in {point.value} registers no estimator named '{name}'.")
     package = sys.modules[point.module.partition(".")[0]]
     files = [file for folder in getattr(package, "__path__", []) for file in Path(folder).rglob("*.py")]
     files = sorted(files) or [Path(str(package.__file__))]
@@ -143,7 +153,6 @@ def sklearn_by_name(path: str, parameters: Mapping[str, Any]) -> Estimator:
 
 def describe(error: BaseException) -> str:
     """An exception in one line, with the place in the user's code."""
-    ours = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"

@@ -1,11 +1,9 @@
 """An estimator with its parameters chosen, and how users name one."""
 
-import inspect
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,13 +47,13 @@ class Strategy:
         import cloudpickle
 
         # Pickling by value catches the globals and closures that a function reads.
-        module_file = getattr(inspect.getmodule(entry.function), "__file__", None)
-        source = Path(module_file).read_bytes() if module_file and Path(module_file).is_file() else b""
         try:
             pickled = cloudpickle.dumps(entry.function)
         except Exception as error:
             raise SettingsError(f"{self.label} cannot be sent to worker processes: {error}.") from error
-        return digest(entry.name, entry.summary, entry.gives, self.settings, entry.source, source, pickled)
+        return digest(
+            entry.name, entry.summary, entry.gives, self.settings, entry.source or plugins.own_source(), pickled
+        )
 
     def estimate(self, window: Window) -> Covariance | Floats:
         """The estimator's checked output: a covariance, or weights that sum to one."""

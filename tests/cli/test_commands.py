@@ -126,11 +126,13 @@ def test_a_study_does_everything(cli, market, write, tmp_path):
         start = 2005-06-30
         [report]
         periods = ["2006"]
+        formats = ["png"]
     """
     cli("study", write(text, "study.toml"), "--out", tmp_path / "out")
     result = Result.open(tmp_path / "out/run")
     assert (result.info["settings"]["cost_bps"], result.info["months"][0]) == (10, "2005-06")
     assert "blend:share=0.2" in (tmp_path / "out/tables/performance-2006.md").read_text()
+    assert {file.suffix for file in (tmp_path / "out/figures").iterdir()} == {".png"}
     assert "Span" in cli("data", "info", tmp_path / "out/store").out
 
 

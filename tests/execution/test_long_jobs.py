@@ -1,3 +1,4 @@
+import importlib
 import os
 import resource
 import signal
@@ -213,3 +214,17 @@ def test_a_missing_scheduler_is_a_clear_error(market, free_port, monkeypatch):
     monkeypatch.setattr("backtest.execution.cluster._TIMEOUT_SECONDS", 0.3)
     with pytest.raises(SettingsError, match="No Dask scheduler answers"):
         backtest.run(market, "ew", scheduler=f"tcp://127.0.0.1:{free_port()}")
+
+
+def test_an_edited_module_is_not_reused_through_the_api(market, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    sds = []
+    for body in ("np.eye(5)", "np.cov(window.returns.T)"):
+        (tmp_path / "edited.py").write_text(f"import numpy as np\ndef mine(window):\n    return {body}\n")
+        mine = importlib.import_module("edited").mine
+        sds.append(
+            backtest.run(market, mine, top=5, out=tmp_path / "run", overwrite=True, figure=False).summary["sd"][0]
+        )
+        del sys.modules["edited"]
+    assert sds[0] != sds[1]
