@@ -34,8 +34,6 @@ class CovarianceEstimator(BaseEstimator):
         repair_: how far the published formula was altered for safety, from 0 to 1.
     """
 
-    takes_factors = True
-
     def __init__(
         self, strategy: str = "ensemble", factors: Any = None, random_state: int = 0, device: str = "cpu"
     ) -> None:

@@ -9,7 +9,7 @@ from backtest.arrays import Flags, Floats
 from backtest.data.options import ImportOptions, Record
 from backtest.data.rows import Rows, distinct, row_keys
 from backtest.errors import DataError, first_few
-from backtest.months import month_name
+from backtest.months import day_name, month_name
 
 HIGHEST_RETURN = 100.0
 _SAMPLE = 200_000
@@ -17,32 +17,33 @@ _SAMPLE = 200_000
 Namer = Callable[[int], str]
 
 
-def name_cells(rows: Rows, chosen: Flags, column: str, when: Namer) -> str:
+def name_cells(rows: Rows, chosen: Flags, column: str, when: Namer, most: int = 12) -> str:
     """Some of the chosen cells, with one of each asset before a second of any."""
     at = np.flatnonzero(chosen)
     firsts = at[np.unique(rows.asset[at], return_index=True)[1]]
-    shown = sorted(list(dict.fromkeys([*firsts[:12], *at[:12]]))[:12])
+    shown = sorted(list(dict.fromkeys([*firsts[:most], *at[:most]]))[:most])
     cells = (f"{rows.names[rows.asset[i]]} {when(rows.time[i])} ({rows[column][i]:.6g})" for i in shown)
-    return first_few(cells, len(at), most=12)
+    return first_few(cells, len(at), most)
 
 
 def check_units(rows: Rows, source: str, options: ImportOptions, record: Record, is_daily: bool) -> None:
     """Refuse prices or percentages that would pass for decimal returns, in the whole file or in one asset."""
-    sample = rows["ret"][:: max(1, len(rows) // _SAMPLE)]
-    verdict = _misread_as(sample, is_daily, least=3)
-    subject = "the values"
+    suspect = rows.take(slice(None, None, max(1, len(rows) // _SAMPLE)))
+    verdict, subject = _misread_as(suspect["ret"], is_daily, least=3), "the values"
     if verdict is None:
         large = np.bincount(rows.asset[np.abs(rows["ret"]) > (0.3 if is_daily else 0.6)], minlength=len(rows.names))
         bounds = np.searchsorted(rows.asset, np.arange(len(rows.names) + 1, dtype="int32"))
-        for asset in np.flatnonzero((large >= 12) & (2 * large > np.diff(bounds))):
-            sample = rows["ret"][bounds[asset] : bounds[asset + 1]]
-            verdict, subject = _misread_as(sample, is_daily, least=12), f"the values of {rows.names[asset]}"
-            break
+        for asset in np.flatnonzero((large >= 12) & (2 * large > np.diff(bounds)))[:1]:
+            suspect = rows.take(slice(bounds[asset], bounds[asset + 1]))
+            verdict, subject = _misread_as(suspect["ret"], is_daily, least=12), f"the values of {rows.names[asset]}"
+    sample = suspect["ret"]
     if options.unit == "percent" and np.nanmax(np.abs(sample), initial=0) < 0.5 and len(sample) >= 24:
         record.caveat(f"{source} was read as percentages, as asked, yet its values are as small as decimals.")
     if verdict == "prices" and options.kind == "returns" and options.unit == "decimal":
         return
-    typical = f"(typically {np.nanmedian(np.abs(sample)):.4g})" if verdict else ""
+    if verdict is None:
+        return
+    typical = f"[{name_cells(suspect, np.abs(sample) >= np.nanmedian(np.abs(sample)), 'ret', day_name, most=3)}]"
     if verdict == "prices" and options.unit != "percent":
         raise DataError(
             f"{source}: {subject} are all positive {typical}, like prices and not decimal returns. Pass --kind prices, "

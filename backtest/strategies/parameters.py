@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from backtest.errors import SettingsError
 
@@ -46,13 +46,16 @@ class Parameter:
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
-    """The arguments that have defaults. One without an annotation takes its default's type."""
-    hints = get_type_hints(function, include_extras=True)
+    """The arguments that have defaults. One with no annotation, or a quoted one, takes its default's type."""
     return {
-        name: Parameter(name, hints.get(name, type(argument.default)), argument.default)
-        for name, argument in inspect.signature(function).parameters.items()
-        if argument.default is not argument.empty
+        name: Parameter(name, type(one.default) if _is_untyped(one) else one.annotation, one.default)
+        for name, one in inspect.signature(function).parameters.items()
+        if one.default is not one.empty
     }
+
+
+def _is_untyped(argument: inspect.Parameter) -> bool:
+    return argument.annotation is argument.empty or isinstance(argument.annotation, str)
 
 
 def spell(value: Any) -> str:

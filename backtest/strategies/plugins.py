@@ -6,7 +6,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points, version
@@ -15,11 +15,9 @@ from inspect import ismodule
 from pathlib import Path
 from typing import Any
 
-from backtest.arrays import Floats
 from backtest.errors import BacktestError, SettingsError
 from backtest.execution.fingerprint import digest
-from backtest.strategies.registry import Estimator, collecting, estimator, registered
-from backtest.strategies.window import Window
+from backtest.strategies.registry import Estimator, SklearnFit, collecting, estimator, registered
 
 ENTRY_POINT_GROUP = "gmv_backtest.estimators"
 SKLEARN_PACKAGES = ("sklearn.", "skfolio.")
@@ -118,26 +116,11 @@ def from_function(function: Any, name: str | None = None) -> Estimator:
     return found.popitem()[1]
 
 
-@dataclass(frozen=True)
-class _SklearnFit:
-    prototype: Any
-
-    def estimate(self, window: Window) -> Floats:
-        from sklearn.base import clone
-
-        model = clone(self.prototype)
-        if model.get_params(deep=False).get("random_state", 0) is None:
-            model.set_params(random_state=window.seed)
-        extra = {"factors": window.factors} if getattr(model, "takes_factors", False) else {}
-        return model.fit(window.returns.copy(), **extra).covariance_
-
-
 def from_sklearn(prototype: Any, name: str | None = None) -> Estimator:
-    """Wrap any object whose `fit(X)` sets `covariance_`."""
     kind = type(prototype)
     library = kind.__module__.partition(".")[0]
     release = version(library) if library == "skfolio" else ""
-    return Estimator(name or kind.__name__, _SklearnFit(prototype).estimate, f"{kind.__name__} {release}")
+    return Estimator(name or kind.__name__, SklearnFit(prototype).estimate, f"{kind.__name__} {release}")
 
 
 def sklearn_by_name(path: str, parameters: Mapping[str, Any]) -> Estimator:

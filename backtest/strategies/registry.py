@@ -56,6 +56,21 @@ class Estimator:
         return getattr(self.function, "__module__", "").startswith(f"{estimators.__name__}.")
 
 
+@dataclass(frozen=True)
+class SklearnFit:
+    """Runs any object whose `fit(X)` sets `covariance_`."""
+
+    prototype: Any
+
+    def estimate(self, window: Window) -> Floats:
+        from sklearn.base import clone
+
+        model = clone(self.prototype)
+        if model.get_params(deep=False).get("random_state", 0) is None:
+            model.set_params(random_state=window.seed)
+        return model.fit(window.returns.copy()).covariance_
+
+
 _registry: dict[str, Estimator] = {}
 _collectors: list[dict[str, Estimator]] = []
 
@@ -72,6 +87,8 @@ def estimator(
     low_rank: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function of a `Window` under `name`. Its arguments with defaults become parameters.
+
+    A scikit-learn estimator may stand in for the function.
 
     Args:
         needs: 'factors' or 'daily', where it cannot work without them.
@@ -91,7 +108,8 @@ def estimator(
 
     def register(function: Function) -> Function:
         summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
-        entry = Estimator(name, function, summary, citation, needs, uses, gives, fit, ignores_risk, low_rank)
+        work = SklearnFit(function).estimate if hasattr(function, "fit") else function
+        entry = Estimator(name, work, summary, citation, needs, uses, gives, fit, ignores_risk, low_rank)
         if not entry.is_built_in and name in built_in():
             raise SettingsError(f"'{name}' is a built-in strategy. Give your estimator another name.")
         (_collectors[-1] if _collectors and not entry.is_built_in else _registry)[name] = entry

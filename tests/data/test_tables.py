@@ -124,7 +124,7 @@ def test_options_name_what_guessing_cannot(write):
 @pytest.mark.parametrize(
     ("spoil", "message", "remedy"),
     [
-        (lambda table: table * 100, "--unit percent", {"unit": "percent"}),
+        (lambda table: table * 100, r"007 1998-.*--unit percent", {"unit": "percent"}),
         (lambda table: (1 + table).cumprod() * 20, "--kind prices", {"kind": "prices"}),
         (
             lambda table: table.mask(table == table.iloc[4, 0], -1.5),

@@ -130,3 +130,17 @@ def test_parameters_reach_the_estimator_and_the_record(market):
     assert result.info["strategies"]["dnn-fm:l1=0/0.01:epochs=3"]["l1"] == "0.0/0.01"
     with pytest.raises(SettingsError, match="needs a name"):
         estimator(np.cov)
+
+
+def test_a_plugin_may_hold_objects_and_postponed_annotations(market, write):
+    source = f"""from __future__ import annotations
+{HEADER}
+from sklearn.covariance import OAS
+estimator("wrapped")(OAS())
+
+@estimator("typed")
+def typed(window: NotImported, ridge: float = 1.0) -> NotImported:
+    return np.cov(window.returns.T) + ridge * np.eye(5)
+"""
+    sd = run(market, "wrapped,oas,typed:ridge=0,sample", top=5, plugins=write(source, "mine.py"), jobs=1).summary["sd"]
+    assert [sd[0], sd[2]] == pytest.approx([sd[1], sd[3]])
