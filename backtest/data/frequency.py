@@ -58,31 +58,33 @@ def dates_to_months(rows: Rows, record: Record) -> None:
     days, rows.time = rows.time, month_of(rows.time)
     calendar = distinct(days)
     months = month_of(calendar)
-    is_bar = calendar - first_day(months) < _BAR_DAYS
-    last, incomplete = int(months[-1]), np.zeros(len(rows), bool)
-    if "price" in rows.columns and is_bar.mean() > 0.5:
+    has_bars = "price" in rows.columns and (calendar - first_day(months) < _BAR_DAYS).mean() > 0.5
+    dropped = np.zeros(len(rows), bool)
+    if has_bars:
         record.note("Prices dated at the start of a month are read as that month's close, as Yahoo dates them.")
         # Yahoo adds the latest quote under its own date, after the bar of the same month.
-        is_final = np.append(~rows.same_asset()[1:], True)
-        live = np.flatnonzero(
-            is_final & rows.same_asset() & (np.diff(rows.time, prepend=0) == 0) & (np.diff(days, prepend=0) > 0)
+        repeats_month = rows.same_asset()[1:] & (np.diff(rows.time) == 0) & (np.diff(days) > 0)
+        dropped[:-1] = repeats_month & np.append(~rows.same_asset()[2:], True)
+    if _stops_mid_month(calendar, has_bars):
+        dropped |= rows.time == months[-1]
+        record.note(
+            f"Left out {month_name(months[-1])}: the month is incomplete (it ends on {day_name(calendar[-1])})."
         )
-        closed = days[live] >= trading_days.last_trading_days(rows.time[live]) if len(live) else live.astype(bool)
-        incomplete[live - 1], incomplete[live[~closed]] = True, True
-        for month in np.unique(rows.time[live[~closed]]):
-            record.note(f"Left out {month_name(month)}: the month is incomplete.")
-    ends: Ints = calendar[np.append(np.diff(months) > 0, True)]
-    shortfall = last_day(month_of(ends)) - ends
-    stops_early = (
-        len(ends) > 1
-        and shortfall[:-1].max() < 7
-        and shortfall[-1] > shortfall[:-1].min()
-        and not trading_days.ends_month(calendar)
-    )
-    if (stops_early and len(set(ends - first_day(month_of(ends)))) > 1) or last == parse_month(date.today()):
-        incomplete |= rows.time == last
-        record.note(f"Left out {month_name(last)}: the month is incomplete (it ends on {day_name(calendar[-1])}).")
-    rows.keep(~incomplete)
+    rows.keep(~dropped)
+
+
+def _stops_mid_month(calendar: Ints, has_bars: bool) -> bool:
+    months = month_of(calendar)
+    ends = calendar[np.append(np.diff(months) > 0, True)]
+    day_of_month = ends - first_day(month_of(ends))
+    if months[-1] == parse_month(date.today()):
+        return True
+    if has_bars:
+        has_live_row = day_of_month[-1] >= _BAR_DAYS or (months == months[-1]).sum() > 1
+        return bool(has_live_row and not trading_days.ends_month(calendar))
+    # Dates that all fall on one day of the month are only labels.
+    is_month_ends = len(set(day_of_month)) > 1 and np.median(last_day(month_of(ends[:-1])) - ends[:-1]) < 7
+    return bool(is_month_ends and not trading_days.ends_month(calendar))
 
 
 def compound(daily: Rows, record: Record, bridges_gaps: bool) -> Rows:

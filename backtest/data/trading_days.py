@@ -7,6 +7,8 @@ from backtest.arrays import Ints
 from backtest.errors import DataError
 from backtest.months import first_day, last_day, month_of
 
+_LONGEST_HOLIDAY = 3  # weekdays
+
 
 def is_daily(steps: Ints, source: str) -> bool:
     """From the steps in days between one series' dates."""
@@ -51,7 +53,10 @@ def _all_closed(first: int, last: int, calendar: Ints) -> bool:
     """
     holidays = _holidays(range(_year(first), _year(first) + 1))
     span = np.arange(first, last + 1).astype("datetime64[D]")
-    for day in span[np.is_busday(span, holidays=holidays)]:
+    weekdays = span[np.is_busday(span, holidays=holidays)]
+    if len(weekdays) > _LONGEST_HOLIDAY:
+        return False
+    for day in weekdays:
         years = range(_year(calendar[0]), _year(calendar[-1]) + 1)
         twins = np.array([f"{year}{str(day)[4:]}".replace("02-29", "02-28") for year in years], "datetime64[D]")
         twins = twins[np.is_busday(twins)].astype(int)

@@ -271,3 +271,12 @@ def test_a_cap_heading_gives_its_unit(write):
 def test_letter_case_parts_identifiers_only_where_both_trade(write):
     text = "date,asset,ret\n2019-01-31,ibm,.1\n2019-02-28,IBM,.2\n2019-01-31,BRKa,.1\n2019-01-31,BRKA,.3\n"
     assert import_data(write(text)).returns.count().to_dict() == {"BRKA": 1, "BRKa": 1, "IBM": 2}
+
+
+def test_a_live_quote_ends_the_last_month_but_keeps_a_dead_stocks_loss(write):
+    bars = (
+        "date,A,B\n2019-01-01,10,10\n2019-02-01,11,9\n2019-02-12,,2\n2019-03-01,12,\n2019-04-01,13,\n2019-04-17,14,\n"
+    )
+    returns = import_data(write(bars), kind="prices").returns
+    assert returns.iloc[0].tolist() == pytest.approx([0.1, -0.8])
+    assert returns.index[-1] == pd.Timestamp("2019-03-31")
