@@ -14,9 +14,12 @@ _ERRORS = ("function_error", "covariance_error", "precision_error", "gmv_ratio")
 def check_claims(simulation: Simulation) -> pd.DataFrame:
     """By claim and design, the cells in which it holds, is reversed, or is within two standard errors.
 
-    Errors have heavy tails, so the comparisons are of mean logarithms.
+    Errors have heavy tails, so the comparisons are of mean logarithms. Precision errors count as shares of
+    a zero matrix's error, which varies widely from draw to draw.
     """
     table = simulation.replications.set_index([*CELL, "replication"])
+    zero = simulation.draws.set_index(table.index.names)["zero_matrix_error"].reindex(table.index).to_numpy()
+    table[["precision_error", "precision_error_unrepaired"]] /= zero[:, None]
     scores = [*_ERRORS, "precision_error_unrepaired"]
     logs = {str(name): np.log(group[scores].clip(lower=1e-300)) for name, group in table.groupby("strategy")}
     rows = [
