@@ -31,7 +31,8 @@ def check_units(rows: Rows, source: str, options: ImportOptions, record: Record,
     suspect = rows.take(slice(None, None, max(1, len(rows) // _SAMPLE)))
     verdict, subject = _misread_as(suspect["ret"], is_daily, least=3), "the values"
     if verdict is None:
-        large = np.bincount(rows.asset[np.abs(rows["ret"]) > (0.3 if is_daily else 0.6)], minlength=len(rows.names))
+        limit = 0.3 if is_daily else 0.6
+        large = np.bincount(rows.asset[(rows["ret"] > limit) | (rows["ret"] < -limit)], minlength=len(rows.names))
         bounds = np.searchsorted(rows.asset, np.arange(len(rows.names) + 1, dtype="int32"))
         for asset in np.flatnonzero((large >= 12) & (2 * large > np.diff(bounds)))[:1]:
             suspect = rows.take(slice(bounds[asset], bounds[asset + 1]))

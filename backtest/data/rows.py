@@ -75,7 +75,7 @@ class Rows:
 
     def drop_unused_names(self) -> None:
         used = np.zeros(len(self.names), bool)
-        used[self.asset] = True
+        used[self.asset[~self.same_asset()]] = True
         if not used.all():
             self.names, self.asset = self.names[used], (np.cumsum(used, dtype="int32") - 1)[self.asset]
 

@@ -40,10 +40,9 @@ def _last_days(months: Any) -> Any:
 
 def write_rows(rows: Rows, path: Path, is_daily: bool) -> None:
     schema = to_arrow(rows.take(slice(0, 0)), is_daily).schema
-    text = ["date", "asset"]
     packing = {name: "none" if name in ("ret", "mcap") else "snappy" for name in schema.names}  # floats barely pack
     with pq.ParquetWriter(
-        path, schema, store_schema=False, use_dictionary=text, write_statistics=["asset"], compression=packing
+        path, schema, store_schema=False, use_dictionary=["asset"], write_statistics=["asset"], compression=packing
     ) as file:
         for chunk in rows.chunks(_GROUP_ROWS):
             file.write_table(to_arrow(chunk, is_daily))

@@ -80,20 +80,24 @@ class Codes:
 
     def __init__(self) -> None:
         self.texts = [""]
+        self._spaces: list[int] = []
         self._categories = pl.Categories(uuid.uuid4().hex)
         self._alive = pl.Series(self.texts, dtype=pl.Categorical(self._categories))
 
     def encode(self, cells: pl.Series) -> Ints:
-        starts = np.flatnonzero(cells.ne_missing(cells.shift()).to_numpy() | (np.arange(len(cells)) == 0))
-        if 4 * len(starts) < len(cells):  # identifiers and codes come in long runs, and hashing is the slow part
+        changes = cells[1:].ne_missing(cells[:-1])
+        if 4 * changes.sum() < len(cells):  # identifiers and codes come in long runs, and hashing is the slow part
+            starts = np.append(0, changes.arg_true().to_numpy() + 1)
             return np.repeat(self._hash(cells.gather(starts)), np.diff(starts, append=len(cells)))
         return self._hash(cells)
 
     def _hash(self, cells: pl.Series) -> Ints:
         codes = _as_strings(cells).cast(self._alive.dtype).to_physical().fill_null(0).to_numpy().view("int32")
         if len(codes) and (count := int(codes.max()) + 1) > len(self.texts):
-            self.texts += [str(self._categories[code]).strip() for code in range(len(self.texts), count)]
-        return codes
+            new = {code: str(self._categories[code]).strip() for code in range(len(self.texts), count)}
+            self.texts += new.values()
+            self._spaces += [code for code, text in new.items() if not text]
+        return np.where(np.isin(codes, self._spaces), 0, codes) if self._spaces else codes
 
 
 def _as_strings(cells: pl.Series) -> pl.Series:
@@ -243,10 +247,8 @@ class Body:
 
     def keep_rows(self, batch: Batch, asset: int | None, columns: Mapping[str, Any]) -> None:
         codes = np.zeros(len(batch), "int32") if asset is None else batch.codes(asset)
-        if asset is not None:
-            blank = [code for code, text in enumerate(self.codes_of(asset).texts) if not text]
-            for row in np.flatnonzero(np.isin(codes, blank))[:1].tolist():
-                raise DataError(f"{batch.place(row, asset)}: the identifier is empty.")
+        if asset is not None and not codes.all():
+            raise DataError(f"{batch.place(int(codes.argmin()), asset)}: the identifier is empty.")
         self.kept_rows += len(batch)
         self.keep(asset=codes, date=batch.date, **columns)
 
@@ -259,17 +261,17 @@ class Body:
         return parse_dates(texts, self._options.date_order, sheet.name, bool(sheet.separator))
 
     def take_days(self) -> Ints:
-        return self.days_of_codes()[self.take("date")]
+        return self.days_of_codes().take(self.take("date"))
 
     def take_rows(self, asset: int | str) -> Rows:
         """The rows from `keep_rows`. `asset` is their column, or the one name that they share."""
         texts = [asset] if isinstance(asset, str) else self.codes_of(asset).texts
         if not isinstance(asset, str) and simplified(self.header.cells[asset]) == "permno":
             texts = [text if text.isascii() and text.isdigit() else _permno(text) for text in texts]
-        names, codes = np.unique(name_array(map(identifier, texts)), return_inverse=True)
-        rows = Rows(names, codes.astype("int32")[self.take("asset")], self.take_days())
+        first = 0 if isinstance(asset, str) else 1  # code 0 is the empty cell
+        names, codes = np.unique(name_array(map(identifier, texts[first:])), return_inverse=True)
+        rows = Rows(names, np.append([0] * first, codes).astype("int32").take(self.take("asset")), self.take_days())
         rows.columns = {name: self.take(name) for name in list(self._kept)}
-        rows.drop_unused_names()
         return rows
 
 

@@ -44,10 +44,12 @@ _COMMON_STOCK = {
         }.items()
     },
 }  # fmt: skip
-_REASON_OF_CODE = {
-    code: ACTIVE if code < 200 else PERFORMANCE if code == 500 or 520 <= code <= 584 else OTHER_REASON
-    for code in range(100, 1000)
-}
+_REASON_OF_CODE = _spellings(
+    {
+        code: ACTIVE if code < 200 else PERFORMANCE if code == 500 or 520 <= code <= 584 else OTHER_REASON
+        for code in range(100, 1000)
+    }
+)
 
 
 @dataclass
@@ -121,7 +123,7 @@ def _delisting(header: Header, batch: Batch) -> dict[str, Any]:
         is_event |= batch.lookup(payoff_column, unknown, 0) > 0
     reason = np.where(is_event, UNKNOWN_REASON, ACTIVE).astype("int8")
     if header.has("dlstcd"):
-        coded = batch.lookup(_column(header, "dlstcd"), _spellings(_REASON_OF_CODE), -1)
+        coded = batch.lookup(_column(header, "dlstcd"), _REASON_OF_CODE, -1)
         reason = np.where(coded >= 0, coded, reason)
     elif header.has("delactiontype"):
         coded = batch.lookup(_column(header, "delactiontype"), {"gdr": PERFORMANCE, "": -1}, OTHER_REASON)
