@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from backtest.arrays import Flags
 from backtest.data.rows import FLAG_DEFAULTS, Rows, concatenate
 from backtest.errors import OutputError
+from backtest.execution.prefetch import one_ahead
 from backtest.months import last_day, month_of
 
 MONTHLY, DAILY, FACTORS = "monthly.parquet", "daily.parquet", "factors.parquet"
@@ -44,8 +45,8 @@ def write_rows(rows: Rows, path: Path, is_daily: bool) -> None:
     with pq.ParquetWriter(
         path, schema, store_schema=False, use_dictionary=["asset"], write_statistics=["asset"], compression=packing
     ) as file:
-        for chunk in rows.chunks(_GROUP_ROWS):
-            file.write_table(to_arrow(chunk, is_daily))
+        for table in one_ahead(to_arrow(chunk, is_daily) for chunk in rows.chunks(_GROUP_ROWS)):
+            file.write_table(table)
 
 
 def read_rows(path: Path, names: Any, columns: list[str], first: int, last: int, wanted: Flags | None) -> Rows:

@@ -38,9 +38,12 @@ def process(*arguments: Any, repeats: int = 1) -> Cost:
 
     def watch(child: psutil.Popen, done: threading.Event) -> None:
         nonlocal peak
+        family, polls = [child], 0
         while not done.wait(0.05):
             with suppress(psutil.Error):
-                peak = max(peak, sum(one.memory_info().rss for one in (child, *child.children(recursive=True))))
+                if (polls := polls + 1) % 10 == 0:  # listing processes takes CPU time from the one being timed
+                    family = [child, *child.children(recursive=True)]
+                peak = max(peak, sum(one.memory_info().rss for one in family))
 
     def once() -> None:
         child = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)

@@ -4,7 +4,6 @@ import re
 import unicodedata
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +17,7 @@ from backtest.data.readers.numbers import MISSING, decimal_mark, parse_numbers
 from backtest.data.readers.sheets import Sheet
 from backtest.data.rows import Rows, name_array
 from backtest.errors import DataError
+from backtest.execution.prefetch import one_ahead
 from backtest.spreadsheets import FORMULA_START
 
 MAX_ROWS = 300_000_000
@@ -196,7 +196,7 @@ class Body:
 
     def __iter__(self) -> Iterator[Batch]:
         sheet, line, count = self.header.sheet, self.header.row + 1, 0
-        for series in _one_ahead(sheet.batches(line, self._columns, len(self.header.cells))):
+        for series in one_ahead(sheet.batches(line, self._columns, len(self.header.cells))):
             cells = dict(zip(self._columns, series, strict=True))
             batch = self._dated_rows(cells, np.arange(line + 1, line + 1 + len(series[0])))
             line, count = line + len(series[0]), count + len(batch)
@@ -273,15 +273,6 @@ class Body:
         rows = Rows(names, np.append([0] * first, codes).astype("int32").take(self.take("asset")), self.take_days())
         rows.columns = {name: self.take(name) for name in list(self._kept)}
         return rows
-
-
-def _one_ahead(batches: Iterator[list[pl.Series]]) -> Iterator[list[pl.Series]]:
-    """Read the next batch while this one is converted."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        while batch := coming.result():
-            coming = reader.submit(next, batches, None)
-            yield batch
 
 
 def _permno(text: str) -> str:
