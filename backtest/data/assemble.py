@@ -1,6 +1,6 @@
 """The steps from what readers observed to a panel. Files and pandas tables take the same ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -101,7 +101,7 @@ def attach_daily(series: Series, files: list[Observed], options: ImportOptions, 
     """The daily returns must compound to about the monthly ones, which catches wrong units and shifted dates."""
     if series.daily is not None:
         raise DataError(f"{series.name} is daily already. Drop --daily.")
-    extra = to_months(files, replace(options, excess=False), _Quiet(record))
+    extra = to_months(files, options, _Quiet(record.sources, caveats=record.caveats))
     if extra.daily is None:
         raise DataError(f"{extra.name} is monthly, and --daily takes daily data.")
     if not (codes_in(series.monthly.names, extra.daily.names) >= 0).any():
@@ -120,13 +120,10 @@ def attach_daily(series: Series, files: list[Observed], options: ImportOptions, 
 
 
 class _Quiet(Record):
-    """Passes on only what concerns attached daily returns themselves, and not the months they make."""
-
-    def __init__(self, record: Record) -> None:
-        super().__init__(record.sources, [], record.caveats)
+    """Passes on caveats only: the notes would be about months that attached daily returns do not supply."""
 
     def note(self, text: str) -> None:
-        self.notes.append(text)
+        pass
 
 
 def finish_rows(
@@ -171,8 +168,9 @@ def to_panel(series: Series, factors: pd.DataFrame, record: Record) -> Panel:
         daily.asset, daily.names = codes_in(monthly.names, daily.names)[daily.asset], monthly.names
         daily.keep((daily.asset >= 0) & (daily.time >= first_day(first)) & (daily.time <= last_day(last)))
     covered = factors.set_axis(months_of(factors.index)).reindex(range(first, last + 1))
-    for month, lacking in covered[covered.isna().any(axis=1)].isna().head(1).iterrows():
-        names = ", ".join(lacking.index[lacking])
-        record.note(f"No {names} for {month_name(int(str(month)))}. A run that needs that month will be refused.")
+    lacking = covered.isna().to_numpy()
+    if len(gaps := np.flatnonzero(lacking.any(axis=1))):
+        names = ", ".join(covered.columns[lacking[gaps[0]]])
+        record.note(f"No {names} for {month_name(first + gaps[0])}. A run that needs that month will be refused.")
     provenance = Provenance(record.sources, record.notes, record.caveats)
     return Panel.from_rows(monthly, daily or None, factors, provenance)

@@ -28,9 +28,8 @@ def apply_crsp_rules(rows: Rows, tables: CrspTables, source: str, options: Impor
         _apply_ciz(rows, events, options, record)
     elif tables.delistings:
         _apply_legacy(rows, events, options, record)
-    is_informed = tables.delistings or "delisted" in rows.columns or options.delistings_included
-    finals = np.append(~rows.same_asset()[1:], True)
-    ended = rows.names[rows.asset[finals & (rows.time < rows.time.max()) & ~rows["delisted"]]]
+    is_informed = tables.delistings or "delisted" in rows.columns
+    ended = rows.names[rows.asset[rows.ends_asset() & (rows.time < rows.time.max()) & ~rows["delisted"]]]
     if not len(ended) or options.delistings_included:
         return
     if not is_informed and "legacy" in tables.formats:
@@ -95,7 +94,7 @@ def _apply_legacy(rows: Rows, events: Rows, options: ImportOptions, record: Reco
 
 def _apply_ciz(rows: Rows, events: Rows, options: ImportOptions, record: Record) -> None:
     """MthRet already holds known payoffs. Only the unknown ones are imputed."""
-    finals = np.flatnonzero(np.append(~rows.same_asset()[1:], True))
+    finals = np.flatnonzero(rows.ends_asset())
     final_of = np.zeros(len(rows.names), int)
     final_of[rows.asset[finals]] = finals
     if "delisted" not in rows.columns and len(events):

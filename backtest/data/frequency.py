@@ -64,13 +64,16 @@ def dates_to_months(rows: Rows, record: Record) -> None:
         record.note("Prices dated at the start of a month are read as that month's close, as Yahoo dates them.")
         # Yahoo adds the latest quote under its own date, after the bar of the same month.
         repeats_month = rows.same_asset()[1:] & (np.diff(rows.time) == 0) & (np.diff(days) > 0)
-        dropped[:-1] = repeats_month & np.append(~rows.same_asset()[2:], True)
+        dropped[:-1] = repeats_month & rows.ends_asset()[1:]
     if _stops_mid_month(calendar, has_bars):
         dropped |= rows.time == months[-1]
-        record.note(
-            f"Left out {month_name(months[-1])}: the month is incomplete (it ends on {day_name(calendar[-1])})."
-        )
+        _note_incomplete(calendar, record)
     rows.keep(~dropped)
+
+
+def _note_incomplete(calendar: Ints, record: Record) -> None:
+    month = month_name(month_of(calendar)[-1])
+    record.note(f"Left out {month}: the month is incomplete (it ends on {day_name(calendar[-1])}).")
 
 
 def _stops_mid_month(calendar: Ints, has_bars: bool) -> bool:
@@ -101,15 +104,13 @@ def compound(daily: Rows, record: Record, bridges_gaps: bool) -> Rows:
     if bridges_gaps:
         mark_gaps(monthly, monthly.columns["priced"])
     else:
-        goes_on = np.append(monthly.same_asset()[1:], False) & ~np.isnan(monthly["ret"])
+        goes_on = ~monthly.ends_asset() & ~np.isnan(monthly["ret"])
         if thin := int((goes_on & (2 * traded < np.bincount(months - months[0])[monthly.time - months[0]])).sum()):
             record.caveat(f"{thin:,} monthly returns compound fewer than half of their month's days.")
     del monthly.columns["priced"]
     if not trading_days.ends_month(calendar):
         monthly.keep(monthly.time < months[-1])
-        record.note(
-            f"Left out {month_name(months[-1])}: the month is incomplete (it ends on {day_name(calendar[-1])})."
-        )
+        _note_incomplete(calendar, record)
     return monthly
 
 

@@ -55,6 +55,10 @@ class Rows:
         """Whether each row has the asset of the row before it."""
         return np.concatenate([np.zeros(min(len(self), 1), bool), self.asset[1:] == self.asset[:-1]])
 
+    def ends_asset(self) -> Flags:
+        """Whether each row is its asset's last."""
+        return np.roll(~self.same_asset(), -1)
+
     def consecutive(self) -> Flags:
         """Whether each row continues the one before it: the same asset, one month later."""
         follows = self.same_asset()

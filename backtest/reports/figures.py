@@ -49,10 +49,10 @@ class Painter:
         biased = [caveat for caveat in self.tracks.caveats if caveat.startswith(SURVIVORSHIP_BIASED)]
         return " ".join(biased + ["Raw returns, with no risk-free rate."] * ("raw returns" in self.tracks.labels))
 
-    def _by_size(self, label: str, sharey: bool = True, lines: bool = True) -> tuple[Figure, dict[int | None, Axes]]:
+    def _by_size(self, label: str, lines: bool = True) -> tuple[Figure, dict[int | None, Axes]]:
         sizes = list(self.tracks.by_size)
         columns = 2 if len(sizes) == 4 else 3
-        figure, axes = panels(len(sizes), 2.9, columns, len(self.tracks.strategies), sharey=sharey)
+        figure, axes = panels(len(sizes), 2.9, columns, len(self.tracks.strategies), sharey=True)
         for top, one in zip(sizes, axes, strict=True):
             one.set_title(size_name(top))
         for one in axes[::columns]:

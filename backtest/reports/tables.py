@@ -105,7 +105,7 @@ def to_latex(table: Table) -> str:
         if isinstance(cell, str):
             return "".join(map(_latex_character, unicodedata.normalize("NFC", cell)))
         text = cell.text.replace("-", "--" if math.isnan(cell.value) else "$-$")
-        marks = f"$^{{{cell.marks}}}$".replace("†", r"\dagger") if cell.marks else ""
+        marks = f"$^{{{cell.marks}}}$" if cell.marks else ""
         return (rf"\textbf{{{text}}}" if cell.is_best else text) + marks + cell.suffix
 
     width = len(table.header)

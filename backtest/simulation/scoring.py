@@ -1,4 +1,4 @@
-"""One task of the study: draw some replications, and score estimators against the truth."""
+"""One task of the study: draw a replication, and score estimators against the truth."""
 
 from dataclasses import dataclass, replace
 

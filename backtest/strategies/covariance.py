@@ -159,5 +159,10 @@ class Rescaled(Covariance):
         return self.inner.matrix() * np.outer(self.scale, self.scale)
 
 
+def unit_diagonal(matrix: Floats) -> Floats:
+    scale = matrix.diagonal() ** -0.5
+    return matrix * np.outer(scale, scale)
+
+
 def symmetric(matrix: Floats) -> Floats:
     return (matrix + matrix.T) / 2

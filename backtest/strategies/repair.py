@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from backtest.arrays import Floats
-from backtest.strategies.covariance import Factored, not_positive_definite
+from backtest.strategies.covariance import Factored, not_positive_definite, unit_diagonal
 
 _LANCZOS_FROM = 400  # assets; above this a few sparse products beat a dense reduction
 
@@ -15,8 +15,7 @@ def blend_needed(matrix: Floats, floor: float | None) -> float:
         return 0.0
     if not np.all(matrix.diagonal() > 0):
         raise not_positive_definite()
-    scale = matrix.diagonal() ** -0.5
-    smallest = _smallest_eigenvalue(matrix * np.outer(scale, scale))
+    smallest = _smallest_eigenvalue(unit_diagonal(matrix))
     return (floor - smallest) / (1 - smallest) if smallest < floor - 1e-12 else 0.0
 
 

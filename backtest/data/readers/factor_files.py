@@ -35,7 +35,7 @@ def read_factor_sheet(sheet: Sheet, options: ImportOptions, record: Record) -> F
     if header.has("usrec", "observationdate") and len(names) == 1 and canonical_name(names[0]) != "RF":
         raise DataError(f"{sheet.name}: FRED's {names[0]} is not a T-bill rate. Use TB3MS or DTB3.")
 
-    values = np.where(np.isin(values, (-99.99, -999)), np.nan, values)
+    values = np.where(np.isin(values, french.MISSING_CODES), np.nan, values)
     plain = np.array([at not in percent for at in columns])
     is_percent = _is_percent(names, values * np.where(plain, 1, np.nan), len(set(month_of(days))) < len(days) / 2)
     values[:, plain] /= 100 if is_percent else 1

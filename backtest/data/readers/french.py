@@ -15,7 +15,7 @@ from backtest.data.readers.tables import read_columns
 from backtest.data.rows import from_wide
 from backtest.errors import DataError
 
-_MISSING = (-99.99, -999.0)
+MISSING_CODES = (-99.99, -999.0)
 _PROSE = re.compile(r"(?i)CRSP database|Missing data are indicated|(Value|Equal) Weighted Returns|Kenneth R\. French")
 _PORTFOLIO = re.compile(r"(?i)SMALL Lo\w+|Agric|NoDur|Cnsmr|Lo (10|20|30)")
 
@@ -81,7 +81,7 @@ def _block(sheet: Sheet, text: Grid, data: Grid, line: int, options: ImportOptio
     grid = GridSheet(sheet.name, [*[[]] * (line - 1), cells, *data])  # padded, so that errors give true lines
     days, values, percent = read_columns(Header(grid, line - 1, cells), 0, list(range(1, width + 1)), options)
     values = values * np.where([at + 1 in percent for at in range(width)], 100, 1)
-    values[np.isin(values.round(6), _MISSING)] = np.nan
+    values[np.isin(values.round(6), MISSING_CODES)] = np.nan
     return Block(" ".join(" ".join(row) for row in text[-2:-1]).lower(), names, days, values)
 
 

@@ -162,6 +162,11 @@ def value_columns(header: Header, date: int) -> list[int]:
     return columns
 
 
+def note_empty(source: str, empty: list[str], record: Record) -> None:
+    if empty:
+        record.note(f"{source}: no values for {', '.join(empty[:10])}{' and others' * (len(empty) > 10)}.")
+
+
 def _read_wide(header: Header, date: int, options: ImportOptions, record: Record) -> Observed:
     source, columns = header.sheet.name, value_columns(header, date)
     if header.has("mktrf"):  # RF alone could be a ticker
@@ -176,7 +181,7 @@ def _read_wide(header: Header, date: int, options: ImportOptions, record: Record
     if percent and options.unit == "percent":
         values[:, [at not in percent for at in columns]] /= 100
     names = [identifier(header.cells[at]) for at in columns]
-    if empty := [name for name, column in zip(names, values.T, strict=True) if np.isnan(column).all()]:
-        record.note(f"{source}: no values for {', '.join(empty[:10])}{' and others' * (len(empty) > 10)}.")
+    empty = [name for name, column in zip(names, values.T, strict=True) if np.isnan(column).all()]
+    note_empty(source, empty, record)
     rows = from_wide(names, days, values, "price" if options.kind == "prices" else "ret")
     return Observed(source, "a wide table", rows, unit_is_known=bool(percent))

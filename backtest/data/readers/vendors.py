@@ -11,7 +11,7 @@ from backtest.data.options import ImportOptions, Observed, Record
 from backtest.data.readers.body import Header, simplified
 from backtest.data.readers.dates import spelled
 from backtest.data.readers.layout import DATE_NAMES, REMARK_NAMES, cell
-from backtest.data.readers.tables import read_columns
+from backtest.data.readers.tables import note_empty, read_columns
 from backtest.data.rows import Rows, concatenate, from_wide
 from backtest.errors import DataError
 from backtest.months import first_day, month_of
@@ -141,8 +141,7 @@ def _read(header: Header, columns: list[_Column], layout: str, options: ImportOp
                 _cut_padding(rows, price.is_dead, record)
             empty += [price.ticker] * (not len(rows))
             parts.append(rows)
-    if empty:
-        record.note(f"{source}: no values for {', '.join(empty[:10])}{' and others' * (len(empty) > 10)}.")
+    note_empty(source, empty, record)
     return concatenate(parts)
 
 

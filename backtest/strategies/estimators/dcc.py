@@ -4,7 +4,7 @@ import numpy as np
 
 from backtest.arrays import Floats
 from backtest.errors import EstimationError, first_few
-from backtest.strategies.covariance import Dense, symmetric
+from backtest.strategies.covariance import Dense, symmetric, unit_diagonal
 from backtest.strategies.parameters import Between
 from backtest.strategies.registry import estimator
 from backtest.strategies.shrinkage import analytical, shrink_nonlinearly
@@ -29,13 +29,13 @@ def dcc_nl(window: Window, *, days: Annotated[int, Between(_LEAST_DAYS)] = 1260)
     long_run = np.nanmean(centred**2, axis=0)
     garch, variances = fit_garch(np.ascontiguousarray((centred**2 / long_run).T))
     standard = np.ascontiguousarray(np.nan_to_num(centred / np.sqrt(variances[:, :-1].T * long_run)))
-    target = _unit_diagonal(shrink_nonlinearly(standard - standard.mean(axis=0), analytical).matrix())
+    target = unit_diagonal(shrink_nonlinearly(standard - standard.mean(axis=0), analytical).matrix())
     a, b = fit_dcc(standard, target)
 
     # The recursion for Q, unrolled to tomorrow.
     weights = a * b ** np.arange(len(standard))[::-1]
     recent = standard * np.sqrt(weights)[:, None]
-    tomorrow = _unit_diagonal((1 - weights.sum()) * target + recent.T @ recent)
+    tomorrow = unit_diagonal((1 - weights.sum()) * target + recent.T @ recent)
     # Volatilities and correlations return to their long-run values over the month's days.
     ahead = np.arange(_DAYS_A_MONTH)[:, None]
     expected = 1 + garch.sum(axis=1) ** ahead * (np.maximum(variances[:, -1], _LOWEST_VARIANCE) - 1)
@@ -70,8 +70,3 @@ def _without_halts(returns: Floats) -> Floats:
     inside = np.zeros(zero.shape, bool)
     inside[2:] = zero[2:] & zero[1:-1] & zero[:-2]
     return np.where(inside, np.nan, returns)
-
-
-def _unit_diagonal(matrix: Floats) -> Floats:
-    scale = matrix.diagonal() ** -0.5
-    return matrix * np.outer(scale, scale)
