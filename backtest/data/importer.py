@@ -111,18 +111,26 @@ def import_data(
             apply_crsp_rules(series.monthly, crsp, series.name, options, record)
         elif crsp.columns:
             raise DataError("CRSP name and delisting tables need a CRSP stock file beside them.")
-        for observed in reader.returns(caps, plain, CrspTables()) if caps else ():
+        if caps:
+            observed = _only(reader.returns(caps, plain, CrspTables()), caps, "--caps")
             assemble.attach_caps(series, observed, options, record)
         if daily:
             as_daily = replace(plain, kind=daily_kind or kind, unit=daily_unit or unit, decimal=decimal)
             assemble.attach_daily(series, reader.returns(daily, as_daily, CrspTables()), as_daily, record)
         assemble.finish_rows(series, joined, options, record, keeps_blanks=bool(crsp.formats))
-        for spells in reader.each(members or (), lambda one, how, _: read_spells(one, how), plain):
-            apply_membership(series.monthly, spells, members_on, record)
+        if members:
+            spells = list(reader.each(members, lambda one, how, _: read_spells(one, how), plain))
+            apply_membership(series.monthly, _only(spells, members, "--members"), members_on, record)
         panel = assemble.to_panel(series, joined, record)
         if output:
             panel.commit_to(output)
     return panel
+
+
+def _only(found: list[Found], path: str | Path, option: str) -> Found:
+    if len(found) > 1:
+        raise DataError(f"{path} holds {len(found)} files, and {option} takes one. Combine them into one table.")
+    return found[0]
 
 
 class _Reader:

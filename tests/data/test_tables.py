@@ -280,3 +280,25 @@ def test_a_live_quote_ends_the_last_month_but_keeps_a_dead_stocks_loss(write):
     returns = import_data(write(bars), kind="prices").returns
     assert returns.iloc[0].tolist() == pytest.approx([0.1, -0.8])
     assert returns.index[-1] == pd.Timestamp("2019-03-31")
+
+
+def test_percent_signs_in_one_column_do_not_vouch_for_the_others(write):
+    dates = pd.date_range("2019-01-31", periods=24, freq="ME")
+    lines = (f"{date:%F},{1.5 * (-1) ** at}%,{(2.4, -0.8, 3.1)[at % 3]}\n" for at, date in enumerate(dates))
+    file = write("date,A,B\n" + "".join(lines))
+    with pytest.raises(DataError, match="--unit percent"):
+        import_data(file)
+    assert import_data(file, unit="percent").returns.iloc[0].tolist() == pytest.approx([0.015, 0.024])
+
+
+@pytest.mark.parametrize(
+    ("option", "text"),
+    [("caps", "date,{}\n2019-01-31,5e9\n2019-02-28,6e9\n"), ("members", "ticker,from,to\n{},2019-01-01,2019-12-31\n")],
+)
+def test_a_zip_of_several_side_files_is_refused(option, text, write, tmp_path):
+    with zipfile.ZipFile(tmp_path / "side.zip", "w") as archive:
+        for name in "AB":
+            archive.writestr(f"{name}.csv", text.format(name))
+    returns = write("date,A,B\n2019-01-31,0.01,-0.02\n2019-02-28,-0.01,0.03\n")
+    with pytest.raises(DataError, match=f"side.zip holds 2 files, and --{option} takes one"):
+        import_data(returns, **{option: tmp_path / "side.zip"})

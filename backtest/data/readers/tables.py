@@ -184,4 +184,5 @@ def _read_wide(header: Header, date: int, options: ImportOptions, record: Record
     empty = [name for name, column in zip(names, values.T, strict=True) if np.isnan(column).all()]
     note_empty(source, empty, record)
     rows = from_wide(names, days, values, "price" if options.kind == "prices" else "ret")
-    return Observed(source, "a wide table", rows, unit_is_known=bool(percent))
+    is_settled = options.unit == "percent" or len(percent) + len(empty) >= len(columns)
+    return Observed(source, "a wide table", rows, unit_is_known=bool(percent) and is_settled)
