@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from backtest.core.errors import BacktestError
     from backtest.data.importer import import_data
     from backtest.data.panel import Panel
     from backtest.data.synthetic import synthetic_market
     from backtest.engine.current import weights
-    from backtest.engine.result import Result
     from backtest.engine.runner import run
-    from backtest.errors import BacktestError
     from backtest.reports.comparison import compare
     from backtest.reports.report import report
+    from backtest.reports.result import Result
     from backtest.simulation.runner import simulate
     from backtest.strategies.listing import list_strategies
     from backtest.strategies.registry import estimator
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from backtest.studies import study
 
 _HOMES = {
-    "BacktestError": "errors",
+    "BacktestError": "core.errors",
     "Panel": "data.panel",
-    "Result": "engine.result",
+    "Result": "reports.result",
     "Window": "strategies.window",
     "compare": "reports.comparison",
     "estimator": "strategies.registry",

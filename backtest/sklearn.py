@@ -8,14 +8,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from backtest.arrays import Floats
-from backtest.errors import DataError, EstimationError, SettingsError, first_few
+from backtest.core.arrays import Floats
+from backtest.core.errors import DataError, EstimationError, SettingsError, first_few
+from backtest.core.months import months_of
 from backtest.execution.pool import one_thread
-from backtest.months import months_of
 from backtest.strategies.covariance import Covariance, inverse
-from backtest.strategies.networks import check_device
+from backtest.strategies.numerics.networks import check_device
 from backtest.strategies.strategy import choose_strategies
-from backtest.strategies.window import Window
+from backtest.strategies.window import GivenPast, Window
 
 
 class CovarianceEstimator(BaseEstimator):
@@ -60,8 +60,8 @@ class CovarianceEstimator(BaseEstimator):
             daily = daily[X.columns]
             if _is_dated(daily) and _is_dated(X):
                 daily = daily[np.isin(_months(daily), _months(X))]  # later days would be look-ahead
-        load_daily = None if daily is None else lambda: np.array(daily, float)
-        window = Window(returns, _aligned(factors, X), names, seed=self.random_state, load_daily=load_daily)
+        load_daily = None if daily is None else GivenPast({"daily": np.array(daily, float)})
+        window = Window(returns, _aligned(factors, X), names, seed=self.random_state, past=load_daily)
         with one_thread():
             if strategy.fit:
                 window = replace(window, fitted=strategy.fit.fit([window], self.device)[0])

@@ -9,15 +9,15 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from backtest.core.errors import SettingsError, StrategyFailedWarning, unknown
+from backtest.core.folders import WORK, output_folder
 from backtest.data.importer import import_data
 from backtest.data.panel import Panel
-from backtest.engine.result import Result
 from backtest.engine.runner import Execution, backtest, run
 from backtest.engine.settings import Settings, names_from, sizes_from
-from backtest.errors import SettingsError, StrategyFailedWarning, unknown
-from backtest.folders import WORK, output_folder
 from backtest.reports.periods import check_periods
 from backtest.reports.report import check_formats, report, write_report
+from backtest.reports.result import Result
 from backtest.strategies.plugins import load_files
 from backtest.strategies.registry import PAPER_STRATEGIES
 from backtest.strategies.strategy import choose_strategies

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 import backtest
+from backtest.core.spreadsheets import write_csv
 from backtest.reports.tables import Number, Table, to_markdown
-from backtest.spreadsheets import write_csv
 
 REPORTS = Path(__file__).parents[1] / "reports"
 SIZES = [50, 100, 200]

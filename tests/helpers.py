@@ -48,7 +48,7 @@ def by_month(columns, start="2000-01"):
 def market_frames(assets=12, months=46, seed=1):
     """Wide tables of a balanced synthetic market, to change and pass to `panel_of`."""
     panel = synthetic_market(assets, months, seed=seed, churn=0, daily=True)
-    rows = panel.daily_rows()
+    rows = panel.fine_rows()
     days = pd.DatetimeIndex(np.unique(rows.time).astype("datetime64[D]"))
     daily = pd.DataFrame(rows["ret"].reshape(assets, -1).T.astype(float), days, panel.returns.columns)
     caps = panel.table.pivot(index="date", columns="asset", values="mcap")

@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 
-from backtest.errors import BacktestError, StrategyFailedWarning
+from backtest.core.errors import BacktestError, StrategyFailedWarning
 
 
 def main(arguments: list[str] | None = None) -> None:

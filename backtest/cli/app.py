@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from backtest import __version__
-from backtest.cli import analysis, backtests, data
+from backtest.cli import analysis, backtests, data, simulate, study
 
 _PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
 app = typer.Typer(
@@ -39,9 +39,9 @@ for command in (
     backtests.run,
     analysis.compare,
     analysis.report,
-    analysis.study,
+    study.study,
     backtests.weights,
-    analysis.simulate,
+    simulate.simulate,
 ):
     app.command()(command)
 app.add_typer(data_app, name="data")

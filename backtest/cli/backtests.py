@@ -11,7 +11,7 @@ import backtest
 from backtest.cli import options as opt
 
 if TYPE_CHECKING:
-    from backtest.engine.result import Result
+    from backtest.reports.result import Result
 
 _DEMO_START = "1992-04"
 _NEXT_STEPS = """
@@ -146,8 +146,8 @@ def weights(
     overwrite: opt.Overwrite = False,
 ) -> None:
     """The portfolio to hold now, or at a given date."""
+    from backtest.core.spreadsheets import save_csv
     from backtest.reports.tables import Number, Table, to_text
-    from backtest.spreadsheets import save_csv
 
     held = backtest.weights(
         store, strategy, top=top, date=date, holdings=holdings, window=window, cost_bps=cost_bps, start=start,

@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 from typer import Argument, Option
 
-from backtest.errors import SettingsError
+from backtest.core.errors import SettingsError
 
 Number = TypeVar("Number", int, float)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from backtest.core.errors import DataError
+from backtest.core.months import day_name, first_day, last_day, month_name, month_of, months_of, parse_month
 from backtest.data import checks, frequency
 from backtest.data.options import ImportOptions, Observed, Record
 from backtest.data.panel import Panel, Provenance
 from backtest.data.rows import Rows, codes_in, concatenate, row_keys
 from backtest.data.store import MONTHLY_COLUMNS
-from backtest.errors import DataError
-from backtest.months import day_name, first_day, last_day, month_name, month_of, months_of, parse_month
 
 
 @dataclass

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from backtest.arrays import Flags, Floats
+from backtest.core.arrays import Flags, Floats
+from backtest.core.errors import DataError, first_few
+from backtest.core.months import day_name, month_name
 from backtest.data.options import ImportOptions, Record
 from backtest.data.rows import Rows, distinct, row_keys
-from backtest.errors import DataError, first_few
-from backtest.months import day_name, month_name
 
 HIGHEST_RETURN = 100.0
 _SAMPLE = 200_000

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from backtest.arrays import Flags, Floats, Ints
+from backtest.core.arrays import Flags, Floats, Ints
+from backtest.core.errors import DataError, first_few
+from backtest.core.months import last_day, month_name, month_of
 from backtest.data import checks
 from backtest.data.options import ImportOptions, Record
 from backtest.data.readers.crsp import ACTIVE, NASDAQ, PERFORMANCE, UNKNOWN_REASON, CrspTables
 from backtest.data.rows import Rows, codes_in, concatenate, row_keys
-from backtest.errors import DataError, first_few
-from backtest.months import last_day, month_name, month_of
 
 
 def apply_crsp_rules(rows: Rows, tables: CrspTables, source: str, options: ImportOptions, record: Record) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backtest.arrays import Flags, Ints
+from backtest.core.arrays import Flags, Ints
 from backtest.data.rows import Rows, run_lengths
 
 

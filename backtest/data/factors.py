@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import DataError
+from backtest.core.months import day_name, month_ends, month_name, month_of
 from backtest.data import trading_days
 from backtest.data.options import Record
-from backtest.errors import DataError
-from backtest.months import day_name, month_ends, month_name, month_of
 
 FACTOR_NAMES = {
     "mktrf": "Mkt-RF", "smb": "SMB", "hml": "HML", "rmw": "RMW", "cma": "CMA", "mom": "Mom", "umd": "Mom",

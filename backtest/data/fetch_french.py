@@ -14,9 +14,9 @@ from urllib.request import getproxies, proxy_bypass
 import urllib3
 from platformdirs import user_cache_path
 
-from backtest.errors import DataError, SettingsError
-from backtest.execution.fingerprint import digest
-from backtest.folders import output_file, refuse_existing
+from backtest.core.digests import digest
+from backtest.core.errors import DataError, SettingsError
+from backtest.core.folders import output_file, refuse_existing
 
 log = logging.getLogger("backtest")
 

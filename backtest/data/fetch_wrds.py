@@ -10,11 +10,11 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from backtest.core.errors import DataError, SettingsError, unknown
+from backtest.core.folders import output_folder
+from backtest.core.months import day_name, first_day, last_day, parse_month
 from backtest.data.importer import import_data
 from backtest.data.panel import Panel
-from backtest.errors import DataError, SettingsError, unknown
-from backtest.folders import output_folder
-from backtest.months import day_name, first_day, last_day, parse_month
 
 try:
     import psycopg

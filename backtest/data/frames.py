@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import DataError
+from backtest.core.months import days_of
 from backtest.data import assemble
 from backtest.data.factors import join_factors, monthly_table
 from backtest.data.options import ImportOptions, Observed, Record
 from backtest.data.panel import Panel
 from backtest.data.rows import FLAG_DEFAULTS, Rows, from_wide, name_array
-from backtest.errors import DataError
-from backtest.months import days_of
 
 
 def panel_from_frames(

@@ -4,12 +4,12 @@ from datetime import date
 
 import numpy as np
 
-from backtest.arrays import Flags, Ints
+from backtest.core.arrays import Flags, Ints
+from backtest.core.errors import DataError
+from backtest.core.months import day_name, first_day, last_day, month_name, month_of, parse_month
 from backtest.data import checks, trading_days
 from backtest.data.options import ImportOptions, Observed, Record
 from backtest.data.rows import Rows, concatenate, distinct
-from backtest.errors import DataError
-from backtest.months import day_name, first_day, last_day, month_name, month_of, parse_month
 
 _CHUNK_ROWS = 2_000_000
 _BAR_DAYS = 4  # a monthly bar is dated this close to its month's start

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from backtest.core.errors import DataError, SettingsError
+from backtest.core.folders import output_folder
 from backtest.data import assemble
 from backtest.data.crsp_rules import apply_crsp_rules
 from backtest.data.factors import FactorTable, join_factors
@@ -30,8 +32,6 @@ from backtest.data.readers.layout import NoTableError, find_dated_table
 from backtest.data.readers.sheets import Sheet, open_sheets
 from backtest.data.readers.tables import read_table
 from backtest.data.readers.vendors import read_vendor_sheet
-from backtest.errors import DataError, SettingsError
-from backtest.folders import output_folder
 
 Paths = str | Path | Iterable[str | Path]
 Found = TypeVar("Found")

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from backtest.core.months import day_name, month_name, months_of
 from backtest.data.eligibility import history_lengths, investable
 from backtest.data.panel import Panel
 from backtest.data.rows import Rows
-from backtest.months import day_name, month_name, months_of
 
 
 def describe(panel: Panel, window: int) -> pd.Series:
@@ -73,5 +73,5 @@ def _factors(factors: pd.DataFrame) -> str:
 def _daily(panel: Panel) -> str:
     if not panel.has_daily:
         return "none"
-    days = panel.daily_rows().time
+    days = panel.fine_rows().time
     return f"{len(days):,}, {day_name(days.min())} to {day_name(days.max())}"

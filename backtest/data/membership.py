@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+from backtest.core.errors import DataError, SettingsError
+from backtest.core.months import day_name, month_name, month_of, parse_month
 from backtest.data.options import ImportOptions, Record
 from backtest.data.panel import SURVIVORSHIP_BIASED
 from backtest.data.readers.body import Body, header_with
@@ -13,8 +15,6 @@ from backtest.data.readers.numbers import MISSING
 from backtest.data.readers.sheets import Sheet
 from backtest.data.rows import Rows, codes_in, row_keys
 from backtest.data.trading_days import last_trading_days
-from backtest.errors import DataError, SettingsError
-from backtest.months import day_name, month_name, month_of, parse_month
 
 _STARTS = ("mbrstartdt", "start", "startdate", "from", "fromdate", "added", "dateadded", "begin")
 _ENDS = ("mbrenddt", "ending", "end", "enddate", "thru", "thrudate", "to", "removed", "dateremoved")

@@ -4,9 +4,9 @@ import logging
 from dataclasses import dataclass, field
 from typing import Literal, get_args, get_type_hints
 
+from backtest.core.errors import SettingsError, unknown
 from backtest.data.panel import Provenance
 from backtest.data.rows import Rows
-from backtest.errors import SettingsError, unknown
 
 log = logging.getLogger("backtest")
 

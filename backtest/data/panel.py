@@ -10,14 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from backtest.arrays import Flags
+from backtest.core.arrays import Flags
+from backtest.core.digests import digest
+from backtest.core.errors import OutputError
+from backtest.core.folders import Output, output_folder, read_manifest
+from backtest.core.months import first_day, last_day, month_ends, month_name, parse_month
+from backtest.core.spreadsheets import save_csv
 from backtest.data import store
 from backtest.data.rows import Rows, name_array
-from backtest.errors import OutputError
-from backtest.execution.fingerprint import digest
-from backtest.folders import Output, output_folder, read_manifest
-from backtest.months import first_day, last_day, month_ends, month_name, parse_month
-from backtest.spreadsheets import save_csv
 
 SURVIVORSHIP_BIASED = "Survivorship-biased"
 
@@ -104,7 +104,7 @@ class Panel:
     def commit_to(self, output: Output) -> None:
         store.write_rows(self.rows(), output.staged / store.MONTHLY, is_daily=False)
         if self.has_daily:
-            store.write_rows(self.daily_rows(), output.staged / store.DAILY, is_daily=True)
+            store.write_rows(self.fine_rows(), output.staged / store.DAILY, is_daily=True)
         columns = {name: self.factors[name].to_numpy() for name in self.factors}
         pq.write_table(pa.table({"date": self.factors.index.to_numpy(), **columns}), output.staged / store.FACTORS)
         output.commit(
@@ -126,7 +126,7 @@ class Panel:
         first, last = self.first_month if first is None else first, self.last_month if last is None else last
         return self._select(self._monthly, self.columns, first, last, wanted)
 
-    def daily_rows(self, first: int | None = None, last: int | None = None, wanted: Flags | None = None) -> Rows:
+    def fine_rows(self, first: int | None = None, last: int | None = None, wanted: Flags | None = None) -> Rows:
         assert self._daily is not None
         start = first_day(self.first_month if first is None else first)
         end = last_day(self.last_month if last is None else last)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from backtest.arrays import Flags, Floats, Ints
+from backtest.core.arrays import Flags, Floats, Ints
 
 FLAG_DEFAULTS = {"member": True, "eligible": True, "delisted": False, "spans_gap": False}
 

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from backtest.arrays import Flags
+from backtest.core.arrays import Flags
+from backtest.core.errors import OutputError
+from backtest.core.months import last_day, month_of
+from backtest.core.prefetch import one_ahead
 from backtest.data.rows import FLAG_DEFAULTS, Rows, concatenate
-from backtest.errors import OutputError
-from backtest.execution.prefetch import one_ahead
-from backtest.months import last_day, month_of
 
 MONTHLY, DAILY, FACTORS = "monthly.parquet", "daily.parquet", "factors.parquet"
 MONTHLY_COLUMNS = ("ret", "mcap", *FLAG_DEFAULTS)

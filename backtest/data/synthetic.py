@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.months import first_day, month_ends, month_of, parse_month
 from backtest.data.panel import Panel, Provenance
 from backtest.data.rows import Rows, concatenate, name_array
-from backtest.months import first_day, month_ends, month_of, parse_month
 
 _FACTOR_SD = np.array([0.045, 0.025, 0.025])
 _FACTOR_MEAN = np.array([0.006, 0.001, 0.002])

@@ -3,9 +3,9 @@
 import numpy as np
 from dateutil.easter import easter
 
-from backtest.arrays import Ints
-from backtest.errors import DataError
-from backtest.months import first_day, last_day, month_of
+from backtest.core.arrays import Ints
+from backtest.core.errors import DataError
+from backtest.core.months import first_day, last_day, month_of
 
 _LONGEST_HOLIDAY = 3  # weekdays
 

@@ -5,14 +5,14 @@ from itertools import groupby
 
 import numpy as np
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import BacktestError, EstimationError
+from backtest.core.months import month_name
 from backtest.engine.market import Market, Screen
-from backtest.errors import BacktestError, EstimationError
 from backtest.execution.checkpoint import Piece
-from backtest.months import month_name
 from backtest.strategies.covariance import Covariance, Dense
+from backtest.strategies.portfolio.rules import minimum_variance
 from backtest.strategies.registry import AssetFit
-from backtest.strategies.rules import minimum_variance
 from backtest.strategies.strategy import Strategy
 
 Track = tuple[int, int | None]  # a strategy's index, and a portfolio size

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backtest.core.errors import DataError, EstimationError, SettingsError, first_few
+from backtest.core.months import month_ends, month_name, parse_month
 from backtest.data.panel import SURVIVORSHIP_BIASED, Panel, PanelSource, as_panel
 from backtest.engine import planning
 from backtest.engine.blocks import Task, run_task
 from backtest.engine.ledger import settle
 from backtest.engine.runner import Execution, backtest
 from backtest.engine.settings import Settings, names_from, sizes_from
-from backtest.errors import DataError, EstimationError, SettingsError, first_few
 from backtest.execution.pool import one_thread
-from backtest.months import month_ends, month_name, parse_month
 from backtest.strategies.plugins import load_files
 from backtest.strategies.strategy import choose_strategies
 

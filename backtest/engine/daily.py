@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.months import first_day
 from backtest.data.rows import Rows, distinct
-from backtest.months import first_day
 
 
 class DailyReturns:

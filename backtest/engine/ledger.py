@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import EstimationError
+from backtest.core.months import month_name
 from backtest.engine.blocks import Decision
 from backtest.engine.market import Market
 from backtest.engine.outcomes import Outcomes
-from backtest.errors import EstimationError
-from backtest.months import month_name
-from backtest.strategies.rules import Rule
+from backtest.strategies.portfolio.rules import Rule
 
 
 class Holding(NamedTuple):

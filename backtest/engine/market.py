@@ -1,42 +1,21 @@
 """The data that a backtest needs, cut into windows of the past."""
 
-from dataclasses import dataclass
-from functools import partial
-
 import numpy as np
 
-from backtest.arrays import Flags, Floats, Ints
+from backtest.core.arrays import Flags, Floats, Ints
+from backtest.core.errors import DataError, EstimationError, unknown
+from backtest.core.months import month_name, months_of
 from backtest.data.panel import Panel
 from backtest.data.rows import run_lengths
 from backtest.engine.daily import DailyReturns
 from backtest.engine.settings import Settings
 from backtest.engine.universe import Universe
-from backtest.errors import DataError, EstimationError, unknown
-from backtest.months import month_name, months_of
-from backtest.strategies.window import Window
+from backtest.strategies.portfolio.screen import Screen
+from backtest.strategies.window import GivenPast, Window
 
 FF3 = ("Mkt-RF", "SMB", "HML")
 HALTED_MONTHS = 6
 _ROUNDING = 1e-4
-
-
-@dataclass
-class Screen:
-    """Which of a universe's assets an estimator sees, and how its weights spread back over all of them."""
-
-    shown: Ints  # positions in the universe
-    group: Ints  # for each asset, its position among the shown, or -1 if it is stale
-    copies: Ints  # identical assets behind each shown one
-
-    @classmethod
-    def everything(cls, assets: int) -> "Screen":
-        return cls(np.arange(assets), np.arange(assets), np.ones(assets, int))
-
-    def spread(self, weights: Floats) -> Floats:
-        return np.append(weights / self.copies, 0.0)[self.group]
-
-    def gather(self, weights: Floats) -> Floats:
-        return np.bincount(self.group + 1, weights, len(self.shown) + 1)[1:]
 
 
 class Market:
@@ -59,7 +38,7 @@ class Market:
         if "daily" in inputs and panel.has_daily:
             wanted = np.zeros(len(rows.names), bool)
             wanted[rows.asset] = True
-            self._daily = DailyReturns(panel.daily_rows(self._origin, universe.last, wanted))
+            self._daily = DailyReturns(panel.fine_rows(self._origin, universe.last, wanted))
 
     @property
     def nbytes(self) -> int:
@@ -101,9 +80,9 @@ class Market:
         if self._factors is not None and "factors" in inputs:
             factors = self._factors[start - self._origin : month - self._origin + 1].copy()
         if self._daily and "daily" in inputs:
-            load_daily = partial(self._daily.between, start, month, assets)
+            load_daily = GivenPast({"daily": self._daily.between(start, month, assets)})
         names = self.universe.rows.names[assets]
-        return Window(returns, factors, names, month_name(month), self.settings.seed, fitted, load_daily)
+        return Window(returns, factors, names, month_name(month), self.settings.seed, fitted, past=load_daily)
 
 
 def _first_twins(returns: Floats) -> Ints | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 
 MONTHS_A_YEAR = 12
 

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
+from backtest.core.errors import SettingsError
 from backtest.data.panel import Panel
 from backtest.engine.blocks import Block, Job, Task, Track, calendar_blocks, run_task
 from backtest.engine.market import Market, factor_columns
 from backtest.engine.settings import Settings
 from backtest.engine.universe import select_universe
-from backtest.errors import SettingsError
 from backtest.execution.memory import jobs_that_fit
 from backtest.execution.pool import one_thread
 from backtest.execution.progress import duration
 from backtest.strategies import plugins
-from backtest.strategies.networks import check_device
+from backtest.strategies.numerics.networks import check_device
 from backtest.strategies.registry import PAPER_STRATEGIES
 from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
 

@@ -1,4 +1,4 @@
-"""From finished ledgers to the tables and record of a Result."""
+"""From finished ledgers to the tables and record of a RunRecord."""
 
 from dataclasses import asdict
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from backtest.arrays import Ints
+from backtest.core.arrays import Ints
+from backtest.core.months import month_ends, month_name
 from backtest.data.panel import Panel
 from backtest.engine.blocks import Job, Track
 from backtest.engine.ledger import Earned, Ledger
-from backtest.engine.result import Result, to_frame
+from backtest.engine.result import RunRecord, to_frame
 from backtest.execution.fingerprint import package_versions
-from backtest.months import month_ends, month_name
 
 RAW_RETURNS = "Raw returns: the data has no risk-free rate, so AV and SR are not in excess of one."
 _COUNTS = {
@@ -23,7 +23,9 @@ _COUNTS = {
 }
 
 
-def build_result(panel: Panel, job: Job, ledgers: dict[Track, Ledger], notes: list[str], failures: list[str]) -> Result:
+def build_result(
+    panel: Panel, job: Job, ledgers: dict[Track, Ledger], notes: list[str], failures: list[str]
+) -> RunRecord:
     market, rows = job.market, job.market.universe.rows
     labels = pa.array([strategy.label for strategy in job.strategies], pa.string())
     names = pa.array(rows.names, pa.string())
@@ -59,7 +61,7 @@ def build_result(panel: Panel, job: Job, ledgers: dict[Track, Ledger], notes: li
         "caveats": panel.provenance.caveats + [RAW_RETURNS] * (not market.has_rf),
         "failures": failures,
     }
-    return Result(to_frame(pa.concat_tables(returns)), info, pa.concat_tables(weights))
+    return RunRecord(to_frame(pa.concat_tables(returns)), info, pa.concat_tables(weights))
 
 
 def _table(months: Ints, labels: pa.Array, index: int, top: int | None, columns: dict[str, Any]) -> pa.Table:

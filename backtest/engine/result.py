@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from backtest.core.errors import OutputError
+from backtest.core.folders import Output, output_folder, read_manifest
+from backtest.core.spreadsheets import write_csv
 from backtest.data.panel import SURVIVORSHIP_BIASED
 from backtest.engine.metrics import paper_metrics
-from backtest.errors import OutputError
-from backtest.folders import Output, output_folder, read_manifest
-from backtest.spreadsheets import write_csv
 
 
 @dataclass(repr=False)
-class Result:
+class RunRecord:
     """What `run` returns.
 
     Attributes:
@@ -82,7 +82,7 @@ class Result:
         output.commit(self.info)
 
     @classmethod
-    def open(cls, path: str | Path) -> "Result":
+    def open(cls, path: str | Path) -> Self:
         info = {
             key: value for key, value in read_manifest(path, "run").items() if key not in ("files", "format_version")
         }
@@ -92,7 +92,7 @@ class Result:
     def _weights_table(self) -> pa.Table:
         if not isinstance(self._weights, Path):
             return self._weights
-        if Result.open(self._weights.parent).info != self.info:
+        if RunRecord.open(self._weights.parent).info != self.info:
             raise OutputError(f"{self._weights.parent} was replaced while it was in use. Open it again.")
         return _read(self._weights)
 

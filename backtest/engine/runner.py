@@ -7,16 +7,16 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from backtest.core.errors import EstimationError, StrategyFailedWarning
+from backtest.core.folders import output_folder
 from backtest.data.panel import PanelSource, as_panel
 from backtest.engine.planning import prepare_job
 from backtest.engine.records import build_result
-from backtest.engine.result import Result
 from backtest.engine.settings import Accounting, Settings, Sizes, names_from, sizes_from
 from backtest.engine.walk import Walk
-from backtest.errors import EstimationError, StrategyFailedWarning
 from backtest.execution.checkpoint import open_checkpoint
 from backtest.execution.pool import core_count
-from backtest.folders import output_folder
+from backtest.reports.result import Result
 from backtest.strategies.strategy import StrategyChoice
 
 log = logging.getLogger("backtest")
@@ -124,7 +124,7 @@ def backtest(
     failures = [walk.failures[track] for track in sorted(walk.failures, key=lambda track: (track[0], track[1] or 0))]
     if not walk.ledgers:
         raise EstimationError("\n".join(failures))
-    result = build_result(panel, job, walk.ledgers, notes, failures)
+    result = Result(**vars(build_result(panel, job, walk.ledgers, notes, failures)))
     for note in result.info["notes"][len(notes) :]:
         log.info(note)
     return result

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal
 
-from backtest.errors import SettingsError, unknown
-from backtest.months import parse_month
-from backtest.strategies.rules import Rule
+from backtest.core.errors import SettingsError, unknown
+from backtest.core.months import parse_month
+from backtest.strategies.portfolio.rules import Rule
 
 Accounting = Literal["standard", "paper"]
 Sizes = int | Iterable[int] | None

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backtest.arrays import Ints
+from backtest.core.arrays import Ints
+from backtest.core.errors import SettingsError
+from backtest.core.months import month_name, parse_month
 from backtest.data.eligibility import history_lengths, investable
 from backtest.data.panel import Panel
 from backtest.data.rows import Rows
 from backtest.engine.settings import Settings
-from backtest.errors import SettingsError
-from backtest.months import month_name, parse_month
 
 
 @dataclass

@@ -3,12 +3,12 @@
 import logging
 from contextlib import closing
 
+from backtest.core.errors import BacktestError
 from backtest.data.panel import Panel
 from backtest.engine import planning
 from backtest.engine.blocks import Block, Job, Outcome, Task, Track, failure, from_piece, run_task, to_piece
 from backtest.engine.ledger import Ledger
 from backtest.engine.outcomes import Outcomes
-from backtest.errors import BacktestError
 from backtest.execution.checkpoint import Checkpoint
 from backtest.execution.pool import execute
 from backtest.execution.progress import progress_bar

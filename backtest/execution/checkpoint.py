@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from backtest.errors import OutputError
-from backtest.execution.fingerprint import code_fingerprint, digest
-from backtest.folders import write_failure
+from backtest.core.digests import digest
+from backtest.core.errors import OutputError
+from backtest.core.folders import write_failure
+from backtest.execution.fingerprint import code_fingerprint
 
 Piece = dict[str, Any]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import cloudpickle
 
-from backtest.errors import BacktestError, SettingsError
+from backtest.core.errors import BacktestError, SettingsError
 from backtest.execution.fingerprint import code_fingerprint
 from backtest.execution.pool import Results, TaskFunction, one_thread
 

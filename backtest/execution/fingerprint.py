@@ -1,22 +1,13 @@
 """Digests that decide whether saved work still applies."""
 
-import hashlib
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import backtest
+from backtest.core.digests import digest
 
 _NUMERICAL_LIBRARIES = ("numpy", "scipy", "torch", "numba", "scikit-learn", "daqp", "pandas", "pyarrow")
-
-
-def digest(*parts: object) -> str:
-    """A digest of bytes, or of the repr of anything else."""
-    state = hashlib.sha256()
-    for part in parts:
-        data = part if isinstance(part, bytes | memoryview) else repr(part).encode()
-        state.update(hashlib.sha256(data).digest())
-    return state.hexdigest()[:32]
 
 
 @cache

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from backtest.errors import SettingsError
+from backtest.core.errors import SettingsError
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

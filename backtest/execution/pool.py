@@ -19,7 +19,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from backtest.errors import BacktestError, SettingsError
+from backtest.core.errors import BacktestError, SettingsError
 
 TaskFunction = Callable[[Any, Any], Any]
 Results = Generator[tuple[int, Any], None, None]

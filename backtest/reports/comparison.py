@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from backtest.core.errors import SettingsError
+from backtest.core.months import month_name
 from backtest.engine.metrics import drawdowns, paper_metrics, sharpe_ratio
-from backtest.errors import SettingsError
 from backtest.execution.pool import one_thread
-from backtest.months import month_name
 from backtest.reports.inference import LEAST_MONTHS, LEAST_MONTHS_HAC, MCS_SIZE, Draws, Pair, confidence_set_p, holm
 from backtest.reports.periods import Period, choose_periods
 from backtest.reports.tracks import Runs, Track, Tracks, load_tracks, net_at

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from numpy.lib.stride_tricks import sliding_window_view
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.months import month_name, parse_month
 from backtest.data.panel import SURVIVORSHIP_BIASED
 from backtest.engine.metrics import annual_sd, drawdowns, sharpe_ratio
-from backtest.engine.result import Result
-from backtest.months import month_name, parse_month
+from backtest.engine.result import RunRecord
 from backtest.reports.inference import LEAST_MONTHS, Pair
 from backtest.reports.layouts import by_size
 from backtest.reports.periods import RANGES, RECESSIONS
@@ -219,7 +219,7 @@ def _shade_recessions(axes: Axes, months: Ints) -> None:
             axes.axvspan(float(start), float(end), color="0.89", linewidth=0, zorder=0)
 
 
-def save_main_figure(result: Result, folder: Path) -> None:
+def save_main_figure(result: RunRecord, folder: Path) -> None:
     """The paper's Figure 1, with one panel for each size."""
     painter = Painter(load_tracks(result))
     with journal_style():

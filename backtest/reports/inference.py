@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
 
 Statistic = Literal["variance", "sharpe"]
 BLOCK = 6

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.arrays import Flags, Ints
-from backtest.errors import SettingsError, unknown
-from backtest.months import month_name, parse_month
+from backtest.core.arrays import Flags, Ints
+from backtest.core.errors import SettingsError, unknown
+from backtest.core.months import month_name, parse_month
 
 log = logging.getLogger("backtest")
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from backtest.core.errors import unknown
+from backtest.core.folders import output_folder
+from backtest.core.spreadsheets import write_csv
 from backtest.engine.settings import names_from
-from backtest.errors import unknown
 from backtest.execution.pool import core_count, execute
-from backtest.folders import output_folder
 from backtest.reports import FORMATS
 from backtest.reports.comparison import DRAWS, compare_tracks
 from backtest.reports.inference import LEAST_MONTHS
@@ -19,7 +20,6 @@ from backtest.reports.page import Picture, write_page
 from backtest.reports.periods import choose_periods
 from backtest.reports.tables import save_tables
 from backtest.reports.tracks import Runs, Tracks, load_tracks, size_name
-from backtest.spreadsheets import write_csv
 
 _DEFAULT_PERIODS = ("all", "nber", "crises", "decades")
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from backtest.arrays import Floats, Ints
-from backtest.engine.result import Result
-from backtest.errors import SettingsError, unknown
-from backtest.months import month_name, months_of
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import SettingsError, unknown
+from backtest.core.months import month_name, months_of
+from backtest.engine.result import RunRecord
 
 log = logging.getLogger("backtest")
 
-Run = Result | str | Path
+Run = RunRecord | str | Path
 Runs = Run | Iterable[Run] | Mapping[str, Run]
 Track = dict[str, Floats]  # the numeric columns of returns.parquet
 
@@ -68,15 +68,15 @@ def load_tracks(runs: Runs) -> Tracks:
     return Tracks(months, by_size, list(strategies), labels, caveats, {run: one.info for run, one in results.items()})
 
 
-def _named(runs: Runs) -> dict[str, Result]:
+def _named(runs: Runs) -> dict[str, RunRecord]:
     if not isinstance(runs, Mapping):
-        given = [runs] if isinstance(runs, Result | str | Path) else list(runs)
-        names = ["run" if isinstance(run, Result) else Path(run).resolve().name for run in given]
+        given = [runs] if isinstance(runs, RunRecord | str | Path) else list(runs)
+        names = ["run" if isinstance(run, RunRecord) else Path(run).resolve().name for run in given]
         names = [f"{name}-{at}" if names.count(name) > 1 else name for at, name in enumerate(names, 1)]
         runs = dict(zip(names, given, strict=True))
     if not runs:
         raise SettingsError("Name at least one run.")
-    return {str(name): run if isinstance(run, Result) else Result.open(run) for name, run in runs.items()}
+    return {str(name): run if isinstance(run, RunRecord) else RunRecord.open(run) for name, run in runs.items()}
 
 
 def net_at(track: Track, cost_bps: float) -> Floats:

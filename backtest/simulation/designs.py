@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 
 _WEAK_EXPONENTS = (0.5, 0.4, 0.4, 0.3, 0.3, 0.2)  # row m of design 3 has floor(J^a) entries; the last repeats
 

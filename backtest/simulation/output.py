@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from backtest.core.spreadsheets import write_csv
 from backtest.reports import FORMATS
 from backtest.reports.tables import Cell, Number, Table, save_tables, with_best
 from backtest.simulation.claims import check_claims
 from backtest.simulation.results import Simulation
-from backtest.spreadsheets import write_csv
 
 _TITLES = {
     "function_error": "Function error (largest per-asset mean squared error)",

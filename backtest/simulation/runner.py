@@ -9,20 +9,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError, SettingsError, StrategyFailedWarning
+from backtest.core.folders import output_folder
 from backtest.engine.settings import sizes_from
-from backtest.errors import EstimationError, SettingsError, StrategyFailedWarning
 from backtest.execution.checkpoint import Checkpoint, open_checkpoint
 from backtest.execution.fingerprint import package_versions
 from backtest.execution.memory import jobs_that_fit
 from backtest.execution.pool import core_count, execute
 from backtest.execution.progress import progress_bar
-from backtest.folders import output_folder
 from backtest.simulation.designs import Cell
 from backtest.simulation.output import save_simulation
 from backtest.simulation.results import CELL, PROPERTIES, Simulation
 from backtest.simulation.scoring import DESIGN, SCORES, Study, Task, run_task
-from backtest.strategies.networks import check_device
+from backtest.strategies.numerics.networks import check_device
 from backtest.strategies.plugins import load_files
 from backtest.strategies.strategy import StrategyChoice, choose_strategies
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from backtest.arrays import Floats
-from backtest.errors import EstimationError
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError
 from backtest.simulation.designs import Cell, Draw, draw
 from backtest.strategies.covariance import Covariance, cholesky
 from backtest.strategies.registry import AssetFit

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 
-from backtest.arrays import Floats
-from backtest.errors import EstimationError
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError
 
 # An asset with less unexplained variance than this share is a combination of the others.
 _SINGULAR = 1e-11

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from backtest.errors import SettingsError
+from backtest.core.errors import SettingsError
 from backtest.strategies import plugins
 from backtest.strategies.parameters import spell
 from backtest.strategies.registry import Estimator, registered

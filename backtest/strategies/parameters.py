@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from backtest.errors import SettingsError
+from backtest.core.errors import SettingsError
+from backtest.core.spans import Span
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def _parse(text: str, kind: Any) -> Any:
         if text.lower() not in arguments:
             raise ValueError(f"one of {', '.join(arguments)}")
         return text.lower()
+    if kind is Span:
+        return Span.parse(text)
     if kind is bool:
         if text.lower() not in _TRUTH:
             raise ValueError("true or false")

@@ -15,8 +15,8 @@ from inspect import ismodule
 from pathlib import Path
 from typing import Any
 
-from backtest.errors import BacktestError, SettingsError
-from backtest.execution.fingerprint import digest
+from backtest.core.digests import digest
+from backtest.core.errors import BacktestError, SettingsError
 from backtest.strategies.registry import Estimator, SklearnFit, collecting, estimator, registered
 
 ENTRY_POINT_GROUP = "gmv_backtest.estimators"

@@ -9,8 +9,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Literal, Protocol, TypeVar
 
-from backtest.arrays import Floats
-from backtest.errors import SettingsError
+from backtest.core.arrays import Floats
+from backtest.core.errors import SettingsError
+from backtest.core.spans import Span
 from backtest.strategies import estimators
 from backtest.strategies.parameters import Parameter, parameters_of
 from backtest.strategies.window import Window
@@ -40,6 +41,7 @@ class Estimator:
     fit: AssetFit | None = None
     ignores_risk: bool = False
     low_rank: bool = False
+    history: Span | None = None
     source: str | None = None  # digest of a plug-in's files
 
     @property
@@ -85,6 +87,7 @@ def estimator(
     fit: AssetFit | None = None,
     ignores_risk: bool = False,
     low_rank: bool = False,
+    history: str | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function of a `Window` under `name`. Its arguments with defaults become parameters.
 
@@ -97,6 +100,7 @@ def estimator(
         fit: per-asset fits to compute first. They arrive as `window.fitted`.
         ignores_risk: it reads no returns, so stale and repeated assets need no screening.
         low_rank: it forms no (J, J) array, which lowers the memory estimate.
+        history: the longest span, such as '10y', that it asks of `window.history`.
     """
     if not isinstance(name, str) or not name.strip() or "," in name or ":" in name:
         raise SettingsError('An estimator needs a name without commas or colons: @estimator("my-name").')
@@ -109,7 +113,19 @@ def estimator(
     def register(function: Function) -> Function:
         summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
         work = SklearnFit(function).estimate if hasattr(function, "fit") else function
-        entry = Estimator(name, work, summary, citation, needs, uses, gives, fit, ignores_risk, low_rank)
+        entry = Estimator(
+            name,
+            work,
+            summary,
+            citation=citation,
+            needs=needs,
+            uses=uses,
+            gives=gives,
+            fit=fit,
+            ignores_risk=ignores_risk,
+            low_rank=low_rank,
+            history=Span.parse(history) if history else None,
+        )
         if not entry.is_built_in and name in built_in():
             raise SettingsError(f"'{name}' is a built-in strategy. Give your estimator another name.")
         (_collectors[-1] if _collectors and not entry.is_built_in else _registry)[name] = entry

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from backtest.arrays import Floats
-from backtest.errors import EstimationError, SettingsError, unknown
-from backtest.execution.fingerprint import digest
+from backtest.core.arrays import Floats
+from backtest.core.digests import digest
+from backtest.core.errors import EstimationError, SettingsError, unknown
 from backtest.strategies import plugins
 from backtest.strategies.covariance import Covariance, Dense, Precision, symmetric
 from backtest.strategies.parameters import guess_value, spell

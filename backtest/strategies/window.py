@@ -1,50 +1,115 @@
 """What an estimator may see."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats, Names
+from backtest.core.spans import PERIODS_A_YEAR, YEAR, Frequency, Span
+
+Value = TypeVar("Value")
+
+
+class Past(Protocol):
+    """The source of a window's returns at other frequencies and over other spans."""
+
+    def per_year(self, frequency: Frequency) -> float | None:
+        """None where there are no returns at that frequency."""
+
+    def total_returns(self, frequency: Frequency, span: Span | None) -> Floats:
+        """(periods, J), up to the window's date. Without a span, over the window's own."""
 
 
 @dataclass(frozen=True)
 class Window:
-    """The past, read-only, with n months and J assets sorted by identifier.
+    """The past, read-only, with n periods and J assets sorted by identifier.
+
+    An estimator forecasts the covariance of one such period, on average over the time `holding`.
 
     Attributes:
-        returns: (n, J) monthly returns in excess of RF, oldest first, with no gaps.
-        factors: (n, K) factor returns, or None if there are none.
+        returns: (n, J) returns in excess of RF, oldest first, with no gaps: short histories are completed.
+        factors: (n, K) returns of the factors `factor_names`, or None if there are none.
         assets: (J,) identifiers.
-        date: the window's last month, as 'YYYY-MM'.
-        seed: the run's seed.
+        date: when the portfolio is formed: 'YYYY-MM' for months, or else 'YYYY-MM-DD'. Empty if unknown.
+        seed: the strategy's seed.
         fitted: (n, J) fitted values, for an estimator registered with a per-asset `fit`.
+        frequency, per_year: of the rows: 12, 52, 252, or 365 where weekends trade.
+        holding: the time until the next rebalancing.
+        attributes: (J,) values known at `date`, by name, 'mcap' among them. Unknown ones are NaN or None.
     """
 
     returns: Floats
     factors: Floats | None = None
-    assets: Floats = field(default_factory=lambda: np.zeros(0, str))
+    assets: Names = field(default_factory=lambda: np.zeros(0, object))
     date: str = ""
     seed: int = 0
     fitted: Floats | None = None
-    load_daily: Callable[[], Floats] | None = field(default=None, repr=False)
+    frequency: Frequency = "monthly"
+    per_year: float = PERIODS_A_YEAR["monthly"]
+    holding: Span = Span(1, "m")  # noqa: RUF009
+    factor_names: tuple[str, ...] = ()
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    device: str = "cpu"
+    past: Past | None = field(default=None, repr=False)
+    memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for array in (self.returns, self.factors, self.assets, self.fitted):
-            if array is not None:
-                array.flags.writeable = False
+            _freeze(array)
 
-    @cached_property
-    def daily(self) -> Floats | None:
-        """(days, J) daily total returns of the same months, NaN where missing, or None if there are none."""
-        if self.load_daily is None:
+    def periods(self, span: Span | str = YEAR) -> float:
+        """How many of this window's rows a span such as '6m' covers."""
+        return Span.parse(span).periods(self.per_year)
+
+    def has(self, frequency: Frequency) -> bool:
+        """Whether `history` can serve that frequency."""
+        return self.past is not None and self.past.per_year(frequency) is not None
+
+    def history(self, frequency: Frequency, span: Span | str | None = None) -> Floats | None:
+        """(periods, J) total returns up to `date`, NaN where missing, or None if there are none at that frequency.
+
+        They cover the window's own dates or, as far as the data reaches, a span up to the estimator's `history`.
+        """
+        past, length = self.past, None if span is None else Span.parse(span)
+        if past is None or not self.has(frequency):
             return None
-        daily = self.load_daily()
-        daily.flags.writeable = False
-        return daily
+        return self.shared(("history", frequency, length), lambda: past.total_returns(frequency, length))
+
+    @property
+    def daily(self) -> Floats | None:
+        """(days, J) daily total returns of the window's dates, NaN where missing, or None if there are none."""
+        return self.history("daily")
 
     @property
     def centred(self) -> Floats:
         """Returns less each asset's mean."""
         return self.returns - self.returns.mean(axis=0)
+
+    def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """A function of the returns, computed once for all the estimators that see them. Arrays become read-only."""
+        if key not in self.memo:
+            self.memo[key] = _freeze(compute())
+        return self.memo[key]
+
+
+@dataclass(frozen=True)
+class GivenPast:
+    """A `Past` of arrays in hand, by frequency, each ending at the window's date."""
+
+    tables: Mapping[Frequency, Floats]
+
+    def per_year(self, frequency: Frequency) -> float | None:
+        return PERIODS_A_YEAR[frequency] if frequency in self.tables else None
+
+    def total_returns(self, frequency: Frequency, span: Span | None) -> Floats:
+        table = self.tables[frequency]
+        return table[-span.whole_periods(PERIODS_A_YEAR[frequency]) :] if span else table[:]
+
+
+def _freeze(value: Value) -> Value:
+    for part in value if isinstance(value, tuple) else (value,):
+        if isinstance(part, np.ndarray):
+            part.flags.writeable = False
+    return value

@@ -15,8 +15,8 @@ from backtest.execution.pool import one_thread
 from backtest.reports.inference import BLOCK, Pair
 from backtest.simulation.designs import Cell, draw
 from backtest.strategies.estimators.deep_factor_models import SPARSE
-from backtest.strategies.networks import Network
-from backtest.strategies.regression import regress_on_factors
+from backtest.strategies.numerics.networks import Network
+from backtest.strategies.numerics.regression import regress_on_factors
 from backtest.strategies.strategy import choose_strategies
 from scripts.benchmarks import crsp, peers, plain
 from scripts.benchmarks.harness import CORES, command, heading, measure, process, row, versus

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from backtest import Result, study
-from backtest.errors import SettingsError
+from backtest.core.errors import SettingsError
 from backtest.strategies.registry import built_in
 from backtest.studies import read_study
 from tests.helpers import ROOT, SAMPLES

@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from backtest.core.errors import DataError, SettingsError
 from backtest.data.fetch_french import fetch_french
-from backtest.errors import DataError, SettingsError
 from tests.helpers import SAMPLES
 
 NAME = "F-F_Research_Data_Factors_CSV.zip"

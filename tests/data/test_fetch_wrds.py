@@ -10,8 +10,8 @@ import psycopg
 import pytest
 
 from backtest import Panel, import_data
+from backtest.core.errors import DataError
 from backtest.data.fetch_wrds import connection_options, fetch_wrds
-from backtest.errors import DataError
 from tests.helpers import SAMPLES
 
 USER, PASSWORD = "some_login", "hunter2-secret"
@@ -101,7 +101,7 @@ def test_members_dates_and_daily_returns(login, tmp_path):
     assert list(panel.assets) == ["910001", "910002", "910003", "910004"]
     assert len(panel.returns) == 4
     assert panel.table.groupby("asset")["member"].sum().tolist() == [4, 2, 0, 0]
-    assert len(panel.daily_rows()) == 4
+    assert len(panel.fine_rows()) == 4
 
 
 def test_errors_name_the_remedy_and_no_credential(login, tmp_path, monkeypatch, free_port):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from backtest import import_data, run
-from backtest.errors import DataError
+from backtest.core.errors import DataError
 from tests.helpers import SAMPLES
 
 LEGACY, CIZ, FRENCH, YAHOO = (SAMPLES / name for name in ("crsp_legacy", "crsp_ciz", "french", "yahoo"))
@@ -106,8 +106,8 @@ def test_daily_crsp_is_compounded_with_its_delistings(write, header, alive, last
 
 
 def test_daily_excerpts_attach():
-    assert len(import_data(LEGACY / "msf_web.csv", daily=LEGACY / "dsf_web.csv").daily_rows()) == 4
-    assert len(import_data(CIZ / "sql_msf_v2.csv", daily=CIZ / "sql_dsf_v2.csv").daily_rows()) == 4
+    assert len(import_data(LEGACY / "msf_web.csv", daily=LEGACY / "dsf_web.csv").fine_rows()) == 4
+    assert len(import_data(CIZ / "sql_msf_v2.csv", daily=CIZ / "sql_dsf_v2.csv").fine_rows()) == 4
 
 
 def test_membership_is_point_in_time_and_drops_no_return():

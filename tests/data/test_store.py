@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, Result, import_data, run, synthetic_market
+from backtest.core.errors import DataError, OutputError
 from backtest.data import store as store_module
-from backtest.errors import DataError, OutputError
 from tests.helpers import SAMPLES
 
 CRSP = SAMPLES / "crsp_legacy/msf_web.csv"
@@ -22,7 +22,7 @@ def test_a_store_holds_everything_and_reads_only_what_is_asked(tmp_path, monkeyp
     pd.testing.assert_frame_equal(opened.table, panel.table)
     pd.testing.assert_frame_equal(opened.factors, panel.factors, check_freq=False)
     wanted = np.isin(np.arange(20), [3, 17])
-    for read in (Panel.rows, Panel.daily_rows):
+    for read in (Panel.rows, Panel.fine_rows):
         found, expected = (read(one, panel.first_month + 5, panel.first_month + 40, wanted) for one in (opened, panel))
         assert np.array_equal(found.keys(), expected.keys())
         assert np.array_equal(found["ret"], expected["ret"])

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, import_data
+from backtest.core.errors import DataError
 from backtest.data.readers import sheets
-from backtest.errors import DataError
 from tests.helpers import by_month, market_frames
 
 DATES = [

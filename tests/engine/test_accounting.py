@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, run, weights
+from backtest.core.errors import DataError, EstimationError, SettingsError, StrategyFailedWarning
 from backtest.engine.metrics import drawdowns, paper_metrics
-from backtest.errors import DataError, EstimationError, SettingsError, StrategyFailedWarning
 from backtest.strategies.registry import collecting, estimator
 from tests.helpers import by_month
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from backtest import compare, import_data, run
-from backtest.errors import DataError
+from backtest.core.errors import DataError
 from tests.helpers import REAL, needs_real_data
 
 pytestmark = needs_real_data

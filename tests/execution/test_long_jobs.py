@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import backtest
-from backtest.errors import OutputError, SettingsError
+from backtest.core.errors import OutputError, SettingsError
 from backtest.execution import checkpoint
 from tests.helpers import start, wait_until
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from backtest import compare, run
-from backtest.errors import SettingsError
-from backtest.months import parse_month
+from backtest.core.errors import SettingsError
+from backtest.core.months import parse_month
 from backtest.reports.periods import choose_periods
 from tests.helpers import SAMPLES
 

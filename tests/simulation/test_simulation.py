@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from backtest import simulate
-from backtest.errors import SettingsError, StrategyFailedWarning
+from backtest.core.errors import SettingsError, StrategyFailedWarning
 from backtest.simulation.claims import check_claims
 from backtest.simulation.designs import Cell, draw
 from backtest.simulation.scoring import SCORES, score

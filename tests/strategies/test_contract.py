@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, run, synthetic_market, weights
-from backtest.errors import EstimationError, SettingsError
+from backtest.core.errors import EstimationError, SettingsError
 from backtest.strategies.registry import built_in
 from tests.helpers import market_frames, panel_of
 

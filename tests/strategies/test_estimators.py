@@ -3,15 +3,15 @@ import pandas as pd
 import pytest
 
 from backtest import Window
-from backtest.errors import EstimationError
-from backtest.strategies import quest, shrinkage
+from backtest.core.errors import EstimationError
 from backtest.strategies.estimators.dcc import fit_dcc
 from backtest.strategies.estimators.poet import bai_ng_criterion
-from backtest.strategies.kernels.lasso import nodewise_lasso
-from backtest.strategies.kernels.volatility import fit_garch
-from backtest.strategies.regression import regress_on_factors
-from backtest.strategies.repair import blend_needed
-from backtest.strategies.rules import minimum_variance
+from backtest.strategies.numerics import quest, shrinkage
+from backtest.strategies.numerics.kernels.lasso import nodewise_lasso
+from backtest.strategies.numerics.kernels.volatility import fit_garch
+from backtest.strategies.numerics.regression import regress_on_factors
+from backtest.strategies.numerics.repair import blend_needed
+from backtest.strategies.portfolio.rules import minimum_variance
 from scripts.benchmarks.plain import nodewise_omega
 from tests.helpers import ORACLES, distance, estimate, oracle, oracle_window
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from backtest import Window, run
-from backtest.errors import SettingsError
+from backtest.core.errors import SettingsError
 from backtest.simulation.designs import Cell, draw
 from backtest.strategies.estimators.deep_factor_models import SPARSE
-from backtest.strategies.kernels import trainer
-from backtest.strategies.networks import Network
-from backtest.strategies.regression import regress_on_factors
+from backtest.strategies.numerics.kernels import trainer
+from backtest.strategies.numerics.networks import Network
+from backtest.strategies.numerics.regression import regress_on_factors
 from scripts.benchmarks.plain import fit_networks
 from tests.helpers import distance, oracle_window
 

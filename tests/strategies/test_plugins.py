@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.covariance import OAS
 
 from backtest import estimator, list_strategies, run, weights
-from backtest.errors import DataError, SettingsError, StrategyFailedWarning
+from backtest.core.errors import DataError, SettingsError, StrategyFailedWarning
 from backtest.sklearn import CovarianceEstimator
 from tests.helpers import ROOT, distance, oracle, oracle_window
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from backtest import run
-from backtest.errors import SettingsError
+from backtest.core.errors import SettingsError
 from backtest.strategies.covariance import Dense
-from backtest.strategies.rules import Rule, minimum_variance
+from backtest.strategies.portfolio.rules import Rule, minimum_variance
 from tests.helpers import oracle
 
 

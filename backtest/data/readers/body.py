@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import DataError
+from backtest.core.prefetch import one_ahead
+from backtest.core.spreadsheets import FORMULA_START
 from backtest.data.options import Decimal, ImportOptions
 from backtest.data.readers.dates import parse_dates, spelled
 from backtest.data.readers.numbers import MISSING, decimal_mark, parse_numbers
 from backtest.data.readers.sheets import Sheet
 from backtest.data.rows import Rows, name_array
-from backtest.errors import DataError
-from backtest.execution.prefetch import one_ahead
-from backtest.spreadsheets import FORMULA_START
 
 MAX_ROWS = 300_000_000
 _GUARD = re.compile(f"^'(?={FORMULA_START})")

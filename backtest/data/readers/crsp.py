@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
+from backtest.core.errors import DataError
 from backtest.data.options import ImportOptions, Observed
 from backtest.data.readers.body import Batch, Body, Header, header_with
 from backtest.data.readers.numbers import MISSING
 from backtest.data.readers.sheets import Sheet
 from backtest.data.readers.tables import CAP_NAMES
 from backtest.data.rows import Rows, concatenate
-from backtest.errors import DataError
 
 NYSE_OR_AMEX, NASDAQ = 1, 2
 # Why a stock left, as far as imputation cares.

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.arrays import Ints
+from backtest.core.arrays import Ints
+from backtest.core.errors import DataError
+from backtest.core.months import last_day, month_of
 from backtest.data.options import DateOrder
-from backtest.errors import DataError
-from backtest.months import last_day, month_of
 
 _NAMES = [
     "january",

@@ -5,14 +5,14 @@ import re
 import numpy as np
 import pandas as pd
 
+from backtest.core.errors import DataError
+from backtest.core.months import month_ends, month_of
 from backtest.data.factors import FactorTable, canonical_name, monthly_table
 from backtest.data.options import ImportOptions, Record
 from backtest.data.readers import french
 from backtest.data.readers.layout import find_dated_table
 from backtest.data.readers.sheets import Sheet
 from backtest.data.readers.tables import read_columns, value_columns
-from backtest.errors import DataError
-from backtest.months import month_ends, month_of
 
 _BILLS = re.compile(r"(?i)[DW]?TB\d+(MS|WK|YR)?|D?GS[13]MO?|D?FF|FEDFUNDS")
 _NOT_FACTORS = ("year", "month", "dateff")

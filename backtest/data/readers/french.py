@@ -6,14 +6,14 @@ from itertools import groupby
 
 import numpy as np
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import DataError
 from backtest.data.options import ImportOptions, Observed, Record
 from backtest.data.readers.body import Header, simplified
 from backtest.data.readers.dates import spelled
 from backtest.data.readers.sheets import Grid, GridSheet, Sheet
 from backtest.data.readers.tables import read_columns
 from backtest.data.rows import from_wide
-from backtest.errors import DataError
 
 MISSING_CODES = (-99.99, -999.0)
 _PROSE = re.compile(r"(?i)CRSP database|Missing data are indicated|(Value|Equal) Weighted Returns|Kenneth R\. French")

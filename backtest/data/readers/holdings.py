@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 
+from backtest.core.errors import DataError
 from backtest.data.readers.body import header_with, identifier
 from backtest.data.readers.layout import ASSET_NAMES, cell
 from backtest.data.readers.numbers import decimal_mark, parse_numbers
 from backtest.data.readers.sheets import open_sheets
-from backtest.errors import DataError
 
 _WEIGHTS = ("weight", "weights", "w", "held", "holding", "allocation")
 _VALUES = ("value", "marketvalue", "amount", "dollars", "position")

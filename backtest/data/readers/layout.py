@@ -1,10 +1,10 @@
 """Find a table's header and date column under whatever stands above them."""
 
+from backtest.core.errors import DataError, unknown
 from backtest.data.options import ImportOptions
 from backtest.data.readers.body import Header, simplified
 from backtest.data.readers.dates import spelled
 from backtest.data.readers.sheets import GridSheet, Sheet
-from backtest.errors import DataError, unknown
 
 DATE_NAMES = (
     "date", "dates", "datetime", "observationdate", "caldt", "datadate", "tradedate", "monthend", "eom",

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from backtest.core.errors import DataError
 from backtest.data.options import Decimal
-from backtest.errors import DataError
 
 MISSING = r"(?i)^(|na|n/a|n\.a\.|nan|<na>|nat|null|none|\.|-+|–|—|#n/a.*|#na|\$\$er.*|#error|#value!|#div/0!|#num!)$"
 _DECORATION = r"[\s$€£¥'’%]"

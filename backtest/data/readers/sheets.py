@@ -16,8 +16,8 @@ import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
 
+from backtest.core.errors import DataError, unknown
 from backtest.data.readers.streams import WORKBOOKS, Stream, check_archive, open_streams
-from backtest.errors import DataError, unknown
 
 HEAD_ROWS = 300
 MAX_COLUMNS = 100_000

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from backtest.errors import DataError
+from backtest.core.errors import DataError
 
 MAX_BYTES = 64 << 30
 MAX_EXPANSION = 200  # real exports pack 3 to 20 times

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import DataError
 from backtest.data.factors import FACTOR_NAMES, canonical_name
 from backtest.data.options import ImportOptions, Observed, Record
 from backtest.data.readers.body import Body, Header, identifier, simplified
 from backtest.data.readers.layout import ASSET_NAMES, REMARK_NAMES, cell, named_column
 from backtest.data.readers.numbers import MISSING
 from backtest.data.rows import FLAG_DEFAULTS, from_wide
-from backtest.errors import DataError
 
 RETURN_NAMES = (
     "ret",

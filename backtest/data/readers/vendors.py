@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import DataError
+from backtest.core.months import first_day, month_of
 from backtest.data.options import ImportOptions, Observed, Record
 from backtest.data.readers.body import Header, simplified
 from backtest.data.readers.dates import spelled
 from backtest.data.readers.layout import DATE_NAMES, REMARK_NAMES, cell
 from backtest.data.readers.tables import note_empty, read_columns
 from backtest.data.rows import Rows, concatenate, from_wide
-from backtest.errors import DataError
-from backtest.months import first_day, month_of
 
 # Best first.
 _PRICE_FIELDS = (

@@ -2,12 +2,12 @@ from typing import Annotated
 
 import numpy as np
 
-from backtest.arrays import Floats
-from backtest.errors import EstimationError, first_few
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError, first_few
 from backtest.strategies.covariance import Dense, symmetric, unit_diagonal
+from backtest.strategies.numerics.shrinkage import analytical, shrink_nonlinearly
 from backtest.strategies.parameters import Between
 from backtest.strategies.registry import estimator
-from backtest.strategies.shrinkage import analytical, shrink_nonlinearly
 from backtest.strategies.window import Window
 
 _LEAST_DAYS = 200
@@ -18,7 +18,7 @@ _LOWEST_VARIANCE = 0.05  # of the long-run one, so that a fading price draws no 
 @estimator("dcc-nl", citation="Engle, Ledoit and Wolf (2019)", needs="daily")
 def dcc_nl(window: Window, *, days: Annotated[int, Between(_LEAST_DAYS)] = 1260) -> Dense:
     """GARCH volatilities and dynamic correlations around a nonlinearly shrunk target, on daily returns."""
-    from backtest.strategies.kernels.volatility import fit_garch
+    from backtest.strategies.numerics.kernels.volatility import fit_garch
 
     assert window.daily is not None
     returns = _without_halts(window.daily[-days:])
@@ -47,7 +47,7 @@ def fit_dcc(standard: Floats, target: Floats) -> tuple[float, float]:
     """(a, b) by composite likelihood. The search runs over the logarithms of a / (1 - b) and 1 - b."""
     from scipy.optimize import minimize
 
-    from backtest.strategies.kernels.volatility import dcc_loss
+    from backtest.strategies.numerics.kernels.volatility import dcc_loss
 
     adjacent = np.clip(np.diagonal(target, 1), -0.999, 0.999)
 

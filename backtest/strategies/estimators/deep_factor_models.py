@@ -1,10 +1,10 @@
 """Caner and Daniele, "Deep Learning Based Residuals in Nonlinear Factor Models"."""
 
 from backtest.strategies.covariance import Factored
-from backtest.strategies.networks import Network
+from backtest.strategies.numerics.networks import Network
+from backtest.strategies.numerics.thresholds import fitted_plus_thresholded
 from backtest.strategies.parameters import Floor, NonNegative
 from backtest.strategies.registry import estimator
-from backtest.strategies.thresholds import fitted_plus_thresholded
 from backtest.strategies.window import Window
 
 SPARSE = Network(dropout=0.2, l1=(0.0003, 0.001, 0.003))

@@ -1,9 +1,9 @@
 import numpy as np
 
-from backtest.arrays import Flags
-from backtest.errors import EstimationError
-from backtest.strategies import views
+from backtest.core.arrays import Flags
+from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import Covariance, Dense, Rescaled, inverse
+from backtest.strategies.numerics import views
 from backtest.strategies.parameters import NonNegative
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window

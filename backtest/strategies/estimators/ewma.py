@@ -3,9 +3,9 @@ from typing import Annotated
 import numpy as np
 
 from backtest.strategies.covariance import Factored
+from backtest.strategies.numerics.shrinkage import intensity, small_gram
 from backtest.strategies.parameters import Between
 from backtest.strategies.registry import estimator
-from backtest.strategies.shrinkage import intensity, small_gram
 from backtest.strategies.window import Window
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from backtest.strategies.covariance import Factored
+from backtest.strategies.numerics.regression import regress_on_factors
+from backtest.strategies.numerics.repair import repaired
+from backtest.strategies.numerics.thresholds import ThresholdRule, adaptive_threshold, fitted_plus_thresholded
 from backtest.strategies.parameters import Floor, NonNegative
 from backtest.strategies.registry import estimator
-from backtest.strategies.regression import regress_on_factors
-from backtest.strategies.repair import repaired
-from backtest.strategies.thresholds import ThresholdRule, adaptive_threshold, fitted_plus_thresholded
 from backtest.strategies.window import Window
 
 

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import numpy as np
 
-from backtest.errors import EstimationError
+from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import Covariance, Dense, Rescaled
 from backtest.strategies.parameters import Between
 from backtest.strategies.registry import estimator
@@ -17,7 +17,7 @@ def glasso(
     tolerance: Annotated[float, Between(1e-12, 0.1)] = 1e-4,
 ) -> Covariance:
     """The graphical lasso on the correlation matrix. Without alpha, the penalty is sqrt(log J / n) / 2."""
-    from backtest.strategies.kernels.glasso import graphical_lasso
+    from backtest.strategies.numerics.kernels.glasso import graphical_lasso
 
     centred = window.centred
     months, assets = centred.shape

@@ -1,6 +1,6 @@
 import numpy as np
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 from backtest.strategies.covariance import Covariance, Dense, Factored, Rescaled, solve_dense
+from backtest.strategies.numerics.shrinkage import intensity, sampling_noise, small_gram
 from backtest.strategies.registry import estimator
-from backtest.strategies.shrinkage import intensity, sampling_noise, small_gram
 from backtest.strategies.window import Window
 
 

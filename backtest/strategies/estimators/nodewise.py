@@ -2,13 +2,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from backtest.arrays import Floats
-from backtest.errors import EstimationError
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import Covariance, solve_dense, symmetric
+from backtest.strategies.numerics.regression import regress_on_factors
+from backtest.strategies.numerics.repair import blend_needed, blend_with_diagonal
 from backtest.strategies.parameters import Floor, NonNegative
 from backtest.strategies.registry import estimator
-from backtest.strategies.regression import regress_on_factors
-from backtest.strategies.repair import blend_needed, blend_with_diagonal
 from backtest.strategies.window import Window
 
 _MOST_EXCESS = 1.25  # variance over the least; single stocks stay below 1.15
@@ -49,7 +49,7 @@ class Nodewise(Covariance):
 @estimator("rn-fm", citation="Caner, Medeiros and Vasconcelos (2023)", needs="factors")
 def residual_nodewise(window: Window, *, floor: Floor = 0.1, margin: NonNegative = 10.0) -> Nodewise:
     """Residual nodewise regression: a lasso of each factor residual on the others, chosen by GIC."""
-    from backtest.strategies.kernels.lasso import nodewise_lasso
+    from backtest.strategies.numerics.kernels.lasso import nodewise_lasso
 
     fit = regress_on_factors(window)
     months = len(fit.residuals)

@@ -1,14 +1,14 @@
 """Shrink each sample eigenvalue by its own amount. `guard=false` gives the bare formula near J = n."""
 
 from backtest.strategies.covariance import Covariance
-from backtest.strategies.quest import quest
-from backtest.strategies.registry import estimator
-from backtest.strategies.shrinkage import (
+from backtest.strategies.numerics.quest import quest
+from backtest.strategies.numerics.shrinkage import (
     analytical,
     quadratic_inverse,
     shrink_around_market,
     shrink_nonlinearly,
 )
+from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
 

@@ -2,14 +2,14 @@ from typing import Annotated
 
 import numpy as np
 
-from backtest.arrays import Floats
-from backtest.errors import EstimationError
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import Factored
+from backtest.strategies.numerics.repair import repaired
+from backtest.strategies.numerics.shrinkage import spectrum
+from backtest.strategies.numerics.thresholds import ThresholdRule, adaptive_threshold
 from backtest.strategies.parameters import Between, Floor, NonNegative
 from backtest.strategies.registry import estimator
-from backtest.strategies.repair import repaired
-from backtest.strategies.shrinkage import spectrum
-from backtest.strategies.thresholds import ThresholdRule, adaptive_threshold
 from backtest.strategies.window import Window
 
 Count = Annotated[int, Between(0)]

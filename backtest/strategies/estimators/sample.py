@@ -1,4 +1,4 @@
-from backtest.errors import EstimationError
+from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import Dense
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.arrays import Flags, Floats
+from backtest.core.arrays import Flags, Floats
 from backtest.strategies.covariance import Covariance, Dense, Rescaled
-from backtest.strategies.repair import blend_needed, blend_with_diagonal
-from backtest.strategies.shrinkage import analytical, shrink_around_market
+from backtest.strategies.numerics.repair import blend_needed, blend_with_diagonal
+from backtest.strategies.numerics.shrinkage import analytical, shrink_around_market
 
 
 class Horizon(NamedTuple):
@@ -113,7 +113,7 @@ def covered_by_daily(daily: Floats) -> Flags:
 
 def daily_views(daily: Floats) -> list[Covariance]:
     """Correlations of overlapping sums of days, which catch the lead and lag that single days miss."""
-    from backtest.strategies.kernels.volatility import standardised
+    from backtest.strategies.numerics.kernels.volatility import standardised
 
     returns = np.ascontiguousarray(np.nan_to_num(daily[-DAILY_DAYS:]))
     standard, views = standardised(returns, half_life=30.0, clip=4.0), []

@@ -8,14 +8,14 @@ list belong to the user and are left alone.
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from backtest.errors import OutputError
+from backtest.core.errors import OutputError
 
 WORK = ".work"
 FORMAT_VERSIONS = {"store": 1, "run": 1, "report": 1, "simulation": 1, "study": 1}
@@ -44,7 +44,7 @@ class Output:
 
 
 @contextmanager
-def output_folder(path: str | Path, kind: str, overwrite: bool) -> Iterator[Output]:
+def output_folder(path: str | Path, kind: str, overwrite: bool, inputs: Iterable[str | Path] = ()) -> Iterator[Output]:
     """Lock a folder for writing. It is refused at once if it is in use or holds finished output."""
     output = Output(Path(path), kind, overwrite)
     if output.path.is_file():
@@ -101,7 +101,7 @@ def read_manifest(path: str | Path, kind: str) -> dict[str, Any]:
 
 
 @contextmanager
-def output_file(path: str | Path, overwrite: bool) -> Iterator[Path]:
+def output_file(path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()) -> Iterator[Path]:
     """A temporary path that takes the place of `path` once it is written."""
     target = Path(path)
     refuse_existing(target, overwrite)

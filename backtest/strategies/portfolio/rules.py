@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backtest.arrays import Floats, Ints
-from backtest.errors import SettingsError
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import SettingsError
 from backtest.strategies.covariance import Covariance, not_positive_definite
-from backtest.strategies.qp import UNBOUNDED, Problem
+from backtest.strategies.portfolio.qp import UNBOUNDED, Problem
 
 
 def minimum_variance(covariance: Covariance, assets: int) -> tuple[Floats, float]:

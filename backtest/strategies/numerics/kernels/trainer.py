@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from backtest.arrays import Floats
-from backtest.strategies.networks import Network
+from backtest.core.arrays import Floats
+from backtest.strategies.numerics.networks import Network
 
 Step = Callable[[], Any]
 

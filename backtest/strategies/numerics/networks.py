@@ -7,8 +7,8 @@ from typing import Annotated
 
 import numpy as np
 
-from backtest.arrays import Floats
-from backtest.errors import EstimationError, SettingsError
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError, SettingsError
 from backtest.strategies.parameters import Between, NonNegative
 from backtest.strategies.window import Window
 
@@ -43,7 +43,7 @@ class Network:
         return [fitted[index] for index in range(len(windows))]
 
     def _fit_alike(self, windows: list[Window], device: str) -> list[Floats]:
-        from backtest.strategies.kernels.trainer import train
+        from backtest.strategies.numerics.kernels.trainer import train
 
         months = len(windows[0].returns)
         split = self.training_months(months)

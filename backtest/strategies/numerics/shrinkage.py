@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import eigh
 
-from backtest.arrays import Floats
-from backtest.errors import EstimationError
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import Covariance, Rescaled, Spectral, by_row, symmetric
 
 # From the non-null eigenvalues, J and the degrees of freedom, to their shrunk values and that of the null ones.

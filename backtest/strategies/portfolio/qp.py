@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import daqp
 import numpy as np
 
-from backtest.arrays import Flags, Floats
-from backtest.errors import EstimationError
+from backtest.core.arrays import Flags, Floats
+from backtest.core.errors import EstimationError
 
 UNBOUNDED = 1e30
 _TOLERANCE = 1e-10

@@ -1,17 +1,18 @@
 """CSV files in which names stay text when a spreadsheet opens them."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
-from backtest.folders import output_file
+from backtest.core.folders import output_file
 
 FORMULA_START = r"[=+\-@\t\r]"
 
 
-def save_csv(table: pd.DataFrame, path: str | Path, overwrite: bool) -> None:
+def save_csv(table: pd.DataFrame, path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()) -> None:
     """`write_csv` for a file of its own: all at once, and over an old one only if asked."""
-    with output_file(path, overwrite) as file:
+    with output_file(path, overwrite, inputs) as file:
         write_csv(table, file)
 
 

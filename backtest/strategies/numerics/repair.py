@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 from backtest.strategies.covariance import Factored, not_positive_definite, unit_diagonal
 
 _LANCZOS_FROM = 400  # assets; above this a few sparse products beat a dense reduction

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 
 _MOST_SWEEPS = 500
 

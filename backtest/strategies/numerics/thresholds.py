@@ -4,9 +4,9 @@ from typing import Literal
 
 import numpy as np
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 from backtest.strategies.covariance import Factored
-from backtest.strategies.repair import repaired
+from backtest.strategies.numerics.repair import repaired
 
 ThresholdRule = Literal["soft", "hard", "scad"]
 _SCAD = 3.7
@@ -31,7 +31,7 @@ def adaptive_threshold(residuals: Floats, level: float, rule: ThresholdRule) -> 
 
 def fitted_plus_thresholded(returns: Floats, fitted: Floats, c: float, floor: float | None) -> Factored:
     """Caner and Daniele's cov(H) + Su, which keeps s_jk above c sqrt(log J / n) mean|u_j u_k - s_jk|."""
-    from backtest.strategies.kernels.l1_threshold import l1_threshold
+    from backtest.strategies.numerics.kernels.l1_threshold import l1_threshold
 
     months, assets = returns.shape
     residuals = np.ascontiguousarray((returns - fitted).T)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 from backtest.strategies.covariance import solve_dense
 
 _MOST_STEPS = 40
@@ -21,7 +21,7 @@ class Prediction(NamedTuple):
 
 def predict(tau: Floats, freedom: int) -> Prediction:
     """The QuEST function at ascending population eigenvalues."""
-    from backtest.strategies.kernels.quest_map import trace_spectrum
+    from backtest.strategies.numerics.kernels.quest_map import trace_spectrum
 
     assets = len(tau)
     real, heights = trace_spectrum(tau, freedom)

@@ -7,7 +7,7 @@ sum_k tau_k^2 / |tau_k - u|^2 = m. Everything else follows from u in closed form
 import numpy as np
 from numba import njit
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 
 _POINTS_PER_EIGENVALUE = 2
 _LEAST_POINTS, _MOST_POINTS = 24, 500

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from backtest.arrays import Ints
-from backtest.errors import SettingsError
+from backtest.core.arrays import Ints
+from backtest.core.errors import SettingsError
 
 _MONTH = re.compile(r"(\d{4})[-/.]?(\d{1,2})(?:[-/.]?\d{2}(?:[ T].*)?)?")
 

@@ -2,7 +2,7 @@
 
 from numba import njit
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})

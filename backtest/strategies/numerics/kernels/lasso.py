@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from backtest.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints
 
 GRID_POINTS = 100
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from backtest.arrays import Floats
+from backtest.core.arrays import Floats
 
 _PERSISTENCE = 0.999  # the most that a + b may be
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.arrays import Floats
-from backtest.errors import EstimationError
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError
 from backtest.strategies.window import Window
 
 

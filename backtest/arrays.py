@@ -1,9 +1,0 @@
-"""Short names for array types."""
-
-from typing import Any, TypeAlias
-
-from numpy.typing import NDArray
-
-Floats: TypeAlias = NDArray[Any]
-Ints: TypeAlias = NDArray[Any]
-Flags: TypeAlias = NDArray[Any]

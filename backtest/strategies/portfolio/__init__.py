@@ -1,0 +1,1 @@
+"""From a forecast to weights: objectives, limits and their solver."""
