@@ -15,17 +15,19 @@ _SINGULAR = 1e-11
 
 @dataclass(kw_only=True)
 class Covariance(ABC):
-    """A (J, J) covariance of monthly returns.
+    """A (J, J) covariance of one period's returns.
 
     Attributes:
         repair: how far the published formula was altered for safety, from 0 (not at all) to 1.
         unrepaired: the published formula's result, where it was altered.
         fitted: (n, J) in-sample fit of a model of observed factors.
+        model: names the trained weights that it came from, if any.
     """
 
     repair: float = 0.0
     unrepaired: "Covariance | None" = field(default=None, repr=False)
     fitted: Floats | None = field(default=None, repr=False)
+    model: str = ""
 
     @abstractmethod
     def solve(self, right: Floats) -> Floats:
