@@ -7,11 +7,12 @@ import pandas as pd
 
 from backtest.core.errors import DataError
 from backtest.core.months import day_name, first_day, last_day, month_name, month_of, months_of, parse_month
+from backtest.core.spans import Frequency
 from backtest.data import checks, frequency
+from backtest.data.contents import Contents
 from backtest.data.options import ImportOptions, Observed, Record
-from backtest.data.panel import Panel, Provenance
-from backtest.data.rows import Rows, codes_in, concatenate, row_keys
-from backtest.data.store import MONTHLY_COLUMNS
+from backtest.data.provenance import Provenance
+from backtest.data.rows import MONTHLY_COLUMNS, Rows, codes_in, concatenate, row_keys
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Series:
     name: str
     monthly: Rows
     daily: Rows | None
+    finest: Frequency = "monthly"
 
 
 def to_months(files: list[Observed], options: ImportOptions, record: Record) -> Series:
@@ -28,12 +30,13 @@ def to_months(files: list[Observed], options: ImportOptions, record: Record) -> 
     frequencies = {frequency.prepare(one, options, record): one.name for one in files}
     if len(frequencies) > 1:
         raise DataError(
-            f"{frequencies[True]} is daily and {frequencies[False]} is monthly. Pass daily files through --daily."
+            " and ".join(f"{file} is {one}" for one, file in frequencies.items())
+            + ". Pass daily files through --daily."
         )
     kinds = {"price" in one.rows.columns: one.name for one in files}
     if len(kinds) > 1:
         raise DataError(f"{kinds[True]} holds prices and {kinds[False]} returns. Import files of one kind.")
-    is_daily, is_prices = True in frequencies, True in kinds
+    is_daily, is_prices = "monthly" not in frequencies, True in kinds
     bridges_gaps = is_prices or any(one.bridges_gaps for one in files)
     if options.excess and (is_daily or is_prices):
         raise DataError(f"--excess takes monthly returns, and {name} holds {'prices' if is_prices else 'daily ones'}.")
@@ -57,10 +60,10 @@ def to_months(files: list[Observed], options: ImportOptions, record: Record) -> 
         if bridges_gaps:
             frequency.mark_gaps(rows, priced | ~np.isnan(rows["ret"]))
         return Series(name, rows, None)
-    monthly = frequency.compound(rows, record, bridges_gaps)
+    monthly = frequency.compound(rows, record, bridges_gaps, "weekly" in frequencies)
     rows.columns = {"ret": rows["ret"].astype("float32")}
     rows.keep(~np.isnan(rows["ret"]))
-    return Series(name, monthly, rows)
+    return Series(name, monthly, rows, next(iter(frequencies)))
 
 
 def _cut(rows: Rows, options: ImportOptions, is_daily: bool, margin: int = 0) -> None:
@@ -115,7 +118,7 @@ def attach_daily(series: Series, files: list[Observed], options: ImportOptions, 
             f"{extra.name} does not compound to the returns in {series.name}: they typically differ by "
             f"{np.median(gaps):.1%} a month. Check the dates, identifiers, --daily-kind and --daily-unit."
         )
-    series.daily = extra.daily
+    series.daily, series.finest = extra.daily, extra.finest
     record.note(f"Attached {len(extra.daily):,} daily returns.")
 
 
@@ -161,7 +164,7 @@ def _add_back_rf(rows: Rows, factors: pd.DataFrame) -> None:
     rows.columns["ret"] = (rows["ret"] + rf).round(15)
 
 
-def to_panel(series: Series, factors: pd.DataFrame, record: Record) -> Panel:
+def to_contents(series: Series, factors: pd.DataFrame, fine_factors: pd.DataFrame, record: Record) -> Contents:
     monthly, daily = series.monthly, series.daily
     first, last = int(monthly.time.min()), int(monthly.time.max())
     if daily is not None:
@@ -173,4 +176,11 @@ def to_panel(series: Series, factors: pd.DataFrame, record: Record) -> Panel:
         names = ", ".join(covered.columns[lacking[gaps[0]]])
         record.note(f"No {names} for {month_name(first + gaps[0])}. A run that needs that month will be refused.")
     provenance = Provenance(record.sources, record.notes, record.caveats)
-    return Panel.from_rows(monthly, daily or None, factors, provenance)
+    return Contents(
+        monthly=monthly,
+        fine=daily or None,
+        finest=series.finest if daily else "monthly",
+        factors=factors,
+        fine_factors=fine_factors,
+        provenance=provenance,
+    )

@@ -26,6 +26,7 @@ class FactorTable:
     values: pd.DataFrame
     is_bill: bool = False
     from_daily: bool = False
+    fine: pd.DataFrame | None = None
     details: dict[str, str] = field(default_factory=dict)
 
 
@@ -44,18 +45,19 @@ def monthly_table(source: str, names: list[str], days: Ints, values: Floats, rec
             f"{source}: {table.columns[column]} is {table.iat[row, column]:g} on {day_name(table.index[row])}, "
             "which is no return in decimals. Give every column as a return per period, in one unit."
         )
-    is_daily = trading_days.is_daily(np.diff(np.unique(days)), source)
+    is_daily = trading_days.frequency_of(np.diff(np.unique(days))) != "monthly"
     dates = table.index.to_numpy()
     grouped = table.groupby(dates if is_daily else month_of(dates))
     if len(grouped) < len(table) and (conflicts := (grouped.nunique() > 1).any(axis=1)).any():
         when = (day_name if is_daily else month_name)(int(conflicts.idxmax()))
         raise DataError(f"{source} has conflicting duplicate rows for {when}. Remove one.")
-    table = grouped.first()
+    table, fine = grouped.first(), None
     if is_daily:
+        fine = table.copy().set_axis(table.index.to_numpy().astype("datetime64[D]").astype("datetime64[us]"))
         table = _compounded(table)
         record.note(f"{source}: compounded daily factors to months. The monthly file is more exact.")
     table.index = pd.DatetimeIndex(month_ends(table.index.to_numpy()), name="date")
-    return FactorTable(source, "factors", table, from_daily=is_daily)
+    return FactorTable(source, "factors", table, from_daily=is_daily, fine=fine)
 
 
 def _compounded(daily: pd.DataFrame) -> pd.DataFrame:
@@ -67,6 +69,10 @@ def _compounded(daily: pd.DataFrame) -> pd.DataFrame:
     if has_market:
         monthly["Mkt-RF"] -= monthly["RF"]
     return monthly.iloc[0 if trading_days.starts_month(days) else 1 : None if trading_days.ends_month(days) else -1]
+
+
+def join_fine_factors(tables: list[FactorTable], record: Record) -> pd.DataFrame:
+    return join_factors([FactorTable(one.name, one.layout, one.fine) for one in tables if one.fine is not None], record)
 
 
 def join_factors(tables: list[FactorTable], record: Record) -> pd.DataFrame:

@@ -7,22 +7,26 @@ from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError
 from backtest.core.months import days_of
 from backtest.data import assemble
-from backtest.data.factors import join_factors, monthly_table
+from backtest.data.attributes import ALWAYS, Attributes
+from backtest.data.contents import Contents
+from backtest.data.factors import join_factors, join_fine_factors, monthly_table
 from backtest.data.options import ImportOptions, Observed, Record
-from backtest.data.panel import Panel
-from backtest.data.rows import FLAG_DEFAULTS, Rows, from_wide, name_array
+from backtest.data.rows import FLAG_DEFAULTS, Rows, codes_in, from_wide, name_array
 
 
-def panel_from_frames(
-    returns: pd.DataFrame, mcap: pd.DataFrame | None, factors: pd.DataFrame | None, daily: pd.DataFrame | None
-) -> Panel:
+def contents_of_frames(
+    returns: pd.DataFrame,
+    *,
+    mcap: pd.DataFrame | None,
+    factors: pd.DataFrame | list[pd.DataFrame] | None,
+    daily: pd.DataFrame | None,
+    attributes: pd.DataFrame | None,
+) -> Contents:
     options, record = ImportOptions(), Record()
     tables = []
-    if factors is not None:
-        names = [str(name) for name in factors.columns]
-        tables.append(
-            monthly_table("factors", names, _days(factors.index, "factors"), _values(factors, "factors"), record)
-        )
+    for one in [factors] if isinstance(factors, pd.DataFrame) else factors or []:
+        names = [str(name) for name in one.columns]
+        tables.append(monthly_table("factors", names, _days(one.index, "factors"), _values(one, "factors"), record))
     joined = join_factors(tables, record)
     series = assemble.to_months([_observe(returns, "returns")], options, record)
     if mcap is not None:
@@ -30,7 +34,19 @@ def panel_from_frames(
     if daily is not None:
         assemble.attach_daily(series, [_observe(daily, "daily")], options, record)
     assemble.finish_rows(series, joined, options, record, keeps_blanks=False)
-    return assemble.to_panel(series, joined, record)
+    contents = assemble.to_contents(series, joined, join_fine_factors(tables, record), record)
+    if attributes is not None:
+        table = attributes if "asset" in attributes else attributes.rename_axis("asset").reset_index()
+        codes = codes_in(contents.monthly.names, name_array(table["asset"]))
+        days = _days(pd.Index(table["date"]), "attributes") if "date" in table else np.full_like(codes, ALWAYS)
+        contents.attributes = Attributes()
+        for name in table.columns.drop(["asset", "date"], errors="ignore"):
+            is_number = pd.api.types.is_numeric_dtype(table[name])
+            values = table[name].to_numpy(float) if is_number else table[name].to_numpy(object, na_value=None)
+            rows = Rows(contents.monthly.names, codes, days, {"value": values}).take(codes >= 0)
+            rows.sort()
+            contents.attributes.tables[str(name)] = rows
+    return contents
 
 
 def _observe(table: pd.DataFrame, name: str) -> Observed:

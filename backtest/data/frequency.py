@@ -7,6 +7,7 @@ import numpy as np
 from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import DataError
 from backtest.core.months import day_name, first_day, last_day, month_name, month_of, parse_month
+from backtest.core.spans import Frequency
 from backtest.data import checks, trading_days
 from backtest.data.options import ImportOptions, Observed, Record
 from backtest.data.rows import Rows, concatenate, distinct
@@ -15,8 +16,8 @@ _CHUNK_ROWS = 2_000_000
 _BAR_DAYS = 4  # a monthly bar is dated this close to its month's start
 
 
-def prepare(observed: Observed, options: ImportOptions, record: Record) -> bool:
-    """Sort one file, bring it to decimals, and say whether it is daily."""
+def prepare(observed: Observed, options: ImportOptions, record: Record) -> Frequency:
+    """Sort one file, bring it to decimals, and find its frequency."""
     rows = observed.rows
     if "price" in rows.columns:
         rows.keep(~np.isnan(rows["price"]) | rows["delisted"])
@@ -24,12 +25,12 @@ def prepare(observed: Observed, options: ImportOptions, record: Record) -> bool:
         raise DataError(f"{observed.name} has no values.")
     rows.sort()
     head = rows.take(slice(_CHUNK_ROWS // 4))
-    is_daily = trading_days.is_daily(np.diff(head.time)[head.same_asset()[1:]], observed.name)
+    frequency = trading_days.frequency_of(np.diff(head.time)[head.same_asset()[1:]])
     if "ret" in rows.columns and not observed.unit_is_known:
-        checks.check_units(rows, observed.name, options, record, is_daily)
+        checks.check_units(rows, observed.name, options, record, frequency == "daily")
         if options.unit == "percent":
             rows.columns["ret"] = rows["ret"] / 100
-    return is_daily
+    return frequency
 
 
 def returns_from_prices(rows: Rows) -> None:
@@ -90,13 +91,13 @@ def _stops_mid_month(calendar: Ints, has_bars: bool) -> bool:
     return bool(is_month_ends and not trading_days.ends_month(calendar))
 
 
-def compound(daily: Rows, record: Record, bridges_gaps: bool) -> Rows:
+def compound(daily: Rows, record: Record, bridges_gaps: bool, is_weekly: bool) -> Rows:
     """Monthly rows. An asset's partial first month has no return; its partial last month keeps its own."""
     calendar = distinct(daily.time)
     months = month_of(calendar)
     opening = np.full(months[-1] - months[0] + 1, -(2**30))
     opening[months[::-1] - months[0]] = calendar[::-1]
-    if not trading_days.starts_month(calendar):
+    if not (month_of(calendar[:1] - 7)[0] < months[0] if is_weekly else trading_days.starts_month(calendar)):
         opening[0] -= 1
         record.note(f"Left out {month_name(months[0])}: the data starts on {day_name(calendar[0])}.")
     monthly = concatenate([_compound_chunk(chunk, opening, int(months[0])) for chunk in daily.chunks(_CHUNK_ROWS)])
@@ -108,7 +109,7 @@ def compound(daily: Rows, record: Record, bridges_gaps: bool) -> Rows:
         if thin := int((goes_on & (2 * traded < np.bincount(months - months[0])[monthly.time - months[0]])).sum()):
             record.caveat(f"{thin:,} monthly returns compound fewer than half of their month's days.")
     del monthly.columns["priced"]
-    if not trading_days.ends_month(calendar):
+    if not (month_of(calendar[-1:] + 7)[0] > months[-1] if is_weekly else trading_days.ends_month(calendar)):
         monthly.keep(monthly.time < months[-1])
         _note_incomplete(calendar, record)
     return monthly

@@ -11,7 +11,7 @@ from backtest.core.errors import DataError, SettingsError
 from backtest.core.folders import output_folder
 from backtest.data import assemble
 from backtest.data.crsp_rules import apply_crsp_rules
-from backtest.data.factors import FactorTable, join_factors
+from backtest.data.factors import FactorTable, join_factors, join_fine_factors
 from backtest.data.membership import apply_membership, read_spells
 from backtest.data.options import (
     DateOrder,
@@ -105,7 +105,8 @@ def import_data(
     ):
         reader = _Reader(Record(caveats=[caveats] if isinstance(caveats, str) else list(caveats)), cleanup)
         record, crsp = reader.record, CrspTables()
-        joined = join_factors(list(reader.each(factors, read_factor_sheet, plain)), record)
+        tables = list(reader.each(factors, read_factor_sheet, plain))
+        joined = join_factors(tables, record)
         series = assemble.to_months(reader.returns(files, options, crsp), options, record)
         if crsp.formats:
             apply_crsp_rules(series.monthly, crsp, series.name, options, record)
@@ -121,7 +122,7 @@ def import_data(
         if members:
             spells = list(reader.each(members, lambda one, how, _: read_spells(one, how), plain))
             apply_membership(series.monthly, _only(spells, members, "--members"), members_on, record)
-        panel = assemble.to_panel(series, joined, record)
+        panel = Panel.from_contents(assemble.to_contents(series, joined, join_fine_factors(tables, record), record))
         if output:
             panel.commit_to(output)
     return panel

@@ -4,21 +4,24 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.months import day_name, month_name, months_of
+from backtest.core.spans import PERIODS_A_YEAR, Span
+from backtest.data.contents import Contents
 from backtest.data.eligibility import history_lengths, investable
-from backtest.data.panel import Panel
 from backtest.data.rows import Rows
 
 
-def describe(panel: Panel, window: int) -> pd.Series:
-    rows, first, months = panel.rows(), panel.first_month, panel.last_month - panel.first_month + 1
+def describe(panel: Contents, span: int | str | Span) -> pd.Series:
+    rows, window = panel.monthly, Span.parse(span).whole_periods(PERIODS_A_YEAR["monthly"])
+    first, last = int(rows.time.min()), int(rows.time.max())
+    months = last - first + 1
     known = np.flatnonzero(~np.isnan(rows["ret"]))
     counts = np.bincount(rows.time[known] - first, minlength=months)
     lives = sum(int(rows.time[span.stop - 1] - rows.time[span.start]) + 1 for _, span in rows.spans())
-    has_caps = "mcap" in panel.columns
+    has_caps = "mcap" in rows.columns
     extremes = known[np.argpartition(rows["ret"][known], [min(3, len(known) - 1), -min(3, len(known))])]
     facts = {
-        "Span": f"{month_name(first)} to {month_name(panel.last_month)} ({months:,} months)",
-        "Assets": f"{len(panel.assets):,}",
+        "Span": f"{month_name(first)} to {month_name(last)} ({months:,} months)",
+        "Assets": f"{len(rows.names):,}",
         "Assets per month": f"{counts.min():,} to {counts.max():,}, median {np.median(counts):,.0f}",
         "Coverage": (
             f"{len(known):,} returns: {len(known) / lives:.1%} of the months between each asset's first and last"
@@ -29,18 +32,17 @@ def describe(panel: Panel, window: int) -> pd.Series:
         "Highest returns": _cells(rows, extremes[-3:], -1),
         "Delistings": f"{int(rows['delisted'].sum()):,}",
         "Returns across gaps": f"{int(rows['spans_gap'].sum()):,}",
-        "Membership": f"{rows['member'].mean():.1%} of rows" if "member" in panel.columns else "none",
+        "Membership": f"{rows['member'].mean():.1%} of rows" if "member" in rows.columns else "none",
         "Factors": _factors(panel.factors),
         "Daily returns": _daily(panel),
         "Sources": "\n".join(", ".join(source.values()) for source in panel.provenance.sources),
         "Import notes": "\n".join(note for note in panel.provenance.notes if not _names_a_source(note, panel)),
         "Caveats": "\n".join(panel.provenance.caveats),
-        "Data hash": panel.data_hash,
     }
     return pd.Series({name: text for name, text in facts.items() if text})
 
 
-def _names_a_source(note: str, panel: Panel) -> bool:
+def _names_a_source(note: str, panel: Contents) -> bool:
     return any(note.startswith(f"{source['file']}: {source['layout']}") for source in panel.provenance.sources)
 
 
@@ -70,8 +72,8 @@ def _factors(factors: pd.DataFrame) -> str:
     return (", ".join(factors.columns) + span or "none") + ("" if "RF" in factors else "; results are raw returns")
 
 
-def _daily(panel: Panel) -> str:
-    if not panel.has_daily:
+def _daily(panel: Contents) -> str:
+    if panel.fine is None:
         return "none"
-    days = panel.fine_rows().time
+    days = panel.fine.time
     return f"{len(days):,}, {day_name(days.min())} to {day_name(days.max())}"

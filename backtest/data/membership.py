@@ -7,7 +7,7 @@ import numpy as np
 from backtest.core.errors import DataError, SettingsError
 from backtest.core.months import day_name, month_name, month_of, parse_month
 from backtest.data.options import ImportOptions, Record
-from backtest.data.panel import SURVIVORSHIP_BIASED
+from backtest.data.provenance import SURVIVORSHIP_BIASED
 from backtest.data.readers.body import Body, header_with
 from backtest.data.readers.dates import NO_DATE
 from backtest.data.readers.layout import ASSET_NAMES

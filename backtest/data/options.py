@@ -1,14 +1,11 @@
 """What a user can say about files when guessing cannot, and the record of what an import did."""
 
-import logging
 from dataclasses import dataclass, field
 from typing import Literal, get_args, get_type_hints
 
 from backtest.core.errors import SettingsError, unknown
-from backtest.data.panel import Provenance
+from backtest.data.provenance import Record as Record
 from backtest.data.rows import Rows
-
-log = logging.getLogger("backtest")
 
 Kind = Literal["returns", "prices"]
 Unit = Literal["decimal", "percent"]
@@ -48,20 +45,6 @@ class ImportOptions:
                 raise unknown(f"--{name.replace('_', '-')}", str(getattr(self, name)), choices)
         if len(self.impute) != 2 or not all(-1 <= value <= 0 for value in self.impute):
             raise SettingsError("--impute takes two returns from -1 to 0, such as -0.3,-0.55.")
-
-
-class Record(Provenance):
-    """Provenance that also tells the user as it goes."""
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-            log.info(text)
-
-    def caveat(self, text: str) -> None:
-        if text not in self.caveats:
-            self.caveats.append(text)
-            log.info(f"Caveat: {text}")
 
 
 @dataclass

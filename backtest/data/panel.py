@@ -1,68 +1,70 @@
-"""A validated panel of monthly returns, in memory or in a store."""
+"""A validated panel of returns, in memory or in a store."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from backtest.core.arrays import Flags
-from backtest.core.digests import digest
+from backtest.core.arrays import Flags, Names
 from backtest.core.errors import OutputError
 from backtest.core.folders import Output, output_folder, read_manifest
 from backtest.core.months import first_day, last_day, month_ends, month_name, parse_month
+from backtest.core.spans import DEFAULT_WINDOWS, Frequency, Span
 from backtest.core.spreadsheets import save_csv
 from backtest.data import store
-from backtest.data.rows import Rows, name_array
-
-SURVIVORSHIP_BIASED = "Survivorship-biased"
-
-
-@dataclass
-class Provenance:
-    """Where a panel came from. Caveats follow the data into every result."""
-
-    sources: list[dict[str, str]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    caveats: list[str] = field(default_factory=list)
+from backtest.data.attributes import Attributes
+from backtest.data.contents import Contents, no_factors
+from backtest.data.provenance import SURVIVORSHIP_BIASED as SURVIVORSHIP_BIASED
+from backtest.data.provenance import Provenance
+from backtest.data.rows import MONTHLY_COLUMNS, Rows, name_array
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, kw_only=True)
 class Panel:
-    """Monthly total returns by asset, with optional caps, factors and daily returns.
+    """Total returns by asset and month, and optionally by day or week, with caps, factors and attributes.
 
     Make one with `import_data`, `Panel.from_frames` or `Panel.open`. An opened store is read on demand.
 
     Attributes:
         assets: sorted identifiers.
+        columns, fine_columns: what `rows` and `fine_rows` hold.
+        finest: the frequency of `fine_rows`, or 'monthly' if there are none.
         factors: factor returns and RF in decimals, by month-end. It may be empty.
+        fine_factors: the same by day or, in a weekly panel, by week. It may be empty.
+        folder: the store that it was opened from, if any.
     """
 
-    assets: Any
+    assets: Names
     first_month: int
     last_month: int
     columns: list[str]
+    fine_columns: list[str]
+    finest: Frequency
     factors: pd.DataFrame
+    fine_factors: pd.DataFrame
     provenance: Provenance
     data_hash: str
-    _monthly: Rows | Path
-    _daily: Rows | Path | None
+    folder: Path | None = None
+    _held: Contents | None = None
 
     @classmethod
-    def from_rows(cls, monthly: Rows, daily: Rows | None, factors: pd.DataFrame, provenance: Provenance) -> "Panel":
-        """Wrap rows that are already sorted and validated."""
-        parts: list[object] = [list(monthly.names), list(factors.columns), factors.index.to_numpy().tobytes()]
-        parts.append(factors.to_numpy(float).tobytes())
-        for rows in filter(None, (monthly, daily)):
-            arrays = {"asset": rows.asset, "time": rows.time, **dict(sorted(rows.columns.items()))}
-            parts += [list(arrays), *(np.ascontiguousarray(array).data for array in arrays.values())]
-        span = int(monthly.time.min()), int(monthly.time.max())
-        columns = [name for name in store.MONTHLY_COLUMNS if name in monthly.columns]
-        return cls(monthly.names, *span, columns, factors, provenance, digest(*parts), monthly, daily)
+    def from_contents(cls, contents: Contents) -> "Panel":
+        monthly = contents.monthly
+        return cls(
+            assets=monthly.names,
+            first_month=int(monthly.time.min()),
+            last_month=int(monthly.time.max()),
+            columns=[name for name in MONTHLY_COLUMNS if name in monthly.columns],
+            fine_columns=[] if contents.fine is None else list(contents.fine.columns),
+            finest=contents.finest,
+            factors=contents.factors,
+            fine_factors=contents.fine_factors,
+            provenance=contents.provenance,
+            data_hash=contents.digest(),
+            _held=contents,
+        )
 
     @classmethod
     def from_frames(
@@ -70,48 +72,64 @@ class Panel:
         returns: pd.DataFrame,
         *,
         mcap: pd.DataFrame | None = None,
-        factors: pd.DataFrame | None = None,
+        factors: pd.DataFrame | list[pd.DataFrame] | None = None,
         daily: pd.DataFrame | None = None,
+        attributes: pd.DataFrame | None = None,
     ) -> "Panel":
-        """Validate pandas tables of total returns in decimals.
+        """Validate pandas tables of monthly, weekly or daily total returns in decimals.
 
-        `returns`, `mcap` and `daily` are dates by assets. `returns` and `daily` may instead be long, with
-        the columns of `Panel.table`. `factors` is dates by factors, and its column RF is the risk-free rate.
+        `returns`, `mcap` and `daily` are dates by assets, or long with the columns of `Panel.table`. `factors` is
+        dates by factors, with the risk-free rate in RF; a list may hold a monthly table and a daily one.
+        `attributes` is indexed by asset, or has a column `asset` and optionally `date`.
         """
-        from backtest.data.frames import panel_from_frames
+        from backtest.data.frames import contents_of_frames
 
-        return panel_from_frames(returns, mcap, factors, daily)
+        return cls.from_contents(
+            contents_of_frames(returns, mcap=mcap, factors=factors, daily=daily, attributes=attributes)
+        )
 
     @classmethod
     def open(cls, path: str | Path) -> "Panel":
         folder, manifest = Path(path).absolute(), read_manifest(path, "store")
-        saved = pq.ParquetFile(folder / store.FACTORS).read()
-        factors = pd.DataFrame(
-            {name: saved[name].to_numpy() for name in saved.column_names[1:]},
-            index=pd.DatetimeIndex(saved["date"].to_numpy(), name="date"),
+        files, (first, last) = manifest["files"], manifest["months"]
+        finest: Frequency = (
+            "daily" if "daily.parquet" in files else "weekly" if "weekly.parquet" in files else "monthly"
         )
-        first, last = (parse_month(month) for month in manifest["months"])
-        daily = folder / store.DAILY if store.DAILY in manifest["files"] else None
-        provenance = Provenance(**manifest["provenance"])
-        assets, columns = name_array(manifest["assets"]), manifest["columns"]
-        monthly = folder / store.MONTHLY
-        return cls(assets, first, last, columns, factors, provenance, manifest["data_hash"], monthly, daily)
+        return cls(
+            assets=name_array(manifest["assets"]),
+            first_month=parse_month(first),
+            last_month=parse_month(last),
+            columns=manifest["columns"],
+            fine_columns=manifest.get("fine_columns", [] if finest == "monthly" else ["ret"]),
+            finest=finest,
+            factors=store.read_factors(folder / store.FACTORS),
+            fine_factors=store.read_factors(folder / store.FINE_FACTORS)
+            if store.FINE_FACTORS in files
+            else no_factors(),
+            provenance=Provenance(**manifest["provenance"]),
+            data_hash=manifest["data_hash"],
+            folder=folder,
+        )
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         with output_folder(path, "store", overwrite) as output:
             self.commit_to(output)
 
     def commit_to(self, output: Output) -> None:
-        store.write_rows(self.rows(), output.staged / store.MONTHLY, is_daily=False)
-        if self.has_daily:
-            store.write_rows(self.fine_rows(), output.staged / store.DAILY, is_daily=True)
-        columns = {name: self.factors[name].to_numpy() for name in self.factors}
-        pq.write_table(pa.table({"date": self.factors.index.to_numpy(), **columns}), output.staged / store.FACTORS)
+        store.write_rows(self.rows(), output.staged / store.MONTHLY)
+        store.write_factors(self.factors, output.staged / store.FACTORS)
+        if self.finest != "monthly":
+            store.write_rows(self.fine_rows(), output.staged / f"{self.finest}.parquet")
+        if not self.fine_factors.empty:
+            store.write_factors(self.fine_factors, output.staged / store.FINE_FACTORS)
+        if self.attributes.names:
+            store.write_attributes(self.attributes, output.staged / store.ATTRIBUTES)
         output.commit(
             {
                 "data_hash": self.data_hash,
                 "months": [month_name(self.first_month), month_name(self.last_month)],
                 "columns": self.columns,
+                "fine_columns": self.fine_columns,
                 "provenance": vars(self.provenance),
                 "assets": list(self.assets),
             }
@@ -119,35 +137,61 @@ class Panel:
 
     @property
     def has_daily(self) -> bool:
-        return self._daily is not None
+        return self.finest == "daily"
 
     def rows(self, first: int | None = None, last: int | None = None, wanted: Flags | None = None) -> Rows:
         """Monthly rows from month `first` to `last`, for a mask of `wanted` assets."""
         first, last = self.first_month if first is None else first, self.last_month if last is None else last
-        return self._select(self._monthly, self.columns, first, last, wanted)
+        if self._held:
+            return _select(self._held.monthly, first, last, wanted)
+        return self._read(store.MONTHLY, self.columns, first, last, wanted)
 
     def fine_rows(self, first: int | None = None, last: int | None = None, wanted: Flags | None = None) -> Rows:
-        assert self._daily is not None
-        start = first_day(self.first_month if first is None else first)
-        end = last_day(self.last_month if last is None else last)
-        return self._select(self._daily, ["ret"], int(start), int(end), wanted)
+        """Daily or weekly rows of those months, by day number. Only a `delisted` row may lack its return."""
+        start = int(first_day(self.first_month if first is None else first))
+        end = int(last_day(self.last_month if last is None else last))
+        if self._held:
+            assert self._held.fine is not None
+            return _select(self._held.fine, start, end, wanted)
+        return self._read(f"{self.finest}.parquet", self.fine_columns, start, end, wanted)
 
-    def _select(self, source: Rows | Path, columns: list[str], first: int, last: int, wanted: Flags | None) -> Rows:
-        if isinstance(source, Path):
-            rows = store.read_rows(source, self.assets, columns, first, last, wanted)
-            if read_manifest(source.parent, "store")["data_hash"] != self.data_hash:
-                raise OutputError(f"{source.parent} was replaced while it was in use. Open it again.")
-            return rows
-        chosen = (source.time >= first) & (source.time <= last)
-        if wanted is not None:
-            chosen &= wanted[source.asset]
-        return source.take(slice(None) if chosen.all() else chosen)
+    def _read(self, file: str, columns: list[str], first: int, last: int, wanted: Flags | None) -> Rows:
+        assert self.folder is not None
+        try:
+            return store.read_rows(self.folder / file, self.assets, columns, first, last, wanted)
+        finally:
+            self._files_if_unchanged(self.folder)
+
+    def _files_if_unchanged(self, folder: Path) -> list[str]:
+        manifest = read_manifest(folder, "store")
+        if manifest["data_hash"] != self.data_hash:
+            raise OutputError(f"{folder} was replaced while it was in use. Open it again.")
+        return manifest["files"]
+
+    @cached_property
+    def attributes(self) -> Attributes:
+        """Sectors, signals and costs: `.names`, and `.known_on(day, asset_codes)`."""
+        if self.folder and store.ATTRIBUTES in self._files_if_unchanged(self.folder):
+            return store.read_attributes(self.folder / store.ATTRIBUTES, self.assets)
+        return self._held.attributes if self._held else Attributes()
+
+    def contents(self) -> Contents:
+        """Everything, read into memory."""
+        return Contents(
+            monthly=self.rows(),
+            fine=None if self.finest == "monthly" else self.fine_rows(),
+            finest=self.finest,
+            factors=self.factors,
+            fine_factors=self.fine_factors,
+            attributes=self.attributes,
+            provenance=self.provenance,
+        )
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row per asset and month: date, asset, ret, mcap, member, eligible, delisted, spans_gap."""
         rows = self.rows()
-        table = store.to_arrow(rows, is_daily=False).drop_columns("date").to_pandas()
+        table = store.to_arrow(rows, is_monthly=True).drop_columns("date").to_pandas()
         table.insert(0, "date", month_ends(rows.time))
         return table.astype({"asset": "str", "member": "boolean"})
 
@@ -158,14 +202,15 @@ class Panel:
 
     def export(self, path: str | Path, *, flags: bool = False, overwrite: bool = False) -> None:
         """Write date, asset, ret and mcap as CSV, and with `flags` the store's other columns."""
+        own = ["store.json", *self._files_if_unchanged(self.folder)] if self.folder else []
         table = self.table if flags else self.table[["date", "asset", "ret", "mcap"]]
-        save_csv(table, path, overwrite)
+        save_csv(table, path, overwrite, inputs=[Path(self.folder or "", name) for name in own])
 
-    def info(self, window: int = 120) -> pd.Series:
+    def info(self, window: int | str | Span = DEFAULT_WINDOWS["monthly"]) -> pd.Series:
         """Span, coverage, the largest J available, extreme returns, delistings and provenance."""
         from backtest.data.info import describe
 
-        return describe(self, window)
+        return pd.concat([describe(self.contents(), window), pd.Series({"Data hash": self.data_hash})])
 
     @property
     def extent(self) -> str:
@@ -173,6 +218,13 @@ class Panel:
 
     def __repr__(self) -> str:
         return f"<Panel of {self.extent}>"
+
+
+def _select(rows: Rows, first: int, last: int, wanted: Flags | None) -> Rows:
+    chosen = (rows.time >= first) & (rows.time <= last)
+    if wanted is not None:
+        chosen &= wanted[rows.asset]
+    return rows.take(slice(None) if chosen.all() else chosen)
 
 
 PanelSource: TypeAlias = Panel | pd.DataFrame | str | Path

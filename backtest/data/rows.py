@@ -9,6 +9,7 @@ import numpy as np
 from backtest.core.arrays import Flags, Floats, Ints
 
 FLAG_DEFAULTS = {"member": True, "eligible": True, "delisted": False, "spans_gap": False}
+MONTHLY_COLUMNS = ("ret", "mcap", *FLAG_DEFAULTS)
 
 
 @dataclass

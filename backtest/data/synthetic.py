@@ -1,13 +1,19 @@
 """A seeded market for tests and benchmarks."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from backtest.core.arrays import Floats, Ints
+from backtest.core.arrays import Floats, Ints, Names
 from backtest.core.months import first_day, month_ends, month_of, parse_month
-from backtest.data.panel import Panel, Provenance
+from backtest.data.attributes import ALWAYS, Attributes
+from backtest.data.contents import Contents
+from backtest.data.panel import Panel
+from backtest.data.provenance import Provenance
 from backtest.data.rows import Rows, concatenate, name_array
 
+_FACTORS = ["Mkt-RF", "SMB", "HML"]
 _FACTOR_SD = np.array([0.045, 0.025, 0.025])
 _FACTOR_MEAN = np.array([0.006, 0.001, 0.002])
 _SECTORS = 10
@@ -23,13 +29,15 @@ def synthetic_market(
     churn: float = 0.3,
     lifetime: float = 180.0,
     daily: bool = False,
+    sectors: bool = False,
 ) -> Panel:
     """Three factors and ten sectors, with fat tails, clustered volatility, caps, listings and delistings.
 
     Args:
         churn: the share of assets that list and delist at random. The rest live throughout.
         lifetime: their mean life in months.
-        daily: draw weekday returns, which compound to the monthly ones.
+        daily: draw weekday returns, which compound to the monthly ones, with daily factors and RF.
+        sectors: give each asset its sector as the attribute `sector`.
     """
     rng = np.random.default_rng(seed)
     first = parse_month(start)
@@ -62,15 +70,25 @@ def synthetic_market(
         columns["delisted"] = np.arange(born, end) == dies - 1
         monthly_parts.append(_rows(names, asset, first + np.arange(born, end), columns))
         if daily:
-            daily_parts.append(_rows(names, asset, days[span], {"ret": returns.astype("float32")}))
+            leaves = (np.arange(len(returns)) == len(returns) - 1) & (dies <= months)
+            daily_parts.append(_rows(names, asset, days[span], {"ret": returns.astype("float32"), "delisted": leaves}))
 
-    table = pd.DataFrame(np.add.reduceat(factors, opens[:-1]), columns=["Mkt-RF", "SMB", "HML"]).assign(RF=rf)
+    table = pd.DataFrame(np.add.reduceat(factors, opens[:-1]), columns=_FACTORS).assign(RF=rf)
     table.index = pd.DatetimeIndex(month_ends(first + np.arange(months)), name="date")
     provenance = Provenance([{"file": "synthetic_market", "layout": f"seed {seed}"}], [], ["The data is synthetic."])
-    return Panel.from_rows(concatenate(monthly_parts), concatenate(daily_parts) if daily else None, table, provenance)
+    contents = Contents(monthly=concatenate(monthly_parts), factors=table, provenance=provenance)
+    if daily:
+        dates = pd.DatetimeIndex(days.astype("datetime64[D]").astype("datetime64[us]"), name="date")
+        contents.fine, contents.finest = concatenate(daily_parts), "daily"
+        contents.fine_factors = pd.DataFrame(factors, dates, _FACTORS).assign(RF=rf[month] * share)
+    if sectors:
+        codes = np.arange(assets, dtype="int32")
+        labels = name_array(f"Sector {code % _SECTORS}" for code in codes)
+        contents.attributes = Attributes({"sector": Rows(names, codes, np.full_like(codes, ALWAYS), {"value": labels})})
+    return Panel.from_contents(contents)
 
 
-def _rows(names: Floats, asset: int, times: Ints, columns: dict[str, Floats]) -> Rows:
+def _rows(names: Names, asset: int, times: Ints, columns: dict[str, Any]) -> Rows:
     return Rows(names, np.full(len(times), asset, "int32"), times.astype("int32"), columns)
 
 

@@ -4,21 +4,17 @@ import numpy as np
 from dateutil.easter import easter
 
 from backtest.core.arrays import Ints
-from backtest.core.errors import DataError
 from backtest.core.months import first_day, last_day, month_of
+from backtest.core.spans import Frequency
 
 _LONGEST_HOLIDAY = 3  # weekdays
 
 
-def is_daily(steps: Ints, source: str) -> bool:
+def frequency_of(steps: Ints) -> Frequency:
     """From the steps in days between one series' dates."""
     steps = steps[steps > 0]
     typical = np.median(steps) if len(steps) else 30
-    if 5 <= typical <= 14 and len(steps) > 3:
-        raise DataError(
-            f"{source} has weekly dates, which do not add up to calendar months. Use daily or monthly data."
-        )
-    return bool(typical < 5)
+    return "daily" if typical < 5 else "weekly" if typical <= 14 and len(steps) > 3 else "monthly"
 
 
 def _holidays(years: range) -> np.ndarray:

@@ -184,7 +184,6 @@ def test_excess_returns_get_rf_back(write):
         ("date,asset,ret\n2019-01-31,A,0.1\n2019-01-31,,0.1\n", "line 3.*identifier is empty"),
         ("date,asset,ret,ret\n2019-01-31,A,0.1,0.2\n", "two columns named 'ret'"),
         ("date,price\n2019-01-31,5\n2019-02-28,0\n", "not positive"),
-        ("date,A\n" + "".join(f"{day:%F},0.01\n" for day in pd.date_range("2019", periods=20, freq="W")), "weekly"),
     ],
 )
 def test_unreadable_tables_name_the_cause(write, text, message):
