@@ -2,7 +2,6 @@
 
 import pickle
 import uuid
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -11,7 +10,7 @@ import cloudpickle
 
 from backtest.core.errors import BacktestError, SettingsError
 from backtest.execution.fingerprint import code_fingerprint
-from backtest.execution.pool import Results, TaskFunction, one_thread
+from backtest.execution.tasks import Numbered, Results, TaskFunction, one_thread
 
 try:
     from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
@@ -32,19 +31,18 @@ class _SharedData(WorkerPlugin):
         self.shared = pickle.loads(self.payload)
 
 
-def execute_on_cluster(function: TaskFunction, shared: Any, tasks: Sequence[Any], address: str) -> Results:
+def execute_on_cluster(function: TaskFunction, shared: Any, tasks: Numbered, address: str) -> Results:
     try:
         client = Client(address, timeout=_TIMEOUT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise SettingsError(f"No Dask scheduler answers at {address}. Check --scheduler.") from error
     name = f"gmv-backtest-{uuid.uuid4().hex}"
-    waiting = enumerate(tasks)
     running = as_completed(loop=client.loop)
 
     def top_up() -> None:
         # A bounded queue keeps finished results from piling up in the cluster's memory.
         room = 2 * sum(client.nthreads().values()) + 2 - running.count()
-        for index, task in islice(waiting, max(room, 0)):
+        for index, task in islice(tasks, max(room, 0)):
             running.add(client.submit(_work, name, function, index, task, pure=False, priority=-index))
 
     with client:

@@ -8,6 +8,7 @@ import backtest
 from backtest.core.digests import digest
 
 _NUMERICAL_LIBRARIES = ("numpy", "scipy", "torch", "numba", "scikit-learn", "daqp", "pandas", "pyarrow")
+_PRESENTATION = ("reports/", "cli/")  # nothing that is saved depends on these
 
 
 @cache
@@ -17,7 +18,9 @@ def package_versions() -> dict[str, str]:
 
 @cache
 def code_fingerprint() -> str:
-    """Covers the source too, since an edited checkout keeps its version number."""
-    sources = sorted(Path(backtest.__file__).parent.rglob("*.py"))
+    """Covers the source and the shipped weights too, since an edited checkout keeps its version number."""
+    package = Path(backtest.__file__).parent
+    files = sorted(file.relative_to(package).as_posix() for kind in ("*.py", "*.npz") for file in package.rglob(kind))
+    sources = [package / name for name in files if not name.startswith(_PRESENTATION)]
     releases = [release.partition("+")[0] for release in package_versions().values()]
     return digest(releases, *(file.read_bytes() for file in sources))

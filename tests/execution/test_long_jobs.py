@@ -158,7 +158,7 @@ def test_stale_work_is_never_reused(job, monkeypatch, change):
 
 
 def test_the_number_of_workers_changes_nothing(market, monkeypatch):
-    monkeypatch.setattr("backtest.execution.pool._HELP_AFTER_SECONDS", 0)
+    monkeypatch.setattr("backtest.execution.workers._HELP_AFTER_SECONDS", 0)
     one, three = (backtest.run(market, "sdnn-fm,rn-fm,ensemble", window=48, gross=1.3, jobs=jobs) for jobs in (1, 3))
     pd.testing.assert_frame_equal(one.weights, three.weights, check_exact=True)
 
