@@ -2,39 +2,62 @@
 
 New files are written to `.work/staged`. Renaming that folder to `.work/commit` is the commit point:
 whoever next opens the output moves any files still there into place. Files that the manifest does not
-list belong to the user and are left alone.
+list belong to the user, and are never replaced or removed.
 """
 
 import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from backtest.core.errors import OutputError
+from backtest.core.manifests import KINDS, WRITER, own_manifest, owner_of
 
 WORK = ".work"
-FORMAT_VERSIONS = {"store": 1, "run": 1, "report": 1, "simulation": 1, "study": 1}
 
 
 class Output:
     """A locked folder. Write under `staged`, then `commit`."""
 
-    def __init__(self, path: Path, kind: str, overwrite: bool) -> None:
-        self.path, self.kind, self.overwrite = path, kind, overwrite
+    def __init__(self, path: Path, kind: str, inputs: Iterable[str | Path]) -> None:
+        self.path, self.kind = path, kind
+        self.inputs = [Path(one) for one in inputs]
         self.work = path / WORK
         self.staged = self.work / "staged"
 
+    def claim(self, names: Iterable[str]) -> None:
+        """Refuse to go on if writing these files would cost the user one: their own, or an input."""
+        manifest = own_manifest(self.path, self.kind)
+        ours = {*manifest["files"], f"{self.kind}.json"} if manifest else set()
+        for name in sorted({*names, *ours}):
+            file = self.path / name
+            if os.path.lexists(file) and self._is_input(file):
+                raise OutputError(f"{file} is an input, and would be replaced. Choose another --out.")
+            if os.path.lexists(file) and (name not in ours or file.is_dir()):
+                raise OutputError(
+                    f"{file} exists and is not part of a {self.kind} that we wrote here, so even --overwrite "
+                    "leaves it alone. Move it, or choose another --out."
+                )
+            for parent in Path(name).parents:
+                if (self.path / parent).is_file():
+                    raise OutputError(f"{self.path / parent} is in a folder's way. Move it, or choose another --out.")
+
+    def _is_input(self, file: Path) -> bool:
+        """A store or run that is read may share its folder with other output. A folder of data may not."""
+        home = self.path.resolve()
+        folders = [one.resolve() for one in self.inputs if one.is_dir()]
+        read_whole = [one for one in folders if home in one.parents or (one == home and self.kind == "store")]
+        return _is_among(file, self.inputs) or any(one in file.resolve().parents for one in read_whole)
+
     def commit(self, manifest: Mapping[str, Any]) -> None:
         files = _files_under(self.staged)
-        taken = [name for name in files if (self.path / name).exists()]
-        if taken and not self.overwrite:
-            raise OutputError(f"{self.path / taken[0]} exists. Choose another --out, or pass --overwrite.")
-        content = {"format_version": FORMAT_VERSIONS[self.kind], **manifest, "files": files}
+        self.claim([*files, f"{self.kind}.json"])
+        content = {"format_version": KINDS[self.kind].version, "writer": WRITER, **manifest, "files": files}
         (self.staged / f"{self.kind}.json").write_text(
             json.dumps(content, indent=1, default=lambda number: number.item()) + "\n", "utf-8"
         )
@@ -45,11 +68,14 @@ class Output:
 
 @contextmanager
 def output_folder(path: str | Path, kind: str, overwrite: bool, inputs: Iterable[str | Path] = ()) -> Iterator[Output]:
-    """Lock a folder for writing. It is refused at once if it is in use or holds finished output."""
-    output = Output(Path(path), kind, overwrite)
+    """Lock a folder for writing. It is refused at once if it is in use, or if a file would be lost.
+
+    `overwrite` allows earlier output of the same kind to be replaced, unless it is among the `inputs`.
+    """
+    output = Output(Path(path), kind, inputs)
     if output.path.is_file():
         raise OutputError(f"{path} is a file. --out needs a folder.")
-    is_new = not output.path.exists()
+    is_new, is_unused = not output.path.exists(), not output.work.exists()
     output.work.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(output.work / "lock").acquire(timeout=0)
@@ -57,17 +83,22 @@ def output_folder(path: str | Path, kind: str, overwrite: bool, inputs: Iterable
         raise OutputError(f"Another process is writing to {path}. Wait, or choose another --out.") from None
     try:
         with lock:
-            _finish_commit(output.path)
-            if (output.path / f"{kind}.json").exists() and not overwrite:
-                reuse = "" if kind in ("store", "report") else " (work that still applies is reused)"
-                raise OutputError(f"{path} already holds a {kind}. Choose another --out, or pass --overwrite{reuse}.")
-            shutil.rmtree(output.staged, ignore_errors=True)
-            output.staged.mkdir()
             try:
+                _finish_commit(output.path)
+                if own_manifest(output.path, kind) and not overwrite:
+                    reuse = "" if kind in ("store", "report") else " (work that still applies is reused)"
+                    raise OutputError(
+                        f"{path} already holds a {kind}. Choose another --out, or pass --overwrite{reuse}."
+                    )
+                output.claim([f"{kind}.json", *KINDS[kind].names])
+                shutil.rmtree(output.staged, ignore_errors=True)
+                output.staged.mkdir()
                 yield output
             finally:
                 shutil.rmtree(output.staged, ignore_errors=True)
-                if is_new and _files_under(output.path) == [f"{WORK}/lock"]:
+                if is_unused and _files_under(output.work) == ["lock"]:
+                    shutil.rmtree(output.work, ignore_errors=True)
+                if is_new and not _files_under(output.path):
                     shutil.rmtree(output.path, ignore_errors=True)
     except OSError as error:
         if error.filename and not Path(error.filename).is_relative_to(output.path):
@@ -89,7 +120,7 @@ def read_manifest(path: str | Path, kind: str) -> dict[str, Any]:
         raise OutputError(f"{path} is not a {kind}: it has no {file.name}. Make one with `backtest {maker}`.")
     try:
         manifest: dict[str, Any] = json.loads(file.read_text("utf-8"))
-        is_newer = manifest["format_version"] > FORMAT_VERSIONS[kind]
+        is_newer = manifest["format_version"] > KINDS[kind].version
         missing = [name for name in manifest["files"] if not (folder / name).exists()]
     except (ValueError, KeyError, TypeError) as error:
         raise OutputError(f"{file} is damaged ({error}). Make the {kind} again.") from error
@@ -104,7 +135,7 @@ def read_manifest(path: str | Path, kind: str) -> dict[str, Any]:
 def output_file(path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()) -> Iterator[Path]:
     """A temporary path that takes the place of `path` once it is written."""
     target = Path(path)
-    refuse_existing(target, overwrite)
+    refuse_existing(target, overwrite, inputs)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{os.getpid()}.{target.name}")
     try:
@@ -114,9 +145,22 @@ def output_file(path: str | Path, overwrite: bool, inputs: Iterable[str | Path] 
         partial.unlink(missing_ok=True)
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    if path.exists() and not overwrite:
+def refuse_existing(path: Path, overwrite: bool, inputs: Iterable[str | Path] = ()) -> None:
+    """A single file may replace only the one that the user names, and never an input or part of saved output."""
+    if not path.exists():
+        return
+    if path.is_dir():
+        raise OutputError(f"{path} is a folder. Give the name of a file to write.")
+    if _is_among(path, inputs):
+        raise OutputError(f"{path} is an input, and would be replaced. Choose another name.")
+    if owner := owner_of(path):
+        raise OutputError(f"{path} is part of the {owner[0]} in {owner[1]}. Choose another name.")
+    if not overwrite:
         raise OutputError(f"{path} exists. Choose another --out, or pass --overwrite.")
+
+
+def _is_among(file: Path, others: Iterable[str | Path]) -> bool:
+    return file.exists() and any(os.path.exists(other) and file.samefile(other) for other in others)
 
 
 def _files_under(folder: Path) -> list[str]:
@@ -135,12 +179,13 @@ def _finish_commit(folder: Path) -> None:
 
 def _roll_forward(folder: Path) -> None:
     commit = folder / WORK / "commit"
-    manifests = [f"{kind}.json" for kind in FORMAT_VERSIONS if (commit / f"{kind}.json").exists()]
-    for name in manifests:
-        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-            old, new = (set(json.loads((at / name).read_text("utf-8"))["files"]) for at in (folder, commit))
-            for stale in (old - new) & set(_files_under(folder)):
-                (folder / stale).unlink()
+    manifests = [f"{kind}.json" for kind in KINDS]
+    for kind in KINDS:
+        old, new = own_manifest(folder, kind), own_manifest(commit, kind)
+        if old and new:
+            for stale in set(old["files"]) - set(new["files"]):
+                if (folder / stale).resolve().is_relative_to(folder.resolve()):
+                    (folder / stale).unlink(missing_ok=True)
     for name in sorted(_files_under(commit), key=manifests.__contains__):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (commit / name).replace(folder / name)

@@ -9,6 +9,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields
+from functools import wraps
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
@@ -88,8 +89,6 @@ def with_parameters(function: Callable[..., Any], added: Iterable[inspect.Parame
 
 def takes(*groups: type[Options], without: Iterable[str] = ()) -> Callable[[Function], Function]:
     """Show the groups' options in the signature and docstring of a function of `**options`, and refuse others."""
-    from functools import wraps
-
     chosen = fields_of(groups, without)
 
     def decorate(function: Any) -> Any:
@@ -121,8 +120,8 @@ def alternatives(kind: Any) -> list[Any]:
 
 def _converted(value: Any, kind: Any, rules: Declaration) -> Any:
     """Raises ValueError with a description of what is allowed."""
-    if kind is Any or (value is None and NoneType in get_args(kind)):
-        return value
+    if value is None and NoneType in get_args(kind):
+        return None
     wanted = []
     for member in alternatives(kind):
         try:
@@ -133,6 +132,8 @@ def _converted(value: Any, kind: Any, rules: Declaration) -> Any:
 
 
 def _as_one_type(value: Any, kind: Any, rules: Declaration) -> Any:
+    if kind is Any:
+        return value
     if get_origin(kind) is tuple:
         return _as_tuple(value, get_args(kind)[0], rules)
     if get_origin(kind) is Literal:

@@ -84,7 +84,9 @@ class RunRecord:
     @classmethod
     def open(cls, path: str | Path) -> Self:
         info = {
-            key: value for key, value in read_manifest(path, "run").items() if key not in ("files", "format_version")
+            key: value
+            for key, value in read_manifest(path, "run").items()
+            if key not in ("files", "format_version", "writer")
         }
         folder = Path(path).absolute()
         return cls(to_frame(_read(folder / "returns.parquet")), info, folder / "weights.parquet")

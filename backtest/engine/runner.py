@@ -93,6 +93,8 @@ def run(
         device,
     )  # fmt: skip
     with nullcontext() if out is None else output_folder(out, "run", overwrite) as output:
+        if output and figure:
+            output.claim(["cumulative-sd.png"])
         execution = Execution(jobs, scheduler, progress, output.work if output else None)
         result = backtest(data, strategies, plugins, settings, execution)
         if output and figure:

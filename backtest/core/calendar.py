@@ -1,0 +1,86 @@
+"""The periods that returns are measured over."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from backtest.core.arrays import Ints
+from backtest.core.months import day_name, last_day, month_name, month_of
+from backtest.core.spans import PERIOD_NAMES, PERIODS_A_YEAR, Frequency, Span
+
+DAYS_A_WEEK = 7
+_EVERY_DAY_A_YEAR = 365
+_FRIDAY, _SUNDAY = 1, 3  # day numbers, modulo 7
+_EVERY_DAY_SHARE = 0.9  # of all dates; six-day markets trade on at most 0.86
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """Consecutive periods, numbered from 0.
+
+    Attributes:
+        ends: the day by whose close each period is over.
+        dates: the day that each is dated: a month's last day, a week's last trading day, or the day itself.
+    """
+
+    frequency: Frequency
+    per_year: float
+    ends: Ints
+    dates: Ints
+
+    @classmethod
+    def of_months(cls, first: int, last: int) -> Self:
+        ends = last_day(np.arange(first, last + 1))
+        return cls("monthly", PERIODS_A_YEAR["monthly"], ends, ends)
+
+    @classmethod
+    def of_days(cls, days: Ints, frequency: Frequency = "daily") -> Self:
+        """From the sorted, distinct dates of daily or weekly data."""
+        trades_weekends = len(days) > DAYS_A_WEEK and len(days) > _EVERY_DAY_SHARE * (days[-1] - days[0])
+        return cls(frequency, _EVERY_DAY_A_YEAR if trades_weekends else PERIODS_A_YEAR[frequency], days, days)
+
+    def coarser(self, frequency: Frequency) -> "Calendar":
+        """The weeks or months of these periods. A week ends on Friday, or on Sunday where weekends trade."""
+        if frequency == self.frequency:
+            return self
+        if frequency == "monthly":
+            first, last = month_of(self.ends[[0, -1]]).tolist()
+            return self.of_months(first, last)
+        weekday = _SUNDAY if self.per_year == _EVERY_DAY_A_YEAR else _FRIDAY
+        ends = np.unique(self.ends + (weekday - self.ends) % DAYS_A_WEEK)
+        dates = self.dates[np.searchsorted(self.ends, ends, "right") - 1]
+        return Calendar("weekly", PERIODS_A_YEAR["weekly"], ends, dates)
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def ended_by(self, day: int) -> int:
+        """How many periods are over by the close of `day`."""
+        return int(self.ends.searchsorted(day, "right"))
+
+    def periods_of(self, days: Ints) -> Ints:
+        """The period in which each day falls, by table look-up: a search is slow on millions of rows."""
+        if not len(days):
+            return np.zeros(0, "int32")
+        low = int(days.min())
+        return self.ends.searchsorted(np.arange(low, int(days.max()) + 1)).astype("int32")[days - low]
+
+    def periods(self, span: Span) -> int:
+        return span.whole_periods(self.per_year)
+
+    def name(self, day: int) -> str:
+        """A date as users of this frequency write it."""
+        return month_name(month_of_day(day)) if self.frequency == "monthly" else day_name(day)
+
+    def count(self, periods: int) -> str:
+        """Such as '1,260 days'."""
+        return f"{periods:,} {PERIOD_NAMES[self.frequency]}{'' if periods == 1 else 's'}"
+
+
+def month_of_day(day: int) -> int:
+    return int(np.datetime64(int(day), "D").astype("datetime64[M]").astype(int))
+
+
+def timestamps(days: Ints) -> np.ndarray:
+    return days.astype("datetime64[D]").astype("datetime64[us]")
