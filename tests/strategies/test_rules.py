@@ -36,7 +36,7 @@ def test_any_mix_of_limits_and_costs_is_solved_exactly(seed):
     matrix = (loadings @ loadings.T + np.diag(rng.uniform(0.05, 2, assets))) / 1000
     rule = Rule(
         long_only=rng.random() < 0.25,
-        max_weight=rng.choice([None, 1 / assets, 2 / assets, 3 / assets]),
+        max_weight=rng.choice([None, 1 / assets, 2 / assets, min(1, 3 / assets)]),
         gross=rng.choice([None, 1.2, 1.6, 2.0]),
         trade_penalty=rng.choice([0, 1e-5, 2e-4, 1.0]),
     )
@@ -50,7 +50,7 @@ def test_any_mix_of_limits_and_costs_is_solved_exactly(seed):
     best = cp.Problem(cp.Minimize(cost), limits + [w >= 0] * rule.long_only).solve(cp.CLARABEL)
     w.value = found
     assert found.sum() == pytest.approx(1, abs=1e-10)
-    assert rule.allows(found * (1 - 1e-10), np.ones(assets))
+    assert rule.allows(found * (1 - 1e-10), np.ones(assets, int))
     assert cost.value <= best + 1e-6 * (1 + best)
 
 

@@ -1,83 +1,196 @@
-"""Portfolio rules: from a covariance to weights."""
+"""Portfolio rules: from a forecast to weights."""
 
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints
-from backtest.core.errors import SettingsError
-from backtest.strategies.covariance import Covariance, not_positive_definite
-from backtest.strategies.portfolio.qp import UNBOUNDED, Problem
+from backtest.core.errors import SettingsError, first_few, unknown
+from backtest.strategies.covariance import Covariance
+from backtest.strategies.portfolio.facts import Facts
+from backtest.strategies.portfolio.limits import Box, Limit, Restriction
+from backtest.strategies.portfolio.objectives import OBJECTIVES, Choice
+from backtest.strategies.portfolio.qp import Problem
+from backtest.strategies.portfolio.region import ROUNDING, InfeasibleError, Region
+from backtest.strategies.portfolio.risk import minimum_variance, risk_shares
+from backtest.strategies.portfolio.screen import Screen
 
+__all__ = ["Facts", "Limit", "Rule", "minimum_variance", "risk_shares"]
 
-def minimum_variance(covariance: Covariance, assets: int) -> tuple[Floats, float]:
-    """GMV weights inv(Sigma) 1 / (1' inv(Sigma) 1), and their predicted variance."""
-    direction = covariance.solve(np.ones(assets))
-    total = direction.sum()
-    if not 0 < total < np.inf:
-        raise not_positive_definite()
-    return direction / total, float(1 / total)
+_MOST_GROSS = 20  # more is taken for a percentage
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Limits on the weights, and a penalty per unit traded, in units of monthly variance."""
+    """An objective, limits on the weights, and a penalty per unit traded, in the covariance's units."""
 
     long_only: bool = False
     max_weight: float | None = None
     gross: float | None = None
     trade_penalty: float = 0.0
+    objective: str = "variance"
+    signal: str | None = None
+    limits: tuple[Limit, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.gross is not None and not self.gross >= 1:
+        if self.gross is not None and not 1 <= self.gross <= _MOST_GROSS:
+            fault = "is infeasible: weights sum to 1, so gross exposure is at least 1"
             raise SettingsError(
-                f"--gross {self.gross:g} is infeasible: weights sum to 1, so gross exposure is at least 1. "
+                f"--gross {self.gross:g} {'looks like a percentage' if self.gross > 1 else fault}. "
                 "A 130/30 portfolio is --gross 1.6."
             )
-        if self.max_weight is not None and not self.max_weight > 0:
-            raise SettingsError("--max-weight must be positive, as a fraction: 0.05 means 5%.")
+        if self.max_weight is not None and not 0 < self.max_weight <= 1:
+            fault = "looks like a percentage" if self.max_weight > 1 else "must be positive"
+            raise SettingsError(f"--max-weight {self.max_weight:g} {fault}. It is a fraction: 0.05 means 5%.")
+        if self.objective not in OBJECTIVES:
+            raise unknown("--objective", self.objective, OBJECTIVES)
+        if self.objective == "mean-variance":
+            object.__setattr__(self, "signal", self.signal or "momentum")
+        elif self.signal is not None:
+            raise SettingsError(f"--signal {self.signal} has no effect without --objective mean-variance. Add that.")
+
+    @property
+    def needs(self) -> set[str]:
+        """The names that `Facts.values` must hold."""
+        names = {limit.on for limit in self.limits} - {"asset"}
+        if self.signal:
+            names.add(self.signal)
+        if self.objective == "tracking-error":
+            names.add("mcap")
+        return names
+
+    @property
+    def is_plain(self) -> bool:
+        """Unconstrained minimum variance, which takes one solve and no dense matrix."""
+        return self.objective == "variance" and not self.trade_penalty and not self._is_limited
+
+    @property
+    def _is_limited(self) -> bool:
+        return bool(self.long_only or self.max_weight or self.gross or self.limits)
 
     def check_feasible(self, assets: int) -> None:
-        if self.max_weight is not None and self.max_weight * assets < 1 - 1e-12:
+        if self.max_weight is not None and self.max_weight * assets < 1 - ROUNDING:
             raise SettingsError(
                 f"--max-weight {self.max_weight:g} is infeasible with {assets} assets, since weights sum to 1. "
                 f"It must be at least 1/{assets} = {1 / assets:.4g}."
             )
 
-    def allows(self, weights: Floats, copies: Ints) -> bool:
-        """`copies` counts the identical assets that share each weight."""
-        return not (
-            (self.long_only and weights.min() < 0)
-            or (self.gross is not None and np.abs(weights).sum() > self.gross + 1e-12)
-            or (self.max_weight is not None and np.abs(weights / copies).max() > self.max_weight + 1e-12)
+    def check_groups(self, values: Mapping[str, Iterable[object]]) -> None:
+        """Refuse a mistyped group, given every value that each attribute ever takes.
+
+        One date cannot tell a typing error from a group that is absent just then, whose maximum holds trivially.
+        """
+        distinct = {name: set(values[name]) for name in self.needs & set(values)}
+        for limit in self.limits:
+            if limit.is_on_groups and limit.on in distinct:
+                limit.check_group(distinct[limit.on])
+
+    def choose(
+        self, estimate: Covariance | Floats, facts: Facts, warm: Floats | None = None, held: Floats | None = None
+    ) -> tuple[Floats, float]:
+        """Weights over the universe, and their predicted variance (NaN for a strategy that gives weights).
+
+        Args:
+            estimate: a covariance or weights, over the groups of `facts.screen`.
+            warm: weights over the universe near the answer, which only save time.
+            held: weights over the universe, from which trades are penalised.
+        """
+        screen = facts.screen
+        try:
+            if not isinstance(estimate, Covariance):
+                return self._nearest(estimate, facts), math.nan
+            if self.is_plain:
+                weights, variance = minimum_variance(estimate, len(screen.shown))
+                return screen.spread(weights), variance
+            return self._optimum(estimate, facts, warm, held if self.trade_penalty else None)
+        except InfeasibleError:
+            is_parity = isinstance(estimate, Covariance) and self.objective == "risk-parity"
+            raise _clash(self._restrictions(is_parity), self.gross, facts) from None
+
+    def _nearest(self, target: Floats, facts: Facts) -> Floats:
+        if not self._is_limited:
+            return facts.screen.spread(target)
+        region = self._region(facts, is_parity=False)
+        if region.contains(target):
+            return region.spread(target)
+        per_copy = 1 / facts.screen.copies  # so that distance is measured over assets, not groups
+        return region.spread(Problem(np.diag(per_copy), -2 * per_copy * target, region).solve(target))
+
+    def _optimum(
+        self, covariance: Covariance, facts: Facts, warm: Floats | None, held: Floats | None
+    ) -> tuple[Floats, float]:
+        screen, start = facts.screen, warm if held is None else held
+        choice = Choice(
+            covariance=covariance,
+            facts=facts,
+            region=self._region(facts, is_parity=self.objective == "risk-parity"),
+            signal=self.signal,
+            warm=screen.gather(start) if start is not None and start.any() else None,
+            held=None if held is None else screen.gather(held),
+            penalty=None if held is None else self.trade_penalty * screen.combine(facts.relative_costs()),
         )
+        weights = OBJECTIVES[self.objective](choice)
+        return choice.region.spread(weights), float(weights @ choice.matrix @ weights)
+
+    def _restrictions(self, is_parity: bool) -> list[Restriction]:
+        boxes = []
+        if self.long_only or self.gross == 1:
+            boxes.append(Box("--long-only" if self.long_only else "--gross 1", 0.0, math.inf))
+        elif is_parity:
+            boxes.append(Box("--objective risk-parity (no shorts)", 0.0, math.inf))
+        if self.max_weight:
+            boxes.append(Box(f"--max-weight {self.max_weight:g}", -self.max_weight, self.max_weight))
+        return [*boxes, *self.limits]
+
+    def _region(self, facts: Facts, is_parity: bool) -> Region:
+        has_shorts = not (self.long_only or self.gross == 1 or is_parity)
+        return Region.of(self._restrictions(is_parity), self.gross if has_shorts else None, facts)
+
+    def allows(self, weights: Floats, copies: Ints) -> bool:
+        return not self._is_limited or self._old_region(copies).contains(weights)
+
+    def _old_region(self, copies: Ints) -> Region:
+        self.check_feasible(int(copies.sum()))
+        group = np.repeat(np.arange(len(copies)), copies)
+        screen = Screen(np.cumsum(copies) - copies, group, copies)
+        return self._region(Facts(group.astype(object), screen, {}, ""), False)
 
     def optimise(self, matrix: Floats, copies: Ints, warm: Floats | None = None, held: Floats | None = None) -> Floats:
-        """The least variance within the limits, plus the penalty on trading away from `held`."""
-        return self._solve(matrix, np.zeros(len(matrix)), copies, warm, held)
+        penalty = None if held is None else np.full(len(copies), self.trade_penalty)
+        return Problem(matrix, np.zeros(len(copies)), self._old_region(copies), held, penalty).solve(warm)
 
     def nearest(self, target: Floats, copies: Ints) -> Floats:
-        """The allowed weights closest to `target`, for strategies that have no covariance."""
         if self.allows(target, copies):
             return target
-        return self._solve(np.eye(len(target)), -2 * target, copies, target, None)
+        return Problem(np.eye(len(target)), -2 * target, self._old_region(copies)).solve(target)
 
-    def _solve(self, matrix: Floats, linear: Floats, copies: Ints, warm: Floats | None, held: Floats | None) -> Floats:
-        self.check_feasible(int(copies.sum()))
-        no_shorts = self.long_only or self.gross == 1
-        upper = copies * self.max_weight if self.max_weight else np.full(len(matrix), UNBOUNDED)
-        problem = Problem(
-            matrix,
-            lower=0 * upper if no_shorts else -upper,
-            upper=upper,
-            linear=linear,
-            held=0 * upper if held is None else held,
-            penalty=0.0 if held is None else self.trade_penalty,
-            gross=None if no_shorts else self.gross,
-        )
-        # Fill the calmest assets to their limits, which leaves few weights free.
-        calmest = np.argsort(matrix.diagonal())
-        feasible = np.zeros(len(matrix))
-        feasible[calmest] = np.minimum(np.diff(np.minimum(np.cumsum(upper[calmest]), 1), prepend=0), upper[calmest])
-        feasible = np.where(upper - feasible < 1e-14, upper, feasible)
-        return problem.solve(feasible, warm)
+
+def _clash(restrictions: list[Restriction], gross: float | None, facts: Facts) -> SettingsError:
+    """Name limits that cannot hold together, and could if any one of them were dropped."""
+
+    def is_feasible(kept: list[Restriction], gross: float | None) -> bool:
+        try:
+            Region.of(kept, gross, facts).corner(np.ones(len(facts.screen.shown)))
+        except InfeasibleError:
+            return False
+        return True
+
+    if gross == 1 or not is_feasible(restrictions, None):
+        gross = None
+    for candidate in reversed(restrictions):
+        others = [one for one in restrictions if one is not candidate]
+        if not is_feasible(others, gross):
+            restrictions = others
+    names = [str(one) for one in restrictions] + ([f"--gross {gross:g}"] if gross else [])
+    screen, notes = facts.screen, ""
+    if hidden := int((~facts.visible).sum()):
+        notes += f" Screened out, and held only as far as a minimum demands: {first_few(facts.assets[~facts.visible], hidden)}."
+    merged = facts.visible & (screen.copies[screen.group] > 1)
+    if merged.any():
+        notes += f" Near-copies, which share one weight equally: {first_few(facts.assets[merged], int(merged.sum()))}."
+    return SettingsError(
+        f"On {facts.date}, these limits are infeasible for {len(facts.assets):,} assets whose weights sum to 1: "
+        f"{first_few(names, len(names), most=20)}. Loosen {'it' if len(names) == 1 else 'one of them'}.{notes}"
+    )
