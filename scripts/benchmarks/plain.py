@@ -16,7 +16,7 @@ def train_one(network: Network, x: Any, y: Any, l1: float, seed: int, shared_mas
 
     from backtest.strategies.numerics.kernels.trainer import dropout_masks, initial_layers
 
-    generator, split = torch.Generator().manual_seed(seed), network.training_months(len(x))
+    generator, split = torch.Generator().manual_seed(seed), network.training_periods(len(x))
     layers = nn.ModuleList()
     for start in initial_layers(network, x.shape[1], generator):
         layers.append(layer := nn.Linear(start.shape[1] - 1, start.shape[0]))
@@ -56,14 +56,14 @@ def fit_networks(
 ) -> Floats:
     import torch
 
-    split = network.training_months(len(returns))
+    split = network.training_periods(len(returns))
     x = torch.from_numpy(standardise(factors.T, split)[0].T.copy())
-    targets, mean, scale = standardise(returns.T, split)
+    targets, scaling = standardise(returns.T, split)
     fits = [
         min((train_one(network, x, y, l1, seed, shared_masks) for l1 in network.l1), key=lambda fit: fit[0])[1]
         for y in torch.from_numpy(targets)
     ]
-    return (np.array(fits) * scale + mean).T
+    return scaling.undo(np.array(fits)).T
 
 
 def nodewise_omega(residuals: Floats, points: int = 45, tolerance: float = 1e-4) -> Floats:

@@ -9,7 +9,7 @@ from backtest import Window, run
 from backtest.core.errors import SettingsError
 from backtest.simulation.designs import Cell, draw
 from backtest.strategies.estimators.deep_factor_models import SPARSE
-from backtest.strategies.numerics.kernels import trainer
+from backtest.strategies.numerics.kernels import batches, trainer
 from backtest.strategies.numerics.networks import Network
 from backtest.strategies.numerics.regression import regress_on_factors
 from scripts.benchmarks.plain import fit_networks
@@ -39,9 +39,49 @@ def test_batched_training_equals_a_plain_loop(network):
 def test_a_fit_depends_on_its_own_asset_alone(network, monkeypatch):
     alone = network.fit([first_assets(1)], "cpu")[0]
     together = network.fit([oracle_window(200), first_assets(50)], "cpu")[1]
-    monkeypatch.setattr(trainer, "_CPU_TILE_FLOATS", 30_000)
+    monkeypatch.setattr(batches, "_CPU_PACE", trainer.Pace(batch_floats=60_000, tile_floats=30_000, stride=1))
     assert np.array_equal(together[:, :1], alone)
     assert np.array_equal(network.fit([first_assets(23)], "cpu")[0], together[:, :23])
+
+
+def assert_same(first, second):
+    for name in ("fitted", "epoch", "l1"):
+        np.testing.assert_array_equal(getattr(first, name), getattr(second, name))
+
+
+@pytest.mark.parametrize("network", [Network(patience=2), replace(SPARSE, patience=3, epochs=29)])
+def test_the_gpus_pace_gives_the_same_networks_with_few_looks_at_them(network, monkeypatch):
+    (expected,), looks, retire = network.train([first_assets(50)], "cpu"), [], trainer.Batch._retire
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (10**9, 10**9))
+    monkeypatch.setattr(batches, "_CPU_PACE", batches._pace("cuda"))
+    monkeypatch.setattr(trainer.Batch, "_retire", lambda *given: looks.append(retire(*given)))
+    assert_same(network.train([first_assets(50)], "cpu")[0], expected)
+    assert len(looks) <= (expected.epoch.max() + network.patience) / 8 + 2
+
+
+@pytest.mark.parametrize("network", [Network(epochs=30), replace(SPARSE, epochs=30)])
+def test_windows_with_their_own_seeds_train_in_one_batch(network, monkeypatch):
+    windows = [replace(first_assets(count), seed=seed) for count, seed in ((7, 5), (3, 2), (9, 5), (4, 11))]
+    apart, made = [network.train([window], "cpu")[0] for window in windows], []
+    monkeypatch.setattr(batches, "Batch", lambda *given: made.append(given) or trainer.Batch(*given))
+    for together, alone in zip(network.train(windows, "cpu"), apart, strict=True):
+        assert_same(together, alone)
+    assert len(made) == 1
+
+
+def test_a_trained_network_predicts_its_own_fitted_values():
+    window = first_assets(9)
+    (trained,) = SPARSE.train([window], "cpu")
+    np.testing.assert_allclose(trained.predict(window.factors[5:40]), trained.fitted[5:40], atol=1e-6)
+
+
+def test_the_reported_epoch_and_strength_reproduce_the_fit():
+    (trained,) = SPARSE.train([first_assets(8)], "cpu")
+    assert len(set(trained.l1)) > 1
+    for asset, (epoch, l1) in enumerate(zip(trained.epoch.tolist(), trained.l1, strict=True)):
+        exact, short = (replace(SPARSE, epochs=steps, l1=(l1,)) for steps in (epoch, epoch - 1))
+        assert np.array_equal(exact.fit([first_assets(8)], "cpu")[0][:, asset], trained.fitted[:, asset])
+        assert not np.array_equal(short.fit([first_assets(8)], "cpu")[0][:, asset], trained.fitted[:, asset])
 
 
 def test_the_gpus_products_give_the_same_fits(monkeypatch):

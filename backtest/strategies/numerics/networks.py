@@ -3,16 +3,61 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from itertools import accumulate, pairwise
+from typing import Annotated, Any
 
 import numpy as np
 
-from backtest.core.arrays import Floats
+from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import EstimationError, SettingsError
 from backtest.strategies.parameters import Between, NonNegative
 from backtest.strategies.window import Window
 
-_BATCH_BYTES = {"cpu": 100e6, "cuda": 1e9}
+_DEVICES = ("cpu", "cuda")
+_FEWEST_TRAINING_PERIODS = 8
+_FLAT = 1e-12  # a series with a smaller SD is constant
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The (rows, 1) means and SDs of some series over their training part."""
+
+    mean: Floats
+    scale: Floats
+
+    def apply(self, series: Floats) -> Floats:
+        """(rows, periods) in those SDs from those means. A flat row becomes zeros."""
+        return ((series - self.mean) / np.where(self.scale > _FLAT, self.scale, np.inf)).astype(np.float32)
+
+    def undo(self, standard: Floats) -> Floats:
+        return standard * self.scale + self.mean
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The best network of each of a window's J assets. Using it needs no torch.
+
+    Attributes:
+        fitted: (n, J) values over the whole window, without dropout.
+        epoch: (J,) the steps after which validation was best, and whose weights are kept.
+        l1: (J,) the strength chosen on validation.
+        layers: (J, outputs, inputs + 1) weights with the bias last, between standardised series.
+    """
+
+    fitted: Floats
+    epoch: Ints
+    l1: Floats
+    layers: tuple[Floats, ...]
+    factor_scaling: Scaling
+    return_scaling: Scaling
+
+    def predict(self, factors: Floats) -> Floats:
+        """(m, J) returns for (m, K) factor returns."""
+        values = self.factor_scaling.apply(factors.T)
+        for index, layer in enumerate(self.layers):
+            values = layer[:, :, :-1] @ (np.maximum(values, 0, out=values) if index else values)
+            values += layer[:, :, -1:]
+        return self.return_scaling.undo(values[:, 0]).T
 
 
 @dataclass(frozen=True)
@@ -28,54 +73,63 @@ class Network:
     dropout: Annotated[float, Between(0, 0.9)] = 0.0
     l1: tuple[NonNegative, ...] = (0.0,)
 
-    def training_months(self, months: int) -> int:
-        return round(months * (1 - self.validation))
+    def training_periods(self, periods: int) -> int:
+        return round(periods * (1 - self.validation))
 
     def fit(self, windows: Sequence[Window], device: str) -> list[Floats]:
-        """Fitted values for every asset of every window, trained in as few batches as fit in memory."""
+        """(n, J) fitted values for each window."""
+        return [trained.fitted for trained in self.train(windows, device)]
+
+    def train(self, windows: Sequence[Window], device: str) -> list[Trained]:
+        """A network for every asset of every window, from the window's seed, in as few batches as fit in memory."""
         alike = defaultdict(list)
         for index, window in enumerate(windows):
             assert window.factors is not None
-            alike[window.factors.shape, window.seed].append(index)
-        fitted: dict[int, Floats] = {}
+            alike[window.factors.shape].append(index)
+        trained: dict[int, Trained] = {}
         for indices in alike.values():
-            fitted.update(zip(indices, self._fit_alike([windows[i] for i in indices], device), strict=True))
-        return [fitted[index] for index in range(len(windows))]
+            trained.update(zip(indices, self._train_alike([windows[i] for i in indices], device), strict=True))
+        return [trained[index] for index in range(len(windows))]
 
-    def _fit_alike(self, windows: list[Window], device: str) -> list[Floats]:
-        from backtest.strategies.numerics.kernels.trainer import train
+    def _train_alike(self, windows: list[Window], device: str) -> list[Trained]:
+        from backtest.strategies.numerics.kernels.batches import train
 
-        months = len(windows[0].returns)
-        split = self.training_months(months)
-        if split < 8 or split == months:
-            raise EstimationError(f"{months} months are too few to train and validate a network")
-        inputs = np.stack([standardise(np.asarray(window.factors).T, split)[0] for window in windows])
-        targets, mean, scale = standardise(np.concatenate([window.returns.T for window in windows]), split)
-        counts = [window.returns.shape[1] for window in windows]
-        window_of = np.repeat(np.arange(len(windows)), counts)
-        floats = 6 * self.depth * (self.width + 1) ** 2 + months * (inputs.shape[1] + 4)
-        step = max(1, int(_BATCH_BYTES[device] / (4 * floats * len(self.l1))))
-        parts = [
-            train(self, inputs[window_of[at : at + step]], targets[at : at + step], windows[0].seed, device)[0]
-            for at in range(0, len(targets), step)
-        ]
-        fitted = np.concatenate(parts) * scale + mean
-        if not np.isfinite(fitted).all():
-            raise EstimationError("a network diverged. Lower its lr")
-        return [part.T for part in np.split(fitted, np.cumsum(counts)[:-1])]
+        periods = len(windows[0].returns)
+        split = self.training_periods(periods)
+        if split < _FEWEST_TRAINING_PERIODS or split == periods:
+            raise EstimationError(f"{periods} periods are too few to train and validate a network")
+        inputs, factor_scalings = zip(*(standardise(np.asarray(one.factors).T, split) for one in windows), strict=True)
+        targets, return_scalings = zip(*(standardise(one.returns.T, split) for one in windows), strict=True)
+        bests = train(self, inputs, targets, [window.seed for window in windows], device)
+        trained = []
+        for best, factors, returns in zip(bests, factor_scalings, return_scalings, strict=True):
+            if not np.isfinite(best.fitted).all():
+                raise EstimationError("a network diverged. Lower its lr")
+            layers = split_layers(best.weights, self.layer_shapes(len(factors.mean)))
+            l1 = np.array(self.l1, float)[best.choice]
+            trained.append(Trained(returns.undo(best.fitted).T, best.epoch, l1, layers, factors, returns))
+        return trained
+
+    def layer_shapes(self, factors: int) -> list[tuple[int, int]]:
+        """(outputs, inputs + 1) for each layer: the bias is the last column."""
+        return [(fan_out, fan_in + 1) for fan_in, fan_out in pairwise([factors, *[self.width] * self.depth, 1])]
 
 
-def standardise(series: Floats, split: int) -> tuple[Floats, Floats, Floats]:
-    """Rows scaled by their training part, with the mean and scale used. A flat row becomes zeros."""
+def split_layers(weights: Any, shapes: list[tuple[int, int]]) -> tuple[Any, ...]:
+    """Views of each layer in an array or tensor that has a row of weights for each network."""
+    edges = pairwise(accumulate((rows * columns for rows, columns in shapes), initial=0))
+    return tuple(weights[:, start:end].reshape(-1, *shape) for (start, end), shape in zip(edges, shapes, strict=True))
+
+
+def standardise(series: Floats, split: int) -> tuple[Floats, Scaling]:
+    """Rows scaled by their first `split` periods."""
     series = np.ascontiguousarray(series)
-    mean = series[:, :split].mean(axis=1, keepdims=True)
-    scale = series[:, :split].std(axis=1, keepdims=True)
-    standard = (series - mean) / np.where(scale > 1e-12, scale, np.inf)
-    return standard.astype(np.float32), mean, scale
+    scaling = Scaling(series[:, :split].mean(axis=1, keepdims=True), series[:, :split].std(axis=1, keepdims=True))
+    return scaling.apply(series), scaling
 
 
 def check_device(device: str) -> None:
-    if device not in _BATCH_BYTES:
+    if device not in _DEVICES:
         raise SettingsError(f"--device must be cpu or cuda, not '{device}'.")
     if device == "cuda":
         import torch

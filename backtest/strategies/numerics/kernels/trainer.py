@@ -1,57 +1,59 @@
 """Train thousands of small networks at once, on a CPU or a GPU.
 
-Networks share their initial weights and dropout masks, so a fit depends on its own asset's data alone.
-Autograd costs more than the arithmetic at this size, so the backward pass is written out, into
+Networks with one seed share their initial weights and dropout masks, so a fit depends on its own asset's data
+alone. Autograd costs more than the arithmetic at this size, so the backward pass is written out, into
 buffers that are allocated once. A stopped network hands its slot to a live one.
 """
 
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from backtest.core.arrays import Floats
-from backtest.strategies.numerics.networks import Network
+from backtest.core.arrays import Floats, Ints
+from backtest.strategies.numerics.networks import Network, split_layers
 
 Step = Callable[[], Any]
 
-_CPU_TILE_FLOATS = 400_000  # activations of one tile stay in the cache
-_GPU_TILE_FLOATS = 250_000_000
 _VECTOR = 32  # rows padded to this get the same SIMD arithmetic in every slot
+_SMALLEST_TILE = 4
 _adam = torch._fused_adam_
 _relu_backward = torch.ops.aten.threshold_backward.grad_input
 
 
+class Pace(NamedTuple):
+    """How work is cut up for a device. None of it changes a result."""
+
+    batch_floats: int  # the state of the networks that train together
+    tile_floats: int  # the activations of those that go through an epoch together
+    stride: int  # epochs between looks at which networks have stopped: a GPU must finish its queue for each
+
+
+class Best(NamedTuple):
+    """A row for each asset, about its best network."""
+
+    fitted: Floats
+    weights: Floats
+    epoch: Ints
+    choice: Ints  # of the L1 strengths
+
+
 def initial_layers(network: Network, inputs: int, generator: torch.Generator) -> list[Tensor]:
     """(outputs, inputs + 1) matrices, bias last, drawn as `torch.nn.Linear` draws them."""
-    sizes = [inputs, *[network.width] * network.depth, 1]
     return [
-        (2 * torch.rand(fan_out, fan_in + 1, generator=generator) - 1) / fan_in**0.5
-        for fan_in, fan_out in pairwise(sizes)
+        (2 * torch.rand(rows, columns, generator=generator) - 1) / (columns - 1) ** 0.5
+        for rows, columns in network.layer_shapes(inputs)
     ]
 
 
-def dropout_masks(network: Network, months: int, generator: torch.Generator) -> Tensor:
-    """One epoch's (depth, width, months) masks, scaled to keep each unit's mean."""
+def dropout_masks(network: Network, periods: int, generator: torch.Generator, *epochs: int) -> Tensor:
+    """(depth, width, periods) masks for one epoch or each of `epochs`, scaled to keep each unit's mean."""
     keep = 1 - network.dropout
-    return (torch.rand(network.depth, network.width, months, generator=generator) < keep) / keep
-
-
-def train(network: Network, inputs: Floats, targets: Floats, seed: int, device: str) -> tuple[Floats, int]:
-    """(B, n) fitted values for (B, K, n) inputs and (B, n) targets, and the network-epochs spent."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.inference_mode():
-            batch = _Batch(network, torch.from_numpy(inputs), torch.from_numpy(targets), seed, device)
-            spent = batch.train()
-            return batch.best_fits(), spent
-    finally:
-        torch.set_num_threads(threads)
+    return (torch.rand(*epochs, network.depth, network.width, periods, generator=generator) < keep) / keep
 
 
 def _product(left: Tensor, right: Tensor, out: Tensor) -> Step:
@@ -60,90 +62,105 @@ def _product(left: Tensor, right: Tensor, out: Tensor) -> Step:
     return partial(torch.bmm, left, right, out=out)
 
 
-class _Batch:
+def _flat(layers: list[Tensor]) -> Tensor:
+    row = torch.cat([layer.flatten() for layer in layers])
+    return pad(row, (0, -len(row) % _VECTOR))
+
+
+def _drop(hidden: Tensor, masks: Tensor, streams: Tensor) -> None:
+    hidden.mul_(masks if len(masks) == 1 else masks.index_select(0, streams))
+
+
+def _freeze_stopped(loss: Tensor, epoch: Tensor, best_epoch: Tensor, patience: int) -> None:
+    """A network that ran out of patience trains on until the stride ends, but can no longer improve."""
+    loss.masked_fill_(epoch - best_epoch > patience, torch.inf)
+
+
+class Batch:
     """Row i of every tensor in `slots` belongs to one network. The first `live` rows are training."""
 
-    def __init__(self, network: Network, inputs: Tensor, targets: Tensor, seed: int, device: str) -> None:
-        self.network = network
-        self.assets, factors, months = inputs.shape
-        self.split = network.training_months(months)
-        self.generator = torch.Generator().manual_seed(seed)
-        layers = initial_layers(network, factors, self.generator)
-        self.shapes = [layer.shape for layer in layers]
-        empty = partial(torch.zeros, device=device, dtype=torch.float32)
-
-        def flat(parts: list[Tensor]) -> Tensor:
-            row = torch.cat([part.flatten() for part in parts])
-            return torch.nn.functional.pad(row, (0, -len(row) % _VECTOR)).to(device)
+    def __init__(self, network: Network, inputs: Tensor, targets: Tensor, seeds: Ints, pace: Pace) -> None:
+        """For each asset: (K, n) inputs and (n,) targets, both on the device, and a seed."""
+        self.network, self.stride = network, pace.stride
+        self.assets, factors, periods = inputs.shape
+        self.split = network.training_periods(periods)
+        self.shapes = network.layer_shapes(factors)
+        device, copies = inputs.device, len(network.l1)
+        zeros = partial(torch.zeros, device=device, dtype=torch.float32)
+        distinct, streams = np.unique(seeds, return_inverse=True)
+        self.generators = [torch.Generator().manual_seed(int(seed)) for seed in distinct]
+        starts = [initial_layers(network, factors, generator) for generator in self.generators]
 
         # The backward pass leaves out constant factors: the mean's 2/n, and 1/keep for each dropout layer.
-        keep = 1 - network.dropout
+        keep, layers = 1 - network.dropout, starts[0]
         scales = [2 / self.split / keep ** (network.depth - index) for index in range(len(layers))]
-        self.gradient_scale = flat([torch.full_like(w, s) for w, s in zip(layers, scales, strict=True)])
-        self.is_weight = flat([torch.nn.functional.pad(torch.ones_like(w[:, 1:]), (0, 1)) for w in layers])
+        self.gradient_scale = _flat([torch.full_like(w, s) for w, s in zip(layers, scales, strict=True)]).to(device)
+        self.is_weight = _flat([pad(torch.ones_like(w[:, 1:]), (0, 1)) for w in layers]).to(device)
 
-        copies = len(network.l1)
         self.live = count = self.assets * copies
-        with_ones = torch.nn.functional.pad(inputs.to(device), (0, 0, 0, 1), value=1.0)
-        self.inputs = with_ones.repeat_interleave(copies, dim=0)
-        self.targets = targets.to(device).repeat_interleave(copies, dim=0)[:, None]
+        self.asset_inputs = pad(inputs, (0, 0, 0, 1), value=1.0)
+        self.inputs = self.asset_inputs.repeat_interleave(copies, dim=0)
+        self.targets = targets.repeat_interleave(copies, dim=0)[:, None]
+        self.stream = torch.from_numpy(streams).to(device).repeat_interleave(copies)
         self.l1 = torch.tensor(network.l1, device=device, dtype=torch.float32).repeat(self.assets)[:, None]
-        self.weights = flat(layers).repeat(count, 1)
+        self.weights = torch.stack([_flat(start) for start in starts]).to(device)[self.stream]
         self.best_weights = self.weights.clone()
-        self.momentum, self.second_moment = empty(self.weights.shape), empty(self.weights.shape)
-        self.best_loss, self.best_epoch = empty(count, 1) + torch.inf, empty(count, 1)
+        self.momentum, self.second_moment = zeros(self.weights.shape), zeros(self.weights.shape)
+        self.best_loss, self.best_epoch = zeros(count, 1) + torch.inf, zeros(count, 1)
         self.owner = torch.arange(count, device=device)
         self.slots = [
-            *(self.inputs, self.targets, self.l1, self.weights, self.best_weights),
+            *(self.inputs, self.targets, self.stream, self.l1, self.weights, self.best_weights),
             *(self.momentum, self.second_moment, self.best_loss, self.best_epoch, self.owner),
         ]
-        self.asset_inputs = with_ones
-        self.final_weights, self.final_loss = empty(self.weights.shape), empty(count, 1)
+        self.final_weights = zeros(self.weights.shape)
+        self.final_loss, self.final_epoch = zeros(2, count, 1)
 
-        budget = _CPU_TILE_FLOATS if device == "cpu" else _GPU_TILE_FLOATS
-        self.tile = min(count, max(4, budget // (network.depth * network.width * months)))
-        self.hidden = empty(network.depth, self.tile, network.width + 1, months) + 1
-        self.deltas = empty(2, self.tile, network.width, self.split)
-        self.errors = empty(self.tile, 1, months)
-        self.gradient, self.signs = empty(2, self.tile, self.weights.shape[1])
-        self.loss, self.improved = empty(count, 1), empty(count, 1)
-        self.masks = empty(network.depth, network.width + 1, months) + 1  # validation months stay unmasked
-        self.epoch, self.adam_step = empty(()), empty(())
+        self.tile = min(count, max(_SMALLEST_TILE, pace.tile_floats // (network.depth * network.width * periods)))
+        self.hidden = zeros(network.depth, self.tile, network.width + 1, periods).fill_(1)
+        self.deltas = zeros(2, self.tile, network.width, self.split)
+        self.errors = zeros(self.tile, 1, periods)
+        self.gradient, self.signs = zeros(2, self.tile, self.weights.shape[1])
+        self.loss, self.improved = zeros(2, count, 1)
+        self.masks = zeros(network.depth, len(distinct), network.width + 1, periods) + 1  # validation stays unmasked
+        self.masks_ahead = zeros(0)
+        self.epoch, self.adam_step = zeros(()), zeros(())
         self.programs: dict[tuple[int, int], list[Step]] = {}
 
-    def train(self) -> int:
-        network, spent = self.network, 0
+    def train(self) -> None:
+        network = self.network
         for epoch in range(network.epochs + 1):  # scores the weights after `epoch` steps, then steps
             self.epoch.fill_(epoch)
             self.adam_step.fill_(epoch + 1)
             if network.dropout:
-                self.masks[:, :-1, : self.split] = dropout_masks(network, self.split, self.generator)
+                self._set_masks(epoch)
             for start in range(0, self.live, self.tile):
                 for step in self._program(start):
                     step()
             if epoch == 0:
                 self.best_loss.fill_(torch.inf)  # untrained weights are no candidate
-            elif epoch >= network.patience or epoch == network.epochs:
+            elif epoch == network.epochs or (epoch >= network.patience and (epoch + 1) % self.stride == 0):
                 waited = epoch - self.best_epoch[: self.live, 0]
-                stopped = waited >= (network.patience if epoch < network.epochs else 0)
-                spent += epoch * self._retire(stopped)
+                self._retire(waited >= (network.patience if epoch < network.epochs else 0))
             if not self.live:
                 break
-        return spent
 
-    def _retire(self, stopped: Tensor) -> int:
+    def _set_masks(self, epoch: int) -> None:
+        """They are drawn on the CPU, so that every device gets the same ones, and sent once in a stride."""
+        if epoch % self.stride == 0:
+            drawn = [dropout_masks(self.network, self.split, generator, self.stride) for generator in self.generators]
+            self.masks_ahead = torch.stack(drawn, dim=2).to(self.masks.device)
+        self.masks[:, :, :-1, : self.split] = self.masks_ahead[epoch % self.stride]
+
+    def _retire(self, stopped: Tensor) -> None:
         rows = stopped.nonzero()[:, 0]
         if len(rows):
             owners = self.owner[rows]
-            self.final_weights[owners], self.final_loss[owners] = (
-                self.best_weights[rows],
-                self.best_loss[rows],
-            )
+            self.final_weights[owners] = self.best_weights[rows]
+            self.final_loss[owners], self.final_epoch[owners] = self.best_loss[rows], self.best_epoch[rows]
             self.live -= len(rows)
             holes, movers = rows[rows < self.live], (~stopped[self.live :]).nonzero()[:, 0] + self.live
             for tensor in self.slots:
                 tensor.index_copy_(0, holes, tensor.index_select(0, movers))
-        return len(rows)
 
     def _program(self, start: int) -> list[Step]:
         """One epoch for one tile. Sizes are rounded up, so that few programs are ever built."""
@@ -152,35 +169,40 @@ class _Batch:
         if (start, size) not in self.programs:
             rows = slice(start, start + size)
             self.programs[start, size] = [
-                *self._forward(self.weights[rows], self.inputs[rows], bool(self.network.dropout)),
+                *self._forward(
+                    self.weights[rows], self.inputs[rows], self.stream[rows] if self.network.dropout else None
+                ),
                 *self._keep_best(rows, size),
                 *self._backward(rows, size),
                 *self._update(rows, size),
             ]
         return self.programs[start, size]
 
-    def _layers(self, flat: Tensor) -> list[Tensor]:
-        sizes = [shape.numel() for shape in self.shapes]
-        parts = flat[:, : sum(sizes)].split(sizes, dim=1)
-        return [part.unflatten(1, shape) for part, shape in zip(parts, self.shapes, strict=True)]
+    def _forward(self, weights: Tensor, below: Tensor, streams: Tensor | None = None) -> list[Step]:
+        """Leaves predictions in `errors`. Each hidden buffer ends in a row of ones, for the bias.
 
-    def _forward(self, weights: Tensor, below: Tensor, masked: bool) -> list[Step]:
-        """Leaves predictions in `errors`. Each hidden buffer ends in a row of ones, for the bias."""
-        *layers, last = self._layers(weights)
+        With the networks' random `streams`, their dropout masks apply.
+        """
+        *layers, last = split_layers(weights, self.shapes)
         steps: list[Step] = []
-        for layer, hidden, mask in zip(layers, self.hidden[:, : len(weights)], self.masks, strict=True):
+        for layer, hidden, masks in zip(layers, self.hidden[:, : len(weights)], self.masks, strict=True):
             steps += [_product(layer, below, hidden[:, :-1]), hidden.relu_]
-            if masked:
-                steps.append(partial(hidden.mul_, mask))
+            if streams is not None:
+                steps.append(partial(_drop, hidden, masks, streams))
             below = hidden
         return [*steps, _product(last, below, self.errors[: len(weights)])]
 
     def _keep_best(self, rows: slice, size: int) -> list[Step]:
         errors, loss, improved = self.errors[:size], self.loss[rows], self.improved[rows]
         best_loss, held_out = self.best_loss[rows], errors[:, :, self.split :]
-        return [
+        steps: list[Step] = [
             partial(errors.sub_, self.targets[rows]),
             partial(torch.linalg.vector_norm, held_out, dim=2, out=loss),
+        ]
+        if self.stride > 1:
+            steps.append(partial(_freeze_stopped, loss, self.epoch, self.best_epoch[rows], self.network.patience))
+        return [
+            *steps,
             partial(torch.lt, loss, best_loss, out=improved),
             partial(torch.minimum, loss, best_loss, out=best_loss),
             partial(self.best_weights[rows].lerp_, self.weights[rows], improved),  # exact at 0 and 1
@@ -188,7 +210,7 @@ class _Batch:
         ]
 
     def _backward(self, rows: slice, size: int) -> list[Step]:
-        layers, gradients = self._layers(self.weights[rows]), self._layers(self.gradient[:size])
+        layers, gradients = (split_layers(flat, self.shapes) for flat in (self.weights[rows], self.gradient[:size]))
         below = [part[:, :, : self.split] for part in (self.inputs[rows], *self.hidden[:, :size])]
         delta = self.errors[:size, :, : self.split]
         steps: list[Step] = []
@@ -224,14 +246,14 @@ class _Batch:
         return [*steps, partial(adam, weight_decay=0.0, amsgrad=False, maximize=False)]
 
     def _predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        for step in self._forward(weights, inputs, masked=False):
+        for step in self._forward(weights, inputs):
             step()
         return self.errors[: len(weights), 0].clone()
 
-    def best_fits(self) -> Floats:
-        """Predictions of each asset's best network over the whole window, without dropout."""
+    def best(self) -> Best:
         choice = self.final_loss.view(self.assets, -1).argmin(dim=1)
-        by_asset = self.final_weights.view(self.assets, len(self.network.l1), -1)
-        weights = by_asset[torch.arange(self.assets, device=choice.device), choice]
+        rows = torch.arange(self.assets, device=choice.device) * len(self.network.l1) + choice
+        weights = self.final_weights[rows]
         tiles = zip(weights.split(self.tile), self.asset_inputs.split(self.tile), strict=True)
-        return torch.cat([self._predict(*tile) for tile in tiles]).cpu().numpy()
+        fitted = torch.cat([self._predict(*tile) for tile in tiles])
+        return Best(*(part.cpu().numpy() for part in (fitted, weights, self.final_epoch[rows, 0].long(), choice)))
