@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
+from backtest.strategies.lapack import Cholesky, Tridiagonal
 
 # An asset with less unexplained variance than this share is a combination of the others.
 _SINGULAR = 1e-11
@@ -38,12 +38,20 @@ class Covariance(ABC):
         """Sigma, dense and symmetric."""
 
 
-def cholesky(matrix: Floats) -> Floats:
-    """The lower factor. This is the one check that every estimate passes."""
-    factor, failed_at = dpotrf(matrix.T, lower=True)
-    if failed_at or not np.all(factor.diagonal() ** 2 > _SINGULAR * matrix.diagonal()):
+def _factorised(matrix: Floats) -> Cholesky:
+    """This is the one check that every estimate passes."""
+    try:
+        factor = Cholesky(matrix)
+    except np.linalg.LinAlgError:
+        raise not_positive_definite() from None
+    if not np.all(factor.packed.diagonal() ** 2 > _SINGULAR * matrix.diagonal()):
         raise not_positive_definite()
     return factor
+
+
+def cholesky(matrix: Floats) -> Floats:
+    """The lower factor."""
+    return np.tril(_factorised(matrix).packed)
 
 
 def not_positive_definite() -> EstimationError:
@@ -54,14 +62,11 @@ def not_positive_definite() -> EstimationError:
 
 
 def solve_dense(matrix: Floats, right: Floats) -> Floats:
-    return dpotrs(cholesky(matrix), right, lower=True)[0]
+    return _factorised(matrix).solve(right)
 
 
 def inverse(matrix: Floats) -> Floats:
-    lower = dpotri(cholesky(matrix), lower=True, overwrite_c=True)[0]
-    full = lower + lower.T
-    full.flat[:: len(full) + 1] /= 2
-    return full
+    return _factorised(matrix).inverse()
 
 
 def by_row(vector: Floats, like: Floats) -> Floats:
@@ -87,7 +92,7 @@ class Precision(Covariance):
     values: Floats
 
     def solve(self, right: Floats) -> Floats:
-        cholesky(self.values)
+        _factorised(self.values)
         return self.values @ right
 
     def matrix(self) -> Floats:
@@ -126,22 +131,59 @@ class Factored(Covariance):
         return total
 
 
+@dataclass(frozen=True)
+class Basis:
+    """(J, k) orthonormal vectors V = X' Q Z, left as a product, since a solve needs only V'b and Vc.
+
+    Z is `core`. Q, from `reduction`, and the (n, J) data X, `rows`, are each optional.
+    """
+
+    core: Floats
+    reduction: Tridiagonal | None = None
+    rows: Floats | None = None
+
+    def along(self, right: Floats) -> Floats:
+        """V' @ right."""
+        if self.rows is not None:
+            right = self.rows @ right
+        return self.core.T @ (self.reduction.rotate(right) if self.reduction else right)
+
+    def combine(self, amounts: Floats) -> Floats:
+        """V @ amounts."""
+        return self._outward(self.core @ amounts)
+
+    def vectors(self, chosen: slice = slice(None)) -> Floats:
+        return self._outward(self.core[:, chosen])
+
+    def _outward(self, columns: Floats) -> Floats:
+        if self.reduction:
+            columns = self.reduction.rotate(columns, back=True)
+        return columns if self.rows is None else self.rows.T @ columns
+
+
 @dataclass
 class Spectral(Covariance):
-    """Sigma has `values` along (J, k) orthonormal `vectors`, and `rest` in every other direction."""
+    """Sigma has `values` along the vectors of `basis`, and `rest` in every other direction."""
 
-    vectors: Floats
+    basis: Basis
     values: Floats
     rest: float
 
     def solve(self, right: Floats) -> Floats:
         if not min(self.values.min(), self.rest) > _SINGULAR * self.values.max():
             raise not_positive_definite()
-        along = self.vectors.T @ right
-        return right / self.rest + self.vectors @ (along * by_row(1 / self.values - 1 / self.rest, along))
+        along = self.basis.along(right)
+        return right / self.rest + self.basis.combine(along * by_row(1 / self.values - 1 / self.rest, along))
 
     def matrix(self) -> Floats:
-        total = symmetric((self.vectors * (self.values - self.rest)) @ self.vectors.T)
+        # Each part is a matrix times its own transpose, which halves the work and is exactly symmetric.
+        excess = self.values - self.rest
+        scaled, is_below = self.basis.vectors() * np.sqrt(np.abs(excess)), excess < 0
+        above = scaled[:, ~is_below]
+        total = above @ above.T
+        if is_below.any():
+            below = scaled[:, is_below]
+            total -= below @ below.T
         total.flat[:: len(total) + 1] += self.rest
         return total
 

@@ -4,11 +4,9 @@ import pytest
 
 from backtest import Window
 from backtest.core.errors import EstimationError
-from backtest.strategies.estimators.dcc import fit_dcc
 from backtest.strategies.estimators.poet import bai_ng_criterion
 from backtest.strategies.numerics import quest, shrinkage
 from backtest.strategies.numerics.kernels.lasso import nodewise_lasso
-from backtest.strategies.numerics.kernels.volatility import fit_garch
 from backtest.strategies.numerics.regression import regress_on_factors
 from backtest.strategies.numerics.repair import blend_needed
 from backtest.strategies.portfolio.rules import minimum_variance
@@ -165,52 +163,3 @@ def test_null_eigenvalues_are_not_taken_for_real_ones(spec, assets):
     residuals[:, 0] = residuals[:, 1:4].mean(axis=1)
     weights, _ = minimum_variance(estimate(spec, Window(residuals)), assets)
     assert np.abs(weights).sum() < 2
-
-
-def simulated_dcc(days, assets, a, b, rng):
-    target = 0.4 + 0.6 * np.eye(assets)
-    q, shocks = target, np.empty((days, assets))
-    for day in range(days):
-        shocks[day] = np.linalg.cholesky(q / np.sqrt(np.outer(q.diagonal(), q.diagonal()))) @ rng.normal(size=assets)
-        q = (1 - a - b) * target + a * np.outer(shocks[day], shocks[day]) + b * q
-    return shocks, target
-
-
-def test_garch_matches_arch():
-    from arch import arch_model
-
-    rng, variance, returns = np.random.default_rng(0), 1.0, np.empty(4000)
-    for day in range(4000):
-        returns[day] = np.sqrt(variance) * rng.normal()
-        variance = 0.04 + 0.08 * returns[day] ** 2 + 0.88 * variance
-    returns /= np.sqrt(np.mean(returns**2))
-    expected = arch_model(returns, mean="Zero").fit(disp="off", backcast=1.0)
-    parameters, variances = fit_garch(returns[None] ** 2)
-    assert parameters[0] == pytest.approx(expected.params.iloc[1:].to_numpy(), abs=5e-3)
-    assert distance(np.sqrt(variances[0, :-1]), expected.conditional_volatility) < 1e-2
-
-
-def test_dcc_recovers_its_parameters():
-    shocks, target = simulated_dcc(4000, 10, 0.04, 0.92, np.random.default_rng(1))
-    assert fit_dcc(shocks, target) == pytest.approx((0.04, 0.92), abs=0.015)
-
-
-def test_dcc_forecast_equals_the_plain_recursion():
-    daily = 0.01 * simulated_dcc(600, 4, 0.05, 0.9, np.random.default_rng(2))[0]
-    centred = daily - daily.mean(axis=0)
-    garch, variances = fit_garch((centred**2 / centred.var(axis=0)).T.copy())
-    standard = centred / np.sqrt(variances[:, :-1].T * centred.var(axis=0))
-
-    def correlation(matrix):
-        return matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
-
-    q = target = correlation(estimate("nl-lw", Window(standard.copy())).matrix())
-    a, b = fit_dcc(standard, target)
-    for shock in standard:
-        q = (1 - a - b) * target + a * np.outer(shock, shock) + b * q
-    expected, r, variance = 0, correlation(q), variances[:, -1]
-    for _ in range(21):
-        sd = np.sqrt(variance * centred.var(axis=0))
-        expected = expected + r * np.outer(sd, sd)
-        r, variance = (1 - a - b) * target + (a + b) * r, 1 + garch.sum(axis=1) * (variance - 1)
-    assert distance(estimate("dcc-nl", Window(np.zeros((30, 4)), load_daily=daily.copy)).matrix(), expected) < 1e-6

@@ -1,72 +1,68 @@
-from typing import Annotated
+"""Dynamic conditional correlations, of daily returns or of their residuals from the market."""
 
 import numpy as np
 
 from backtest.core.arrays import Floats
-from backtest.core.errors import EstimationError, first_few
-from backtest.strategies.covariance import Dense, symmetric, unit_diagonal
-from backtest.strategies.numerics.shrinkage import analytical, shrink_nonlinearly
-from backtest.strategies.parameters import Between
+from backtest.strategies.covariance import Covariance, Dense, Factored, unit_diagonal
+from backtest.strategies.numerics.completion import completed
+from backtest.strategies.numerics.fine_returns import HISTORY, Days, FineReturns, fine_returns
+from backtest.strategies.numerics.garch import fit_dcc, fit_garch
+from backtest.strategies.numerics.shrinkage import shrunk_correlation
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
-_LEAST_DAYS = 200
-_DAYS_A_MONTH = 21
+_MARKET = "Mkt-RF"
 _LOWEST_VARIANCE = 0.05  # of the long-run one, so that a fading price draws no extreme weight
+_NEGLIGIBLE = 1e-13  # as a day's weight in a correlation
+_EXPLAINED = 1e-12  # a residual variance below this share of the total is rounding
 
 
-@estimator("dcc-nl", citation="Engle, Ledoit and Wolf (2019)", needs="daily")
-def dcc_nl(window: Window, *, days: Annotated[int, Between(_LEAST_DAYS)] = 1260) -> Dense:
+@estimator("dcc-nl", citation="Engle, Ledoit and Wolf (2019)", needs="daily", history=HISTORY)
+def dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     """GARCH volatilities and dynamic correlations around a nonlinearly shrunk target, on daily returns."""
-    from backtest.strategies.numerics.kernels.volatility import fit_garch
+    fine = fine_returns(window, days)
+    return Dense(_forecast(window, fine._replace(values=fine.values - np.nanmean(fine.values, axis=0))))
 
-    assert window.daily is not None
-    returns = _without_halts(window.daily[-days:])
-    if (short := (np.abs(returns) > 0).sum(axis=0) < _LEAST_DAYS).any():
-        names = first_few(window.assets[short], int(short.sum()), 3) if len(window.assets) else "some assets"
-        raise EstimationError(f"it needs {_LEAST_DAYS} daily returns of each asset, and {names} have fewer")
-    centred = returns - np.nanmean(returns, axis=0)
-    long_run = np.nanmean(centred**2, axis=0)
-    garch, variances = fit_garch(np.ascontiguousarray((centred**2 / long_run).T))
-    standard = np.ascontiguousarray(np.nan_to_num(centred / np.sqrt(variances[:, :-1].T * long_run)))
-    target = unit_diagonal(shrink_nonlinearly(standard - standard.mean(axis=0), analytical).matrix())
+
+@estimator("afm1-dcc-nl", citation="De Nard, Ledoit and Wolf (2021)", needs="daily", uses="factors", history=HISTORY)
+def market_plus_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
+    """A static market factor, plus DCC-NL of the residuals. Without a daily Mkt-RF, the market is equal-weighted."""
+    fine = fine_returns(window, days)
+    returns, is_missing = completed(fine.values), np.isnan(fine.values)
+    market = _market(window, returns)
+    market = market - market.mean()
+    residuals = returns - returns.mean(axis=0)
+    totals, betas = np.einsum("tj,tj->j", residuals, residuals), market @ residuals / (market @ market)
+    if np.any(betas**2 * (market @ market) > (1 - _EXPLAINED) * totals):  # an asset is the market itself
+        return dcc_nl(window, days=days)
+    residuals -= np.outer(betas, market).T
+    residuals[is_missing] = np.nan
+    loadings = betas * market.std(ddof=1) * np.sqrt(fine.per_year / window.per_year)
+    return Factored(loadings[:, None], _forecast(window, fine._replace(values=residuals)))
+
+
+def _market(window: Window, returns: Floats) -> Floats:
+    is_covered = window.frequency == "daily" and len(returns) <= len(window.returns)
+    if is_covered and window.factors is not None and _MARKET in window.factor_names:
+        return window.factors[-len(returns) :, window.factor_names.index(_MARKET)]
+    return returns.mean(axis=1)
+
+
+def _forecast(window: Window, centred: FineReturns) -> Floats:
+    """The covariance of one of the window's periods, on average over its holding period."""
+    garch = fit_garch(centred.values)
+    standard = completed(garch.standard)
+    target = shrunk_correlation(standard)
     a, b = fit_dcc(standard, target)
 
     # The recursion for Q, unrolled to tomorrow.
     weights = a * b ** np.arange(len(standard))[::-1]
-    recent = standard * np.sqrt(weights)[:, None]
+    matter = weights > _NEGLIGIBLE
+    recent = standard[matter] * np.sqrt(weights[matter])[:, None]
     tomorrow = unit_diagonal((1 - weights.sum()) * target + recent.T @ recent)
-    # Volatilities and correlations return to their long-run values over the month's days.
-    ahead = np.arange(_DAYS_A_MONTH)[:, None]
-    expected = 1 + garch.sum(axis=1) ** ahead * (np.maximum(variances[:, -1], _LOWEST_VARIANCE) - 1)
-    sd = np.sqrt(expected * long_run)
-    return Dense(symmetric(target * (sd.T @ sd) + (tomorrow - target) * (sd.T @ (sd * (a + b) ** ahead))))
-
-
-def fit_dcc(standard: Floats, target: Floats) -> tuple[float, float]:
-    """(a, b) by composite likelihood. The search runs over the logarithms of a / (1 - b) and 1 - b."""
-    from scipy.optimize import minimize
-
-    from backtest.strategies.numerics.kernels.volatility import dcc_loss
-
-    adjacent = np.clip(np.diagonal(target, 1), -0.999, 0.999)
-
-    def parameters(point: Floats) -> tuple[float, float]:
-        return float(np.exp(point.sum())), float(1 - np.exp(point[1]))
-
-    best = minimize(
-        lambda point: 1e3 * dcc_loss(standard, adjacent, *parameters(point)),
-        np.log([0.3, 0.03]),
-        method="L-BFGS-B",
-        bounds=np.log([(1e-3, 0.95), (1e-3, 1.0)]),
-        options={"eps": 1e-5, "gtol": 1e-3, "ftol": 1e-12},
-    )
-    return parameters(best.x)
-
-
-def _without_halts(returns: Floats) -> Floats:
-    """Three zeros in a row are a halt, and are read as missing."""
-    zero = returns == 0
-    inside = np.zeros(zero.shape, bool)
-    inside[2:] = zero[2:] & zero[1:-1] & zero[:-2]
-    return np.where(inside, np.nan, returns)
+    # Volatilities and correlations return to their long-run values, day by day.
+    ahead = np.arange(window.holding.whole_periods(centred.per_year))[:, None]
+    expected = 1 + (garch.a + garch.b) ** ahead * (np.maximum(garch.tomorrow, _LOWEST_VARIANCE) - 1)
+    sd = np.sqrt(expected * garch.long_run * centred.per_year / (window.per_year * len(ahead)))
+    fading = sd * (a + b) ** (ahead / 2)
+    return target * (sd.T @ sd) + (tomorrow - target) * (fading.T @ fading)

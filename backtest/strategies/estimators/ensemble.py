@@ -1,17 +1,22 @@
 import numpy as np
 
-from backtest.core.arrays import Flags
+from backtest.core.arrays import Flags, Floats
 from backtest.core.errors import EstimationError
+from backtest.core.spans import Frequency, Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled, inverse
-from backtest.strategies.numerics import views
+from backtest.strategies.numerics import moments, views
+from backtest.strategies.numerics.completion import completed, mostly_listed
+from backtest.strategies.numerics.shrinkage import LEAST_PERIODS
+from backtest.strategies.numerics.takeovers import per_year_at, unpinned
 from backtest.strategies.parameters import NonNegative
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
-_LEAST_MONTHS = 13
+_MONTHLY_SPAN, _LEAST_MONTHLY_SPAN = Span(10, "y"), Span(3, "y")
+_MEAN_CORRELATIONS, _STEADY_SHARES = (0.2, 0.8), (0.05, 0.95)
 
 
-@estimator("ensemble", citation="This project: docs/ensemble.md", uses=("daily", "factors"))
+@estimator("ensemble", citation="This project: docs/ensemble.md", uses=("daily", "factors"), history=str(_MONTHLY_SPAN))
 def ensemble(
     window: Window,
     *,
@@ -25,24 +30,23 @@ def ensemble(
     The steady view's share grows with the assets' mean correlation, and the others divide the rest. The
     parameters scale those shares, and the leverage effect, so 0 switches a part off.
     """
-    centred = window.centred
-    months, assets = centred.shape
-    if months < _LEAST_MONTHS:
-        raise EstimationError(f"it needs a --window of at least {_LEAST_MONTHS} months")
+    moments.require(window, LEAST_PERIODS, "it")
+    returns, per_year, factors = _slow_returns(window)
+    centred, assets = returns - returns.mean(axis=0), returns.shape[1]
     everyone = np.ones(assets, bool)
-    responsive = [(monthly, views.monthly_view(centred, window.factors), everyone)] if monthly else []
-    if daily and window.daily is not None and (covered := views.covered_by_daily(window.daily)).sum() > 1:
-        found = views.daily_views(window.daily[-views.DAILY_DAYS :, covered])
+    responsive = [(monthly, views.monthly_view(centred, per_year, factors), everyone)] if monthly else []
+    if daily:
+        found, covered = _daily_views(window)
         responsive += [(daily * covered.mean() ** 2 / len(found), view, covered) for view in found]
     mean_correlation = ((centred / centred.std(axis=0)).mean(axis=1) ** 2).mean()
-    likeness = float(np.interp(mean_correlation, (0.2, 0.8), (0.05, 0.95)))
+    likeness = float(np.interp(mean_correlation, _MEAN_CORRELATIONS, _STEADY_SHARES))
     total = sum(share for share, _, _ in responsive)
-    outlook = views.leverage_effect(window.returns) ** leverage
+    outlook = views.leverage_effect(returns, per_year) ** leverage
     blend: list[tuple[float, Covariance, Flags]] = [
         ((1 - likeness) * share / total, Rescaled(view, outlook[held]), held) for share, view, held in responsive
     ]
     if steady:
-        blend.append((steady * likeness, views.steady_view(centred), everyone))
+        blend.append((steady * likeness, views.steady_view(centred, per_year), everyone))
     if not blend:
         raise EstimationError("every view that this data can serve is switched off")
 
@@ -52,5 +56,32 @@ def ensemble(
         part = inverse(view.matrix())
         precision[np.s_[:] if held.all() else np.ix_(held, held)] += part * (share / part.sum())
     blended = inverse(precision)
-    recent = views.recent_volatility(centred, views.MONTHLY_VOLATILITY_HALF_LIVES)
+    recent = views.recent_volatility(moments.centred(window), window.per_year)
     return Dense(blended * np.median(recent**2 / blended.diagonal()))
+
+
+def _slow_returns(window: Window) -> tuple[Floats, float, Floats | None]:
+    """Returns for the monthly and steady views, their periods a year, and their factors.
+
+    A daily or weekly window turns to the monthly history, unless there is too little of it.
+    """
+    months = None if window.frequency == "monthly" else window.history("monthly", _MONTHLY_SPAN)
+    if months is not None:
+        months, per_year = mostly_listed(months), per_year_at(window, "monthly")
+        if len(months) >= _LEAST_MONTHLY_SPAN.periods(per_year):
+            return unpinned(window, completed(months), "monthly"), per_year, None
+    return unpinned(window, window.returns, window.frequency), window.per_year, window.factors
+
+
+def _daily_views(window: Window) -> tuple[list[Covariance], Flags]:
+    """The daily views, and the assets that they cover. Weeks serve where there are no days."""
+    frequency: Frequency = "daily" if window.has("daily") else window.frequency
+    returns = window.daily if window.has("daily") else window.returns
+    if frequency == "monthly" or returns is None:
+        return [], np.zeros(window.returns.shape[1], bool)
+    per_year = per_year_at(window, frequency)
+    returns = returns[-views.DAILY_SPAN.whole_periods(per_year) :]
+    covered = views.covered_by_daily(returns, per_year)
+    if covered.sum() <= 1:
+        return [], covered
+    return views.daily_views(unpinned(window, returns, frequency)[:, covered], per_year), covered

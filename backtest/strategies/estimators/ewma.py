@@ -2,14 +2,17 @@ from typing import Annotated
 
 import numpy as np
 
+from backtest.core.spans import MONTH
 from backtest.strategies.covariance import Factored
-from backtest.strategies.numerics.shrinkage import intensity, small_gram
+from backtest.strategies.numerics.moments import small_gram
+from backtest.strategies.numerics.shrinkage import intensity
+from backtest.strategies.numerics.takeovers import LOOKBACK, TOLERATED, unpinned
 from backtest.strategies.parameters import Between
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
 
-@estimator("ewma", citation="RiskMetrics (1996); Schaefer and Strimmer (2005)", low_rank=True)
+@estimator("ewma", citation="RiskMetrics (1996); Schaefer and Strimmer (2005)", low_rank=True, history=str(LOOKBACK))
 def ewma(
     window: Window,
     *,
@@ -18,13 +21,16 @@ def ewma(
 ) -> Factored:
     """Exponentially weighted covariance, shrunk toward its diagonal so that it can be inverted.
 
+    `decay` is the weight left after a month, at every frequency.
     Without `shrink`, the intensity is the correlations' sampling variance over their sum of squares.
     """
-    months, assets = window.returns.shape
-    weights = decay ** np.arange(months)[::-1]
+    periods, assets = window.returns.shape
+    weights = decay ** (np.arange(periods)[::-1] / window.periods(MONTH))
     weights /= weights.sum()
-    weighted = (window.returns - weights @ window.returns) * np.sqrt(weights / (1 - weights @ weights))[:, None]
-    variances = (weighted**2).sum(axis=0)
+    harmful = int(np.searchsorted(weights[::-1].cumsum(), TOLERATED)) + 1
+    returns = unpinned(window, window.returns, window.frequency, shortest=harmful)
+    weighted = (returns - weights @ returns) * np.sqrt(weights / (1 - weights @ weights))[:, None]
+    variances = np.einsum("tj,tj->j", weighted, weighted)
     if shrink is None:
         squares = float((small_gram(weighted / np.sqrt(variances)) ** 2).sum()) - assets
         shrink = intensity((assets * (assets - 1) + squares) * float(weights @ weights), squares, 1)

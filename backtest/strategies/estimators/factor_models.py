@@ -23,9 +23,9 @@ def thresholded_factor_model(
     window: Window, *, c: NonNegative = 0.5, rule: ThresholdRule = "soft", floor: Floor = 0.5
 ) -> Factored:
     """Observed factors plus an adaptively thresholded residual covariance."""
-    months, assets = window.returns.shape
+    periods, assets = window.returns.shape
     fit = regress_on_factors(window)
-    residual = adaptive_threshold(fit.residuals, c * np.sqrt(np.log(assets) / months), rule)
+    residual = adaptive_threshold(fit.residuals, c * np.sqrt(np.log(assets) / periods), rule)
     return repaired(fit.loadings, residual, floor, fit.fitted)
 
 

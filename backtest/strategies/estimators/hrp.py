@@ -1,6 +1,7 @@
 import numpy as np
 
 from backtest.core.arrays import Floats
+from backtest.strategies.numerics import moments
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
@@ -10,7 +11,7 @@ def hierarchical_risk_parity(window: Window) -> Floats:
     """Hierarchical risk parity: order assets by single-linkage clusters, then split risk between halves."""
     from scipy.cluster.hierarchy import leaves_list, linkage
 
-    centred = window.centred
+    centred = moments.centred(window)
     assets = centred.shape[1]
     if assets == 1:
         return np.ones(1)

@@ -6,7 +6,8 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.strategies.covariance import Covariance, Dense, Factored, Rescaled, solve_dense
-from backtest.strategies.numerics.shrinkage import intensity, sampling_noise, small_gram
+from backtest.strategies.numerics import moments
+from backtest.strategies.numerics.shrinkage import intensity, sampling_noise
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
@@ -43,18 +44,23 @@ def _toward_identity(centred: Floats, gram: Floats, divisor: int, delta: float) 
     return _Ridge(centred, gram, (1 - delta) / divisor, delta * gram.trace() / (divisor * centred.shape[1]))
 
 
-def _toward_one_factor(centred: Floats, loadings: Floats, variances: Floats, delta: float) -> Factored:
+def _toward_one_factor(window: Window, loadings: Floats, variances: Floats, delta: float) -> Covariance:
     """The target is l l' with the sample variances on its diagonal."""
-    sample_part = centred.T * np.sqrt((1 - delta) / (len(centred) - 1))
-    return Factored(np.column_stack([sample_part, np.sqrt(delta) * loadings]), delta * (variances - loadings**2))
+    periods, assets = window.returns.shape
+    weight, own = (1 - delta) / (periods - 1), delta * (variances - loadings**2)
+    if assets > periods:
+        return Factored(np.column_stack([moments.centred(window).T * np.sqrt(weight), np.sqrt(delta) * loadings]), own)
+    shrunk = moments.gram(window) * weight
+    shrunk.flat[:: assets + 1] += own
+    return Factored(np.sqrt(delta) * loadings[:, None], shrunk)
 
 
 @estimator("lw", citation="Ledoit and Wolf (2004a)", low_rank=True)
 def toward_identity(window: Window) -> Covariance:
     """Linear shrinkage toward a multiple of the identity."""
-    centred = window.centred
+    centred = moments.centred(window)
     freedom, assets = len(centred) - 1, centred.shape[1]
-    gram = small_gram(centred)
+    gram = moments.gram(window)
     norm = _squared_norm(gram, freedom)
     distance = norm - (gram.trace() / freedom) ** 2 / assets
     delta = intensity(sampling_noise(centred, norm, freedom), distance, freedom)
@@ -64,18 +70,18 @@ def toward_identity(window: Window) -> Covariance:
 @estimator("oas", citation="Chen, Wiesel, Eldar and Hero (2010)", low_rank=True)
 def oracle_approximating(window: Window) -> Covariance:
     """Oracle-approximating shrinkage toward the identity, in scikit-learn's form."""
-    centred = window.centred
-    months, assets = centred.shape
-    gram = small_gram(centred)
-    norm, squared_trace = _squared_norm(gram, months), (gram.trace() / months) ** 2
-    delta = intensity(norm + squared_trace, norm - squared_trace / assets, months + 1)
-    return _toward_identity(centred, gram, months, delta)
+    centred = moments.centred(window)
+    periods, assets = centred.shape
+    gram = moments.gram(window)
+    norm, squared_trace = _squared_norm(gram, periods), (gram.trace() / periods) ** 2
+    delta = intensity(norm + squared_trace, norm - squared_trace / assets, periods + 1)
+    return _toward_identity(centred, gram, periods, delta)
 
 
 @estimator("lw-market", citation="Ledoit and Wolf (2003)", low_rank=True)
 def toward_market(window: Window) -> Covariance:
     """Linear shrinkage toward a one-factor model of the equal-weighted return."""
-    x = window.centred
+    x = moments.centred(window)
     freedom, squares = len(x) - 1, x**2
     variances = squares.sum(axis=0) / freedom
     market = x.mean(axis=1)
@@ -86,30 +92,30 @@ def toward_market(window: Window) -> Covariance:
     explained = projected @ projected / freedom - loadings**2 @ variances
     third = market @ (squares.sum(axis=1) * projected - (squares * x) @ loadings) / freedom - explained
     fourth = market**2 @ (projected**2 - own) / freedom - explained
-    norm = _squared_norm(small_gram(x), freedom)
-    rho = (squares**2).sum() / freedom - variances @ variances + 2 * third - fourth
+    norm = _squared_norm(moments.gram(window), freedom)
+    rho = np.einsum("tj,tj->", squares, squares) / freedom - variances @ variances + 2 * third - fourth
     distance = norm - variances @ variances - 2 * explained + (loadings @ loadings) ** 2 - (loadings**4).sum()
     delta = intensity(sampling_noise(x, norm, freedom) - rho, distance, freedom)
-    return _toward_one_factor(x, loadings, variances, delta)
+    return _toward_one_factor(window, loadings, variances, delta)
 
 
 @estimator("lw-corr", citation="Ledoit and Wolf (2004b)", low_rank=True)
 def toward_constant_correlation(window: Window) -> Covariance:
     """Linear shrinkage toward a constant correlation."""
-    x = window.centred
+    x = moments.centred(window)
     freedom, assets, squares = len(x) - 1, x.shape[1], x**2
     variances = squares.sum(axis=0) / freedom
     sd = np.sqrt(variances)
     summed, projected = x @ (1 / sd), x @ sd
     mean = (summed @ summed / freedom - assets) / (assets * (assets - 1))
-    diagonal_noise = (squares**2).sum() / freedom - variances @ variances
+    diagonal_noise = np.einsum("tj,tj->", squares, squares) / freedom - variances @ variances
     along_sd = projected @ projected / freedom
     cross = ((squares * x) @ (1 / sd)) @ projected / freedom - along_sd - diagonal_noise
-    norm, diagonal = _squared_norm(small_gram(x), freedom), variances @ variances
+    norm, diagonal = _squared_norm(moments.gram(window), freedom), variances @ variances
     distance = norm - diagonal - 2 * mean * (along_sd - diagonal) + mean**2 * (variances.sum() ** 2 - diagonal)
     delta = intensity(sampling_noise(x, norm, freedom) - diagonal_noise - mean * cross, distance, freedom)
     if mean >= 0:
-        return _toward_one_factor(x, np.sqrt(mean) * sd, variances, delta)
+        return _toward_one_factor(window, np.sqrt(mean) * sd, variances, delta)
     standard = x / sd
     correlation = (1 - delta) * standard.T @ standard / freedom + delta * mean
     np.fill_diagonal(correlation, 1)

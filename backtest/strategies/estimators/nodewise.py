@@ -52,11 +52,11 @@ def residual_nodewise(window: Window, *, floor: Floor = 0.1, margin: NonNegative
     from backtest.strategies.numerics.kernels.lasso import nodewise_lasso
 
     fit = regress_on_factors(window)
-    months = len(fit.residuals)
-    gram = fit.residuals.T @ fit.residuals / months
+    periods = len(fit.residuals)
+    gram = fit.residuals.T @ fit.residuals / periods
     if (exact := gram.diagonal() <= 1e-12 * window.returns.var(axis=0)).any():
         raise EstimationError(f"the factors explain {exact.sum()} of the assets exactly. Leave those out")
-    omega, _ = nodewise_lasso(gram, months, margin)
+    omega, _ = nodewise_lasso(gram, periods, margin)
     published = Nodewise(fit.loadings, omega, fitted=fit.fitted)
     if floor is None:
         return published

@@ -5,8 +5,8 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import Factored
+from backtest.strategies.numerics import moments
 from backtest.strategies.numerics.repair import repaired
-from backtest.strategies.numerics.shrinkage import spectrum
 from backtest.strategies.numerics.thresholds import ThresholdRule, adaptive_threshold
 from backtest.strategies.parameters import Between, Floor, NonNegative
 from backtest.strategies.registry import estimator
@@ -15,10 +15,10 @@ from backtest.strategies.window import Window
 Count = Annotated[int, Between(0)]
 
 
-def bai_ng_criterion(values: Floats, months: int, assets: int, most: int) -> Floats:
+def bai_ng_criterion(values: Floats, periods: int, assets: int, most: int) -> Floats:
     """IC1 for 0 to `most` factors, from the descending eigenvalues of X'X / n."""
     unexplained = np.cumsum(values[::-1])[::-1][: most + 1]
-    share = (months + assets) / (months * assets)
+    share = (periods + assets) / (periods * assets)
     return np.log(unexplained / assets) - np.arange(most + 1) * share * np.log(share)
 
 
@@ -33,16 +33,16 @@ def poet(
     floor: Floor = 0.1,
 ) -> Factored:
     """Principal components plus a thresholded remainder. Without k, Bai and Ng's IC1 picks their number."""
-    centred = window.centred
-    months, assets = centred.shape
-    values, vectors = spectrum(centred, months - 1)
-    values, vectors = values[::-1] * (months - 1) / months, vectors[:, ::-1]
+    centred = moments.centred(window)
+    periods, assets = centred.shape
+    spectrum = moments.spectrum(window)
+    values = spectrum.values[::-1] * (periods - 1) / periods
     if k is None:
         # IC1 falls without limit as the factors use up a small panel.
-        k = int(bai_ng_criterion(values, months, assets, min(max_k, len(values) // 3)).argmin())
+        k = int(bai_ng_criterion(values, periods, assets, min(max_k, len(values) // 3)).argmin())
     elif k >= len(values):
         raise EstimationError(f"k={k} leaves no residual. Use at most {len(values) - 1}")
-    components = np.ascontiguousarray(vectors[:, :k])
-    rate = np.sqrt(np.log(assets) / months) + (assets**-0.5 if k else 0)
+    components = np.ascontiguousarray(spectrum.basis.vectors(slice(-1, -1 - k, -1)))
+    rate = np.sqrt(np.log(assets) / periods) + (assets**-0.5 if k else 0)
     residual = adaptive_threshold(centred - centred @ components @ components.T, c * rate, rule)
     return repaired(components * np.sqrt(values[:k]), residual, floor, None)

@@ -1,10 +1,10 @@
 """The shared repair for matrices that thresholding or nodewise regression leave indefinite."""
 
 import numpy as np
-from scipy.linalg import eigh
 
 from backtest.core.arrays import Floats
 from backtest.strategies.covariance import Factored, not_positive_definite, unit_diagonal
+from backtest.strategies.lapack import Tridiagonal
 
 _LANCZOS_FROM = 400  # assets; above this a few sparse products beat a dense reduction
 
@@ -38,7 +38,7 @@ def repaired(loadings: Floats, residual: Floats, floor: float | None, fitted: Fl
 def _smallest_eigenvalue(correlation: Floats) -> float:
     size = len(correlation)
     if size < _LANCZOS_FROM:
-        return float(eigh(correlation, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0])
+        return Tridiagonal.of(correlation).smallest_eigenvalue()
     from scipy.sparse import csr_array
     from scipy.sparse.linalg import eigsh
 

@@ -4,24 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import eigh
 
 from backtest.core.arrays import Floats
-from backtest.core.errors import EstimationError
-from backtest.strategies.covariance import Covariance, Rescaled, Spectral, by_row, symmetric
+from backtest.strategies.covariance import Covariance, Rescaled, Spectral, by_row, symmetric, unit_diagonal
+from backtest.strategies.numerics.moments import Spectrum, small_gram, spectrum_of
 
 # From the non-null eigenvalues, J and the degrees of freedom, to their shrunk values and that of the null ones.
 Shrinker = Callable[[Floats, int, int], tuple[Floats, float]]
 
 NEAR_SQUARE = (0.85, 1.15)  # range of J / (n - 1) in which the nonlinear formulas are unsafe
 _UNRELIABLE_SHARE = 0.15
-_LEAST_FREEDOM = 12
-
-
-def small_gram(centred: Floats) -> Floats:
-    """X'X or XX', whichever is smaller. They have the same non-null eigenvalues."""
-    months, assets = centred.shape
-    return centred.T @ centred if assets <= months else centred @ centred.T
+LEAST_PERIODS = 13  # with fewer, the analytical kernel reaches below zero
+_FAR = 3e5  # kernel widths; here the two terms of the transform cancel to noise, so their series takes over
+_KERNEL_CELLS = 16_000  # worked on at a time, so that they stay in the cache
 
 
 def intensity(noise: float, distance: float, freedom: int) -> float:
@@ -35,24 +30,18 @@ def sampling_noise(centred: Floats, squared_norm: float, freedom: int) -> float:
     return float(lengths @ lengths / freedom - squared_norm)
 
 
-def spectrum(centred: Floats, freedom: int) -> tuple[Floats, Floats]:
-    """The min(J, m) non-null eigenvalues of S = X'X / m, ascending, and their (J, k) vectors."""
-    months, assets = centred.shape
-    values, vectors = eigh(small_gram(centred) / freedom, driver="evd", overwrite_a=True, check_finite=False)
-    kept = min(assets, freedom, np.count_nonzero(values > 1e-13 * values[-1]))
-    values, vectors = values[-kept:], vectors[:, -kept:]
-    if assets > months:
-        vectors = centred.T @ (vectors / np.sqrt(freedom * values))
-    return values, vectors
-
-
 def shrink_nonlinearly(centred: Floats, shrinker: Shrinker, guard: bool = True) -> Spectral:
     """Keep the sample eigenvectors and replace the eigenvalues."""
-    months, assets = centred.shape
-    freedom = months - 1
-    if freedom < _LEAST_FREEDOM:
-        raise EstimationError(f"nonlinear shrinkage needs a --window of at least {_LEAST_FREEDOM + 1} months")
-    values, vectors = spectrum(centred, freedom)
+    return shrink_spectrum(spectrum_of(centred, small_gram(centred)), shrinker, guard)
+
+
+def shrunk_correlation(standard: Floats) -> Floats:
+    """The analytically shrunk covariance of (n, J) standardised returns, rescaled to a unit diagonal."""
+    return unit_diagonal(shrink_nonlinearly(standard - standard.mean(axis=0), analytical).matrix())
+
+
+def shrink_spectrum(spectrum: Spectrum, shrinker: Shrinker, guard: bool = True) -> Spectral:
+    values, basis, assets, freedom = spectrum
     rank = len(values)
     is_deficient = rank < min(assets, freedom)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -62,7 +51,7 @@ def shrink_nonlinearly(centred: Floats, shrinker: Shrinker, guard: bool = True) 
         else:  # null eigenvalues must not pass for real ones
             freedom = rank if is_deficient else freedom
             shrunk, rest = shrinker(values, assets, freedom)
-    published = Spectral(vectors, shrunk, rest if rank < assets else shrunk[0])
+    published = Spectral(basis, shrunk, rest if rank < assets else shrunk[0])
     if not guard or not NEAR_SQUARE[0] < assets / freedom < NEAR_SQUARE[1]:
         return published
     return _guarded(published)
@@ -78,21 +67,29 @@ def _guarded(published: Spectral) -> Spectral:
     values = np.maximum(published.values, floor)
     values[:count] = floor
     changed = float(np.mean(values != published.values))
-    return Spectral(published.vectors, values, floor, repair=changed, unrepaired=published)
+    return Spectral(published.basis, values, floor, repair=changed, unrepaired=published)
+
+
+def _epanechnikov(points: Floats, values: Floats, widths: Floats) -> tuple[Floats, Floats]:
+    """The kernel density of `values` at `points`, and its Hilbert transform."""
+    root5, weights = np.sqrt(5), 1 / (len(values) * widths)
+    x = (points[:, None] - values) / widths
+    kernel = 3 / (4 * root5) * (1 - x**2 / 5)
+    logs = np.log(np.abs((root5 - x) / (root5 + x)))
+    logs[np.isinf(logs)] = 0
+    transform = kernel * logs - 0.3 * x
+    if points[-1] > _FAR * widths[0]:
+        far = x > _FAR
+        transform[far] = -1 / x[far] - 1 / x[far] ** 3
+    return np.maximum(kernel, 0) @ weights, transform @ weights / np.pi
 
 
 def analytical(values: Floats, assets: int, freedom: int) -> tuple[Floats, float]:
     """Ledoit and Wolf (2020): an Epanechnikov kernel estimate of the spectrum and its Hilbert transform."""
     ratio, h, root5 = assets / freedom, freedom ** (-1 / 3), np.sqrt(5)
-    widths = h * values
-    x = (values[:, None] - values) / widths
-    kernel = 3 / (4 * root5) * (1 - x**2 / 5)
-    density = (np.maximum(kernel, 0) / widths).mean(axis=1)
-    logs = np.log(np.abs((root5 - x) / (root5 + x)))
-    transform = -0.3 * x + np.where(np.isfinite(logs), kernel * logs, 0)
-    far = np.abs(x) > 3e5  # the two terms cancel to noise here, so their series takes over
-    transform[far] = -1 / x[far] - 1 / x[far] ** 3
-    hilbert = (transform / widths).mean(axis=1) / np.pi
+    widths, step = h * values, 1 + _KERNEL_CELLS // len(values)
+    parts = [_epanechnikov(values[at : at + step], values, widths) for at in range(0, len(values), step)]
+    density, hilbert = np.concatenate(parts, axis=1)
     if assets <= freedom:
         scaled = np.pi * ratio * values
         return values / ((scaled * density) ** 2 + (1 - ratio - scaled * hilbert) ** 2), np.nan
@@ -131,27 +128,47 @@ class _Stretched(Covariance):
         return _stretch(self.inner.solve(shrunk), self.direction, 1 / self.stretch)
 
     def matrix(self) -> Floats:
-        half = _stretch(self.inner.matrix(), self.direction, self.stretch)
-        return symmetric(_stretch(half.T, self.direction, self.stretch))
+        return symmetric(_stretch_both_sides(self.inner.matrix(), self.direction, self.stretch))
 
 
 def _stretch(columns: Floats, direction: Floats, factor: float) -> Floats:
     return columns + (factor - 1) * by_row(direction, columns) * (direction @ columns)
 
 
-def shrink_around_market(centred: Floats, shrinker: Shrinker, guard: bool = True) -> Covariance:
+def _stretch_both_sides(matrix: Floats, direction: Floats, factor: float) -> Floats:
+    """A M A for a symmetric M, as one update of rank two."""
+    pull = (factor - 1) * (matrix @ direction)
+    pull += (factor - 1) / 2 * (direction @ pull) * direction
+    pair = np.array([direction, pull])
+    stretched = pair.T @ pair[::-1].copy()
+    stretched += matrix
+    return stretched
+
+
+def shrink_around_market(
+    centred: Floats, shrinker: Shrinker, guard: bool = True, gram: Floats | None = None
+) -> Covariance:
     """Whiten by the single-index model T, shrink, and colour again: T^(1/2) NL(X T^(-1/2)) T^(1/2).
 
     Any root of T gives the same result. This one is a diagonal times a rank-one stretch.
+    `gram` is X'X, if it is at hand.
     """
-    freedom = len(centred) - 1
-    market = centred.mean(axis=1)
-    loadings = centred.T @ market / np.sqrt(freedom * (market @ market))
-    variances = np.einsum("tj,tj->j", centred, centred) / freedom
+    (periods, assets), freedom = centred.shape, len(centred) - 1
+    if gram is None and assets <= periods:
+        gram = small_gram(centred)
+    if gram is None:
+        with_market, squares = centred.T @ centred.sum(axis=1), np.einsum("tj,tj->j", centred, centred)
+    else:
+        with_market, squares = gram.sum(axis=1), gram.diagonal()
+    loadings, variances = with_market / np.sqrt(freedom * with_market.sum()), squares / freedom
     scale = np.sqrt(np.maximum(variances - loadings**2, 1e-6 * variances))
     length = float(np.linalg.norm(loadings / scale))
     direction, stretch = loadings / scale / length, float(np.hypot(1, length))
-    inner = shrink_nonlinearly(_stretch((centred / scale).T, direction, 1 / stretch).T, shrinker, guard)
+    if gram is None:
+        inner = shrink_nonlinearly(_stretch((centred / scale).T, direction, 1 / stretch).T, shrinker, guard)
+    else:
+        whitened = _stretch_both_sides(gram / np.outer(scale, scale), direction, 1 / stretch)
+        inner = shrink_spectrum(spectrum_of(centred, whitened), shrinker, guard)
 
     def coloured(white: Covariance) -> Covariance:
         return Rescaled(_Stretched(white, direction, stretch), scale)

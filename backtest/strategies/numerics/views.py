@@ -1,12 +1,14 @@
 """The three views of risk that `ensemble` blends. docs/ensemble.md explains each, and how it was tuned."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from backtest.core.arrays import Flags, Floats
+from backtest.core.spans import YEAR, Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled
+from backtest.strategies.numerics.completion import completed
 from backtest.strategies.numerics.repair import blend_needed, blend_with_diagonal
 from backtest.strategies.numerics.shrinkage import analytical, shrink_around_market
 
@@ -15,24 +17,27 @@ class Horizon(NamedTuple):
     """Lengths in days."""
 
     correlation_sum: int
-    correlation_half_life: float
+    correlation_half_life: int
     volatility_sum: int
-    volatility_half_lives: tuple[float, float]
+    volatility_half_lives: tuple[int, int]
 
 
 MARKET_KEPT = 0.75  # betas revert toward their mean, so a hedge is worth less than it looked
 LEVERAGE_EFFECT = 0.07  # log volatility per standard deviation of last year's return
-MONTHLY_HALF_LIFE = 48
-MONTHLY_VOLATILITY_HALF_LIVES = (6, 24)
+MONTHLY_HALF_LIFE = Span(48, "m")
+MONTHLY_VOLATILITY_HALF_LIVES = (Span(6, "m"), Span(24, "m"))
 FACTOR_PULL = 0.25
 RESIDUAL_FLOOR = 0.5
-STEADY_HALF_LIFE = 90
+STEADY_HALF_LIFE = Span(90, "m")
 STEADY_TILT = 0.25
 CALM, STEADY_CALM = 0.5, 3.0  # the larger, the less a turbulent period is damped
-DAILY_DAYS = 1260
+DAILY_SPAN = Span(1260, "d")
 DAILY_HORIZONS = (Horizon(10, 300, 5, (30, 250)), Horizon(3, 150, 1, (20, 120)))
 DAILY_RESIDUAL_KEPT = 0.4
-_LEAST_DAYS = 200  # of the last 250
+_STANDARDISING_HALF_LIFE, _CLIP = Span(30, "d"), 4.0
+_COVERAGE_SPAN, _LEAST_DAILY_SPAN = Span(250, "d"), Span(60, "d")
+_LEAST_COVERAGE = 0.8
+_MOST_LAG = 2.5  # standard deviations
 
 
 def decay(length: int, half_life: float) -> Floats:
@@ -41,17 +46,20 @@ def decay(length: int, half_life: float) -> Floats:
     return weights / weights.sum()
 
 
-def recent_volatility(returns: Floats, half_lives: tuple[float, float]) -> Floats:
+def recent_volatility(
+    returns: Floats, per_year: float, half_lives: Sequence[Span] = MONTHLY_VOLATILITY_HALF_LIVES
+) -> Floats:
     """The geometric mean of a fast and a slow exponential estimate. Exact zeros are halts, and are skipped."""
-    weights = np.array([decay(len(returns), half_life) for half_life in half_lives])
+    weights = np.array([decay(len(returns), half_life.periods(per_year)) for half_life in half_lives])
     variances = (weights @ returns**2) / (weights @ (returns != 0))
     return variances.prod(axis=0) ** 0.25
 
 
-def leverage_effect(returns: Floats) -> Floats:
+def leverage_effect(returns: Floats, per_year: float) -> Floats:
     """A factor on volatility: assets that lagged the others over the last year grow riskier."""
-    year = returns[-12:].sum(axis=0) / (np.sqrt(12) * returns.std(axis=0))
-    return np.exp(-LEVERAGE_EFFECT * np.clip(year - year.mean(), -2.5, 2.5))
+    last = returns[-YEAR.whole_periods(per_year) :]
+    year = last.sum(axis=0) / (np.sqrt(len(last)) * returns.std(axis=0))
+    return np.exp(-LEVERAGE_EFFECT * np.clip(year - year.mean(), -_MOST_LAG, _MOST_LAG))
 
 
 def calming(standard: Floats, half_life: float, calm: float) -> Callable[[Floats], Floats]:
@@ -82,49 +90,58 @@ def _recombined(loadings: Floats, residual: Floats, volatility: Floats) -> Covar
     return Rescaled(Dense(MARKET_KEPT * np.outer(loadings, loadings) + residual), volatility)
 
 
-def monthly_view(centred: Floats, factors: Floats | None) -> Covariance:
+def monthly_view(centred: Floats, per_year: float, factors: Floats | None) -> Covariance:
     """A weakened market factor, soft-thresholded residual correlations, and recent volatilities."""
-    months, assets = centred.shape
+    (periods, assets), half_life = centred.shape, MONTHLY_HALF_LIFE.periods(per_year)
     standard = centred / centred.std(axis=0)
-    weigh = calming(standard, MONTHLY_HALF_LIFE, CALM)
+    weigh = calming(standard, half_life, CALM)
     weighted_factors = None if factors is None else weigh(factors - factors.mean(axis=0))
     loadings, residual = _market_and_residual(weigh(standard), weighted_factors)
-    weights, scale = decay(months, MONTHLY_HALF_LIFE), np.sqrt(residual.diagonal())
+    weights, scale = decay(periods, half_life), np.sqrt(residual.diagonal())
     cut = 0.5 * (np.sqrt(np.log(assets) * (weights @ weights)) + assets**-0.5) * np.outer(scale, scale)
     np.fill_diagonal(cut, 0)
     sparse = residual - np.clip(residual, -cut, cut)
     sparse = blend_with_diagonal(sparse, blend_needed(sparse, RESIDUAL_FLOOR))
-    return _recombined(loadings, sparse, recent_volatility(centred, MONTHLY_VOLATILITY_HALF_LIVES))
+    return _recombined(loadings, sparse, recent_volatility(centred, per_year))
 
 
-def steady_view(centred: Floats) -> Covariance:
-    """SF-NL-LW on calmed months. It keeps the fine structure that close substitutes have."""
+def steady_view(centred: Floats, per_year: float) -> Covariance:
+    """SF-NL-LW on calmed returns. It keeps the fine structure that close substitutes have."""
     sd = centred.std(axis=0)
-    weighted = calming(centred / sd, STEADY_HALF_LIFE, STEADY_CALM)(centred / sd)
-    tilt = (recent_volatility(centred, MONTHLY_VOLATILITY_HALF_LIVES) / sd) ** STEADY_TILT
+    weighted = calming(centred / sd, STEADY_HALF_LIFE.periods(per_year), STEADY_CALM)(centred / sd)
+    tilt = (recent_volatility(centred, per_year) / sd) ** STEADY_TILT
     return shrink_around_market((weighted - weighted.mean(axis=0)) * sd * tilt, analytical)
 
 
-def covered_by_daily(daily: Floats) -> Flags:
+def covered_by_daily(daily: Floats, per_year: float) -> Flags:
     """Assets with a return on most days of the last year, and not mostly stale ones."""
-    year = daily[-250:]
-    return (np.isfinite(year).sum(axis=0) >= _LEAST_DAYS) & ((np.abs(year) > 0).sum(axis=0) >= _LEAST_DAYS / 2)
+    year = daily[-_COVERAGE_SPAN.whole_periods(per_year) :]
+    least = _LEAST_COVERAGE * max(len(year), _LEAST_DAILY_SPAN.periods(per_year))
+    return (np.isfinite(year).sum(axis=0) >= least) & ((np.abs(year) > 0).sum(axis=0) >= least / 2)
 
 
-def daily_views(daily: Floats) -> list[Covariance]:
+def daily_views(daily: Floats, per_year: float) -> list[Covariance]:
     """Correlations of overlapping sums of days, which catch the lead and lag that single days miss."""
     from backtest.strategies.numerics.kernels.volatility import standardised
 
-    returns = np.ascontiguousarray(np.nan_to_num(daily[-DAILY_DAYS:]))
-    standard, views = standardised(returns, half_life=30.0, clip=4.0), []
+    returns = np.ascontiguousarray(np.nan_to_num(daily))
+    standard = standardised(returns, _STANDARDISING_HALF_LIFE.periods(per_year), _CLIP)
+    standard[np.arange(len(daily))[:, None] < np.isnan(daily).argmin(axis=0)] = np.nan  # not yet listed
+    standard, views = completed(standard), []
     for horizon in DAILY_HORIZONS:
-        sums = _sums(standard, horizon.correlation_sum)
-        loadings, residual = _market_and_residual(calming(sums, horizon.correlation_half_life, CALM)(sums))
-        volatility = recent_volatility(_sums(returns, horizon.volatility_sum), horizon.volatility_half_lives)
+        sums = _sums(standard, _days(horizon.correlation_sum).whole_periods(per_year))
+        weigh = calming(sums, _days(horizon.correlation_half_life).periods(per_year), CALM)
+        loadings, residual = _market_and_residual(weigh(sums))
+        sums = _sums(returns, _days(horizon.volatility_sum).whole_periods(per_year))
+        volatility = recent_volatility(sums, per_year, [_days(days) for days in horizon.volatility_half_lives])
         views.append(_recombined(loadings, blend_with_diagonal(residual, 1 - DAILY_RESIDUAL_KEPT), volatility))
     return views
 
 
-def _sums(returns: Floats, days: int) -> Floats:
+def _days(count: int) -> Span:
+    return Span(count, "d")
+
+
+def _sums(returns: Floats, periods: int) -> Floats:
     totals = np.cumsum(returns, axis=0)
-    return totals[days:] - totals[:-days]
+    return totals[periods:] - totals[:-periods]

@@ -1,14 +1,14 @@
 """The graphical lasso by block coordinate descent (Friedman, Hastie and Tibshirani 2008)."""
 
 import numpy as np
-from numba import njit
 
 from backtest.core.arrays import Floats
+from backtest.strategies.numerics.kernels.compiled import kernel
 
 _MOST_SWEEPS = 500
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True)
 def graphical_lasso(sample: Floats, alpha: float, tolerance: float) -> tuple[Floats, bool]:
     """The fitted correlation matrix, and whether it converged. The diagonal is not penalised."""
     size = len(sample)
@@ -30,7 +30,7 @@ def graphical_lasso(sample: Floats, alpha: float, tolerance: float) -> tuple[Flo
     return fitted, False
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True)
 def _lasso(
     gram: Floats,
     target: Floats,

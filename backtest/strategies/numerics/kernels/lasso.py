@@ -1,24 +1,24 @@
 """All J nodewise lassos from one Gram matrix, by following each exact solution path."""
 
 import numpy as np
-from numba import njit
 
 from backtest.core.arrays import Floats, Ints
+from backtest.strategies.numerics.kernels.compiled import REORDER, kernel
 
 GRID_POINTS = 100
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-def nodewise_lasso(gram: Floats, months: int, margin: float) -> tuple[Floats, Ints]:
+@kernel(REORDER)
+def nodewise_lasso(gram: Floats, periods: int, margin: float) -> tuple[Floats, Ints]:
     """The residual precision matrix Omega, and the grid index that GIC chose for each asset.
 
     `gram` is U'U / n. A path is left once its GIC is `margin` coefficients' worth above its best, or it has
     n / 2 coefficients: nearer to a perfect fit, log RSS falls without limit and GIC picks noise.
     """
     assets = len(gram)
-    most = min(assets - 1, months)
-    ratio = (1e-2 if months < assets - 1 else 1e-4) ** (1 / (GRID_POINTS - 1))
-    price = np.log(assets) * np.log(np.log(months)) / months
+    most = min(assets - 1, periods)
+    ratio = (1e-2 if periods < assets - 1 else 1e-4) ** (1 / (GRID_POINTS - 1))
+    price = np.log(assets) * np.log(np.log(periods)) / periods
     omega, chosen = np.zeros((assets, assets)), np.zeros(assets, np.int64)
     active, signs = np.zeros(most + 1, np.int64), np.zeros(most + 1)
     gamma, direction, factor = np.zeros(most + 1), np.zeros(most + 1), np.zeros((most + 1, most + 1))
@@ -58,7 +58,7 @@ def nodewise_lasso(gram: Floats, months: int, margin: float) -> tuple[Floats, In
                 if 0 < -gamma[a] / direction[a] < fall:
                     entering, leaving, fall = -1, a, -gamma[a] / direction[a]
 
-            while index < GRID_POINTS and 2 * size <= months and grid_level >= level - fall:
+            while index < GRID_POINTS and 2 * size <= periods and grid_level >= level - fall:
                 explained, norm = 0.0, 0.0
                 for a in range(size):
                     value = gamma[a] + (level - grid_level) * direction[a]
@@ -72,7 +72,7 @@ def nodewise_lasso(gram: Floats, months: int, margin: float) -> tuple[Floats, In
                         omega[j, active[a]] = -(gamma[a] + (level - grid_level) * direction[a])
                 index = GRID_POINTS if criterion > best + margin * price else index + 1
                 grid_level *= ratio
-            if index >= GRID_POINTS or 2 * size > months:
+            if index >= GRID_POINTS or 2 * size > periods:
                 break
 
             level -= fall
@@ -93,7 +93,7 @@ def nodewise_lasso(gram: Floats, months: int, margin: float) -> tuple[Floats, In
     return omega, chosen
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@kernel(REORDER)
 def _extend_factor(factor: Floats, gram: Floats, active: Ints, size: int, asset: int) -> bool:
     """Add a row to the Cholesky factor of the active Gram matrix, unless the asset is redundant."""
     left = gram[asset, asset]
@@ -107,7 +107,7 @@ def _extend_factor(factor: Floats, gram: Floats, active: Ints, size: int, asset:
     return left > 1e-11 * gram[asset, asset]
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@kernel(REORDER)
 def _solve(factor: Floats, right: Floats, size: int, out: Floats) -> None:
     for a in range(size):
         value = right[a]

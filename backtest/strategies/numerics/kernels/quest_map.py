@@ -5,15 +5,15 @@ sum_k tau_k^2 / |tau_k - u|^2 = m. Everything else follows from u in closed form
 """
 
 import numpy as np
-from numba import njit
 
 from backtest.core.arrays import Floats
+from backtest.strategies.numerics.kernels.compiled import kernel
 
 _POINTS_PER_EIGENVALUE = 2
 _LEAST_POINTS, _MOST_POINTS = 24, 500
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True)
 def _phi(tau: Floats, s: float, freedom: int) -> tuple[float, float]:
     """sum tau^2 / (tau - s)^2 / m, and a number with the sign of its slope."""
     value = slope = 0.0
@@ -24,7 +24,7 @@ def _phi(tau: Floats, s: float, freedom: int) -> tuple[float, float]:
     return value / freedom, slope
 
 
-@njit(cache=True, error_model="numpy")
+@kernel()
 def _bisect(tau: Floats, freedom: int, below: float, above: float, for_minimum: bool) -> float:
     """Where phi crosses 1 between a point `below` 1 and one `above` it, or else where phi is least."""
     for _ in range(25 if for_minimum else 48):
@@ -37,7 +37,7 @@ def _bisect(tau: Floats, freedom: int, below: float, above: float, for_minimum: 
     return below
 
 
-@njit(cache=True, error_model="numpy")
+@kernel()
 def _support(tau: Floats, freedom: int) -> list[tuple[float, float, int]]:
     """The intervals of s in which phi > 1, each with the number of taus in it."""
     reach = 1.001 * np.sqrt((tau**2).sum() / freedom)
@@ -54,7 +54,7 @@ def _support(tau: Floats, freedom: int) -> list[tuple[float, float, int]]:
     return intervals
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True)
 def _height(tau: Floats, s: float, freedom: int) -> float:
     """y^2, by Newton's method on the reciprocal of the sum, which is concave and so never overshoots."""
     height = 0.0
@@ -71,7 +71,7 @@ def _height(tau: Floats, s: float, freedom: int) -> float:
     return height
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def trace_spectrum(tau: Floats, freedom: int) -> tuple[Floats, Floats]:
     """Real parts s and squared heights y^2 of a grid over the support, for ascending `tau`."""
     real, heights = [0.0][:0], [0.0][:0]

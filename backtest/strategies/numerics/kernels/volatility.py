@@ -1,14 +1,16 @@
 """Recursions over days: exponential volatility, GARCH(1,1), and DCC's likelihood."""
 
 import numpy as np
-from numba import njit
 
-from backtest.core.arrays import Floats
+from backtest.core.arrays import Floats, Ints
+from backtest.strategies.numerics.kernels.compiled import REORDER, kernel
 
-_PERSISTENCE = 0.999  # the most that a + b may be
+_LANES = 32  # assets whose recursions run side by side
+_DAYS_A_LOGARITHM = 32  # logarithms are the slow part, so they are taken of products
+_LOSS, _BY_A, _BY_B, _AA, _AB, _BB, _A, _B, _VARIANCE, _SLOPE_A, _SLOPE_B, _PRODUCT, _TODAY = range(13)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def standardised(returns: Floats, half_life: float, clip: float) -> Floats:
     """(days, J) returns over their running volatility. Zeros are halts, and leave it unchanged."""
     days, assets = returns.shape
@@ -28,83 +30,119 @@ def standardised(returns: Floats, half_life: float, clip: float) -> Floats:
     return out
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-def _garch_pass(squares: Floats, a: float, b: float, variances: Floats, score: Floats) -> float:
-    """Minus twice the log-likelihood of unit-variance data. Fills variances, and the score and information."""
-    variance, by_a, by_b, loss, product = 1.0, 0.0, 0.0, 0.0, 1.0
-    g_a = g_b = i_aa = i_ab = i_bb = 0.0
-    for t in range(len(squares)):
-        variances[t] = variance
-        if np.isnan(squares[t]):
-            continue
-        inverse = 1 / variance
-        ratio, u, v = squares[t] * inverse, by_a * inverse, by_b * inverse
-        loss += ratio
-        product *= variance
-        if not 1e-100 < product < 1e100:  # logarithms are the slow part, so take few
-            loss, product = loss + np.log(product), 1.0
-        g_a, g_b = g_a + (ratio - 1) * u, g_b + (ratio - 1) * v
-        i_aa, i_ab, i_bb = i_aa + u * u, i_ab + u * v, i_bb + v * v
-        by_a, by_b = squares[t] - 1 + b * by_a, variance - 1 + b * by_b
-        variance = 1 - a - b + a * squares[t] + b * variance
-    variances[-1] = variance
-    score[0], score[1], score[2], score[3], score[4] = g_a, g_b, i_aa, i_ab, i_bb
-    return loss + np.log(product)
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def fit_garch(squares: Floats) -> tuple[Floats, Floats]:
-    """GARCH(1,1) with variance targeting, by Fisher scoring, for (J, days) squares that average one.
-
-    Returns (J, 2) parameters a and b, and (J, days + 1) variances that end in tomorrow's.
-    """
-    assets, days = squares.shape
-    parameters, variances = np.empty((assets, 2)), np.empty((assets, days + 1))
-    score, trial = np.empty(5), np.empty(5)
+@kernel(REORDER)
+def unit_squares(series: Floats) -> tuple[Floats, Floats, Floats]:
+    """The squares of (J, days) returns over their means, those means, and the number of days that are not NaN."""
+    assets, days = series.shape
+    squares, means, counts = np.empty((assets, days)), np.empty(assets), np.empty(assets)
     for j in range(assets):
-        a, b, length = 0.06, 0.9, 1.0
-        loss = _garch_pass(squares[j], a, b, variances[j], score)
-        for _ in range(60):
-            g_a, g_b, i_aa, i_ab, i_bb = score[0], score[1], score[2] + 1e-6, score[3], score[4] + 1e-6
-            determinant = i_aa * i_bb - i_ab**2
-            step_a, step_b = (i_bb * g_a - i_ab * g_b) / determinant, (i_aa * g_b - i_ab * g_a) / determinant
-            if a + b >= _PERSISTENCE - 1e-12 and step_a + step_b > 0:  # slide along the bound
-                step_a = (g_a - g_b) / (i_aa - 2 * i_ab + i_bb)
-                step_b = -step_a
-            elif b <= 0 and step_b < 0:
-                step_a, step_b = g_a / i_aa, 0.0
-            if length * (step_a * g_a + step_b * g_b) < 1e-4:
-                break
-            new_a = min(max(a + length * step_a, 1e-4), _PERSISTENCE)
-            new_b = min(max(b + length * step_b, 0.0), _PERSISTENCE - new_a)
-            new_loss = _garch_pass(squares[j], new_a, new_b, variances[j], trial)
-            if new_loss < loss:
-                a, b, loss, length = new_a, new_b, new_loss, min(1.0, 2 * length)
-                score[:] = trial
-            else:
-                length /= 4
-        _garch_pass(squares[j], a, b, variances[j], score)
-        parameters[j, 0], parameters[j, 1] = a, b
-    return parameters, variances
+        total = count = 0.0
+        for t in range(days):
+            value = series[j, t]
+            total += value * value if value == value else 0.0
+            count += value == value
+        means[j], counts[j] = total / count, count
+        for t in range(days):
+            squares[j, t] = series[j, t] ** 2 * (count / total)
+    return squares, means, counts
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def dcc_loss(standard: Floats, targets: Floats, a: float, b: float) -> float:
-    """Minus twice the mean composite log-likelihood of adjacent pairs, whose long-run correlations are `targets`."""
+@kernel(REORDER)
+def garch_scores(squares: Floats, rows: Ints, a: Floats, b: Floats) -> Floats:
+    """(6, k) for k `rows` of `squares`: minus twice the log-likelihood, the two scores, and the information aa, ab, bb.
+
+    A day that is NaN leaves the recursion where it was.
+    """
+    days, results = squares.shape[1], np.empty((_BB + 1, len(rows)))
+    for first in range(0, len(rows), _LANES):
+        # One array of fixed shape, since the compiler vectorises only if it can see that the rows do not overlap.
+        state, used = np.zeros((_TODAY + 1, _LANES)), min(_LANES, len(rows) - first)
+        state[_A, :used], state[_B, :used] = a[first : first + used], b[first : first + used]
+        state[_VARIANCE], state[_PRODUCT] = 1.0, 1.0
+        for t in range(days):
+            for k in range(used):
+                state[_TODAY, k] = squares[rows[first + k], t]
+            for k in range(_LANES):
+                square, variance, slope_a, slope_b = (
+                    state[_TODAY, k],
+                    state[_VARIANCE, k],
+                    state[_SLOPE_A, k],
+                    state[_SLOPE_B, k],
+                )
+                is_known, memory = square == square, state[_B, k]
+                square, inverse = (square, 1 / variance) if is_known else (0.0, 0.0)
+                ratio, u, v = square * inverse, slope_a * inverse, slope_b * inverse
+                state[_LOSS, k] += ratio
+                state[_PRODUCT, k] *= variance if is_known else 1.0
+                state[_BY_A, k] += (ratio - 1) * u
+                state[_BY_B, k] += (ratio - 1) * v
+                state[_AA, k] += u * u
+                state[_AB, k] += u * v
+                state[_BB, k] += v * v
+                state[_SLOPE_A, k] = square - 1 + memory * slope_a if is_known else slope_a
+                state[_SLOPE_B, k] = variance - 1 + memory * slope_b if is_known else slope_b
+                state[_VARIANCE, k] = (
+                    1 + state[_A, k] * (square - 1) + memory * (variance - 1) if is_known else variance
+                )
+            if (t + 1) % _DAYS_A_LOGARITHM == 0 or t == days - 1:
+                for k in range(used):
+                    state[_LOSS, k] += np.log(state[_PRODUCT, k])
+                    state[_PRODUCT, k] = 1.0
+        results[:, first : first + used] = state[: _BB + 1, :used]
+    return results
+
+
+@kernel(REORDER)
+def garch_filter(series: Floats, long_run: Floats, a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """(J, days) returns over the volatility expected the day before, and tomorrow's variance over the long-run one."""
+    assets, days = series.shape
+    standard, tomorrow = np.empty((assets, days)), np.empty(assets)
+    for j in range(assets):
+        variance, floor, response, memory = long_run[j], (1 - a[j] - b[j]) * long_run[j], a[j], b[j]
+        for t in range(days):
+            value = series[j, t]
+            standard[j, t] = variance
+            if value == value:
+                variance = (floor + response * value * value) + memory * variance
+        tomorrow[j] = variance / long_run[j]
+        for t in range(days):
+            standard[j, t] = series[j, t] / np.sqrt(standard[j, t])
+    return standard, tomorrow
+
+
+@kernel(fastmath=True)
+def dcc_loss(standard: Floats, targets: Floats, a: float, b: float) -> tuple[float, float, float]:
+    """Minus twice the mean log-likelihood of adjacent pairs, and its slopes by a and b.
+
+    `standard` is (days, J), and `targets` holds the pairs' long-run correlations.
+    """
     days, assets = standard.shape
-    own, cross, loss = np.ones(assets), targets.copy(), 0.0
-    product, quadratic = np.ones(assets - 1), np.zeros(assets - 1)
+    own, own_by_a, own_by_b = np.ones(assets), np.zeros(assets), np.zeros(assets)
+    cross, cross_by_a, cross_by_b = targets.copy(), np.zeros(assets - 1), np.zeros(assets - 1)
+    product, loss, by_a, by_b = np.ones(assets - 1), 0.0, 0.0, 0.0
     for t in range(days):
         today = standard[t]
         for j in range(assets - 1):
-            x, y = today[j], today[j + 1]
-            rho = cross[j] / np.sqrt(own[j] * own[j + 1])
+            x, y, left, right = today[j], today[j + 1], own[j], own[j + 1]
+            scale = 1 / np.sqrt(left * right)
+            rho = cross[j] * scale
+            inverse = 1 / (1 - rho * rho)
+            quadratic = (x * x - 2 * rho * x * y + y * y) * inverse
             product[j] *= 1 - rho * rho
-            quadratic[j] += (x * x - 2 * rho * x * y + y * y) / (1 - rho * rho)
-            cross[j] = (1 - a - b) * targets[j] + a * x * y + b * cross[j]
+            loss += quadratic
+            by_cross, half = 2 * inverse * (rho * (quadratic - 1) - x * y) * scale, rho * scale / 2
+            by_a += by_cross * (cross_by_a[j] - half * (own_by_a[j] * right + own_by_a[j + 1] * left))
+            by_b += by_cross * (cross_by_b[j] - half * (own_by_b[j] * right + own_by_b[j + 1] * left))
+        for j in range(assets - 1):
+            news, past = today[j] * today[j + 1] - targets[j], cross[j] - targets[j]
+            cross_by_a[j], cross_by_b[j] = news + b * cross_by_a[j], past + b * cross_by_b[j]
+            cross[j] = targets[j] + a * news + b * past
         for j in range(assets):
-            own[j] = 1 - a - b + a * today[j] ** 2 + b * own[j]
-        if t % 32 == 31 or t == days - 1:
+            news, past = today[j] ** 2 - 1, own[j] - 1
+            own_by_a[j], own_by_b[j] = news + b * own_by_a[j], past + b * own_by_b[j]
+            own[j] = 1 + a * news + b * past
+        if (t + 1) % _DAYS_A_LOGARITHM == 0 or t == days - 1:
             loss += np.log(product).sum()
             product[:] = 1.0
-    return (loss + quadratic.sum()) / (days * (assets - 1))
+    count = days * (assets - 1)
+    return loss / count, by_a / count, by_b / count

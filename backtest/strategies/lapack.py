@@ -1,0 +1,118 @@
+"""SciPy's LAPACK, called without the GIL, which SciPy's own wrappers hold. Backtests run windows on threads.
+
+Symmetric matrices are read from one triangle. Work arrays are made here, so every call is thread-safe.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import cython_lapack
+
+from backtest.core.arrays import Floats
+
+_LOWER = b"L"
+_REDUCTION_BLOCK = 8  # columns; the reduction waits on memory, and LAPACK's 32 are slower
+_REFLECTION_BLOCK = 64
+
+
+@cache
+def _routine(name: str) -> Callable[..., None]:
+    capsule = vars(cython_lapack)["__pyx_capi__"][name]
+    signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    return ctypes.CFUNCTYPE(None)(address_of(capsule, signature_of(capsule)))
+
+
+def _by_reference(argument: Any) -> Any:
+    if isinstance(argument, np.ndarray):
+        return ctypes.c_void_p(argument.ctypes.data)
+    if isinstance(argument, bytes):
+        return argument
+    return ctypes.byref(ctypes.c_double(argument) if isinstance(argument, float) else ctypes.c_int(argument))
+
+
+def _call(name: str, *arguments: Any) -> None:
+    info = ctypes.c_int()
+    _routine(name)(*map(_by_reference, arguments), ctypes.byref(info))
+    if info.value:
+        raise np.linalg.LinAlgError(f"{name} failed with code {info.value}")
+
+
+def _square_copy(matrix: Floats) -> Floats:
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise ValueError(f"expected a square matrix, not shape {matrix.shape}")
+    return np.array(matrix if matrix.flags.f_contiguous else matrix.T, np.float64, order="F")
+
+
+def _columns_copy(right: Floats, rows: int) -> Floats:
+    if right.ndim > 2 or len(right) != rows:
+        raise ValueError(f"expected {rows} rows, not shape {right.shape}")
+    return np.array(right, np.float64, order="F")
+
+
+class Cholesky:
+    """The factor of a symmetric matrix, in the lower triangle of `packed`. LinAlgError if it has none."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self.packed = _square_copy(matrix)
+        _call("dpotrf", _LOWER, len(matrix), self.packed, len(matrix))
+
+    def solve(self, right: Floats) -> Floats:
+        size = len(self.packed)
+        solution = _columns_copy(right, size)
+        _call("dpotrs", _LOWER, size, solution.size // size, self.packed, size, solution, size)
+        return solution
+
+    def inverse(self) -> Floats:
+        size, lower = len(self.packed), self.packed.copy(order="F")
+        _call("dpotri", _LOWER, size, lower, size)
+        return np.where(np.tri(size, dtype=bool), lower, lower.T)
+
+
+class Tridiagonal(NamedTuple):
+    """A symmetric matrix as Q T Q', with T tridiagonal and Q kept as a product of reflections."""
+
+    diagonal: Floats
+    off_diagonal: Floats
+    reflections: Floats
+    strengths: Floats
+
+    @classmethod
+    def of(cls, matrix: Floats) -> "Tridiagonal":
+        packed, size = _square_copy(matrix), len(matrix)
+        diagonal, off_diagonal, strengths = np.zeros((3, size))
+        work = np.empty(_REDUCTION_BLOCK * size)
+        _call("dsytrd", _LOWER, size, packed, size, diagonal, off_diagonal, strengths, work, len(work))
+        return cls(diagonal, off_diagonal[:-1], packed, strengths)
+
+    def rotate(self, right: Floats, back: bool = False) -> Floats:
+        """Q' @ right, or with `back`, Q @ right."""
+        size = len(self.diagonal)
+        rotated = _columns_copy(right, size)
+        columns = rotated.size // size
+        # With little room LAPACK reflects one at a time, which is faster for a single column.
+        work = np.empty(1 if columns <= 1 else (columns + _REFLECTION_BLOCK + 1) * _REFLECTION_BLOCK)
+        how = (b"L", _LOWER, b"N" if back else b"T")
+        _call("dormtr", *how, size, columns, self.reflections, size, self.strengths, rotated, size, work, len(work))
+        return rotated
+
+    def eigenvalues(self) -> Floats:
+        """Ascending."""
+        values = self.diagonal.copy()
+        _call("dsterf", len(values), values, self.off_diagonal.copy())
+        return values
+
+    def smallest_eigenvalue(self) -> float:
+        size = len(self.diagonal)
+        values, work = np.empty(size), np.empty(4 * size)
+        found, splits, blocks, ends, counts = np.empty((5, 3 * size), np.intc)
+        first_only = (b"I", b"E", size, 0.0, 0.0, 1, 1, 0.0)
+        _call(
+            "dstebz", *first_only, self.diagonal, self.off_diagonal, found, splits, values, blocks, ends, work, counts
+        )
+        return float(values[0])

@@ -1,0 +1,73 @@
+"""What the estimators that track volatility day by day read."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError, first_few
+from backtest.core.spans import DEFAULT_WINDOWS, PERIOD_NAMES, Frequency, Span
+from backtest.strategies.numerics.shrinkage import LEAST_PERIODS
+from backtest.strategies.numerics.takeovers import per_year_at, unpinned
+from backtest.strategies.parameters import Between
+from backtest.strategies.window import Window
+
+Days = Annotated[int, Between(60)] | None
+
+HISTORY = "10y"
+_LEAST_MOVES = 10  # of an asset, to measure its volatility by
+
+
+class FineReturns(NamedTuple):
+    values: Floats  # (n, J), NaN where an asset was not listed or was halted
+    frequency: Frequency
+    per_year: float
+
+
+def fine_returns(window: Window, days: int | None) -> FineReturns:
+    """The last `days` daily returns where there are any, and else the window's own. Pinned prices are replaced.
+
+    By default they are all of a daily window's days, or the last 1,260 of any other's.
+    """
+    return window.shared(("fine returns", days, window.has("daily")), lambda: _read(window, days))
+
+
+def _read(window: Window, days: int | None) -> FineReturns:
+    frequency: Frequency = "daily" if window.has("daily") else window.frequency
+    per_year, unit = per_year_at(window, frequency), PERIOD_NAMES[frequency]
+    returns = window.history(frequency) if window.has("daily") else window.returns
+    assert returns is not None
+    if days is None and frequency != window.frequency:
+        days = DEFAULT_WINDOWS["daily"].count
+    if days is not None:
+        wanted = Span(days, "d").whole_periods(per_year)
+        if wanted > len(returns) and window.frequency == "daily":
+            longer = window.history("daily", HISTORY)
+            returns = returns if longer is None or len(longer) < len(returns) else longer
+        returns = returns[-wanted:]
+    if len(returns) < LEAST_PERIODS:
+        raise EstimationError(
+            f"it needs at least {LEAST_PERIODS} {unit}s of returns, and has {len(returns)}. "
+            "Use a longer --window or a later --start"
+        )
+    returns = unpinned(window, returns, frequency)
+    if frequency == "daily":
+        returns = _without_halts(returns)
+    is_short = np.count_nonzero(np.abs(returns) > 0, axis=0) < _LEAST_MOVES
+    if is_short.any() and frequency == window.frequency and len(returns) <= len(window.returns):
+        returns = np.where(is_short, window.returns[-len(returns) :], returns)  # the window's are complete
+    elif is_short.any():
+        names = first_few(window.assets[is_short], int(is_short.sum()), 3) if len(window.assets) else "some assets"
+        raise EstimationError(
+            f"it needs {_LEAST_MOVES} {frequency} returns of each asset, and {names} have fewer. "
+            "Import those returns, or raise --min-history"
+        )
+    return FineReturns(returns, frequency, per_year)
+
+
+def _without_halts(returns: Floats) -> Floats:
+    """The third zero in a row, and any after it, are a halt, and are read as missing."""
+    zero = returns == 0
+    halted = np.zeros_like(zero)
+    halted[2:] = zero[2:] & zero[1:-1] & zero[:-2]
+    return np.where(halted, np.nan, returns) if halted.any() else returns

@@ -1,0 +1,93 @@
+"""The one rule for a price that a takeover bid has pinned.
+
+Such a stock looks riskless and uncorrelated, and would draw the whole portfolio, until the bid fails and it is a
+stock again. So the periods since the bid are replaced by what it would have done without one.
+"""
+
+import numpy as np
+
+from backtest.core.arrays import Floats, Ints
+from backtest.core.spans import Frequency, Span
+from backtest.strategies.numerics.completion import completed
+from backtest.strategies.window import Window
+
+LOOKBACK = Span(4, "y")
+LONGEST = Span(18, "m")
+TOLERATED = 1 / 3  # pinned periods that have less than this share of an estimate do it little harm
+_STEP, _SHORTEST_STEPS = Span(1, "w"), 2
+_LEAST_BEFORE, _LEAST_PERIODS_BEFORE = Span(3, "m"), 12
+# Over k periods, moves must fall below _DEPTH exp(-_CHANCE / k) of their earlier size. Chance does that to an
+# ordinary stock in about one month of a thousand.
+_DEPTH, _CHANCE = 0.5, 6.5
+_CALM = 0.7  # of the universe's moves; a wild stock that has merely settled down stays above it
+_LOW_RISK = 0.35  # of the universe's moves; an asset that was always below it is a fund, not a target
+
+
+def pinned_periods(returns: Floats, per_year: float) -> Ints:
+    """For each asset of (n, J) returns, which may hold NaN, how many of its last periods are pinned. Mostly 0.
+
+    Its mean absolute return must have collapsed, both from its own past and by more than the universe's did.
+    """
+    step = _STEP.whole_periods(per_year)
+    steps = min(len(returns), LOOKBACK.whole_periods(per_year)) // step
+    lengths = np.zeros(returns.shape[1], int)
+    if steps <= _SHORTEST_STEPS:
+        return lengths
+    moves = np.abs(returns[-steps * step :].T)
+    is_known = moves == moves
+    if not is_known.all():
+        moves[~is_known] = 0.0
+    # Sums over the last 1, 2, ... steps, (J, steps), and then over the time before each.
+    sums, counts = (
+        np.cumsum((values.reshape(-1, step) @ np.ones(step)).reshape(-1, steps)[:, ::-1], axis=1)
+        for values in (moves, is_known)
+    )
+    stretches = slice(_SHORTEST_STEPS - 1, LONGEST.whole_periods(per_year) // step)
+    since, before = sums[:, stretches], sums[:, -1:] - sums[:, stretches]
+    count_since, count_before = counts[:, stretches], counts[:, -1:] - counts[:, stretches]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        now, usual = since / count_since, before / count_before
+        all_now, all_usual = since.sum(axis=0) / count_since.sum(axis=0), before.sum(axis=0) / count_before.sum(axis=0)
+        is_pinned = (
+            (now < usual * np.minimum(all_now / all_usual, 1) * _DEPTH * np.exp(-_CHANCE / count_since))
+            & (now < _CALM * all_now)
+            & (usual > _LOW_RISK * all_usual)
+            & (count_before >= max(_LEAST_BEFORE.periods(per_year), _LEAST_PERIODS_BEFORE))
+        )
+        for asset in np.flatnonzero(is_pinned.any(axis=1)):  # the bid came where a break fits best
+            calm = np.maximum(now[asset], 1e-6 * usual[asset])
+            misfit = count_since[asset] * np.log(calm) + count_before[asset] * np.log(usual[asset])
+            lengths[asset] = step * (_SHORTEST_STEPS + np.where(is_pinned[asset], misfit, np.inf).argmin())
+    return lengths
+
+
+def unpinned(window: Window, returns: Floats, frequency: Frequency, shortest: int = 0) -> Floats:
+    """`returns`, which are at `frequency` and end at the window's date, with stand-ins for the pinned periods.
+
+    Stand-ins are those of a short history, and at least as large as the universe's returns. If no asset is pinned
+    for `shortest` periods, `returns` itself comes back. The caller declares a `history` of at least `LOOKBACK`.
+    """
+    per_year = per_year_at(window, frequency)
+    enough = LOOKBACK.whole_periods(per_year)
+    past = window.history(frequency, LOOKBACK) if len(returns) < enough else None
+    evidence = past if past is not None and len(past) > len(returns) else returns[-enough:]
+    lengths = pinned_periods(evidence, per_year)
+    lengths[lengths < shortest] = 0
+    if not lengths.any():
+        return returns
+    stand_ins = completed(np.where(np.arange(len(evidence), 0, -1)[:, None] <= lengths, np.nan, evidence))
+    restored = returns.copy(order="K")
+    for asset in np.flatnonzero(lengths):
+        since = stand_ins[-min(lengths[asset], len(returns)) :]
+        restored[-len(since) :, asset] = since[:, asset] * max(1, np.abs(since).mean() / np.abs(since[:, asset]).mean())
+    return restored
+
+
+def per_year_at(window: Window, frequency: Frequency) -> float:
+    """Periods a year at the window's own frequency, or at one that it `has`."""
+    if frequency == window.frequency:
+        return window.per_year
+    assert window.past is not None
+    per_year = window.past.per_year(frequency)
+    assert per_year is not None
+    return per_year
