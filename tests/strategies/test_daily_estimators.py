@@ -191,13 +191,18 @@ def test_the_average_oracle_finds_its_pairs_inside_a_window_that_has_no_past():
 @pytest.mark.parametrize("name", ["dcc-nl", "afm1-dcc-nl", "ewvol-nl", "average-oracle", "ensemble"])
 @pytest.mark.parametrize("frequency", ["daily", "monthly"])
 def test_a_young_stock_keeps_its_volatility_and_correlation(name, frequency):
-    daily = market_returns(1260, 20)
-    young = daily.copy()
-    young[:-252, :4], young[:-21, 4] = np.nan, np.nan
-    whole, found = (estimate(name, window_of(returns, frequency)).matrix() for returns in (daily, young))
-    assert np.sqrt(found.diagonal() / whole.diagonal())[:4].mean() == pytest.approx(1, abs=0.1)
-    assert correlation(found)[:4, 5:].mean() == pytest.approx(correlation(whole)[:4, 5:].mean(), rel=0.2)
-    assert 0.5 < np.sqrt(found[4, 4] / whole[4, 4]) < 2
+    def ratios(seed):
+        daily = market_returns(1260, 20, seed)
+        young = daily.copy()
+        young[:-252, :4], young[:-21, 4] = np.nan, np.nan
+        whole, found = (estimate(name, window_of(returns, frequency)).matrix() for returns in (daily, young))
+        sd = np.sqrt(found.diagonal() / whole.diagonal())
+        return sd[:4].mean(), correlation(found)[:4, 5:].mean() / correlation(whole)[:4, 5:].mean(), sd[4]
+
+    sd, alike, sd_after_a_month = np.mean([ratios(seed) for seed in range(5)], axis=0)
+    assert sd == pytest.approx(1, abs=0.07)
+    assert alike == pytest.approx(1, abs=0.15)
+    assert sd_after_a_month == pytest.approx(1, abs=0.25)
 
 
 def test_an_asset_without_daily_returns_is_named():

@@ -5,8 +5,8 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.strategies.covariance import Covariance, Dense, Factored, unit_diagonal
 from backtest.strategies.numerics.completion import completed
-from backtest.strategies.numerics.fine_returns import HISTORY, Days, FineReturns, fine_returns
-from backtest.strategies.numerics.garch import fit_dcc, fit_garch
+from backtest.strategies.numerics.fine_returns import HISTORY, Days, fine_returns
+from backtest.strategies.numerics.garch import Garch, fit_dcc, fit_garch
 from backtest.strategies.numerics.shrinkage import shrunk_correlation
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
@@ -21,7 +21,8 @@ _EXPLAINED = 1e-12  # a residual variance below this share of the total is round
 def dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     """GARCH volatilities and dynamic correlations around a nonlinearly shrunk target, on daily returns."""
     fine = fine_returns(window, days)
-    return Dense(_forecast(window, fine._replace(values=fine.values - np.nanmean(fine.values, axis=0))))
+    garch = fit_garch(fine.values - np.nanmean(fine.values, axis=0))
+    return Dense(_forecast(window, garch, completed(garch.standard), fine.per_year))
 
 
 @estimator("afm1-dcc-nl", citation="De Nard, Ledoit and Wolf (2021)", needs="daily", uses="factors", history=HISTORY)
@@ -36,9 +37,11 @@ def market_plus_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     if np.any(betas**2 * (market @ market) > (1 - _EXPLAINED) * totals):  # an asset is the market itself
         return dcc_nl(window, days=days)
     residuals -= np.outer(betas, market).T
-    residuals[is_missing] = np.nan
+    garch = fit_garch(np.where(is_missing, np.nan, residuals))
+    # Residuals have no market to be completed from, so those of the completed returns stand in.
+    standard = np.where(is_missing, residuals / np.sqrt(garch.long_run), garch.standard)
     loadings = betas * market.std(ddof=1) * np.sqrt(fine.per_year / window.per_year)
-    return Factored(loadings[:, None], _forecast(window, fine._replace(values=residuals)))
+    return Factored(loadings[:, None], _forecast(window, garch, standard, fine.per_year))
 
 
 def _market(window: Window, returns: Floats) -> Floats:
@@ -48,10 +51,8 @@ def _market(window: Window, returns: Floats) -> Floats:
     return returns.mean(axis=1)
 
 
-def _forecast(window: Window, centred: FineReturns) -> Floats:
+def _forecast(window: Window, garch: Garch, standard: Floats, per_year: float) -> Floats:
     """The covariance of one of the window's periods, on average over its holding period."""
-    garch = fit_garch(centred.values)
-    standard = completed(garch.standard)
     target = shrunk_correlation(standard)
     a, b = fit_dcc(standard, target)
 
@@ -61,8 +62,8 @@ def _forecast(window: Window, centred: FineReturns) -> Floats:
     recent = standard[matter] * np.sqrt(weights[matter])[:, None]
     tomorrow = unit_diagonal((1 - weights.sum()) * target + recent.T @ recent)
     # Volatilities and correlations return to their long-run values, day by day.
-    ahead = np.arange(window.holding.whole_periods(centred.per_year))[:, None]
+    ahead = np.arange(window.holding.whole_periods(per_year))[:, None]
     expected = 1 + (garch.a + garch.b) ** ahead * (np.maximum(garch.tomorrow, _LOWEST_VARIANCE) - 1)
-    sd = np.sqrt(expected * garch.long_run * centred.per_year / (window.per_year * len(ahead)))
+    sd = np.sqrt(expected * garch.long_run * per_year / (window.per_year * len(ahead)))
     fading = sd * (a + b) ** (ahead / 2)
     return target * (sd.T @ sd) + (tomorrow - target) * (fading.T @ fading)

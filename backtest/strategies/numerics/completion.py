@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backtest.core.arrays import Floats
+from backtest.core.arrays import Floats, Ints
 
 _BETA_SPREAD = 0.4  # the SD of true betas about one
 _LEAST_PERIODS = 4  # with fewer, an asset is taken for a typical one
@@ -11,7 +11,7 @@ _LEAST_PERIODS = 4  # with fewer, an asset is taken for a typical one
 def completed(returns: Floats) -> Floats:
     """(n, J) returns with each NaN replaced so that the asset keeps its own beta and volatility.
 
-    A missing return is the asset's beta times the equal-weighted market, plus noise the size of its residuals,
+    A missing return is the asset's beta times the others' mean return, plus noise the size of its residuals,
     larger in turbulent periods. A beta is drawn toward one as far as its own history leaves it in doubt (Vasicek
     1973). The noise is fixed, so the result depends on `returns` alone. Without NaN, `returns` itself comes back.
     """
@@ -21,21 +21,23 @@ def completed(returns: Floats) -> Floats:
         return returns
     filled = np.array(returns, order="F")
     filled[missing] = 0.0
-    present = np.maximum(returns.shape[1] - missing.sum(axis=1), 1)
-    market, turbulence = filled.sum(axis=1) / present, (np.abs(filled).sum(axis=1) / present) ** 2
-    turbulence += turbulence.mean() + np.finfo(float).tiny  # residuals swell less than returns do
-    own, known = filled[:, short], np.asfortranarray(~missing[:, short], float)
-    betas, variances = _market_model(own, known, market)
-
-    counts = known.sum(axis=0)
+    present = returns.shape[1] - missing.sum(axis=1)
+    own, known = filled.T[short], ~missing.T[short]
+    # An asset is no part of its own market, or its own noise would pass for beta.
+    markets = (filled.sum(axis=1) - own) / np.maximum(present - known, 1)
+    counts = known.sum(axis=1)
+    betas, variances = _market_model(own, markets * known, counts)
     if (is_unknown := counts < _LEAST_PERIODS).any():
         squares = np.einsum("tj,tj->j", filled, filled) / np.maximum(len(filled) - missing.sum(axis=0), 1)
         betas[is_unknown], variances[is_unknown] = 1.0, np.median(squares)
-    own_turbulence = np.where(is_unknown, turbulence.mean(), turbulence @ known / np.maximum(counts, 1))
-    stand_ins = np.random.default_rng(0).standard_normal((len(short), len(returns)))
-    stand_ins *= np.outer(np.sqrt(variances / own_turbulence), np.sqrt(turbulence))
-    stand_ins += np.outer(betas, market)
-    filled[:, short] = np.where(missing[:, short], stand_ins.T, own)
+
+    turbulence = (np.abs(filled).sum(axis=1) / np.maximum(present, 1)) ** 2
+    turbulence += turbulence.mean() + np.finfo(float).tiny  # residuals swell less than returns do
+    own_turbulence = np.where(is_unknown, turbulence.mean(), known @ turbulence / np.maximum(counts, 1))
+    noise = np.random.default_rng(0).standard_normal(own.size - counts.sum())
+    asset, period = np.nonzero(~known)
+    sizes = np.sqrt((variances / own_turbulence)[asset] * turbulence[period])
+    filled[period, short[asset]] = betas[asset] * markets[asset, period] + sizes * noise
     return filled
 
 
@@ -44,13 +46,15 @@ def mostly_listed(returns: Floats) -> Floats:
     return returns[(2 * np.isfinite(returns).sum(axis=1) >= returns.shape[1]).argmax() :]
 
 
-def _market_model(own: Floats, known: Floats, market: Floats) -> tuple[Floats, Floats]:
-    """Each asset's beta and residual variance over the periods that are `known`. `own` is zero in the others."""
-    counts = np.maximum(known.sum(axis=0), _LEAST_PERIODS)
-    sums, market_sums = own.sum(axis=0), market @ known
-    market_squares = np.maximum(market**2 @ known - market_sums**2 / counts, np.finfo(float).tiny)
-    products = market @ own - sums * market_sums / counts
-    squares = np.einsum("tj,tj->j", own, own) - sums**2 / counts
+def _market_model(own: Floats, markets: Floats, counts: Ints) -> tuple[Floats, Floats]:
+    """Each asset's beta and residual variance. Both (k, n) arrays are zero but in its `counts` known periods."""
+    counts = np.maximum(counts, _LEAST_PERIODS)
+
+    def products_of(first: Floats, second: Floats) -> Floats:
+        return np.einsum("jt,jt->j", first, second) - first.sum(axis=1) * second.sum(axis=1) / counts
+
+    squares, products = products_of(own, own), products_of(own, markets)
+    market_squares = np.maximum(products_of(markets, markets), np.finfo(float).tiny)
     variances = np.maximum(squares - products**2 / market_squares, 0) / (counts - 2)
     doubt = variances / _BETA_SPREAD**2
     return (products + doubt) / (market_squares + doubt), variances

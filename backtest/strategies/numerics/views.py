@@ -35,7 +35,7 @@ DAILY_SPAN = Span(1260, "d")
 DAILY_HORIZONS = (Horizon(10, 300, 5, (30, 250)), Horizon(3, 150, 1, (20, 120)))
 DAILY_RESIDUAL_KEPT = 0.4
 _STANDARDISING_HALF_LIFE, _CLIP = Span(30, "d"), 4.0
-_COVERAGE_SPAN, _LEAST_DAILY_SPAN = Span(250, "d"), Span(60, "d")
+_COVERAGE_SPAN, _LEAST_DAILY_SPAN, _LEAST_AGE = Span(250, "d"), Span(60, "d"), Span(20, "d")
 _LEAST_COVERAGE = 0.8
 _MOST_LAG = 2.5  # standard deviations
 
@@ -114,9 +114,12 @@ def steady_view(centred: Floats, per_year: float) -> Covariance:
 
 
 def covered_by_daily(daily: Floats, per_year: float) -> Flags:
-    """Assets with a return on most days of the last year, and not mostly stale ones."""
+    """Assets with a return on most days of the last year, or since they were listed, and not mostly stale ones."""
     year = daily[-_COVERAGE_SPAN.whole_periods(per_year) :]
-    least = _LEAST_COVERAGE * max(len(year), _LEAST_DAILY_SPAN.periods(per_year))
+    if len(year) < _LEAST_DAILY_SPAN.periods(per_year):
+        return np.zeros(daily.shape[1], bool)
+    listed = np.clip(len(daily) - np.isnan(daily).argmin(axis=0), _LEAST_AGE.periods(per_year), len(year))
+    least = _LEAST_COVERAGE * listed
     return (np.isfinite(year).sum(axis=0) >= least) & ((np.abs(year) > 0).sum(axis=0) >= least / 2)
 
 
