@@ -9,7 +9,7 @@ from backtest import Window, run
 from backtest.core.errors import SettingsError
 from backtest.simulation.designs import Cell, draw
 from backtest.strategies.estimators.deep_factor_models import SPARSE
-from backtest.strategies.numerics.kernels import batches, trainer
+from backtest.strategies.numerics.kernels import batches, passes, trainer
 from backtest.strategies.numerics.networks import Network
 from backtest.strategies.numerics.regression import regress_on_factors
 from scripts.benchmarks.plain import fit_networks
@@ -42,6 +42,34 @@ def test_a_fit_depends_on_its_own_asset_alone(network, monkeypatch):
     monkeypatch.setattr(batches, "_CPU_PACE", trainer.Pace(batch_floats=60_000, tile_floats=30_000, stride=1))
     assert np.array_equal(together[:, :1], alone)
     assert np.array_equal(network.fit([first_assets(23)], "cpu")[0], together[:, :23])
+
+
+def long_window(periods, assets, seed=0, factors=3):
+    sample = draw(Cell(1, periods, 12, factors), replication=0, seed=0)
+    return Window(sample.returns[:, :assets], sample.factors, seed=seed)
+
+
+@pytest.mark.parametrize(
+    ("network", "periods", "factors"),
+    [
+        (Network(epochs=40), 1260, 3),
+        (replace(SPARSE, epochs=20), 320, 1),
+        (Network(depth=3, width=5, dropout=0.1, patience=3, epochs=30, validation=0.5), 257, 7),
+        (Network(depth=1, width=1, epochs=9), 252, 2),
+    ],
+)
+def test_long_windows_train_as_a_plain_loop_does(network, periods, factors, monkeypatch):
+    monkeypatch.delattr(passes.Passes, "steps")
+    window = long_window(periods, 3, factors=factors)
+    expected = fit_networks(network, window.returns, window.factors, shared_masks=True)
+    assert distance(network.fit([window], "cpu")[0], expected) < 1e-4
+
+
+def test_a_long_fit_depends_on_its_own_asset_and_seed_alone():
+    network = replace(SPARSE, patience=2)
+    together = network.fit([long_window(300, 12, seed) for seed in (0, 1, 2)], "cpu")
+    for seed, assets in ((1, 1), (2, 7)):
+        assert np.array_equal(network.fit([long_window(300, assets, seed)], "cpu")[0], together[seed][:, :assets])
 
 
 def assert_same(first, second):
@@ -86,7 +114,7 @@ def test_the_reported_epoch_and_strength_reproduce_the_fit():
 
 def test_the_gpus_products_give_the_same_fits(monkeypatch):
     expected = replace(SPARSE, epochs=30).fit([first_assets(6)], "cpu")[0]
-    monkeypatch.setattr(trainer, "_product", lambda left, right, out: partial(torch.bmm, left, right, out=out))
+    monkeypatch.setattr(passes, "_product", lambda left, right, out: partial(torch.bmm, left, right, out=out))
     assert distance(replace(SPARSE, epochs=30).fit([first_assets(6)], "cpu")[0], expected) < 1e-4
 
 

@@ -1,11 +1,9 @@
 """Train thousands of small networks at once, on a CPU or a GPU.
 
 Networks with one seed share their initial weights and dropout masks, so a fit depends on its own asset's data
-alone. Autograd costs more than the arithmetic at this size, so the backward pass is written out, into
-buffers that are allocated once. A stopped network hands its slot to a live one.
+alone. A stopped network hands its slot to a live one.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,14 +13,14 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from backtest.core.arrays import Floats, Ints
-from backtest.strategies.numerics.networks import Network, split_layers
-
-Step = Callable[[], Any]
+from backtest.strategies.numerics.kernels.passes import Passes, Step, Tile
+from backtest.strategies.numerics.networks import Network
 
 _VECTOR = 32  # rows padded to this get the same SIMD arithmetic in every slot
 _SMALLEST_TILE = 4
+_FUSE_FROM_PERIODS = 250  # a year of days. On shorter windows, loading numba would eat the gain of a small job
+_FUSE_UP_TO_WIDTH = 32  # BLAS is good at wider layers
 _adam = torch._fused_adam_
-_relu_backward = torch.ops.aten.threshold_backward.grad_input
 
 
 class Pace(NamedTuple):
@@ -56,19 +54,18 @@ def dropout_masks(network: Network, periods: int, generator: torch.Generator, *e
     return (torch.rand(*epochs, network.depth, network.width, periods, generator=generator) < keep) / keep
 
 
-def _product(left: Tensor, right: Tensor, out: Tensor) -> Step:
-    if left.is_cpu:  # on the same memory, NumPy's BLAS is faster at tiny products and takes any strides
-        return partial(np.matmul, left.numpy(), right.numpy(), out.numpy())
-    return partial(torch.bmm, left, right, out=out)
+def _fused_passes(network: Network, periods: int, device: torch.device) -> Any:
+    """Faster passes for training, or None where they do not apply."""
+    if device.type != "cpu" or periods < _FUSE_FROM_PERIODS or network.width > _FUSE_UP_TO_WIDTH:
+        return None
+    from backtest.strategies.numerics.kernels.fused import FusedPasses
+
+    return FusedPasses(network, periods)
 
 
 def _flat(layers: list[Tensor]) -> Tensor:
     row = torch.cat([layer.flatten() for layer in layers])
     return pad(row, (0, -len(row) % _VECTOR))
-
-
-def _drop(hidden: Tensor, masks: Tensor, streams: Tensor) -> None:
-    hidden.mul_(masks if len(masks) == 1 else masks.index_select(0, streams))
 
 
 def _freeze_stopped(loss: Tensor, epoch: Tensor, best_epoch: Tensor, patience: int) -> None:
@@ -84,7 +81,6 @@ class Batch:
         self.network, self.stride = network, pace.stride
         self.assets, factors, periods = inputs.shape
         self.split = network.training_periods(periods)
-        self.shapes = network.layer_shapes(factors)
         device, copies = inputs.device, len(network.l1)
         zeros = partial(torch.zeros, device=device, dtype=torch.float32)
         distinct, streams = np.unique(seeds, return_inverse=True)
@@ -98,9 +94,14 @@ class Batch:
         self.is_weight = _flat([pad(torch.ones_like(w[:, 1:]), (0, 1)) for w in layers]).to(device)
 
         self.live = count = self.assets * copies
+        size = min(count, max(_SMALLEST_TILE, pace.tile_floats // (network.depth * network.width * periods)))
+        self.predictor = Passes(network, factors, periods, size, device)
+        self.passes = _fused_passes(network, periods, device) or self.predictor
+        self.tile, length = min(count, self.passes.size), self.passes.length
+
         self.asset_inputs = pad(inputs, (0, 0, 0, 1), value=1.0)
-        self.inputs = self.asset_inputs.repeat_interleave(copies, dim=0)
-        self.targets = targets.repeat_interleave(copies, dim=0)[:, None]
+        self.inputs = pad(self.asset_inputs, (0, length - periods)).repeat_interleave(copies, dim=0)
+        self.targets = pad(targets, (0, length - periods)).repeat_interleave(copies, dim=0)[:, None]
         self.stream = torch.from_numpy(streams).to(device).repeat_interleave(copies)
         self.l1 = torch.tensor(network.l1, device=device, dtype=torch.float32).repeat(self.assets)[:, None]
         self.weights = torch.stack([_flat(start) for start in starts]).to(device)[self.stream]
@@ -115,13 +116,9 @@ class Batch:
         self.final_weights = zeros(self.weights.shape)
         self.final_loss, self.final_epoch = zeros(2, count, 1)
 
-        self.tile = min(count, max(_SMALLEST_TILE, pace.tile_floats // (network.depth * network.width * periods)))
-        self.hidden = zeros(network.depth, self.tile, network.width + 1, periods).fill_(1)
-        self.deltas = zeros(2, self.tile, network.width, self.split)
-        self.errors = zeros(self.tile, 1, periods)
         self.gradient, self.signs = zeros(2, self.tile, self.weights.shape[1])
         self.loss, self.improved = zeros(2, count, 1)
-        self.masks = zeros(network.depth, len(distinct), network.width + 1, periods) + 1  # validation stays unmasked
+        self.masks = zeros(network.depth, len(distinct), network.width + 1, length) + 1  # validation stays unmasked
         self.masks_ahead = zeros(0)
         self.epoch, self.adam_step = zeros(()), zeros(())
         self.programs: dict[tuple[int, int], list[Step]] = {}
@@ -168,37 +165,20 @@ class Batch:
         size = min(self.tile, len(self.owner) - start, -(-(self.live - start) // grain) * grain)
         if (start, size) not in self.programs:
             rows = slice(start, start + size)
+            tile = Tile(
+                *(tensor[rows] for tensor in (self.weights, self.inputs, self.targets, self.stream, self.loss)),
+                self.gradient[:size],
+            )
             self.programs[start, size] = [
-                *self._forward(
-                    self.weights[rows], self.inputs[rows], self.stream[rows] if self.network.dropout else None
-                ),
-                *self._keep_best(rows, size),
-                *self._backward(rows, size),
+                *self.passes.steps(tile, self.masks if self.network.dropout else None),
+                *self._keep_best(rows),
                 *self._update(rows, size),
             ]
         return self.programs[start, size]
 
-    def _forward(self, weights: Tensor, below: Tensor, streams: Tensor | None = None) -> list[Step]:
-        """Leaves predictions in `errors`. Each hidden buffer ends in a row of ones, for the bias.
-
-        With the networks' random `streams`, their dropout masks apply.
-        """
-        *layers, last = split_layers(weights, self.shapes)
+    def _keep_best(self, rows: slice) -> list[Step]:
+        loss, best_loss, improved = self.loss[rows], self.best_loss[rows], self.improved[rows]
         steps: list[Step] = []
-        for layer, hidden, masks in zip(layers, self.hidden[:, : len(weights)], self.masks, strict=True):
-            steps += [_product(layer, below, hidden[:, :-1]), hidden.relu_]
-            if streams is not None:
-                steps.append(partial(_drop, hidden, masks, streams))
-            below = hidden
-        return [*steps, _product(last, below, self.errors[: len(weights)])]
-
-    def _keep_best(self, rows: slice, size: int) -> list[Step]:
-        errors, loss, improved = self.errors[:size], self.loss[rows], self.improved[rows]
-        best_loss, held_out = self.best_loss[rows], errors[:, :, self.split :]
-        steps: list[Step] = [
-            partial(errors.sub_, self.targets[rows]),
-            partial(torch.linalg.vector_norm, held_out, dim=2, out=loss),
-        ]
         if self.stride > 1:
             steps.append(partial(_freeze_stopped, loss, self.epoch, self.best_epoch[rows], self.network.patience))
         return [
@@ -208,22 +188,6 @@ class Batch:
             partial(self.best_weights[rows].lerp_, self.weights[rows], improved),  # exact at 0 and 1
             partial(self.best_epoch[rows].lerp_, self.epoch, improved),
         ]
-
-    def _backward(self, rows: slice, size: int) -> list[Step]:
-        layers, gradients = (split_layers(flat, self.shapes) for flat in (self.weights[rows], self.gradient[:size]))
-        below = [part[:, :, : self.split] for part in (self.inputs[rows], *self.hidden[:, :size])]
-        delta = self.errors[:size, :, : self.split]
-        steps: list[Step] = []
-        for index in range(self.network.depth, 0, -1):
-            passed, weights = self.deltas[index % 2, :size], layers[index][:, :, :-1].mT
-            is_output = index == self.network.depth
-            steps += [
-                _product(delta, below[index].mT, gradients[index]),
-                partial(torch.mul, weights, delta, out=passed) if is_output else _product(weights, delta, passed),
-                partial(_relu_backward, passed, below[index][:, :-1], 0, grad_input=passed),
-            ]
-            delta = passed
-        return [*steps, _product(delta, below[0].mT, gradients[0])]
 
     def _update(self, rows: slice, size: int) -> list[Step]:
         weights, gradient, signs = self.weights[rows], self.gradient[:size], self.signs[:size]
@@ -245,15 +209,9 @@ class Batch:
         adam = partial(_adam, *state, lr=self.network.lr, beta1=0.9, beta2=0.999, eps=1e-8)
         return [*steps, partial(adam, weight_decay=0.0, amsgrad=False, maximize=False)]
 
-    def _predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        for step in self._forward(weights, inputs):
-            step()
-        return self.errors[: len(weights), 0].clone()
-
     def best(self) -> Best:
         choice = self.final_loss.view(self.assets, -1).argmin(dim=1)
         rows = torch.arange(self.assets, device=choice.device) * len(self.network.l1) + choice
         weights = self.final_weights[rows]
-        tiles = zip(weights.split(self.tile), self.asset_inputs.split(self.tile), strict=True)
-        fitted = torch.cat([self._predict(*tile) for tile in tiles])
+        fitted = self.predictor.predict(weights, self.asset_inputs)
         return Best(*(part.cpu().numpy() for part in (fitted, weights, self.final_epoch[rows, 0].long(), choice)))
