@@ -6,10 +6,12 @@ from backtest.core.spans import MONTH
 from backtest.strategies.covariance import Factored
 from backtest.strategies.numerics.moments import small_gram
 from backtest.strategies.numerics.shrinkage import intensity
-from backtest.strategies.numerics.takeovers import LOOKBACK, TOLERATED, unpinned
+from backtest.strategies.numerics.takeovers import LOOKBACK, unpinned
 from backtest.strategies.parameters import Between
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
+
+_FAST_DECAY = 0.96  # with a shorter memory, a few months under a takeover bid would rule the estimate
 
 
 @estimator("ewma", citation="RiskMetrics (1996); Schaefer and Strimmer (2005)", low_rank=True, history=str(LOOKBACK))
@@ -27,8 +29,8 @@ def ewma(
     periods, assets = window.returns.shape
     weights = decay ** (np.arange(periods)[::-1] / window.periods(MONTH))
     weights /= weights.sum()
-    harmful = int(np.searchsorted(weights[::-1].cumsum(), TOLERATED)) + 1
-    returns = unpinned(window, window.returns, window.frequency, shortest=harmful)
+    is_fast = decay < _FAST_DECAY
+    returns = unpinned(window, window.returns, window.frequency) if is_fast else window.returns
     weighted = (returns - weights @ returns) * np.sqrt(weights / (1 - weights @ weights))[:, None]
     variances = np.einsum("tj,tj->j", weighted, weighted)
     if shrink is None:

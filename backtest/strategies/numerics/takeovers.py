@@ -1,29 +1,41 @@
 """The one rule for a price that a takeover bid has pinned.
 
 Such a stock looks riskless and uncorrelated, and would draw the whole portfolio, until the bid fails and it is a
-stock again. So the periods since the bid are replaced by what it would have done without one.
+stock again. Estimators that track volatility see what it would have done without the bid. Once the collapse is
+beyond doubt, and long enough to mislead the others too, the stock is hidden from them all.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from backtest.core.arrays import Floats, Ints
+from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.spans import Frequency, Span
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.window import Window
 
+
+class Collapse(NamedTuple):
+    """Over k periods, moves have collapsed if they are below depth exp(-chance / k) of their earlier size."""
+
+    depth: float
+    chance: float
+
+
 LOOKBACK = Span(4, "y")
-LONGEST = Span(18, "m")
-TOLERATED = 1 / 3  # pinned periods that have less than this share of an estimate do it little harm
-_STEP, _SHORTEST_STEPS = Span(1, "w"), 2
+_LIKELY = Collapse(0.55, 7.0)  # ordinary stocks do this in about two months of a thousand
+_CERTAIN = Collapse(0.42, 12.0)
+_STEP, _SHORTEST_STEPS, _LONGEST = Span(1, "w"), 2, Span(18, "m")
 _LEAST_BEFORE, _LEAST_PERIODS_BEFORE = Span(3, "m"), 12
-# Over k periods, moves must fall below _DEPTH exp(-_CHANCE / k) of their earlier size. Chance does that to an
-# ordinary stock in about one month of a thousand.
-_DEPTH, _CHANCE = 0.5, 6.5
-_CALM = 0.7  # of the universe's moves; a wild stock that has merely settled down stays above it
-_LOW_RISK = 0.35  # of the universe's moves; an asset that was always below it is a fund, not a target
+_HARMFUL_SHARE, _LONG = 0.2, Span(6, "m")  # pinned for less of a window than both, a stock does it little harm
+# Shares of the universe's moves:
+_CALM = 0.65  # a wild stock that has merely settled down stays above this
+_HIDDEN_BELOW, _LONG_HIDDEN_BELOW = 0.5, 0.35  # in a short window, and in a long one, which a bid harms less
+_LOW_RISK = 0.35  # an asset that was always below this is a fund, not a target
 
 
-def pinned_periods(returns: Floats, per_year: float) -> Ints:
+def pinned_periods(returns: Floats, per_year: float, collapse: Collapse = _LIKELY) -> Ints:
     """For each asset of (n, J) returns, which may hold NaN, how many of its last periods are pinned. Mostly 0.
 
     Its mean absolute return must have collapsed, both from its own past and by more than the universe's did.
@@ -42,14 +54,14 @@ def pinned_periods(returns: Floats, per_year: float) -> Ints:
         np.cumsum((values.reshape(-1, step) @ np.ones(step)).reshape(-1, steps)[:, ::-1], axis=1)
         for values in (moves, is_known)
     )
-    stretches = slice(_SHORTEST_STEPS - 1, LONGEST.whole_periods(per_year) // step)
+    stretches = slice(_SHORTEST_STEPS - 1, _LONGEST.whole_periods(per_year) // step)
     since, before = sums[:, stretches], sums[:, -1:] - sums[:, stretches]
     count_since, count_before = counts[:, stretches], counts[:, -1:] - counts[:, stretches]
     with np.errstate(divide="ignore", invalid="ignore"):
         now, usual = since / count_since, before / count_before
         all_now, all_usual = since.sum(axis=0) / count_since.sum(axis=0), before.sum(axis=0) / count_before.sum(axis=0)
         is_pinned = (
-            (now < usual * np.minimum(all_now / all_usual, 1) * _DEPTH * np.exp(-_CHANCE / count_since))
+            (now < usual * np.minimum(all_now / all_usual, 1) * collapse.depth * np.exp(-collapse.chance / count_since))
             & (now < _CALM * all_now)
             & (usual > _LOW_RISK * all_usual)
             & (count_before >= max(_LEAST_BEFORE.periods(per_year), _LEAST_PERIODS_BEFORE))
@@ -61,18 +73,32 @@ def pinned_periods(returns: Floats, per_year: float) -> Ints:
     return lengths
 
 
-def unpinned(window: Window, returns: Floats, frequency: Frequency, shortest: int = 0) -> Floats:
+def takeover_targets(returns: Floats, per_year: float, history: Callable[[], Floats]) -> Flags:
+    """The assets of a window's (n, J) returns that are pinned for so long that no estimator should see them.
+
+    `history` gives their returns over `LOOKBACK`, and is called only if the window is shorter.
+    """
+    harmful, long = max(1, round(_HARMFUL_SHARE * len(returns))), _LONG.whole_periods(per_year)
+    least, level = (harmful, _HIDDEN_BELOW) if harmful < long else (long, _LONG_HIDDEN_BELOW)
+    moves = np.abs(returns[-least:]).sum(axis=0)
+    is_calm = moves < level * np.exp(-_LIKELY.chance / least) * moves.mean()
+    if not is_calm.any():  # most windows end here, at little cost
+        return is_calm
+    evidence = history() if len(returns) < LOOKBACK.periods(per_year) else returns
+    return is_calm & (pinned_periods(evidence, per_year, _CERTAIN) >= least)
+
+
+def unpinned(window: Window, returns: Floats, frequency: Frequency) -> Floats:
     """`returns`, which are at `frequency` and end at the window's date, with stand-ins for the pinned periods.
 
-    Stand-ins are those of a short history, and at least as large as the universe's returns. If no asset is pinned
-    for `shortest` periods, `returns` itself comes back. The caller declares a `history` of at least `LOOKBACK`.
+    Stand-ins are those of a short history, and at least as large as the universe's returns. If no asset is pinned,
+    `returns` itself comes back. The caller declares a `history` of at least `LOOKBACK`.
     """
     per_year = per_year_at(window, frequency)
     enough = LOOKBACK.whole_periods(per_year)
     past = window.history(frequency, LOOKBACK) if len(returns) < enough else None
     evidence = past if past is not None and len(past) > len(returns) else returns[-enough:]
     lengths = pinned_periods(evidence, per_year)
-    lengths[lengths < shortest] = 0
     if not lengths.any():
         return returns
     stand_ins = completed(np.where(np.arange(len(evidence), 0, -1)[:, None] <= lengths, np.nan, evidence))
