@@ -55,7 +55,7 @@ class _Workers:
         self._finished: SimpleQueue[tuple[int, Future[Any]] | BaseException] = SimpleQueue()
         self._starter = threading.Timer(_HELP_AFTER_SECONDS, self._start)
         self._starter.daemon = True
-        self._lock = threading.RLock()
+        self._starting, self._lock = threading.Lock(), threading.RLock()
         self._executor: Any = None
         self._submitted = 0
         self._is_ready = self._is_closed = self._caller_computes = False
@@ -88,7 +88,7 @@ class _Workers:
 
     def close(self) -> None:
         self._starter.cancel()
-        with self._lock:
+        with self._starting, self._lock:
             self._is_closed = True
         if self._executor is not None:
             self._executor.shutdown(wait=True, kill_workers=True)
@@ -113,7 +113,7 @@ class _Workers:
         payload, context = cloudpickle.dumps(self._shared), get_context()
         reader, writer = context.Pipe(duplex=False)
         with writer:
-            with reader, self._lock:
+            with reader, self._starting:
                 if self.has_all_tasks:
                     self._size = min(self._size, len(self._offered))
                 if self._is_closed or not self._size:
