@@ -101,6 +101,7 @@ def test_a_trained_network_predicts_its_own_fitted_values():
     window = first_assets(9)
     (trained,) = SPARSE.train([window], "cpu")
     np.testing.assert_allclose(trained.predict(window.factors[5:40]), trained.fitted[5:40], atol=1e-6)
+    assert np.array_equal(trained.fitted, trained.fitted.astype(np.float32))
 
 
 def test_the_reported_epoch_and_strength_reproduce_the_fit():

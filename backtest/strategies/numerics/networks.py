@@ -38,7 +38,8 @@ class Trained:
     """The best network of each of a window's J assets. Using it needs no torch.
 
     Attributes:
-        fitted: (n, J) values over the whole window, without dropout.
+        fitted: (n, J) values over the whole window, without dropout. float32 holds them exactly, as it does the
+            networks, so they can be saved at half the size.
         epoch: (J,) the steps after which validation was best, and whose weights are kept.
         l1: (J,) the strength chosen on validation.
         layers: (J, outputs, inputs + 1) weights with the bias last, between standardised series.
@@ -107,7 +108,8 @@ class Network:
                 raise EstimationError("a network diverged. Lower its lr")
             layers = split_layers(best.weights, self.layer_shapes(len(factors.mean)))
             l1 = np.array(self.l1, float)[best.choice]
-            trained.append(Trained(returns.undo(best.fitted).T, best.epoch, l1, layers, factors, returns))
+            fitted = returns.undo(best.fitted).astype(np.float32).astype(float).T
+            trained.append(Trained(fitted, best.epoch, l1, layers, factors, returns))
         return trained
 
     def layer_shapes(self, factors: int) -> list[tuple[int, int]]:
