@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from backtest.core.arrays import Flags, Names
+from backtest.core.arrays import Flags, Ints, Names
 from backtest.core.errors import OutputError
 from backtest.core.folders import Output, output_folder, read_manifest
 from backtest.core.months import first_day, last_day, month_ends, month_name, parse_month
@@ -18,7 +18,7 @@ from backtest.data.attributes import Attributes
 from backtest.data.contents import Contents, no_factors
 from backtest.data.provenance import SURVIVORSHIP_BIASED as SURVIVORSHIP_BIASED
 from backtest.data.provenance import Provenance
-from backtest.data.rows import MONTHLY_COLUMNS, Rows, name_array
+from backtest.data.rows import MONTHLY_COLUMNS, Rows, distinct, name_array
 
 
 @dataclass(repr=False, kw_only=True)
@@ -154,6 +154,14 @@ class Panel:
             assert self._held.fine is not None
             return _select(self._held.fine, start, end, wanted)
         return self._read(f"{self.finest}.parquet", self.fine_columns, start, end, wanted)
+
+    @cached_property
+    def fine_days(self) -> Ints:
+        """The sorted, distinct day numbers of all `fine_rows`."""
+        if self.folder is None:
+            return distinct(self.fine_rows().time)
+        self._files_if_unchanged(self.folder)
+        return store.read_days(self.folder / f"{self.finest}.parquet")
 
     def _read(self, file: str, columns: list[str], first: int, last: int, wanted: Flags | None) -> Rows:
         assert self.folder is not None

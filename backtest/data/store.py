@@ -15,7 +15,7 @@ from backtest.core.errors import OutputError
 from backtest.core.months import last_day, month_of
 from backtest.core.prefetch import one_ahead
 from backtest.data.attributes import ALWAYS, Attributes
-from backtest.data.rows import MONTHLY_COLUMNS, Rows, concatenate
+from backtest.data.rows import MONTHLY_COLUMNS, Rows, concatenate, distinct
 
 MONTHLY, FACTORS = "monthly.parquet", "factors.parquet"
 FINE_FACTORS, ATTRIBUTES = "fine_factors.parquet", "attributes.parquet"
@@ -83,12 +83,22 @@ def read_rows(path: Path, names: Names, columns: list[str], first: int, last: in
     return concatenate(parts)
 
 
+def read_days(path: Path) -> Ints:
+    """The sorted, distinct dates of a file of rows."""
+    with _opened(path) as file:
+        groups = (file.read_row_group(group, ["date"], use_threads=False) for group in range(file.num_row_groups))
+        return distinct(np.concatenate([distinct(_days(table)) for table in groups]))
+
+
+def _days(table: pa.Table) -> Ints:
+    return table["date"].combine_chunks().view(pa.int32()).fill_null(ALWAYS).to_numpy()
+
+
 def _from_arrow(table: pa.Table, names: Names) -> Rows:
-    days = table["date"].combine_chunks().view(pa.int32()).fill_null(ALWAYS).to_numpy()
     assets = table["asset"].combine_chunks()
     codes = np.searchsorted(names, assets.dictionary.to_numpy(zero_copy_only=False)).astype("int32")
     columns = {name: table[name].to_numpy() for name in table.column_names[2:]}
-    return Rows(names, codes[assets.indices.to_numpy()], days, columns)
+    return Rows(names, codes[assets.indices.to_numpy()], _days(table), columns)
 
 
 def write_factors(factors: pd.DataFrame, path: Path) -> None:
