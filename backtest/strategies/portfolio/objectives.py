@@ -1,4 +1,4 @@
-"""Objectives. Each comes down to the least (w - v)'S(w - v) plus trading penalties, for its own v and limits."""
+"""Objectives. Each ends as the least (w - v)'S(w - v) plus trading penalties, for its own v and limits."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +16,8 @@ from backtest.strategies.portfolio.region import ROUNDING, InfeasibleError, Regi
 from backtest.strategies.portfolio.risk import equal_risk, minimum_variance
 
 TOP_FRACTION = 5  # mean-variance aims at the mean signal of the best fifth
-_DOUBLINGS = 20
+_DOUBLINGS = 14  # to thousands of times the least risk
+_MOST_STEPS, _SETTLED, _SQUEEZED = 500, 1e-10, 5e-4
 
 
 @dataclass
@@ -50,7 +51,6 @@ class Choice:
 
     def track(self, target: Floats) -> Floats:
         """The least tracking variance from `target`, plus the penalty."""
-        target = target * self.region.total
         if self.settles_for(target, self.region):
             return target
         return self.solve(self.region, self.matrix @ target, target if self.warm is None else None)
@@ -91,11 +91,31 @@ def tracking_error(choice: Choice) -> Floats:
     facts = choice.facts
     caps = facts.numbers("mcap", facts.visible)
     facts.refuse(facts.visible & (caps <= 0), "an mcap that is not positive")
-    return choice.track(facts.screen.gather(caps) / caps.sum())
+    return choice.track(facts.screen.gather(caps) / caps.sum() * choice.region.total)
 
 
 def risk_parity(choice: Choice) -> Floats:
-    return choice.track(equal_risk(choice.matrix))
+    """Equal risk shares, which have the most geometric mean weight per unit of SD. Limits keep that criterion."""
+    best = equal_risk(choice.matrix)
+    if not choice.region.contains(best):
+        best = _most_balanced(choice.matrix, choice.region, best)
+    return best if choice.penalty is None else choice.track(best)
+
+
+def _most_balanced(matrix: Floats, region: Region, parity: Floats) -> Floats:
+    """Newton steps on w'Sw - 2k sum(log w), where k follows w'Sw / J. Each step is a QP over the region."""
+    weights = around = parity
+    for _ in range(_MOST_STEPS):
+        holdable = region.upper > 0
+        curvature = holdable * (weights @ matrix @ weights) / holdable.sum() / around**2
+        weights = Problem(matrix + np.diag(curvature), -4 * curvature * around, region).solve(weights)
+        if np.abs(weights - around)[holdable].max() < _SETTLED:
+            return weights
+        around = np.where(holdable, np.maximum(weights, around / 10), around)
+        # The logarithm lifts any weight that can rise, so one that stays at 0 is shut out by the limits.
+        shut_out = (weights < _SETTLED) & (around < _SQUEEZED * parity) & (region.lower == 0)
+        region = replace(region, upper=np.where(shut_out, 0.0, region.upper))
+    raise EstimationError("its covariance is too close to singular for risk parity under these limits")
 
 
 def diversification(choice: Choice) -> Floats:

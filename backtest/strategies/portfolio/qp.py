@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import daqp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from backtest.core.arrays import Flags, Floats
 from backtest.core.errors import EstimationError
@@ -47,7 +48,8 @@ class Problem:
     ) -> None:
         zeros = np.zeros(len(linear))
         self._matrix, self._linear, self._region = matrix, linear, region
-        self._held, self._penalty = zeros if held is None else held, zeros if penalty is None else penalty
+        self._penalty = zeros if penalty is None else penalty
+        self._held = zeros if held is None else _onto_edges(held, region)
         self._scale = 1 / matrix.diagonal().mean()
         self._has_rows = len(region.rows) > 0
         points = [region.lower, region.upper]
@@ -173,7 +175,9 @@ class Problem:
         linear = 2 * (rows @ moved) + self._linear[free] + np.where(low >= self._held[free], penalty, -penalty)
 
         rest = region.total - moved.sum()
-        sums, most, least = [np.ones((1, len(free)))], [high, [rest]], [low, [rest]]
+        sums: list[Floats] = [np.ones((1, len(free)))]
+        most: list[ArrayLike] = [high, [rest]]
+        least: list[ArrayLike] = [low, [rest]]
         if self._has_rows:
             used = region.rows @ moved
             sums.append(region.rows[:, free])
@@ -200,6 +204,13 @@ class Problem:
             return None
         moved[free] = snap(solution, low, high)
         return _Point(moved, details["lam"][len(free) + 1 :][: len(region.rows)])
+
+
+def _onto_edges(held: Floats, region: Region) -> Floats:
+    """A holding that is a rounding error from another breakpoint would leave a piece too short to cross."""
+    for edge in (0.0, region.lower, region.upper):
+        held = np.where(np.abs(held - edge) < 4 * ROUNDING, edge, held)
+    return held
 
 
 def _largest(gain: Floats, inside: Flags, most: int) -> Flags:

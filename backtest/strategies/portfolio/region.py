@@ -71,11 +71,16 @@ class Region:
         is_flat = spread <= ROUNDING * np.abs(floor)
         unit = np.where(is_flat, np.maximum(np.abs(floor), 1), spread)
         offset = loadings @ self.pinned + floor * self.total
+        rows = np.where(is_flat[:, None], 0.0, rows - floor[:, None]) / unit[:, None]
+        least, most = (least - offset) / unit, (most - offset) / unit
+        # Without shorts, a group capped at 0 is its members capped at 0, which the solver finds much easier.
+        is_shut_out = (rows[most == 0] > 0).any(axis=0) & (self.lower == 0) & (self.lower >= 0).all()
         return replace(
             self,
-            rows=np.vstack([self.rows, np.where(is_flat[:, None], 0.0, rows - floor[:, None]) / unit[:, None]]),
-            least=np.append(self.least, (least - offset) / unit),
-            most=np.append(self.most, (most - offset) / unit),
+            upper=np.where(is_shut_out, 0.0, self.upper),
+            rows=np.vstack([self.rows, rows]),
+            least=np.append(self.least, least),
+            most=np.append(self.most, most),
         )
 
     def spread(self, weights: Floats) -> Floats:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints
-from backtest.core.errors import SettingsError, first_few, unknown
+from backtest.core.errors import SettingsError, unknown
 from backtest.strategies.covariance import Covariance
+from backtest.strategies.portfolio.clashes import clash
 from backtest.strategies.portfolio.facts import Facts
 from backtest.strategies.portfolio.limits import Box, Limit, Restriction
 from backtest.strategies.portfolio.objectives import OBJECTIVES, Choice
@@ -107,7 +108,7 @@ class Rule:
             return self._optimum(estimate, facts, warm, held if self.trade_penalty else None)
         except InfeasibleError:
             is_parity = isinstance(estimate, Covariance) and self.objective == "risk-parity"
-            raise _clash(self._restrictions(is_parity), self.gross, facts) from None
+            raise clash(self._restrictions(is_parity), self.gross, facts) from None
 
     def _nearest(self, target: Floats, facts: Facts) -> Floats:
         if not self._is_limited:
@@ -165,32 +166,3 @@ class Rule:
         if self.allows(target, copies):
             return target
         return Problem(np.eye(len(target)), -2 * target, self._old_region(copies)).solve(target)
-
-
-def _clash(restrictions: list[Restriction], gross: float | None, facts: Facts) -> SettingsError:
-    """Name limits that cannot hold together, and could if any one of them were dropped."""
-
-    def is_feasible(kept: list[Restriction], gross: float | None) -> bool:
-        try:
-            Region.of(kept, gross, facts).corner(np.ones(len(facts.screen.shown)))
-        except InfeasibleError:
-            return False
-        return True
-
-    if gross == 1 or not is_feasible(restrictions, None):
-        gross = None
-    for candidate in reversed(restrictions):
-        others = [one for one in restrictions if one is not candidate]
-        if not is_feasible(others, gross):
-            restrictions = others
-    names = [str(one) for one in restrictions] + ([f"--gross {gross:g}"] if gross else [])
-    screen, notes = facts.screen, ""
-    if hidden := int((~facts.visible).sum()):
-        notes += f" Screened out, and held only as far as a minimum demands: {first_few(facts.assets[~facts.visible], hidden)}."
-    merged = facts.visible & (screen.copies[screen.group] > 1)
-    if merged.any():
-        notes += f" Near-copies, which share one weight equally: {first_few(facts.assets[merged], int(merged.sum()))}."
-    return SettingsError(
-        f"On {facts.date}, these limits are infeasible for {len(facts.assets):,} assets whose weights sum to 1: "
-        f"{first_few(names, len(names), most=20)}. Loosen {'it' if len(names) == 1 else 'one of them'}.{notes}"
-    )
