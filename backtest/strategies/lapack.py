@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import cython_lapack
 
 from backtest.core.arrays import Floats
@@ -28,17 +29,18 @@ def _routine(name: str) -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None)(address_of(capsule, signature_of(capsule)))
 
 
-def _by_reference(argument: Any) -> Any:
-    if isinstance(argument, np.ndarray):
-        return ctypes.c_void_p(argument.ctypes.data)
-    if isinstance(argument, bytes):
-        return argument
-    return ctypes.byref(ctypes.c_double(argument) if isinstance(argument, float) else ctypes.c_int(argument))
+@cache
+def _constant(value: int | bytes) -> Any:
+    """LAPACK takes even its sizes by reference. It only reads them, so calls can share them."""
+    return value if isinstance(value, bytes) else ctypes.byref(ctypes.c_int(value))
 
 
-def _call(name: str, *arguments: Any) -> None:
+def _call(name: str, *arguments: int | bytes | NDArray[Any]) -> None:
     info = ctypes.c_int()
-    _routine(name)(*map(_by_reference, arguments), ctypes.byref(info))
+    pointers = [
+        ctypes.c_void_p(one.ctypes.data) if isinstance(one, np.ndarray) else _constant(one) for one in arguments
+    ]
+    _routine(name)(*pointers, ctypes.byref(info))
     if info.value:
         raise np.linalg.LinAlgError(f"{name} failed with code {info.value}")
 
@@ -111,7 +113,8 @@ class Tridiagonal(NamedTuple):
         size = len(self.diagonal)
         values, work = np.empty(size), np.empty(4 * size)
         found, splits, blocks, ends, counts = np.empty((5, 3 * size), np.intc)
-        first_only = (b"I", b"E", size, 0.0, 0.0, 1, 1, 0.0)
+        unset = np.zeros(1)  # the bounds on the value, and the tolerance
+        first_only = (b"I", b"E", size, unset, unset, 1, 1, unset)
         _call(
             "dstebz", *first_only, self.diagonal, self.off_diagonal, found, splits, values, blocks, ends, work, counts
         )

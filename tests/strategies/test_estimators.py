@@ -126,6 +126,26 @@ def test_unshrunk_ewma_matches_pandas():
     assert distance(estimate("ewma:shrink=0", Window(returns)).matrix(), expected) < 1e-12
 
 
+@both_sizes
+def test_ewma_shrinks_correlations_by_their_sampling_variance(assets):
+    window = oracle_window(assets)
+    plain = estimate("ewma:shrink=0", window).matrix()
+    weights, off_diagonal = 0.97 ** np.arange(120), ~np.eye(assets, dtype=bool)
+    squares = (plain**2 / np.outer(plain.diagonal(), plain.diagonal()))[off_diagonal]
+    shrink = (weights**2).sum() / weights.sum() ** 2 * (1 + squares).sum() / squares.sum()
+    assert 0.02 < shrink < 0.9
+    assert distance(estimate("ewma", window).matrix(), plain * (1 - shrink * off_diagonal)) < 1e-12
+
+
+def test_the_guard_lifts_the_smallest_eigenvalues_near_a_square_window():
+    window = Window(oracle_window(200).returns[:, :115])
+    published, guarded = (estimate(spec, window) for spec in ("nl-lw:guard=false", "nl-lw"))
+    floor = np.median(published.values[17:34])
+    assert guarded.values == pytest.approx(np.append([floor] * 17, np.maximum(published.values[17:], floor)))
+    assert guarded.repair >= 17 / 115
+    assert np.array_equal(guarded.unrepaired.values, published.values)
+
+
 def test_linear_control_follows_the_papers_formula():
     window = oracle_window(50)
     design = np.column_stack([np.ones(120), window.factors])

@@ -60,10 +60,14 @@ def _forecast(window: Window, garch: Garch, standard: Floats, per_year: float) -
     weights = a * b ** np.arange(len(standard))[::-1]
     matter = weights > _NEGLIGIBLE
     recent = standard[matter] * np.sqrt(weights[matter])[:, None]
-    tomorrow = unit_diagonal((1 - weights.sum()) * target + recent.T @ recent)
+    q = recent.T @ recent
+    q += (1 - weights.sum()) * target
+    departure = unit_diagonal(q)
+    departure -= target
     # Volatilities and correlations return to their long-run values, day by day.
     ahead = np.arange(window.holding.whole_periods(per_year))[:, None]
     expected = 1 + (garch.a + garch.b) ** ahead * (np.maximum(garch.tomorrow, _LOWEST_VARIANCE) - 1)
     sd = np.sqrt(expected * garch.long_run * per_year / (window.per_year * len(ahead)))
     fading = sd * (a + b) ** (ahead / 2)
-    return target * (sd.T @ sd) + (tomorrow - target) * (fading.T @ fading)
+    departure *= fading.T @ fading
+    return target * (sd.T @ sd) + departure

@@ -1,6 +1,6 @@
 import numpy as np
 
-from backtest.core.arrays import Flags, Floats
+from backtest.core.arrays import Flags
 from backtest.core.errors import EstimationError
 from backtest.core.spans import Frequency, Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled, inverse
@@ -31,22 +31,21 @@ def ensemble(
     parameters scale those shares, and the leverage effect, so 0 switches a part off.
     """
     moments.require(window, LEAST_PERIODS, "it")
-    returns, per_year, factors = _slow_returns(window)
-    centred, assets = returns - returns.mean(axis=0), returns.shape[1]
+    slow, assets = _slow_returns(window), window.returns.shape[1]
     everyone = np.ones(assets, bool)
-    responsive = [(monthly, views.monthly_view(centred, per_year, factors), everyone)] if monthly else []
+    responsive = [(monthly, views.monthly_view(slow), everyone)] if monthly else []
     if daily:
         found, covered = _daily_views(window)
         responsive += [(daily * covered.mean() ** 2 / len(found), view, covered) for view in found]
-    mean_correlation = ((centred / centred.std(axis=0)).mean(axis=1) ** 2).mean()
+    mean_correlation = (slow.standard.mean(axis=1) ** 2).mean()
     likeness = float(np.interp(mean_correlation, _MEAN_CORRELATIONS, _STEADY_SHARES))
     total = sum(share for share, _, _ in responsive)
-    outlook = views.leverage_effect(returns, per_year) ** leverage
+    outlook = views.leverage_effect(slow) ** leverage
     blend: list[tuple[float, Covariance, Flags]] = [
         ((1 - likeness) * share / total, Rescaled(view, outlook[held]), held) for share, view, held in responsive
     ]
     if steady:
-        blend.append((steady * likeness, views.steady_view(centred, per_year), everyone))
+        blend.append((steady * likeness, views.steady_view(slow), everyone))
     if not blend:
         raise EstimationError("every view that this data can serve is switched off")
 
@@ -56,21 +55,19 @@ def ensemble(
         part = inverse(view.matrix())
         precision[np.s_[:] if held.all() else np.ix_(held, held)] += part * (share / part.sum())
     blended = inverse(precision)
-    recent = views.recent_volatility(moments.centred(window), window.per_year)
+    is_same = slow.returns is window.returns
+    recent = slow.recent_sd if is_same else views.recent_volatility(moments.centred(window), window.per_year)
     return Dense(blended * np.median(recent**2 / blended.diagonal()))
 
 
-def _slow_returns(window: Window) -> tuple[Floats, float, Floats | None]:
-    """Returns for the monthly and steady views, their periods a year, and their factors.
-
-    A daily or weekly window turns to the monthly history, unless there is too little of it.
-    """
+def _slow_returns(window: Window) -> views.Slow:
+    """A daily or weekly window turns to the monthly history, unless there is too little of it."""
     months = None if window.frequency == "monthly" else window.history("monthly", _MONTHLY_SPAN)
     if months is not None:
         months, per_year = mostly_listed(months), per_year_at(window, "monthly")
         if len(months) >= _LEAST_MONTHLY_SPAN.periods(per_year):
-            return unpinned(window, completed(months), "monthly"), per_year, None
-    return unpinned(window, window.returns, window.frequency), window.per_year, window.factors
+            return views.Slow.of(unpinned(window, completed(months), "monthly"), per_year, None)
+    return views.Slow.of(unpinned(window, window.returns, window.frequency), window.per_year, window.factors)
 
 
 def _daily_views(window: Window) -> tuple[list[Covariance], Flags]:

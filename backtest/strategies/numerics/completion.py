@@ -5,6 +5,7 @@ import numpy as np
 from backtest.core.arrays import Floats, Ints
 
 _BETA_SPREAD = 0.4  # the SD of true betas about one
+_SEED = 0x5EED_F111  # none that simulated returns might have come from, or the noise would repeat them
 _LEAST_PERIODS = 4  # with fewer, an asset is taken for a typical one
 
 
@@ -34,7 +35,7 @@ def completed(returns: Floats) -> Floats:
     turbulence = (np.abs(filled).sum(axis=1) / np.maximum(present, 1)) ** 2
     turbulence += turbulence.mean() + np.finfo(float).tiny  # residuals swell less than returns do
     own_turbulence = np.where(is_unknown, turbulence.mean(), known @ turbulence / np.maximum(counts, 1))
-    noise = np.random.default_rng(0).standard_normal(own.size - counts.sum())
+    noise = np.random.default_rng(_SEED).standard_normal(own.size - counts.sum())
     asset, period = np.nonzero(~known)
     sizes = np.sqrt((variances / own_turbulence)[asset] * turbulence[period])
     filled[period, short[asset]] = betas[asset] * markets[asset, period] + sizes * noise

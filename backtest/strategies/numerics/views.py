@@ -1,6 +1,7 @@
 """The three views of risk that `ensemble` blends. docs/ensemble.md explains each, and how it was tuned."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,10 +41,13 @@ _LEAST_COVERAGE = 0.8
 _MOST_LAG = 2.5  # standard deviations
 
 
+@lru_cache(maxsize=64)
 def decay(length: int, half_life: float) -> Floats:
     """Weights that sum to one, oldest first."""
     weights = 0.5 ** (np.arange(length)[::-1] / half_life)
-    return weights / weights.sum()
+    weights /= weights.sum()
+    weights.flags.writeable = False
+    return weights
 
 
 def recent_volatility(
@@ -55,10 +59,27 @@ def recent_volatility(
     return variances.prod(axis=0) ** 0.25
 
 
-def leverage_effect(returns: Floats, per_year: float) -> Floats:
+class Slow(NamedTuple):
+    """The (n, J) returns behind the monthly and steady views, with what both need of them."""
+
+    returns: Floats
+    per_year: float
+    factors: Floats | None
+    standard: Floats
+    sd: Floats
+    recent_sd: Floats
+
+    @classmethod
+    def of(cls, returns: Floats, per_year: float, factors: Floats | None) -> "Slow":
+        centred = returns - returns.mean(axis=0)
+        sd = np.sqrt(np.einsum("tj,tj->j", centred, centred) / len(centred))
+        return cls(returns, per_year, factors, centred / sd, sd, recent_volatility(centred, per_year))
+
+
+def leverage_effect(slow: Slow) -> Floats:
     """A factor on volatility: assets that lagged the others over the last year grow riskier."""
-    last = returns[-YEAR.whole_periods(per_year) :]
-    year = last.sum(axis=0) / (np.sqrt(len(last)) * returns.std(axis=0))
+    last = slow.returns[-YEAR.whole_periods(slow.per_year) :]
+    year = last.sum(axis=0) / (np.sqrt(len(last)) * slow.sd)
     return np.exp(-LEVERAGE_EFFECT * np.clip(year - year.mean(), -_MOST_LAG, _MOST_LAG))
 
 
@@ -90,10 +111,10 @@ def _recombined(loadings: Floats, residual: Floats, volatility: Floats) -> Covar
     return Rescaled(Dense(MARKET_KEPT * np.outer(loadings, loadings) + residual), volatility)
 
 
-def monthly_view(centred: Floats, per_year: float, factors: Floats | None) -> Covariance:
+def monthly_view(slow: Slow) -> Covariance:
     """A weakened market factor, soft-thresholded residual correlations, and recent volatilities."""
-    (periods, assets), half_life = centred.shape, MONTHLY_HALF_LIFE.periods(per_year)
-    standard = centred / centred.std(axis=0)
+    standard, factors, half_life = slow.standard, slow.factors, MONTHLY_HALF_LIFE.periods(slow.per_year)
+    periods, assets = standard.shape
     weigh = calming(standard, half_life, CALM)
     weighted_factors = None if factors is None else weigh(factors - factors.mean(axis=0))
     loadings, residual = _market_and_residual(weigh(standard), weighted_factors)
@@ -102,15 +123,14 @@ def monthly_view(centred: Floats, per_year: float, factors: Floats | None) -> Co
     np.fill_diagonal(cut, 0)
     sparse = residual - np.clip(residual, -cut, cut)
     sparse = blend_with_diagonal(sparse, blend_needed(sparse, RESIDUAL_FLOOR))
-    return _recombined(loadings, sparse, recent_volatility(centred, per_year))
+    return _recombined(loadings, sparse, slow.recent_sd)
 
 
-def steady_view(centred: Floats, per_year: float) -> Covariance:
+def steady_view(slow: Slow) -> Covariance:
     """SF-NL-LW on calmed returns. It keeps the fine structure that close substitutes have."""
-    sd = centred.std(axis=0)
-    weighted = calming(centred / sd, STEADY_HALF_LIFE.periods(per_year), STEADY_CALM)(centred / sd)
-    tilt = (recent_volatility(centred, per_year) / sd) ** STEADY_TILT
-    return shrink_around_market((weighted - weighted.mean(axis=0)) * sd * tilt, analytical)
+    weighted = calming(slow.standard, STEADY_HALF_LIFE.periods(slow.per_year), STEADY_CALM)(slow.standard)
+    tilted_sd = slow.sd * (slow.recent_sd / slow.sd) ** STEADY_TILT
+    return shrink_around_market((weighted - weighted.mean(axis=0)) * tilted_sd, analytical)
 
 
 def covered_by_daily(daily: Floats, per_year: float) -> Flags:
