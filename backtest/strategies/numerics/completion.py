@@ -12,9 +12,10 @@ _LEAST_PERIODS = 4  # with fewer, an asset is taken for a typical one
 def completed(returns: Floats) -> Floats:
     """(n, J) returns with each NaN replaced so that the asset keeps its own beta and volatility.
 
-    A missing return is the asset's beta times the others' mean return, plus noise the size of its residuals,
-    larger in turbulent periods. A beta is drawn toward one as far as its own history leaves it in doubt (Vasicek
-    1973). The noise is fixed, so the result depends on `returns` alone. Without NaN, `returns` itself comes back.
+    A missing return is the asset's beta times the market, plus noise the size of its residuals, larger in turbulent
+    periods. The market is the mean of the assets with the longest histories, and a beta is drawn toward one as far as
+    the asset's own leaves it in doubt (Vasicek 1973). The noise is fixed, so the result depends on `returns` alone.
+    Without NaN, `returns` itself comes back.
     """
     missing = np.isnan(returns)
     short = np.flatnonzero(missing.any(axis=0))
@@ -22,23 +23,24 @@ def completed(returns: Floats) -> Floats:
         return returns
     filled = np.array(returns, order="F")
     filled[missing] = 0.0
-    present = returns.shape[1] - missing.sum(axis=1)
-    own, known = filled.T[short], ~missing.T[short]
+    lengths = len(returns) - missing.sum(axis=0)
+    in_market = lengths >= np.median(lengths)
+    present = in_market.sum() - missing[:, short[in_market[short]]].sum(axis=1)
+    own, known, counts, is_member = filled.T[short], ~missing.T[short], lengths[short], in_market[short, None]
     # An asset is no part of its own market, or its own noise would pass for beta.
-    markets = (filled.sum(axis=1) - own) / np.maximum(present - known, 1)
-    counts = known.sum(axis=1)
+    markets = (filled @ in_market - own * is_member) / np.maximum(present - (known & is_member), 1)
     betas, variances = _market_model(own, markets * known, counts)
     if (is_unknown := counts < _LEAST_PERIODS).any():
-        squares = np.einsum("tj,tj->j", filled, filled) / np.maximum(len(filled) - missing.sum(axis=0), 1)
-        betas[is_unknown], variances[is_unknown] = 1.0, np.median(squares)
+        squares = np.einsum("tj,tj->j", filled, filled) / np.maximum(lengths, 1)
+        betas[is_unknown], variances[is_unknown] = 1.0, np.median(squares[in_market])
 
-    turbulence = (np.abs(filled).sum(axis=1) / np.maximum(present, 1)) ** 2
+    turbulence = (np.abs(filled) @ in_market / np.maximum(present, 1)) ** 2
     turbulence += turbulence.mean() + np.finfo(float).tiny  # residuals swell less than returns do
     own_turbulence = np.where(is_unknown, turbulence.mean(), known @ turbulence / np.maximum(counts, 1))
-    noise = np.random.default_rng(_SEED).standard_normal(own.size - counts.sum())
     asset, period = np.nonzero(~known)
-    sizes = np.sqrt((variances / own_turbulence)[asset] * turbulence[period])
-    filled[period, short[asset]] = betas[asset] * markets[asset, period] + sizes * noise
+    noise = np.random.default_rng(_SEED).standard_normal(len(asset))
+    noise *= np.sqrt((variances / own_turbulence)[asset] * turbulence[period])
+    filled[period, short[asset]] = betas[asset] * markets[asset, period] + noise
     return filled
 
 

@@ -62,7 +62,7 @@ def _eigenpairs(matrix: Floats, most: int) -> tuple[Floats, Floats, Tridiagonal 
     """At most `most` non-null eigenvalues, with the vectors of the matrix or else those of its reduction."""
 
     def non_null(values: Floats) -> Floats:
-        return values[-min(most, np.count_nonzero(values > _NULL * values[-1])) :]
+        return values[-min(most, int(np.count_nonzero(values > _NULL * values[-1]))) :]
 
     if len(matrix) >= _COMPILED_FROM:
         from backtest.strategies.numerics.kernels.eigenvectors import tridiagonal_vectors

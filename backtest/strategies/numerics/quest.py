@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.core.arrays import Floats
+from backtest.core.arrays import Floats, Ints
 from backtest.strategies.covariance import solve_dense
 
 _MOST_STEPS = 40
@@ -36,7 +36,7 @@ def predict(tau: Floats, freedom: int) -> Prediction:
     return Prediction(jacobian @ tau, average @ (freedom / pull), jacobian)
 
 
-def _slice_averages(knots: Floats, edges: Floats) -> Floats:
+def _slice_averages(knots: Floats, edges: Ints) -> Floats:
     """The matrix that averages a piecewise linear function between consecutive edges."""
     widths = np.diff(knots)
     covered = np.clip(edges[:, None] - knots[:-1], 0, widths)
