@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from backtest.core.arrays import Floats
-from backtest.strategies.covariance import Covariance, Dense, Factored, Rescaled, solve_dense
+from backtest.strategies.covariance import Covariance, Dense, Factored, Rescaled, not_positive_definite, solve_dense
 from backtest.strategies.numerics import moments
-from backtest.strategies.numerics.shrinkage import intensity, sampling_noise
+from backtest.strategies.numerics.shrinkage import intensity
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
@@ -16,32 +16,44 @@ def _squared_norm(gram: Floats, divisor: int) -> float:
     return float(np.vdot(gram, gram)) / divisor**2
 
 
+def _sampling_noise(window: Window, squared_norm: float) -> float:
+    """pi: the summed asymptotic variances of the entries of S, given ||S||^2."""
+    centred = moments.centred(window)
+    lengths = np.einsum("tj,tj->t", centred, centred)
+    return float(lengths @ lengths / (len(lengths) - 1) - squared_norm)
+
+
+def _plus_ridge(gram: Floats, weight: float, ridge: float | Floats) -> Floats:
+    shrunk = gram * weight
+    shrunk.flat[:: len(gram) + 1] += ridge
+    return shrunk
+
+
 @dataclass
 class _Ridge(Covariance):
-    """Sigma = weight X'X + ridge I. It solves with the small Gram matrix that the intensity needed anyway."""
+    """Sigma = weight X'X + ridge I, for J > n. It solves with XX', which the intensity needed anyway."""
 
     centred: Floats
     gram: Floats
     weight: float
     ridge: float
 
-    def _shrunk(self, gram: Floats) -> Floats:
-        shrunk = gram * self.weight
-        shrunk.flat[:: len(gram) + 1] += self.ridge
-        return shrunk
-
     def solve(self, right: Floats) -> Floats:
-        if len(self.gram) == len(right) or not self.ridge > 0:
-            return solve_dense(self.matrix(), right)
-        inner = solve_dense(self._shrunk(self.gram), self.centred @ right)
+        if not self.ridge > 0:
+            raise not_positive_definite()
+        inner = solve_dense(_plus_ridge(self.gram, self.weight, self.ridge), self.centred @ right)
         return (right - self.weight * (self.centred.T @ inner)) / self.ridge
 
     def matrix(self) -> Floats:
-        return self._shrunk(self.gram if len(self.gram) == self.centred.shape[1] else self.centred.T @ self.centred)
+        return _plus_ridge(self.centred.T @ self.centred, self.weight, self.ridge)
 
 
-def _toward_identity(centred: Floats, gram: Floats, divisor: int, delta: float) -> Covariance:
-    return _Ridge(centred, gram, (1 - delta) / divisor, delta * gram.trace() / (divisor * centred.shape[1]))
+def _toward_identity(window: Window, divisor: int, delta: float) -> Covariance:
+    (periods, assets), gram = window.returns.shape, moments.gram(window)
+    weight, ridge = (1 - delta) / divisor, delta * gram.trace() / (divisor * assets)
+    if assets > periods:
+        return _Ridge(moments.centred(window), gram, weight, ridge)
+    return Dense(_plus_ridge(gram, weight, ridge))
 
 
 def _toward_one_factor(window: Window, loadings: Floats, variances: Floats, delta: float) -> Covariance:
@@ -50,32 +62,28 @@ def _toward_one_factor(window: Window, loadings: Floats, variances: Floats, delt
     weight, own = (1 - delta) / (periods - 1), delta * (variances - loadings**2)
     if assets > periods:
         return Factored(np.column_stack([moments.centred(window).T * np.sqrt(weight), np.sqrt(delta) * loadings]), own)
-    shrunk = moments.gram(window) * weight
-    shrunk.flat[:: assets + 1] += own
-    return Factored(np.sqrt(delta) * loadings[:, None], shrunk)
+    return Factored(np.sqrt(delta) * loadings[:, None], _plus_ridge(moments.gram(window), weight, own))
 
 
 @estimator("lw", citation="Ledoit and Wolf (2004a)", low_rank=True)
 def toward_identity(window: Window) -> Covariance:
     """Linear shrinkage toward a multiple of the identity."""
-    centred = moments.centred(window)
-    freedom, assets = len(centred) - 1, centred.shape[1]
+    freedom, assets = len(window.returns) - 1, window.returns.shape[1]
     gram = moments.gram(window)
     norm = _squared_norm(gram, freedom)
     distance = norm - (gram.trace() / freedom) ** 2 / assets
-    delta = intensity(sampling_noise(centred, norm, freedom), distance, freedom)
-    return _toward_identity(centred, gram, freedom, delta)
+    delta = intensity(_sampling_noise(window, norm), distance, freedom)
+    return _toward_identity(window, freedom, delta)
 
 
 @estimator("oas", citation="Chen, Wiesel, Eldar and Hero (2010)", low_rank=True)
 def oracle_approximating(window: Window) -> Covariance:
     """Oracle-approximating shrinkage toward the identity, in scikit-learn's form."""
-    centred = moments.centred(window)
-    periods, assets = centred.shape
+    periods, assets = window.returns.shape
     gram = moments.gram(window)
     norm, squared_trace = _squared_norm(gram, periods), (gram.trace() / periods) ** 2
     delta = intensity(norm + squared_trace, norm - squared_trace / assets, periods + 1)
-    return _toward_identity(centred, gram, periods, delta)
+    return _toward_identity(window, periods, delta)
 
 
 @estimator("lw-market", citation="Ledoit and Wolf (2003)", low_rank=True)
@@ -95,7 +103,7 @@ def toward_market(window: Window) -> Covariance:
     norm = _squared_norm(moments.gram(window), freedom)
     rho = np.einsum("tj,tj->", squares, squares) / freedom - variances @ variances + 2 * third - fourth
     distance = norm - variances @ variances - 2 * explained + (loadings @ loadings) ** 2 - (loadings**4).sum()
-    delta = intensity(sampling_noise(x, norm, freedom) - rho, distance, freedom)
+    delta = intensity(_sampling_noise(window, norm) - rho, distance, freedom)
     return _toward_one_factor(window, loadings, variances, delta)
 
 
@@ -113,7 +121,7 @@ def toward_constant_correlation(window: Window) -> Covariance:
     cross = ((squares * x) @ (1 / sd)) @ projected / freedom - along_sd - diagonal_noise
     norm, diagonal = _squared_norm(moments.gram(window), freedom), variances @ variances
     distance = norm - diagonal - 2 * mean * (along_sd - diagonal) + mean**2 * (variances.sum() ** 2 - diagonal)
-    delta = intensity(sampling_noise(x, norm, freedom) - diagonal_noise - mean * cross, distance, freedom)
+    delta = intensity(_sampling_noise(window, norm) - diagonal_noise - mean * cross, distance, freedom)
     if mean >= 0:
         return _toward_one_factor(window, np.sqrt(mean) * sd, variances, delta)
     standard = x / sd

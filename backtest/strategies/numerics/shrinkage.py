@@ -24,12 +24,6 @@ def intensity(noise: float, distance: float, freedom: int) -> float:
     return float(np.clip(noise / (freedom * distance), 0, 1)) if distance > 0 else 1.0
 
 
-def sampling_noise(centred: Floats, squared_norm: float, freedom: int) -> float:
-    """pi: the summed asymptotic variances of the entries of S, given ||S||^2."""
-    lengths = np.einsum("tj,tj->t", centred, centred)
-    return float(lengths @ lengths / freedom - squared_norm)
-
-
 def shrink_nonlinearly(centred: Floats, shrinker: Shrinker, guard: bool = True) -> Spectral:
     """Keep the sample eigenvectors and replace the eigenvalues."""
     return shrink_spectrum(spectrum_of(centred, small_gram(centred)), shrinker, guard)
@@ -73,11 +67,18 @@ def _guarded(published: Spectral) -> Spectral:
 def _epanechnikov(points: Floats, values: Floats, widths: Floats) -> tuple[Floats, Floats]:
     """The kernel density of `values` at `points`, and its Hilbert transform."""
     root5, weights = np.sqrt(5), 1 / (len(values) * widths)
-    x = (points[:, None] - values) / widths
-    kernel = 3 / (4 * root5) * (1 - x**2 / 5)
-    logs = np.log(np.abs((root5 - x) / (root5 + x)))
-    logs[np.isinf(logs)] = 0
-    transform = kernel * logs - 0.3 * x
+    x = points[:, None] - values
+    x /= widths
+    kernel = np.square(x)
+    kernel /= 5
+    np.subtract(1, kernel, out=kernel)
+    kernel *= 3 / (4 * root5)
+    transform = root5 - x  # built up in place, as kernel log|(root5 - x) / (root5 + x)| - 0.3 x
+    transform /= root5 + x
+    np.log(np.abs(transform, out=transform), out=transform)
+    transform[np.isinf(transform)] = 0
+    transform *= kernel
+    transform -= 0.3 * x
     if points[-1] > _FAR * widths[0]:
         far = x > _FAR
         transform[far] = -1 / x[far] - 1 / x[far] ** 3
