@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from backtest.data.panel import Panel
     from backtest.data.synthetic import synthetic_market
     from backtest.engine.current import weights
-    from backtest.engine.runner import run
     from backtest.reports.comparison import compare
     from backtest.reports.report import report
     from backtest.reports.result import Result
+    from backtest.running import run
     from backtest.simulation.runner import simulate
     from backtest.strategies.listing import list_strategies
     from backtest.strategies.registry import estimator
@@ -34,7 +34,7 @@ _HOMES = {
     "import_data": "data.importer",
     "list_strategies": "strategies.listing",
     "report": "reports.report",
-    "run": "engine.runner",
+    "run": "running",
     "simulate": "simulation.runner",
     "study": "studies",
     "synthetic_market": "data.synthetic",
@@ -62,3 +62,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'backtest' has no attribute {name!r}")
     return getattr(import_module(f"backtest.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

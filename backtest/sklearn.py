@@ -1,6 +1,5 @@
 """Our estimators with scikit-learn's interface."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,28 +7,36 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from backtest.core.arrays import Floats
+from backtest.core.arrays import Floats, Ints
+from backtest.core.calendar import DAYS_A_WEEK, Calendar
 from backtest.core.errors import DataError, EstimationError, SettingsError, first_few
-from backtest.core.months import months_of
+from backtest.core.months import days_of, first_day, last_day, month_of
+from backtest.core.spans import PERIODS_A_YEAR, Frequency
+from backtest.engine.clocks import own_window
+from backtest.engine.factors import RISK_FREE, compounded
 from backtest.execution.pool import one_thread
 from backtest.strategies.covariance import Covariance, inverse
+from backtest.strategies.forecast import for_every_asset, forecast, screened_alone
 from backtest.strategies.numerics.networks import check_device
-from backtest.strategies.strategy import choose_strategies
+from backtest.strategies.strategy import Strategy, choose_strategies
 from backtest.strategies.window import GivenPast, Window
+
+_LONGEST_STEP: dict[Frequency, int] = {"daily": 4, "weekly": 2 * DAYS_A_WEEK}
 
 
 class CovarianceEstimator(BaseEstimator):
     """Any registered covariance estimator, as `fit`, `covariance_` and `precision_`.
 
     Args:
-        strategy: a name with any parameters, such as 'dnn-fm' or 'poet:k=3'.
+        strategy: a name with any parameters, such as 'dnn-fm' or 'poet:k=3'. X's dates give its frequency;
+            without dates it is monthly, unless the name sets one, as in 'dcc-nl:frequency=daily'.
         factors: factor returns by date, for callers such as skfolio that pass only X. Each fit takes the
-            months of its own X.
+            dates of its own X.
         random_state: the seed of the networks.
         device: 'cpu' or 'cuda'.
 
     Attributes:
-        covariance_, precision_: (J, J), symmetric and positive definite.
+        covariance_, precision_: (J, J) for one period of X, symmetric and positive definite.
         location_: (J,) mean returns.
         repair_: how far the published formula was altered for safety, from 0 to 1.
     """
@@ -43,53 +50,112 @@ class CovarianceEstimator(BaseEstimator):
         self.device = device
 
     def fit(self, X: Any, y: Any = None, *, factors: Any = None, daily: Any = None) -> Self:
-        """Estimate from (n, J) monthly excess returns, (n, K) factors and (days, J) daily returns."""
+        """Estimate from (n, J) excess returns, (n, K) factors and (days, J) daily returns."""
         check_device(self.device)
         strategy, *others = choose_strategies(self.strategy, {})
         if others or strategy.estimator.gives == "weights":
             raise SettingsError(f"'{self.strategy}' is not one covariance estimator.")
         returns = np.array(validate_data(self, X, ensure_min_samples=3, ensure_min_features=2), float, order="F")
-        names = np.array([str(name) for name in getattr(X, "columns", range(returns.shape[1]))], object)
-        if (constant := np.ptp(returns, axis=0) < 1e-12).any():
-            raise EstimationError(f"These assets have no variance: {first_few(names[constant], int(constant.sum()))}.")
-        factors = self.factors if factors is None else factors
-        for name, given in (("factors", factors), ("daily", daily)):
-            if given is None and name in strategy.estimator.needs:
+        window = self._window(strategy, X, returns, self.factors if factors is None else factors, daily)
+        if (constant := np.ptp(window.returns, axis=0) < 1e-12).any():
+            names = first_few(window.assets[constant], int(constant.sum()))
+            raise EstimationError(f"These assets have no variance: {names}.")
+        for name, is_given in (("factors", window.factors is not None), ("daily", window.has("daily"))):
+            if name in strategy.estimator.needs and not is_given:
                 raise SettingsError(f"{strategy.label} needs {name}: pass fit(X, {name}=...).")
-        if isinstance(daily, pd.DataFrame) and isinstance(X, pd.DataFrame):
-            daily = daily[X.columns]
-            if _is_dated(daily) and _is_dated(X):
-                daily = daily[np.isin(_months(daily), _months(X))]  # later days would be look-ahead
-        load_daily = None if daily is None else GivenPast({"daily": np.array(daily, float)})
-        window = Window(returns, _aligned(factors, X), names, seed=self.random_state, past=load_daily)
         with one_thread():
-            if strategy.fit:
-                window = replace(window, fitted=strategy.fit.fit([window], self.device)[0])
-            estimate = strategy.estimate(window)
+            shown, screen = screened_alone(window)
+            estimate = for_every_asset(forecast(strategy, shown), window.returns, screen)
             assert isinstance(estimate, Covariance)
-            self.covariance_ = estimate.matrix()
+            self.covariance_ = np.array(estimate.matrix())
             self.precision_ = inverse(self.covariance_)
         self.location_, self.repair_ = returns.mean(axis=0), estimate.repair
         return self
 
+    def _window(self, strategy: Strategy, table: Any, returns: Floats, factors: Any, daily: Any) -> Window:
+        days = _days(table)
+        if days is not None and (np.diff(days) <= 0).any():
+            raise DataError("The dates of X must rise, with the oldest first.")
+        frequency = strategy.frequency or "monthly" if days is None else _frequency(days)
+        if strategy.frequency not in (None, frequency):
+            raise SettingsError(f"X is {frequency}, and '{self.strategy}' asks for {strategy.frequency} returns.")
+        calendar = None if days is None else _calendar(days, frequency)
+        per_year = PERIODS_A_YEAR[frequency] if calendar is None else calendar.per_year
+        tables: dict[Frequency, Floats] = {frequency: returns}
+        if daily is not None:
+            tables["daily"] = _daily(daily, table, calendar)
+        factor_names, values = ((), None) if factors is None else _aligned(factors, len(returns), calendar)
+        span = own_window(strategy, frequency)
+        rows = slice(-span.whole_periods(per_year) if span else None, None)
+        return Window(
+            returns=returns[rows].copy(order="F"),
+            factors=None if values is None else values[rows],
+            factor_names=factor_names,
+            assets=np.array([str(name) for name in getattr(table, "columns", range(returns.shape[1]))], object),
+            date="" if calendar is None else calendar.name(calendar.ends[-1]),
+            seed=self.random_state,
+            frequency=frequency,
+            per_year=per_year,
+            device=self.device,
+            past=GivenPast(tables),
+        )
 
-def _is_dated(table: Any) -> bool:
-    return isinstance(getattr(table, "index", None), pd.DatetimeIndex | pd.PeriodIndex)
+
+def _days(table: Any) -> Ints | None:
+    index = getattr(table, "index", None)
+    if isinstance(index, pd.PeriodIndex):
+        return days_of(index.to_timestamp(how="end"))
+    return days_of(index.tz_localize(None)) if isinstance(index, pd.DatetimeIndex) else None
 
 
-def _months(table: Any) -> Any:
-    index = table.index
-    return months_of(index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index.tz_localize(None))
+def _frequency(days: Ints) -> Frequency:
+    step = np.median(np.diff(np.unique(days))) if len(days) > 1 else np.inf
+    return next((frequency for frequency, longest in _LONGEST_STEP.items() if step <= longest), "monthly")
 
 
-def _aligned(factors: Any, returns: Any) -> Floats | None:
-    if factors is None:
-        return None
-    if isinstance(factors, pd.DataFrame):
-        factors = factors.drop(columns="RF", errors="ignore")
-    if _is_dated(factors) and _is_dated(returns) and not factors.index.equals(returns.index):
-        factors = factors.set_axis(_months(factors)).reindex(_months(returns))
-    values = np.array(factors, float).reshape(len(factors), -1)
-    if len(values) != len(returns) or not np.isfinite(values).all():
+def _calendar(days: Ints, frequency: Frequency) -> Calendar:
+    if frequency != "monthly":
+        return Calendar.of_days(days, frequency)
+    ends = last_day(month_of(days))
+    return Calendar(frequency, PERIODS_A_YEAR[frequency], ends, ends)
+
+
+def _opens_after(calendar: Calendar) -> int:
+    if calendar.frequency == "monthly":
+        return int(first_day(month_of(calendar.ends[:1]))[0]) - 1
+    return int(calendar.ends[0]) - (1 if calendar.frequency == "daily" else DAYS_A_WEEK)
+
+
+def _daily(daily: Any, table: Any, calendar: Calendar | None) -> Floats:
+    if isinstance(daily, pd.DataFrame) and isinstance(table, pd.DataFrame):
+        daily = daily[table.columns]
+    days, values = _days(daily), np.array(daily, float)
+    if days is None or calendar is None:
+        return values
+    inside = np.flatnonzero((days > _opens_after(calendar)) & (days <= calendar.ends[-1]))  # later is look-ahead
+    if not len(inside) or days[inside].max() < calendar.ends[-1] - _LONGEST_STEP["weekly"]:
+        raise DataError("The daily returns stop before X does. Pass later ones, or an earlier X.")
+    return values[inside[np.argsort(days[inside])]]
+
+
+def _aligned(factors: Any, rows: int, calendar: Calendar | None) -> tuple[tuple[str, ...], Floats]:
+    """The factors' names, and their returns over each period of X. Finer ones are compounded."""
+    days, table = _days(factors), pd.DataFrame(factors)
+    if days is not None and calendar is not None:
+        frequency = _frequency(days)
+        if PERIODS_A_YEAR[frequency] < PERIODS_A_YEAR[calendar.frequency]:
+            raise DataError(
+                f"X is {calendar.frequency} and the factors are {frequency}. Pass {calendar.frequency} ones."
+            )
+        ends = _calendar(days, frequency).ends
+        inside = (ends > _opens_after(calendar)) & (ends <= calendar.ends[-1])
+        if frequency == calendar.frequency:
+            table = table.set_axis(ends)[inside].groupby(level=0).first().reindex(calendar.ends)
+        else:
+            periods = calendar.periods_of(ends[inside])
+            table = compounded(table[inside], periods, rows).iloc[np.unique(periods)]
+    table = table.drop(columns=RISK_FREE, errors="ignore")
+    values = table.to_numpy(float, copy=True)
+    if len(values) != rows or not np.isfinite(values).all():
         raise DataError("The factors must have a value for each row of X. Give both a date index, or equal lengths.")
-    return values
+    return tuple(map(str, table.columns)), values

@@ -13,18 +13,20 @@ from backtest.core.errors import SettingsError, StrategyFailedWarning, unknown
 from backtest.core.folders import WORK, output_folder
 from backtest.data.importer import import_data
 from backtest.data.panel import Panel
-from backtest.engine.runner import Execution, backtest, run
-from backtest.engine.settings import Settings, names_from, sizes_from
+from backtest.engine.mandate import plain_rule
+from backtest.engine.runner import backtest
+from backtest.engine.settings import Execution, Settings
 from backtest.reports.periods import check_periods
 from backtest.reports.report import check_formats, report, write_report
 from backtest.reports.result import Result
+from backtest.running import run
 from backtest.strategies.plugins import load_files
 from backtest.strategies.registry import PAPER_STRATEGIES
 from backtest.strategies.strategy import choose_strategies
 
 _SECTIONS: dict[str, Callable[..., Any]] = {"data": import_data, "run": run, "report": report}
 _FROM_THE_COMMAND = {"data", "runs", "out", "overwrite", "jobs", "scheduler", "progress", "figure"}
-_PATHS = {"data": ("store", "files", "factors", "daily", "caps", "members"), "run": ("plugins",)}
+_PATHS = {"data": ("store", "files", "factors", "daily", "caps", "members"), "run": ("plugins", "limits")}
 
 
 def study(
@@ -45,8 +47,8 @@ def study(
     """
     data, choices, layout = read_study(Path(file))
     strategies, plugins = choices.pop("strategies", None), [*choices.pop("plugins", ()), *plugins]
-    choices |= {"top": sizes_from(choices.get("top")), "factors": names_from(choices.get("factors"))}
     settings = Settings(**choices)
+    plain_rule(settings)
     check_periods(layout.get("periods"))
     check_formats(layout.get("formats", ()))
     extra = load_files(plugins)
@@ -59,7 +61,8 @@ def study(
     with output_folder(out, "study", overwrite) as output:
         store = store or data.get("store")
         panel = Panel.open(store) if store else import_data(**data)
-        result = backtest(panel, strategies, plugins, settings, Execution(jobs, scheduler, progress, output.work))
+        execution = Execution(plugins=tuple(map(Path, plugins)), jobs=jobs, scheduler=scheduler)
+        result = Result.like(backtest(panel, strategies, settings, execution, work=output.work, progress=progress))
         for name, part in ({"run": result} if store else {"run": result, "store": panel}).items():
             part.save(output.staged / name)  # type: ignore[attr-defined]
             shutil.rmtree(output.staged / name / WORK)
@@ -101,8 +104,8 @@ def read_study(path: Path) -> list[dict[str, Any]]:
 
 
 def _keys_of(function: Callable[..., Any]) -> dict[str, Any]:
-    hints = get_type_hints(function)
-    return {name: hints[name] for name in inspect.signature(function).parameters if name not in _FROM_THE_COMMAND}
+    hints, parameters = get_type_hints(function), inspect.signature(function).parameters
+    return {name: hints.get(name, Any) for name in parameters if name not in _FROM_THE_COMMAND}
 
 
 def _misplaced(key: str, hints: dict[str, dict[str, Any]]) -> SettingsError | None:

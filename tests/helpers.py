@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, Window, synthetic_market
+from backtest.strategies.forecast import forecast
 from backtest.strategies.strategy import choose_strategies
 
 ROOT = Path(__file__).parents[1]
@@ -33,7 +34,7 @@ def oracle(assets, name):
 
 
 def estimate(spec, window):
-    return choose_strategies(spec, {})[0].estimate(window)
+    return forecast(choose_strategies(spec, {})[0], window)
 
 
 def distance(found, expected):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from backtest import __version__
-from backtest.cli import analysis, backtests, data, simulate, study
+from backtest.cli import analysis, backtests, data, simulate, study, weights
 
 _PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
 app = typer.Typer(
@@ -40,7 +40,7 @@ for command in (
     analysis.compare,
     analysis.report,
     study.study,
-    backtests.weights,
+    weights.weights,
     simulate.simulate,
 ):
     app.command()(command)

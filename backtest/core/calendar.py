@@ -82,5 +82,9 @@ def month_of_day(day: int) -> int:
     return int(np.datetime64(int(day), "D").astype("datetime64[M]").astype(int))
 
 
+def year_of(day: int) -> int:
+    return np.datetime64(int(day), "D").item().year
+
+
 def timestamps(days: Ints) -> np.ndarray:
     return days.astype("datetime64[D]").astype("datetime64[us]")

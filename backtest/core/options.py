@@ -166,6 +166,8 @@ def _as_tuple(value: Any, kind: Any, rules: Declaration) -> tuple[Any, ...]:
         items = value
     else:
         items = () if value is None else (value,)
+    if kind in (int, float):
+        return tuple(_as_number(item, kind, rules, is_one_of_several=True) for item in items)
     return tuple(_converted(item, kind, rules) for item in items)
 
 
@@ -176,15 +178,16 @@ def _number_or_text(text: str, kind: type) -> Any:
         return text
 
 
-def _as_number(value: Any, kind: type, rules: Declaration) -> Any:
+def _as_number(value: Any, kind: type, rules: Declaration, is_one_of_several: bool = False) -> Any:
     is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
     if is_number and math.isfinite(value) and rules.low <= value <= rules.high:
         return kind(value)
-    noun = "a whole number" if kind is int else "a number"
+    noun = "whole number" if kind is int else "number"
+    noun, verb = (f"{noun}s", "are") if is_one_of_several else (f"a {noun}", "is")
     if is_number and value > rules.high:
         raise ValueError(f"{noun} from {rules.low:,.12g} to {rules.high:,.12g}")
     if rules.low == 0:
-        raise ValueError(f"{noun} that is not negative")
+        raise ValueError(f"{noun} that {verb} not negative")
     raise ValueError(f"{noun} of at least {rules.low:g}" if rules.low > -math.inf else noun)
 
 

@@ -1,37 +1,50 @@
-"""Annualised statistics of monthly returns."""
+"""Annualised statistics of returns that come `per_year` times a year."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from backtest.core.arrays import Floats
 
-MONTHS_A_YEAR = 12
+SCORE_COLUMNS = ("qlike", "frobenius", "standardised", "standardised_ew")
 
 
-def annual_sd(returns: Floats) -> float:
-    """sqrt(12) std, with divisor n - 1."""
-    return float(np.sqrt(MONTHS_A_YEAR) * returns.std(ddof=1)) if len(returns) > 1 else np.nan
+def annual_sd(returns: Floats, per_year: float) -> float:
+    """sqrt(per_year) std, with divisor n - 1."""
+    return float(np.sqrt(per_year) * returns.std(ddof=1)) if len(returns) > 1 else np.nan
 
 
-def annual_mean(returns: Floats) -> float:
-    return float(MONTHS_A_YEAR * returns.mean())
+def annual_mean(returns: Floats, per_year: float) -> float:
+    return float(per_year * returns.mean())
 
 
-def sharpe_ratio(returns: Floats) -> float:
-    sd = annual_sd(returns)
-    return annual_mean(returns) / sd if sd > 1e-14 else np.nan
+def sharpe_ratio(returns: Floats, per_year: float) -> float:
+    sd = annual_sd(returns, per_year)
+    return annual_mean(returns, per_year) / sd if sd > 1e-14 else np.nan
 
 
-def paper_metrics(gross: Floats, net: Floats, turnover: Floats) -> dict[str, float]:
-    """The columns of summary.csv."""
+def paper_metrics(gross: Floats, net: Floats, turnover: Floats, months: int, per_year: float) -> dict[str, float]:
+    """The columns of summary.csv. Turnover is per month."""
     return {
-        "months": len(gross),
-        "sd": annual_sd(gross),
-        "av": annual_mean(gross),
-        "sr": sharpe_ratio(gross),
-        "turnover": float(turnover.mean()),
-        "sd_net": annual_sd(net),
-        "av_net": annual_mean(net),
-        "sr_net": sharpe_ratio(net),
+        "months": months,
+        "sd": annual_sd(gross, per_year),
+        "av": annual_mean(gross, per_year),
+        "sr": sharpe_ratio(gross, per_year),
+        "turnover": float(turnover.sum() / months),
+        "sd_net": annual_sd(net, per_year),
+        "av_net": annual_mean(net, per_year),
+        "sr_net": sharpe_ratio(net, per_year),
+    }
+
+
+def score_metrics(columns: Mapping[str, Floats]) -> dict[str, float]:
+    """Mean losses, and bias statistics: the SD of returns over their predicted SD, which is 1 when calibrated."""
+    qlike, frobenius, own, equal = (columns[name][np.isfinite(columns[name])] for name in SCORE_COLUMNS)
+    return {
+        "qlike": float(qlike.mean()) if len(qlike) else np.nan,
+        "frobenius": float(frobenius.mean()) if len(frobenius) else np.nan,
+        "bias": annual_sd(own, 1),
+        "bias_ew": annual_sd(equal, 1),
     }
 
 

@@ -1,73 +1,74 @@
-"""From finished ledgers to the tables and record of a RunRecord."""
+"""From a finished walk to the record of a run: what was done, and to what data."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from backtest.core.arrays import Ints
-from backtest.core.months import month_ends, month_name
+from backtest.core.months import month_name
 from backtest.data.panel import Panel
-from backtest.engine.blocks import Job, Track
-from backtest.engine.ledger import Earned, Ledger
+from backtest.engine.job import Book, Job
+from backtest.engine.ledger import Ledger
 from backtest.engine.result import RunRecord, to_frame
+from backtest.engine.tabulation import tabulate
+from backtest.engine.walk import Walk
 from backtest.execution.fingerprint import package_versions
 
 RAW_RETURNS = "Raw returns: the data has no risk-free rate, so AV and SR are not in excess of one."
 _COUNTS = {
-    "missing_closed_later": "holdings had no return in a month and were closed at their next known price",
-    "missing_earned_zero": "holdings had no return in a month and no later price, and earned 0",
-    "stale_assets": "asset-months were halted or stale, and got no weight",
-    "merged_assets": "asset-months repeated another asset, and shared its weight",
+    "missing_closed_later": "holdings had no return and were sold; the return across the gap was booked when it came",
+    "missing_earned_zero": "holdings had no return, were sold at their last price, and earned 0",
+    "stale_assets": "times an asset was halted, stale or under a takeover bid, and got no weight",
+    "merged_assets": "times an asset was a near-copy of another, and shared its weight",
 }
 
 
-def build_result(
-    panel: Panel, job: Job, ledgers: dict[Track, Ledger], notes: list[str], failures: list[str]
-) -> RunRecord:
-    market, rows = job.market, job.market.universe.rows
-    labels = pa.array([strategy.label for strategy in job.strategies], pa.string())
-    names = pa.array(rows.names, pa.string())
-    returns, weights, counts = [], [], []
-    for (index, top), ledger in ledgers.items():
-        months, *numbers = np.array(ledger.earned).T
-        earned = dict(zip(Earned._fields[1:], numbers, strict=True))
-        returns.append(_table(months.astype(int), labels, index, top, earned))
-        held = ledger.holdings
-        months = np.repeat([one.month for one in held], [len(one.rows) for one in held])
-        assets = pa.DictionaryArray.from_arrays(rows.asset[np.concatenate([one.rows for one in held])], names)
-        positions = {"asset": assets, "weight": np.concatenate([one.weights for one in held])}
-        weights.append(_table(months, labels, index, top, positions))
-        blend = float(np.mean(ledger.blends)) if ledger.blends else 0.0
-        counts.append(
-            {"strategy": job.strategies[index].label, "top": top, "windows": ledger.counts["windows"]}
-            | {"repairs": len(ledger.blends), "mean_repair": blend}
-            | {name: ledger.counts[name] for name in _COUNTS}
-        )
+def build_record(panel: Panel, job: Job, walk: Walk, notes: list[str], failures: list[str]) -> RunRecord:
+    bounds, strategies = job.universe.bounds, job.strategies
+    counts = [_counts(job, book, ledger) for book, ledger in walk.ledgers.items()]
+    models: dict[str, dict[str, None]] = {strategy.label: {} for strategy in strategies}
+    for book, ledger in walk.ledgers.items():
+        models[strategies[book.strategy].label] |= dict.fromkeys(one.model for one in ledger.decisions if one.model)
+    factors = [name for returns in job.market.returns.values() for name in returns.factor_names]
+    rule = {"limits": [str(limit) for limit in job.rule.limits] or None, "signal": job.rule.signal}
     info = {
-        "settings": {
-            key: list(value) if isinstance(value, tuple) else value for key, value in asdict(market.settings).items()
-        },
-        "months": [month_name(market.universe.first + 1), month_name(market.universe.last)],
-        "factors": market.factor_names,
-        "returns": "excess" if market.has_rf else "raw",
-        "strategies": {strategy.label: strategy.settings for strategy in job.strategies},
+        "settings": job.settings.as_json() | rule,
+        "frequency": job.clocks.lens.frequency,
+        "per_year": job.clocks.of_run.per_year,
+        "months": [month_name(bounds.first + 1), month_name(bounds.last)],
+        "factors": list(dict.fromkeys(factors)),
+        "returns": "excess" if job.market.has_rf else "raw",
+        "strategies": {strategy.label: strategy.settings for strategy in strategies},
+        "estimators": {strategy.label: strategy.estimator.name for strategy in strategies},
+        "summaries": {strategy.label: strategy.estimator.summary for strategy in strategies},
+        "models": {label: list(used) for label, used in models.items()},
         "data_hash": panel.data_hash,
         "sources": panel.provenance.sources,
         "versions": package_versions(),
         "counts": counts,
         "notes": notes + _count_notes(counts),
-        "caveats": panel.provenance.caveats + [RAW_RETURNS] * (not market.has_rf),
+        "caveats": [*panel.provenance.caveats, *([] if job.market.has_rf else [RAW_RETURNS])],
         "failures": failures,
     }
-    return RunRecord(to_frame(pa.concat_tables(returns)), info, pa.concat_tables(weights))
+    tables = tabulate(panel, job, walk.ledgers, walk.statements)
+    return RunRecord(to_frame(tables.pop("returns")), info, dict(tables))
 
 
-def _table(months: Ints, labels: pa.Array, index: int, top: int | None, columns: dict[str, Any]) -> pa.Table:
-    strategy = pa.DictionaryArray.from_arrays(np.full(len(months), index, "int32"), labels)
-    sizes = pa.repeat(pa.scalar(top, pa.int64()), len(months))
-    return pa.table({"date": month_ends(months), "strategy": strategy, "top": sizes, **columns})
+def _counts(job: Job, book: Book, ledger: Ledger) -> dict[str, Any]:
+    decisions = ledger.decisions
+    repairs, sizes = [one.repair for one in decisions if one.repair], [len(one.weights) for one in decisions]
+    return {
+        "strategy": job.strategies[book.strategy].label,
+        "top": book.top,
+        "windows": len(decisions),
+        "fewest_assets": min(sizes),
+        "most_assets": max(sizes),
+        "repairs": len(repairs),
+        "mean_repair": float(np.mean(repairs)) if repairs else 0.0,
+        "missing_closed_later": ledger.counts["missing_closed_later"],
+        "missing_earned_zero": ledger.counts["missing_earned_zero"],
+        "stale_assets": int(sum(one.hidden for one in decisions)),
+        "merged_assets": int(sum(one.merged for one in decisions)),
+    }
 
 
 def _count_notes(counts: list[dict[str, Any]]) -> list[str]:

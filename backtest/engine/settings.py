@@ -1,58 +1,74 @@
-"""Every choice that shapes a backtest's numbers."""
+"""The options of a backtest. Each is declared here, once."""
 
-import math
-from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
-from backtest.core.errors import SettingsError, unknown
-from backtest.core.months import parse_month
-from backtest.strategies.portfolio.rules import Rule
+from backtest.core.errors import SettingsError
+from backtest.core.options import Options, option
+from backtest.core.spans import DEFAULT_WINDOWS, MONTH, Frequency, Span
 
-Accounting = Literal["standard", "paper"]
-Sizes = int | Iterable[int] | None
+Objective = Literal["variance", "mean-variance", "tracking-error", "risk-parity", "diversification"]
+_SPANS = ("window", "rebalance", "min_history")
+ONLY_FOR_RUNS = ("end", "borrow_bps", "accounting", "score", "scheduler")  # and not for one portfolio
+_LARGEST = 2**32 - 1
 
-# Variance given up per unit of cost saved: 2 / (risk aversion x months that a trade pays off for).
-PENALTY_PER_COST = 0.01
 
+@dataclass(frozen=True, kw_only=True)
+class Settings(Options):
+    """Every choice that shapes a backtest's numbers."""
 
-@dataclass(frozen=True)
-class Settings:
-    """See `run` for the meaning of each."""
-
-    top: tuple[int, ...] = ()
-    window: int = 120
-    cost_bps: float = 50.0
-    start: str | None = None
-    end: str | None = None
-    seed: int = 0
-    factors: tuple[str, ...] | None = None
-    long_only: bool = False
-    max_weight: float | None = None
-    gross: float | None = None
-    cost_aware: bool = False
-    trade_penalty: float | None = None
-    rebalance: int = 1
-    expanding: bool = False
-    borrow_bps: float = 0.0
-    accounting: str = "standard"
-    device: str = "cpu"
+    top: tuple[int, ...] = option(
+        (), "Hold the J largest assets, such as 50,100,200. By default all.", metavar="SIZES", low=1, high=_LARGEST
+    )
+    frequency: Frequency | None = option(
+        None,
+        "Of the returns that estimators see and SD is measured on. By default monthly, or weekly in a weekly store.",
+    )
+    window: Span | None = option(
+        None, "History for each estimate, in d, w, m or y. By default 120m, 260w or 1260d.", metavar="SPAN"
+    )
+    rebalance: Span = option(MONTH, "Time between trades, such as 3m, 1w or 21d.", metavar="SPAN")
+    min_history: Span | None = option(None, "History that an asset needs. By default the window.", metavar="SPAN")
+    expanding: bool = option(False, "Estimate on all the history that the held assets share.")
+    start: str | None = option(None, "The first out-of-sample month.", metavar="YYYY-MM")
+    end: str | None = option(None, "The last out-of-sample month.", metavar="YYYY-MM")
+    assets: Path | tuple[str, ...] | None = option(None, "Hold only the assets that this file lists.", metavar="FILE")
+    random: int | None = option(None, "Hold N assets drawn by --seed from those eligible.", metavar="N", low=1)
+    max_correlation: float = option(0.99, "Assets correlated above this share one weight.", low=0.5, high=1)
+    keep_cash: bool = option(False, "Do not leave out assets that have almost no risk.")
+    seed: int = option(0, "The same seed gives the same results.", low=0, high=_LARGEST)
+    factors: tuple[str, ...] | None = option(
+        None, "Factor columns, such as Mkt-RF,SMB,HML,Mom. By default FF3.", metavar="NAMES"
+    )
+    objective: Objective = option("variance", "What the portfolio optimises.")
+    signal: str | None = option(None, "For mean-variance: momentum, the default, or an attribute.", metavar="NAME")
+    long_only: bool = option(False, "No short positions.")
+    max_weight: float | None = option(None, "The largest position, long or short, such as 0.05.")
+    gross: float | None = option(None, "The largest sum of |w|. 1.6 is 130/30.")
+    limits: Path | Any | None = option(None, "A table of limits: on,name,min,max.", metavar="FILE")
+    cost_bps: float = option(50.0, "Cost per unit traded, in basis points.", low=0)
+    cost_attribute: str | None = option(
+        None, "The attribute with each asset's own cost in basis points.", metavar="NAME"
+    )
+    cost_aware: bool = option(False, "Weigh variance against the cost of trading.")
+    trade_penalty: float | None = option(
+        None, "Set --cost-aware's penalty, in monthly variance per unit traded.", low=0
+    )
+    borrow_bps: float = option(0.0, "Yearly fee on short positions, in basis points.", low=0)
+    accounting: Literal["standard", "paper"] = option(
+        "standard", "paper: drift by excess returns, and leave exits out of turnover."
+    )
+    score: bool = option(False, "Score the forecasts: QLIKE, Frobenius loss and bias statistics.")
+    device: str = option("cpu", "Where networks are trained and run.", metavar="cpu|cuda")
 
     def __post_init__(self) -> None:
-        counts = [*(("top", size, 1) for size in self.top), ("window", self.window, 3)]
-        for name, value, least in [*counts, ("rebalance", self.rebalance, 1), ("seed", self.seed, 0)]:
-            if not isinstance(value, Integral) or not least <= int(value) < 2**32:
-                raise SettingsError(f"--{name} must be a whole number of at least {least}, not {value}.")
-        for name in ("cost_bps", "borrow_bps", "trade_penalty"):
-            if not 0 <= (getattr(self, name) or 0) < math.inf:
-                raise SettingsError(f"--{name.replace('_', '-')} must be a number that is not negative.")
-        if self.accounting not in ("standard", "paper"):
-            raise unknown("--accounting", self.accounting, ("standard", "paper"))
-        bounds = [parse_month(month) for month in (self.start, self.end) if month is not None]
-        if bounds != sorted(bounds):
-            raise SettingsError(f"--start {self.start} is after --end {self.end}.")
-        self.rule.check_feasible(min(self.top, default=2**32))
+        for name in _SPANS:
+            check_unit(getattr(self, name), self.frequency, f"--{name.replace('_', '-')}")
+        super().__post_init__()
+        object.__setattr__(self, "top", tuple(sorted(set(self.top))))
+        if self.random and self.random < max(self.top, default=0):
+            raise SettingsError(f"--top {max(self.top)} cannot be chosen from --random {self.random}.")
 
     @property
     def sizes(self) -> tuple[int | None, ...]:
@@ -60,18 +76,42 @@ class Settings:
         return self.top or (None,)
 
     @property
-    def rule(self) -> Rule:
-        default = PENALTY_PER_COST * self.cost_bps / 1e4 if self.cost_aware else 0.0
-        penalty = default if self.trade_penalty is None else self.trade_penalty
-        return Rule(self.long_only, self.max_weight, self.gross, penalty)
+    def run_frequency(self) -> Frequency:
+        return self.frequency or "monthly"
+
+    @property
+    def run_window(self) -> Span:
+        return self.window or DEFAULT_WINDOWS[self.run_frequency]
+
+    def as_json(self) -> dict[str, Any]:
+        """Months are bare numbers in a monthly run, as on the command line."""
+        plain = super().as_json() | {"frequency": self.run_frequency, "window": str(self.run_window)}
+        for name in _SPANS:
+            if self.run_frequency == "monthly" and plain[name] and plain[name].endswith("m"):
+                plain[name] = Span.parse(plain[name]).count
+        return plain
 
 
-def sizes_from(top: Sizes) -> tuple[int, ...]:
-    sizes = () if top is None else top if isinstance(top, Iterable) else (top,)
-    return tuple(int(size) if isinstance(size, Integral) else size for size in sorted(set(sizes)))
+@dataclass(frozen=True, kw_only=True)
+class Execution(Options):
+    """Where a backtest's code comes from, and where it runs."""
+
+    plugins: tuple[Path, ...] = option(
+        (), "A file that registers your own estimators.", metavar="FILE.py", flag="--plugin", repeatable=True
+    )
+    jobs: int | None = option(None, "Cores to use. By default all.")
+    scheduler: str | None = option(None, "Send the work to this Dask scheduler.", metavar="ADDRESS")
 
 
-def names_from(names: str | Iterable[str] | None) -> tuple[str, ...] | None:
-    if names is None:
-        return None
-    return tuple(name.strip() for name in (names.split(",") if isinstance(names, str) else names))
+def check_unit(span: object, frequency: str | None, what: str) -> None:
+    """A bare number means months, which at another frequency is rarely what was meant."""
+    if str(span).strip().isdigit() and str(frequency).lower() in ("weekly", "daily"):
+        raise SettingsError(
+            f"{what} {span} needs a unit at {frequency} frequency: {span}d for days, {span}w, {span}m or {span}y."
+        )
+
+
+def files_read(settings: Settings, execution: Execution, *others: object) -> list[Path]:
+    """The files that these options name, which no output may replace."""
+    named = [settings.assets, settings.limits, *execution.plugins, *others]
+    return [Path(one) for one in named if isinstance(one, str | Path)]

@@ -1,95 +1,138 @@
-"""The months of a backtest, and the assets held at each."""
+"""When a backtest starts, and the assets that it holds at each trade."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from backtest.core.arrays import Ints
-from backtest.core.errors import SettingsError
-from backtest.core.months import month_name, parse_month
-from backtest.data.eligibility import history_lengths, investable
-from backtest.data.panel import Panel
-from backtest.data.rows import Rows
+from backtest.core.arrays import Flags, Floats, Ints, Names
+from backtest.core.digests import digest
+from backtest.core.errors import DataError, SettingsError, first_few
+from backtest.core.months import month_name
+from backtest.engine.clocks import Clocks
+from backtest.engine.eligibility import CASH_SD, MISSING_SHARE, Eligibility
+from backtest.engine.schedule import Bounds, Stop, month_ends
 from backtest.engine.settings import Settings
 
+_ENOUGH_TO_START = 10
+_MOST_UNMATCHED = 0.5
 
-@dataclass
+
+@dataclass(frozen=True)
+class Formation:
+    """A trade: its stop, the next trade's or the run's last, and the assets on offer in order of identifier."""
+
+    stop: Stop
+    until: Stop
+    assets: Ints
+    caps: Floats
+    ranks: Ints  # 0 for the largest cap
+
+    def held(self, top: int | None) -> Ints:
+        return self.assets[self.among(top)]
+
+    def among(self, top: int | None) -> Flags | slice:
+        return slice(None) if top is None or top >= len(self.assets) else self.ranks < top
+
+
+@dataclass(frozen=True)
 class Universe:
-    """Rows of the assets that are ever held, and at each rebalancing their row numbers, largest cap first."""
+    stops: list[Stop]
+    formations: list[Formation]
+    bounds: Bounds
 
-    rows: Rows
-    ranked: dict[int, Ints]
-    first: int  # the first portfolio is formed at the end of this month
-    last: int  # the last return is earned in this month
+    @property
+    def largest(self) -> int:
+        return max(len(formation.assets) for formation in self.formations)
 
-    def held(self, month: int, top: int | None) -> Ints:
-        """Row numbers at `month`, in order of identifier."""
-        return np.sort(self.ranked[month][:top])
-
-
-def select_universe(panel: Panel, settings: Settings, notes: list[str], only_month: int | None) -> Universe:
-    """With `only_month`, the universe for a single portfolio in place of a backtest."""
-    if settings.top and "mcap" not in panel.columns:
-        raise SettingsError("--top needs market caps, and this store has none. Drop --top, or import caps.")
-    first, last = _bounds(panel, settings, only_month)
-    rows = panel.rows(None if settings.expanding else first - settings.window + 1, last)
-    history = rows.columns["history"] = history_lengths(rows)
-    allowed = investable(rows, history, settings.window, bool(settings.top)) & (rows.time >= first)
-    candidates = np.flatnonzero(allowed)
-    candidates = candidates[np.argsort(rows.time[candidates].astype("int16"), kind="stable")]
-    counts = np.bincount(rows.time[candidates] - first, minlength=last - first + 1)
-    by_month = dict(enumerate(np.split(candidates, np.cumsum(counts)[:-1]), start=first))
-
-    needed = max(settings.top, default=1)
-    if settings.start is None and only_month is None and (counts[:-1] >= needed).any() and counts[0] < needed:
-        first += int(np.argmax(counts >= needed))
-        notes.append(f"Returns start in {month_name(first + 1)}, once {needed} or more assets are eligible.")
-    ranked = {}
-    for month in range(first, last + 1, settings.rebalance):
-        chosen = by_month[month]
-        if len(chosen) < needed:
-            raise _too_few(month, len(chosen), int(counts.max()), settings)
-        if settings.top:
-            chosen = chosen[np.argsort(-rows["mcap"][chosen], kind="stable")[:needed]]
-        settings.rule.check_feasible(len(chosen))
-        ranked[month] = chosen
-
-    ever_held = np.zeros(len(rows.names), bool)
-    for chosen in ranked.values():
-        ever_held[rows.asset[chosen]] = True
-    kept = ever_held[rows.asset]
-    renumbered = np.cumsum(kept, dtype="int32") - 1
-    rows.columns = {name: rows[name] for name in ("ret", "history", "delisted", "spans_gap")}
-    rows.keep(kept)
-    return Universe(rows, {month: renumbered[chosen] for month, chosen in ranked.items()}, first, last)
+    def ever_held(self, count: int) -> Flags:
+        held = np.zeros(count, bool)
+        for formation in self.formations:
+            held[formation.assets] = True
+        return held
 
 
-def _bounds(panel: Panel, settings: Settings, only_month: int | None) -> tuple[int, int]:
-    earliest, latest = panel.first_month + settings.window - 1, panel.last_month
-    if earliest + (only_month is None) > latest:
-        raise SettingsError(
-            f"The store has {latest - panel.first_month + 1} months, too few for a window of {settings.window}"
-            f"{' and a month to hold' if only_month is None else ''}. Use a shorter --window."
+def chosen_assets(choice: Path | tuple[str, ...] | None, names: Names, notes: list[str]) -> Flags | None:
+    """The mask of the assets that --assets lists."""
+    if choice is None:
+        return None
+    from backtest.data.identifiers import match_identifiers
+    from backtest.data.readers.lists import read_assets
+
+    listed = list(dict.fromkeys(read_assets(choice) if isinstance(choice, Path) else choice))
+    matched = match_identifiers(listed, list(names))
+    if strangers := [name for name in listed if name not in matched]:
+        text = (
+            f"--assets lists {len(strangers):,} that the store does not have: {first_few(strangers, len(strangers))}."
         )
-    if only_month is not None:
-        if not earliest <= only_month <= latest:
-            raise SettingsError(f"--date must be from {month_name(earliest)} to {month_name(latest)}.")
-        return only_month, only_month
-    first = earliest if settings.start is None else parse_month(settings.start) - 1
-    last = latest if settings.end is None else parse_month(settings.end)
-    for option, month in (("--start", first + 1), ("--end", last)):
-        if not earliest < month <= latest:
-            raise SettingsError(
-                f"{option} {month_name(month)} is outside the months that can be tested with a window of "
-                f"{settings.window}: {month_name(earliest + 1)} to {month_name(latest)}."
-            )
-    return first, last
+        if len(strangers) >= _MOST_UNMATCHED * len(listed):
+            raise DataError(f"{text} Use the store's identifiers.")
+        notes.append(text)
+    return np.isin(names, list(matched.values()))
 
 
-def _too_few(month: int, count: int, most: int, settings: Settings) -> SettingsError:
-    wanted = f", fewer than --top {max(settings.top)}" if settings.top else ""
+def defer_start(
+    eligibility: Eligibility, clocks: Clocks, settings: Settings, bounds: Bounds, notes: list[str]
+) -> Bounds:
+    """Begin once there are enough assets: the largest J or, without one, ten or half the most there ever are."""
+    wanted = settings.random or max(settings.top, default=0)
+    counts = []
+    for stop in month_ends(clocks.of_ledger, bounds.first, bounds.last if wanted else bounds.latest):
+        counts.append(len(eligibility.at(stop)[0]))
+        if counts[-1] >= (wanted or 2 * _ENOUGH_TO_START):
+            break
+    needed = wanted or max(1, min(_ENOUGH_TO_START, math.ceil(max(counts) / 2)))
+    waited = next((months for months, count in enumerate(counts) if count >= needed), 0)
+    if not waited or bounds.first + waited >= bounds.last:
+        return bounds
+    notes.append(
+        f"Returns start in {month_name(bounds.first + waited + 1)}, once {needed} or more assets are eligible."
+    )
+    return replace(bounds, first=bounds.first + waited)
+
+
+def select_universe(
+    eligibility: Eligibility,
+    clocks: Clocks,
+    settings: Settings,
+    stops: list[Stop],
+    bounds: Bounds,
+    names: Names,
+    notes: list[str],
+) -> Universe:
+    trades = [stop for stop in stops if stop.trades]
+    draws = np.array([digest(settings.seed, name) for name in names]).argsort().argsort() if settings.random else None
+    formations, cash = [], set()
+    for stop, until in zip(trades, [*trades[1:], stops[-1]], strict=True):
+        assets, caps, left_out = eligibility.at(stop)
+        cash.update(left_out.tolist())
+        if len(assets) < (settings.random or max(settings.top, default=1)):
+            most = max(len(eligibility.at(other)[0]) for other in trades)
+            raise _too_few(clocks, settings, stop, len(assets), most)
+        if draws is not None:  # each asset keeps its draw, so the universe changes only as assets come and go
+            drawn = np.sort(np.argsort(draws[assets])[: settings.random])
+            assets, caps = assets[drawn], caps[drawn]
+        ranks = np.zeros(len(assets), np.int32)
+        if settings.top:
+            largest = np.argsort(-caps, kind="stable")[: max(settings.top)]
+            ranks = np.argsort(largest).astype(np.int32)
+            assets, caps = assets[largest[ranks]], caps[largest[ranks]]
+        formations.append(Formation(stop, until, assets, caps, ranks))
+    if cash:
+        notes.append(
+            f"Left out as cash, with an annual SD under {CASH_SD:.0%}: {first_few(names[sorted(cash)], len(cash))}. "
+            "--keep-cash holds them."
+        )
+    return Universe(stops, formations, bounds)
+
+
+def _too_few(clocks: Clocks, settings: Settings, stop: Stop, count: int, most: int) -> SettingsError:
+    option = f"--random {settings.random}" if settings.random else f"--top {max(settings.top)}" if settings.top else ""
+    wanted = f", fewer than {option}" if option else ""
+    gaps = "with no gap" if clocks.lens.frequency == "monthly" else f"of which it may lack {MISSING_SHARE:.1%}"
     return SettingsError(
-        f"Only {count} assets are eligible in {month_name(month)}{wanted} (the most in any month is {most}). "
-        f"An asset needs {settings.window} months of returns with no gap. "
-        f"Change {'--top, ' if settings.top else ''}--window, --start or --end."
+        f"Only {count} assets are eligible in {clocks.of_ledger.name(stop.day)}{wanted} (the most at any trade is "
+        f"{most}). An asset needs {clocks.of_run.count(clocks.min_history)} of returns {gaps}. "
+        f"Change {option.split()[0] + ', ' if option else ''}--min-history, --window, --start or --end."
     )

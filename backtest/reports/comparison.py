@@ -66,7 +66,7 @@ def compare_tracks(
                 }
                 tests = _tests(group, baseline, resamples, seed)
                 for (label, track), tested in zip(group.items(), tests, strict=True):
-                    basics = paper_metrics(track["gross"], track["net"], track["turnover"])
+                    basics = paper_metrics(track["gross"], track["net"], track["turnover"], len(track["net"]), 12)
                     rows.append({"strategy": label, "top": top} | basics | span | _more_metrics(track, costs) | tested)
     table = pd.DataFrame(rows).astype({"top": "Int64", "in_mcs": "boolean"})
     return table.assign(caveat="; ".join(tracks.labels)) if tracks.labels else table
@@ -84,7 +84,7 @@ def _more_metrics(track: Track, costs: list[float]) -> dict[str, float]:
         "predicted_sd": predicted,
     }
     for cost in costs:
-        at_cost = paper_metrics(track["gross"], net_at(track, cost), track["turnover"])
+        at_cost = paper_metrics(track["gross"], net_at(track, cost), track["turnover"], len(track["net"]), 12)
         metrics |= {f"{name}_{cost:g}bps": at_cost[name] for name in ("sd_net", "av_net", "sr_net")}
     return metrics
 
@@ -142,7 +142,7 @@ def break_even_cost(track: Track, base: Track) -> float:
     from scipy.optimize import brentq
 
     def lead(cost: float) -> float:
-        return sharpe_ratio(net_at(track, cost)) - sharpe_ratio(net_at(base, cost))
+        return sharpe_ratio(net_at(track, cost), 12) - sharpe_ratio(net_at(base, cost), 12)
 
     low, at_zero = 0.0, lead(0)
     for high in (50, 200, _HIGHEST_BREAK_EVEN_BPS):

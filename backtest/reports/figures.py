@@ -100,7 +100,7 @@ class Painter:
         def rolling(track: Track) -> Floats:
             return np.append(
                 np.zeros(length - 1),
-                [annual_sd(part) for part in sliding_window_view(track["gross"], length)],
+                [annual_sd(part, 12) for part in sliding_window_view(track["gross"], length)],
             )
 
         return self._each_size(f"Annual SD over {length} months", rolling, length - 1)
@@ -153,7 +153,7 @@ class Painter:
         figure, axes = self._by_size("Annual SD", lines=False)
         for top, one in axes.items():
             for name, track in self.tracks.by_size[top].items():
-                one.plot(track["turnover"].mean(), annual_sd(track["gross"]), markersize=6, **self.styles[name])
+                one.plot(track["turnover"].mean(), annual_sd(track["gross"], 12), markersize=6, **self.styles[name])
             one.margins(0.08)
             one.set_xlabel("Monthly turnover")
         return figure
@@ -164,7 +164,7 @@ class Painter:
         costs = np.linspace(0, max(100, 1.5 * paid), 51)
         for top, one in axes.items():
             for name, track in self.tracks.by_size[top].items():
-                self.styles.line(one, name, costs, [sharpe_ratio(net_at(track, cost)) for cost in costs])
+                self.styles.line(one, name, costs, [sharpe_ratio(net_at(track, cost), 12) for cost in costs])
             one.axvline(paid, color="0.8", linewidth=0.8, zorder=0)
             one.set_xlabel("Cost, basis points")
         return figure

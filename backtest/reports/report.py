@@ -10,7 +10,6 @@ import pandas as pd
 from backtest.core.errors import unknown
 from backtest.core.folders import output_folder
 from backtest.core.spreadsheets import write_csv
-from backtest.engine.settings import names_from
 from backtest.execution.pool import core_count, execute
 from backtest.reports import FORMATS
 from backtest.reports.comparison import DRAWS, compare_tracks
@@ -79,7 +78,7 @@ def write_report(
 
 
 def check_formats(formats: Iterable[str]) -> set[str]:
-    chosen = {name.lower() for name in names_from(formats) or ()}
+    chosen = {name.lower() for name in (formats.split(",") if isinstance(formats, str) else formats) or ()}
     for name in chosen - set(FORMATS):
         raise unknown("figure format", name, FORMATS)
     return chosen

@@ -12,7 +12,6 @@ import pandas as pd
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError, SettingsError, StrategyFailedWarning
 from backtest.core.folders import output_folder
-from backtest.engine.settings import sizes_from
 from backtest.execution.checkpoint import Checkpoint, open_checkpoint
 from backtest.execution.fingerprint import package_versions
 from backtest.execution.memory import jobs_that_fit
@@ -94,6 +93,10 @@ def simulate(
     for message in simulation.failures:
         warnings.warn(message, StrategyFailedWarning, stacklevel=2)
     return simulation
+
+
+def sizes_from(values: Values) -> list[int]:
+    return sorted(set(values if isinstance(values, Iterable) else () if values is None else (values,)))
 
 
 def _grid(given: dict[str, Values], paper: bool) -> list[Cell]:

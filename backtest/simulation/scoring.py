@@ -8,6 +8,7 @@ from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.simulation.designs import Cell, Draw, draw
 from backtest.strategies.covariance import Covariance, cholesky
+from backtest.strategies.forecast import forecast
 from backtest.strategies.registry import AssetFit
 from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Window
@@ -47,7 +48,7 @@ def run_task(study: Study, task: Task) -> list[Floats | str]:
             if strategy.fit and strategy.fit not in fits:
                 fits[strategy.fit] = strategy.fit.fit([window], study.device)[0]
             seen = replace(window, fitted=fits[strategy.fit]) if strategy.fit else window
-            outcomes.append(score(strategy.estimate(seen), sample))
+            outcomes.append(score(forecast(strategy, seen), sample))
         except (EstimationError, np.linalg.LinAlgError) as error:
             outcomes.append(str(error))
     return outcomes

@@ -2,12 +2,15 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from itertools import repeat
+from pathlib import Path
+from types import NoneType, SimpleNamespace, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from backtest.core.errors import SettingsError
+from backtest.core.options import alternatives
 from backtest.core.spans import Span
 
 
@@ -47,16 +50,22 @@ class Parameter:
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
-    """The arguments that have defaults. One with no annotation, or a quoted one, takes its default's type."""
+    """The arguments that have defaults. One whose annotation says nothing usable takes its default's type."""
     return {
-        name: Parameter(name, type(one.default) if _is_untyped(one) else one.annotation, one.default)
+        name: Parameter(name, _type_of(one, getattr(function, "__globals__", {})), one.default)
         for name, one in inspect.signature(function).parameters.items()
         if one.default is not one.empty
     }
 
 
-def _is_untyped(argument: inspect.Parameter) -> bool:
-    return argument.annotation is argument.empty or isinstance(argument.annotation, str)
+def _type_of(argument: inspect.Parameter, names: dict[str, Any]) -> Any:
+    kind, default = argument.annotation, argument.default
+    if isinstance(kind, str):
+        try:
+            kind = get_type_hints(SimpleNamespace(__annotations__={"it": kind}), names, include_extras=True)["it"]
+        except (NameError, AttributeError, TypeError, SyntaxError):
+            kind = argument.empty
+    return type(default) if kind is argument.empty else kind
 
 
 def spell(value: Any) -> str:
@@ -87,13 +96,22 @@ def _parse(text: str, kind: Any) -> Any:
             )
         return value
     if origin in (Union, UnionType):
-        return None if NoneType in arguments and text.lower() == "none" else _parse(text, arguments[0])
-    if origin is tuple:
-        return tuple(_parse(part, arguments[0]) for part in text.split("/"))
+        return None if NoneType in arguments and text.lower() == "none" else _parse_any_of(text, alternatives(kind))
+    if (origin or kind) in (tuple, list, Sequence):
+        parts = text.split("/")
+        is_fixed = origin is tuple and Ellipsis not in arguments
+        if is_fixed and len(parts) != len(arguments):
+            raise ValueError(f"{len(arguments)} values with / between them")
+        kinds = arguments if is_fixed else repeat(arguments[0] if arguments else Any)
+        return (list if (origin or kind) is list else tuple)(map(_parse, parts, kinds))
     if origin is Literal:
-        if text.lower() not in arguments:
-            raise ValueError(f"one of {', '.join(arguments)}")
-        return text.lower()
+        spellings = {spell(choice).lower(): choice for choice in arguments} | {spell(one): one for one in arguments}
+        for spelling in (text, text.lower()):
+            if spelling in spellings:
+                return spellings[spelling]
+        raise ValueError(f"one of {', '.join(map(spell, arguments))}")
+    if isinstance(kind, type) and issubclass(kind, Path):
+        return Path(text).expanduser().absolute()
     if kind is Span:
         return Span.parse(text)
     if kind is bool:
@@ -108,3 +126,13 @@ def _parse(text: str, kind: Any) -> Any:
             pass
         raise ValueError("a whole number" if kind is int else "a number")
     return text if kind is str else guess_value(text)
+
+
+def _parse_any_of(text: str, kinds: list[Any]) -> Any:
+    wanted = []
+    for kind in sorted(kinds, key=lambda kind: kind is str):  # any text is a str, so that goes last
+        try:
+            return _parse(text, kind)
+        except ValueError as error:
+            wanted.append(str(error))
+    raise ValueError(" or ".join(wanted))

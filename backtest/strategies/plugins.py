@@ -1,14 +1,17 @@
 """Users' own estimators: from files, entry points and scikit-learn objects."""
 
+import ast
 import os
 import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
+from importlib.machinery import PathFinder
 from importlib.metadata import entry_points, version
 from importlib.util import module_from_spec, spec_from_loader
 from inspect import ismodule
@@ -16,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from backtest.core.digests import digest
-from backtest.core.errors import BacktestError, SettingsError
+from backtest.core.errors import BacktestError, EstimationError, SettingsError
 from backtest.strategies.registry import Estimator, SklearnFit, collecting, estimator, registered
 
 ENTRY_POINT_GROUP = "gmv_backtest.estimators"
@@ -34,7 +37,7 @@ def load_files(paths: Iterable[str | Path]) -> dict[str, Estimator]:
 
 
 def _load_file(path: Path) -> dict[str, Estimator]:
-    """Run the file. Neither it nor the modules beside it stay in sys.modules.
+    """Run the file. Neither it nor the modules of the user's that it loads stay in sys.modules.
 
     That makes their functions travel to workers by value, and makes the next job see edits.
     """
@@ -48,41 +51,75 @@ def _load_file(path: Path) -> dict[str, Estimator]:
     before = set(sys.modules)
     sys.modules[spec.name] = module
     sys.path.append(str(path.parent))
+    writes_bytecode, sys.dont_write_bytecode = (
+        not sys.dont_write_bytecode,
+        True,
+    )  # it hides an edit made within a second
     try:
         with collecting() as found:
             exec(compile(source, path, "exec"), vars(module))
+        files = _with_their_imports({path, *(file for name, file in _own_modules().items() if name not in before)})
     except BacktestError:
         raise
     except Exception as error:
         raise SettingsError(f"The plug-in {path.name} failed to load: {describe(error)}") from error
     finally:
+        sys.dont_write_bytecode = not writes_bytecode
         sys.path.remove(str(path.parent))
-        local = _own_modules(path.parent)
-        for name in local.keys() - before:
+        for name in _own_modules().keys() - before:
             del sys.modules[name]
     if not found:
         raise SettingsError(f'{path.name} registers no estimator. Put @estimator("name") above a function.')
-    return {name: replace(entry, source=_digest_of(local)) for name, entry in found.items()}
+    return {name: replace(entry, source=_digest_of(files)) for name, entry in found.items()}
 
 
-def _own_modules(folder: Path | None = None) -> dict[str, Path]:
-    """Loaded modules that the user wrote, anywhere or under `folder`."""
+def _with_their_imports(files: set[Path]) -> set[Path]:
+    """These files and the user's modules that they import, also inside functions or before this load."""
+    found, waiting = set(files), list(files)
+    while waiting:
+        file = waiting.pop()
+        for name in _imported_names(file) if file.suffix == ".py" else ():
+            spec = PathFinder.find_spec(name)
+            if spec is None:
+                continue
+            folders = filter(_is_users, spec.submodule_search_locations or ())
+            homes = {source for folder in folders for source in Path(folder).rglob("*.py")}
+            if spec.origin and _is_users(spec.origin):
+                homes.add(Path(spec.origin))
+            waiting += homes - found
+            found |= homes
+    return found
+
+
+def _imported_names(file: Path) -> set[str]:
+    names = set()
+    with suppress(SyntaxError, ValueError):  # in a file of a package that the plug-in never loads
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                names |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.add(node.module.partition(".")[0])
+    return names - {"backtest"}
+
+
+def _own_modules() -> dict[str, Path]:
+    """Loaded modules that the user wrote."""
     files = {name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if ismodule(module)}
     own = {name: Path(file) for name, file in files.items() if isinstance(file, str) and _is_users(file)}
-    return {name: file for name, file in own.items() if file.is_file() and (not folder or file.is_relative_to(folder))}
+    return {name: file for name, file in own.items() if file.is_file()}
 
 
 def _is_users(file: str) -> bool:
     return not file.startswith(_NOT_USERS) and not re.search("(site|dist)-packages", file)
 
 
-def _digest_of(modules: Mapping[str, Path]) -> str:
-    return digest(*(file.read_bytes() for _, file in sorted(modules.items())))
+def _digest_of(files: Iterable[Path]) -> str:
+    return digest(*(file.read_bytes() for file in sorted(files)))
 
 
 def own_source() -> str:
     """A digest of all the user's loaded code, for estimators passed as objects: any of it may be called."""
-    return _digest_of(_own_modules())
+    return _digest_of(_own_modules().values())
 
 
 def published_names() -> list[str]:
@@ -139,3 +176,16 @@ def describe(error: BaseException) -> str:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"
+
+
+@contextmanager
+def named_failures() -> Iterator[None]:
+    """Whatever an estimator raises fails that strategy alone."""
+    try:
+        yield
+    except (EstimationError, MemoryError):
+        raise
+    except BacktestError as error:
+        raise EstimationError(str(error)) from error
+    except (Exception, SystemExit) as error:
+        raise EstimationError(f"it raised {describe(error)}") from error

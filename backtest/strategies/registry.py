@@ -94,8 +94,8 @@ def estimator(
     A scikit-learn estimator may stand in for the function.
 
     Args:
-        needs: 'factors' or 'daily', where it cannot work without them.
-        uses: 'factors' or 'daily', where it reads them if the store has them.
+        needs: 'factors', 'daily' or 'caps', where it cannot work without them.
+        uses: the same, where it reads them if the store has them; 'device', where it computes on `window.device`.
         gives: what it returns: a (J, J) covariance or precision matrix, or (J,) weights.
         fit: per-asset fits to compute first. They arrive as `window.fitted`.
         ignores_risk: it reads no returns, so stale and repeated assets need no screening.
@@ -105,10 +105,15 @@ def estimator(
     if not isinstance(name, str) or not name.strip() or "," in name or ":" in name:
         raise SettingsError('An estimator needs a name without commas or colons: @estimator("my-name").')
     needs, uses = ((inputs,) if isinstance(inputs, str) else tuple(inputs) for inputs in (needs, uses))
-    if not {*needs, *uses} <= {"factors", "daily"}:
-        raise SettingsError(f"{name}: needs and uses may name only 'factors' and 'daily'.")
+    if not {*needs, *uses} <= {"factors", "daily", "caps", "device"}:
+        raise SettingsError(f"{name}: needs and uses may name only 'factors', 'daily', 'caps' and 'device'.")
     if gives not in ("covariance", "precision", "weights"):
         raise SettingsError(f"{name}: gives must be 'covariance', 'precision' or 'weights'.")
+
+    try:
+        reach = Span.parse(history) if history else None
+    except ValueError as error:
+        raise SettingsError(f"{name}: history must be {error}.") from None
 
     def register(function: Function) -> Function:
         summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
@@ -124,7 +129,7 @@ def estimator(
             fit=fit,
             ignores_risk=ignores_risk,
             low_rank=low_rank,
-            history=Span.parse(history) if history else None,
+            history=reach,
         )
         if not entry.is_built_in and name in built_in():
             raise SettingsError(f"'{name}' is a built-in strategy. Give your estimator another name.")

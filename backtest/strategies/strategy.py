@@ -1,24 +1,29 @@
 """An estimator with its parameters chosen, and how users name one."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-import numpy as np
-
-from backtest.core.arrays import Floats
 from backtest.core.digests import digest
-from backtest.core.errors import EstimationError, SettingsError, unknown
+from backtest.core.errors import SettingsError, unknown
+from backtest.core.spans import Frequency
 from backtest.strategies import plugins
-from backtest.strategies.covariance import Covariance, Dense, Precision, symmetric
-from backtest.strategies.parameters import guess_value, spell
+from backtest.strategies.parameters import Between, Parameter, guess_value, spell
 from backtest.strategies.registry import AssetFit, Estimator, registered
-from backtest.strategies.window import Window
 
 # 'ew,poet:k=3', or a list of names, functions and scikit-learn estimators, or a dict of them by label.
 StrategyChoice = str | Iterable[Any] | Mapping[str, Any]
+
+# Every strategy takes these, in place of the run's, unless its estimator has a parameter of the same name.
+_COMMON = {
+    "frequency": Parameter("frequency", Frequency, None),
+    "window": Parameter("window", str, None),
+    "seed": Parameter("seed", Annotated[int, Between(0, 2**32 - 1)], None),
+}
 
 
 @dataclass(frozen=True)
@@ -27,69 +32,55 @@ class Strategy:
     estimator: Estimator
     arguments: Mapping[str, Any] = field(default_factory=dict)
     fit: AssetFit | None = None
+    frequency: Frequency | None = None
+    window: str | None = None
+    seed: int | None = None
 
-    @property
+    @cached_property
     def inputs(self) -> set[str]:
         return {*self.estimator.needs, *self.estimator.uses}
 
     @property
-    def settings(self) -> dict[str, str]:
-        """Every parameter's value, defaults included."""
+    def reads_history(self) -> bool:
+        return "daily" in self.inputs or self.estimator.history is not None
+
+    @cached_property
+    def reads_attributes(self) -> bool:
+        return "caps" in self.inputs or not self.estimator.is_built_in
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        """The value of each of the estimator's parameters, defaults included."""
         chosen = {**(vars(self.fit) if self.fit else {}), **self.arguments}
         return {name: spell(chosen.get(name, one.default)) for name, one in self.estimator.parameters.items()}
 
+    @property
+    def settings(self) -> dict[str, str]:
+        """`parameters`, and those of frequency, window and seed that are its own."""
+        own = {name: getattr(self, name) for name in _COMMON}
+        return self.parameters | {name: spell(value) for name, value in own.items() if value is not None}
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that its parameters name."""
+        return [value for value in self.arguments.values() if isinstance(value, Path)]
+
     @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever the strategy's code or parameters do."""
+        """Changes whenever the strategy's code or parameters do, or a file that they name."""
         entry = self.estimator
+        chosen = self.parameters, self.seed, [digest(file.read_bytes()) for file in self.files if file.is_file()]
         if entry.is_built_in:
-            return digest(entry.name, self.settings)
+            return digest(entry.name, chosen)
         import cloudpickle
 
         # Pickling by value catches the globals and closures that a function reads.
         try:
-            pickled = cloudpickle.dumps(entry.function)
+            pickled = cloudpickle.dumps((entry.function, self.fit))
         except Exception as error:
             raise SettingsError(f"{self.label} cannot be sent to worker processes: {error}.") from error
-        return digest(
-            entry.name, entry.summary, entry.gives, self.settings, entry.source or plugins.own_source(), pickled
-        )
-
-    def estimate(self, window: Window) -> Covariance | Floats:
-        """The estimator's checked output: a covariance, or weights that sum to one."""
-        entry = self.estimator
-        try:
-            output = entry.function(window, **self.arguments)
-            if isinstance(output, Covariance):
-                return output
-            values = _in_asset_order(output, window)
-        except EstimationError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise EstimationError(f"it raised {plugins.describe(error)}") from error
-        assets = window.returns.shape[1]
-        shape = (assets,) if entry.gives == "weights" else (assets, assets)
-        if values.shape != shape and not values.size == assets == 1:
-            raise EstimationError(f"it returned shape {values.shape}, where {shape} was expected")
-        values = values.reshape(shape)
-        if not np.isfinite(values).all():
-            raise EstimationError("it returned NaN or infinite values")
-        if entry.gives == "weights":
-            if abs(values.sum() - 1) > 1e-8:
-                raise EstimationError(f"its weights sum to {values.sum():.6g}, not 1")
-            return values
-        if np.abs(values - values.T).max() > 1e-6 * np.abs(values).max():
-            raise EstimationError("it returned a matrix that is not symmetric")
-        return (Precision if entry.gives == "precision" else Dense)(symmetric(values))
-
-
-def _in_asset_order(output: Any, window: Window) -> Floats:
-    """A pandas result that is labelled by asset may come in any order."""
-    if output is None:
-        raise EstimationError("it returned nothing")
-    if hasattr(output, "reindex") and set(output.index) == set(window.assets):
-        output = output.loc[window.assets] if output.ndim == 1 else output.loc[window.assets, window.assets]
-    return np.array(output, dtype=float)
+        declared = entry.name, entry.summary, entry.gives, entry.ignores_risk
+        return digest(declared, chosen, entry.source or plugins.own_source(), pickled)
 
 
 def choose_strategies(choice: StrategyChoice, extra: Mapping[str, Estimator]) -> list[Strategy]:
@@ -105,7 +96,7 @@ def choose_strategies(choice: StrategyChoice, extra: Mapping[str, Estimator]) ->
         raise SettingsError("No strategy is named. `backtest strategies` lists them.")
     label, count = Counter(strategy.label for strategy in chosen).most_common(1)[0]
     if count > 1:
-        raise SettingsError(f"The strategy '{label}' is named twice. Drop one.")
+        raise SettingsError(f"The strategy '{label}' is named twice. Drop one, or label it: 'Other={label}'.")
     return chosen
 
 
@@ -113,12 +104,35 @@ def _split(text: str, known: Mapping[str, Estimator]) -> list[str]:
     """Commas part strategies, except that 'poet:k=3,c=1' continues a parameter list."""
     specs: list[str] = []
     for part in filter(None, map(str.strip, text.split(","))):
-        name = part.partition(":")[0]
-        if specs and ":" in specs[-1] and "=" in name and name not in known:
+        if specs and ":" in specs[-1] and _is_parameter(part, specs[-1], known):
             specs[-1] += f":{part}"
         else:
             specs.append(part)
     return specs
+
+
+def _is_parameter(part: str, before: str, known: Mapping[str, Estimator]) -> bool:
+    """Whether 'a=b' sets a parameter of the strategy before it, and does not label the strategy b."""
+    label, spec = _labelled(part, known)
+    if label is None:
+        return False
+    owner = known.get(_labelled(before, known)[1].partition(":")[0].strip())
+    name = spec.partition(":")[0].strip()
+    names_strategy = name in known or name.lower() in known or name.startswith(plugins.SKLEARN_PACKAGES)
+    return (owner is not None and label in owner.parameters) or not (
+        names_strategy or name in plugins.published_names()
+    )
+
+
+def _labelled(spec: str, known: Mapping[str, Estimator]) -> tuple[str | None, str]:
+    """The label of 'LABEL=name:key=value', if it has one, and the rest."""
+    head = spec.partition(":")[0]
+    if "=" not in head or head.strip() in known:
+        return None, spec
+    label, _, rest = spec.partition("=")
+    if not label.strip():
+        raise SettingsError(f"'{spec}' needs a label before its =, as in 'SF 1y=sf-nl-lw:window=252d'.")
+    return label.strip(), rest
 
 
 def _strategy(item: Any, known: Mapping[str, Estimator], label: str | None = None) -> Strategy:
@@ -133,25 +147,28 @@ def _strategy(item: Any, known: Mapping[str, Estimator], label: str | None = Non
     return Strategy(entry.name, entry, fit=entry.fit)
 
 
-def _from_text(spec: str, known: Mapping[str, Estimator]) -> Strategy:
-    name, *assignments = (part.strip() for part in spec.split(":"))
-    if bad := [text for text in assignments if "=" not in text]:
+def _from_text(text: str, known: Mapping[str, Estimator]) -> Strategy:
+    label, spec = _labelled(text, known)
+    name, *assignments = (part.strip() for part in re.split(r"(?<!=[A-Za-z]):|:(?![\\/])", spec))  # but not C:\\
+    if bad := [one for one in assignments if "=" not in one]:
         raise SettingsError(f"'{bad[0]}' in '{spec}' needs a value. Write parameters as poet:k=3:c=1.")
-    given = {key.strip(): text.strip() for key, _, text in (one.partition("=") for one in assignments)}
-    suffix = "".join(f":{key}={text}" for key, text in given.items())
+    given = {key.strip(): value.strip() for key, _, value in (one.partition("=") for one in assignments)}
+    suffix = "".join(f":{key}={value}" for key, value in given.items())
     if name.startswith(plugins.SKLEARN_PACKAGES):
-        entry = plugins.sklearn_by_name(name, {key: guess_value(text) for key, text in given.items()})
-        return Strategy(name + suffix, entry)
-    entry = find_estimator(name, known)
-    parameters, values = entry.parameters, {}
-    for key, text in given.items():
+        own = {key: guess_value(given.pop(key)) for key in list(given) if key not in _COMMON}
+        entry = plugins.sklearn_by_name(name, own)
+    else:
+        entry = find_estimator(name, known)
+    parameters, values = _COMMON | entry.parameters, {}
+    for key, value in given.items():
         key = key if key in parameters else key.lower().replace("-", "_")
         if key not in parameters:
             raise unknown(f"{entry.name} parameter", key, parameters)
-        values[key] = parameters[key].parse(text, entry.name)
+        values[key] = parameters[key].parse(value, entry.name)
+    common = {key: values.pop(key) for key in _COMMON if key in values and key not in entry.parameters}
     for_fit = {key: values.pop(key) for key in entry.fit_parameters if key in values}
     fit: Any = entry.fit
-    return Strategy(entry.name + suffix, entry, values, replace(fit, **for_fit) if fit else None)
+    return Strategy(label or entry.name + suffix, entry, values, replace(fit, **for_fit) if fit else None, **common)
 
 
 def find_estimator(name: str, known: Mapping[str, Estimator]) -> Estimator:

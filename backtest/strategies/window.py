@@ -7,7 +7,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from backtest.core.arrays import Floats, Names
-from backtest.core.spans import PERIODS_A_YEAR, YEAR, Frequency, Span
+from backtest.core.errors import EstimationError
+from backtest.core.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Span
 
 Value = TypeVar("Value")
 
@@ -48,11 +49,12 @@ class Window:
     fitted: Floats | None = None
     frequency: Frequency = "monthly"
     per_year: float = PERIODS_A_YEAR["monthly"]
-    holding: Span = Span(1, "m")  # noqa: RUF009
+    holding: Span = MONTH
     factor_names: tuple[str, ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)
     device: str = "cpu"
     past: Past | None = field(default=None, repr=False)
+    reach: Span | None = field(default=None, repr=False)  # the longest span that `history` serves
     memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -73,6 +75,8 @@ class Window:
         They cover the window's own dates or, as far as the data reaches, a span up to the estimator's `history`.
         """
         past, length = self.past, None if span is None else Span.parse(span)
+        if length and self.reach and length.years > self.reach.years:
+            raise EstimationError(f'it asks for {length.words} of history. Declare @estimator(history="{length}")')
         if past is None or not self.has(frequency):
             return None
         return self.shared(("history", frequency, length), lambda: past.total_returns(frequency, length))

@@ -1,0 +1,111 @@
+"""The calendars of a backtest: what each estimator sees, and what the ledger counts."""
+
+from dataclasses import dataclass
+
+from backtest.core.calendar import Calendar
+from backtest.core.errors import SettingsError
+from backtest.core.spans import DEFAULT_WINDOWS, Frequency, Span
+from backtest.data.panel import Panel
+from backtest.engine.settings import Settings, check_unit
+from backtest.strategies.strategy import Strategy
+
+LEAST_PERIODS = 3
+_REMEDIES = {
+    "monthly": "Its weeks do not add up to calendar months: use --frequency weekly",
+    "weekly": "Import weekly or daily returns",
+    "daily": "Import daily returns, alone or with --daily",
+}
+
+
+@dataclass(frozen=True)
+class Lens:
+    """How an estimator looks at the past: at what frequency, and over how many periods."""
+
+    frequency: Frequency
+    periods: int
+    expands: bool = False
+
+
+@dataclass(frozen=True)
+class Clocks:
+    """
+    Attributes:
+        calendars: for each frequency that the run reads, over the whole store.
+        lens: the run's own, which decides eligibility and on whose calendar SD is measured.
+        lenses: each strategy's.
+        ledger: the frequency of the accounting, which is fine enough for both the trades and the results.
+        min_history: in periods of the run's frequency.
+    """
+
+    calendars: dict[Frequency, Calendar]
+    lens: Lens
+    lenses: list[Lens]
+    ledger: Frequency
+    min_history: int
+
+    @property
+    def of_run(self) -> Calendar:
+        return self.calendars[self.lens.frequency]
+
+    @property
+    def of_ledger(self) -> Calendar:
+        return self.calendars[self.ledger]
+
+
+def frequencies_of(panel: Panel) -> tuple[Frequency, ...]:
+    served: dict[Frequency, tuple[Frequency, ...]] = {
+        "monthly": ("monthly",),
+        "weekly": ("weekly",),
+        "daily": ("monthly", "weekly", "daily"),
+    }
+    return served[panel.finest]
+
+
+def set_clocks(panel: Panel, settings: Settings, strategies: list[Strategy]) -> Clocks:
+    frequency = settings.run_frequency
+    _check_served(panel, frequency, f"--frequency {frequency}")
+    for strategy in strategies:
+        _check_served(panel, strategy.frequency or frequency, strategy.label)
+    trades_by_month = settings.rebalance.unit in "my"
+    if not trades_by_month and panel.finest == "monthly":
+        raise SettingsError(f"--rebalance {settings.rebalance} needs daily or weekly data, and this store has months.")
+    if settings.rebalance.unit == "d" and panel.finest == "weekly":
+        raise SettingsError(f"--rebalance {settings.rebalance} needs daily data. Give it in weeks, such as 4w.")
+    ledger = "monthly" if frequency == "monthly" and trades_by_month else panel.finest
+
+    calendars: dict[Frequency, Calendar] = {"monthly": Calendar.of_months(panel.first_month, panel.last_month)}
+    reads_finer = any(one.reads_history or one.frequency not in (None, "monthly") for one in strategies)
+    if panel.finest != "monthly" and (ledger != "monthly" or reads_finer):
+        finest = Calendar.of_days(panel.fine_days, panel.finest)
+        calendars |= {"weekly": finest.coarser("weekly"), panel.finest: finest}
+
+    def periods(span: Span, frequency: Frequency, what: str) -> int:
+        count = calendars[frequency].periods(span)
+        if count < LEAST_PERIODS:
+            raise SettingsError(f"{what} must be at least {calendars[frequency].count(LEAST_PERIODS)}, not {span}.")
+        return count
+
+    lens = Lens(frequency, periods(settings.run_window, frequency, "--window"), settings.expanding)
+    lenses = []
+    for strategy in strategies:
+        own = strategy.frequency or frequency
+        if strategy.window is None and own == frequency:
+            lenses.append(lens)
+        else:
+            span = own_window(strategy, own) or DEFAULT_WINDOWS[own]
+            lenses.append(Lens(own, periods(span, own, f"{strategy.label}: window")))
+    least = periods(settings.min_history or settings.run_window, frequency, "--min-history")
+    return Clocks(calendars, lens, lenses, ledger, least)
+
+
+def own_window(strategy: Strategy, frequency: Frequency) -> Span | None:
+    check_unit(strategy.window, frequency, f"{strategy.label}: window")
+    try:
+        return None if strategy.window is None else Span.parse(strategy.window)
+    except ValueError as error:
+        raise SettingsError(f"{strategy.label}: window must be {error}, not '{strategy.window}'.") from None
+
+
+def _check_served(panel: Panel, frequency: Frequency, asker: str) -> None:
+    if frequency not in frequencies_of(panel):
+        raise SettingsError(f"{asker} needs {frequency} returns, and this store has none. {_REMEDIES[frequency]}.")

@@ -1,0 +1,80 @@
+"""What holdings went on to earn. Only the accounting reads this."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from backtest.core.arrays import Flags, Floats, Ints
+from backtest.core.calendar import month_of_day
+from backtest.core.months import first_day, last_day
+from backtest.data.rows import Rows, row_keys
+from backtest.engine.job import Job
+from backtest.engine.loading import Loader
+
+LONGEST_GAP = 10  # months, as in CRSP: after a longer one, a price starts a new history
+_ROUNDING = 1e-3  # of a month's daily returns against its monthly one
+
+
+class Earnings:
+    """Total returns on the ledger's calendar."""
+
+    def __init__(self, job: Job, loader: Loader) -> None:
+        self._series = job.market.returns[job.clocks.ledger].total
+        self._calendar = self._series.calendar
+        self.delisting_days = loader.delisting_days
+        monthly = loader.monthly_rows
+        self._closing_months = _closing(monthly)
+        self._closing_days: set[int] = set()
+        self._monthly_only: dict[int, dict[int, float]] = defaultdict(dict)  # by period, then asset
+        if job.clocks.ledger != "monthly":
+            self._closing_days = _closing(loader.fine_rows)
+            self._reconcile(monthly, job.universe.bounds.first)
+
+    def between(self, assets: Ints, start: int, stop: int) -> Floats:
+        """(stop - start, J) for sorted assets, NaN where one has no return."""
+        table = self._series.block(assets, start, stop).astype(float, copy=False)
+        for period in range(start, stop) if self._monthly_only else ():
+            for asset, extra in self._monthly_only.get(period, {}).items():
+                column = int(assets.searchsorted(asset))
+                if column < len(assets) and assets[column] == asset:
+                    table[period - start, column] = (1 + np.nan_to_num(table[period - start, column])) * (1 + extra) - 1
+        return table
+
+    def closing_return(self, asset: int, sold: int) -> tuple[int, float] | None:
+        """The period and size of the return that closes the gap in which an asset was sold, if one does in time."""
+        ends, one = self._calendar.ends, np.array([asset])
+        month = month_of_day(ends[sold - 1])
+        start = self._calendar.ended_by(int(last_day(month - LONGEST_GAP - 1)))
+        returns = self.between(one, start, self._calendar.ended_by(int(last_day(month + LONGEST_GAP))))[:, 0]
+        known = start + np.flatnonzero(~np.isnan(returns))
+        before, after = known[known < sold], known[known >= sold]
+        if not len(before) or not len(after):
+            return None
+        arrives = int(after[0])
+        month = month_of_day(ends[arrives])
+        if month - month_of_day(ends[before[-1]]) > LONGEST_GAP:
+            return None
+        by_month, by_day = row_keys(one.repeat(2), np.array([month, ends[arrives]])).tolist()
+        closes = by_month in self._closing_months or by_day in self._closing_days
+        return (arrives, float(returns[arrives - start])) if closes else None
+
+    def _reconcile(self, monthly: Rows, first_month: int) -> None:
+        """What only the monthly data has is earned on the month's last day: a delisting return, or a whole month."""
+        series, calendar = self._series, self._calendar
+        rows = monthly.take(~np.isnan(monthly["ret"]) & (monthly.time > first_month))
+        starts = calendar.ends.searchsorted(first_day(rows.time))
+        stops = calendar.ends.searchsorted(last_day(rows.time), "right")
+        known = series.sums_between(series.running_counts(), rows.asset, starts, stops)
+        # Days may also stop, or start, part of the way through a month that the monthly data covers in full.
+        is_suspect: Flags = (rows["delisted"] | (known < stops - starts)) & (stops > starts)
+        is_whole = (known == 0) | rows["delisted"] | (series.end[rows.asset] < stops)
+        for row in np.flatnonzero(is_suspect & is_whole).tolist():
+            growth = np.nanprod(1 + series.block(rows.asset[[row]], starts[row], stops[row]).astype(float))
+            extra = (1 + rows["ret"][row]) / growth - 1 if growth > 0 else 0.0
+            if abs(extra) > _ROUNDING or not known[row]:
+                self._monthly_only[int(stops[row]) - 1][int(rows.asset[row])] = float(extra)
+
+
+def _closing(rows: Rows) -> set[int]:
+    closes = np.flatnonzero(rows["spans_gap"] | rows["delisted"])
+    return set(row_keys(rows.asset[closes], rows.time[closes]).tolist())

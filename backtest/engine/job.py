@@ -1,0 +1,48 @@
+"""What a backtest is to compute."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from backtest.engine.clocks import Clocks
+from backtest.engine.market import Market, Returns
+from backtest.engine.settings import Settings
+from backtest.engine.universe import Universe
+from backtest.strategies.portfolio.rules import Rule
+from backtest.strategies.strategy import Strategy
+
+
+class Book(NamedTuple):
+    """One strategy, by its index, at one portfolio size."""
+
+    strategy: int
+    top: int | None
+
+
+Place = tuple[int, Book]  # a formation's index, and a book
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """It goes to each worker once. `rule` has its trade penalty in monthly variance."""
+
+    settings: Settings
+    strategies: list[Strategy]
+    clocks: Clocks
+    universe: Universe
+    market: Market
+    rule: Rule
+
+    @property
+    def books(self) -> list[Book]:
+        return [Book(index, top) for index in range(len(self.strategies)) for top in self.settings.sizes]
+
+    @property
+    def run_returns(self) -> Returns:
+        return self.market.returns[self.clocks.lens.frequency]
+
+    def failure(self, place: Place, cause: object) -> str:
+        formation, book = self.universe.formations[place[0]], place[1]
+        lens, date = self.clocks.lenses[book.strategy], self.clocks.of_ledger.name(formation.stop.day)
+        unit = "" if lens.frequency == "monthly" else lens.frequency[0]
+        where = f"in {date} (J = {len(formation.held(book.top))}, window {lens.periods}{unit})"
+        return f"{self.strategies[book.strategy].label} failed {where}: {str(cause).rstrip('.')}."

@@ -1,0 +1,99 @@
+"""Returns on a calendar, held as one unbroken stretch for each asset."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backtest.core.arrays import Flags, Floats, Ints
+from backtest.core.calendar import Calendar
+from backtest.core.mixing import mixed
+from backtest.data.rows import Rows
+
+
+@dataclass
+class Series:
+    """Asset a's value in period p is `values[origin[a] + p]`, for `first[a] <= p < end[a]`. Gaps are NaN."""
+
+    calendar: Calendar
+    values: Floats
+    origin: Ints
+    first: Ints
+    end: Ints
+
+    @classmethod
+    def of(cls, calendar: Calendar, rows: Rows, periods: Ints, values: Floats) -> Self:
+        """From sorted rows and the period of each. Returns that share a period are compounded."""
+        assets = rows.asset
+        if (is_missing := np.isnan(values)).any():
+            assets, periods, values = assets[~is_missing], periods[~is_missing], values[~is_missing]
+        is_new_asset = np.diff(assets, prepend=-1) != 0
+        is_new_period = is_new_asset | (np.diff(periods, prepend=-1) != 0)
+        if not is_new_period.all():
+            starts = np.flatnonzero(is_new_period)
+            values = np.multiply.reduceat(values.astype(float) + 1, starts) - 1
+            assets, periods, is_new_asset = assets[starts], periods[starts], is_new_asset[starts]
+        first, end = np.zeros((2, len(rows.names)), np.int64)
+        first[assets[is_new_asset]] = periods[is_new_asset]
+        end[assets[is_new_asset]] = periods[np.roll(is_new_asset, -1)] + 1
+        origin = np.cumsum(end - first) - end
+        if (length := int((end - first).sum())) > len(values):
+            spread = np.full(length, np.nan, values.dtype)
+            spread[origin[assets] + periods] = values
+            values = spread
+        return cls(calendar, np.ascontiguousarray(values), origin, first, end)
+
+    def only(self, wanted: Flags) -> "Series":
+        """Without the other assets' values."""
+        values = self.values[np.repeat(wanted, self.end - self.first)]
+        first, end = self.first * wanted, self.end * wanted
+        return Series(self.calendar, values, np.cumsum(end - first) - end, first, end)
+
+    def block(self, assets: Ints, start: int, stop: int) -> Floats:
+        """(stop - start, J), a copy in Fortran order, with NaN where an asset has no value."""
+        is_whole = (self.first[assets] <= start) & (self.end[assets] >= stop)
+        if stop > start and len(assets) and is_whole.all():
+            return self._stretches(stop - start)[self.origin[assets] + start].T
+        table = np.full((len(assets), stop - start), np.nan, self.values.dtype)
+        if stop > start and is_whole.any():
+            table[is_whole] = self._stretches(stop - start)[self.origin[assets[is_whole]] + start]
+        low, high = self._clipped(assets, start, stop)
+        for row in np.flatnonzero(~is_whole & (low < high)).tolist():
+            origin = self.origin[assets[row]]
+            table[row, low[row] - start : high[row] - start] = self.values[origin + low[row] : origin + high[row]]
+        return table.T
+
+    def _stretches(self, length: int) -> Floats:
+        """A view of every run of `length` values. NumPy's sliding_window_view costs more than the copy itself."""
+        values = self.values
+        return np.ndarray((len(values) - length + 1, length), values.dtype, values, strides=values.strides * 2)
+
+    def _clipped(self, assets: Ints, start: int | Ints, stop: int | Ints) -> tuple[Ints, Ints]:
+        first, end = self.first[assets], self.end[assets]
+        return np.minimum(np.maximum(first, start), end), np.maximum(np.minimum(end, stop), first)
+
+    def of_asset(self, asset: int) -> Floats:
+        return self.values[self.origin[asset] + self.first[asset] : self.origin[asset] + self.end[asset]]
+
+    def sums_between(self, running: Ints, assets: Ints, start: int | Ints, stop: int | Ints) -> Ints:
+        """Each asset's sum over those periods, from running sums over `values` that begin with a zero."""
+        low, high = self._clipped(assets, start, stop)
+        return running[self.origin[assets] + high] - running[self.origin[assets] + low]
+
+    def running_counts(self) -> Ints:
+        """For `sums_between`: the number of known values."""
+        running = np.zeros(len(self.values) + 1, np.int32)
+        np.cumsum(~np.isnan(self.values), out=running[1:])
+        return running
+
+    def running_checksums(self) -> NDArray[np.uint64]:
+        """For `sums_between`: a sum that changes with any value or its date."""
+        by_period = mixed(self.calendar.ends.astype(np.int64).view(np.uint64) + np.uint64(1 << 40)) | np.uint64(1)
+        running = np.zeros(len(self.values) + 1, np.uint64)
+        for asset in np.flatnonzero(self.end > self.first).tolist():
+            values, first, end = self.of_asset(asset), self.first[asset], self.end[asset]
+            bits = values.astype(float).view(np.uint64)
+            terms = ((bits ^ (bits >> np.uint64(32))) + np.uint64(1)) * by_period[first:end]
+            running[self.origin[asset] + first + 1 : self.origin[asset] + end + 1] = terms * (values == values)
+        return np.cumsum(running, out=running)

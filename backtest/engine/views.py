@@ -1,0 +1,176 @@
+"""Cut the market into the windows that estimators see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from backtest.core.arrays import Flags, Floats, Ints
+from backtest.core.errors import EstimationError, first_few
+from backtest.core.lazy import lazy
+from backtest.core.spans import MONTH, Frequency, Span
+from backtest.engine.clocks import LEAST_PERIODS, Lens
+from backtest.engine.eligibility import CASH_SD
+from backtest.engine.job import Job
+from backtest.engine.market import Market
+from backtest.engine.universe import Formation
+from backtest.strategies.forecast import screened
+from backtest.strategies.numerics.completion import completed
+from backtest.strategies.portfolio.screen import Screen
+from backtest.strategies.screening import stale_assets, under_bid
+from backtest.strategies.strategy import Strategy
+from backtest.strategies.window import Window
+
+_LEAST_KNOWN = 0.1  # of the assets: a period with fewer says too little of the market to complete the rest
+_NO_VARIANCE = 1e-20
+
+
+def window_periods(job: Job, formation: Formation, top: int | None, lens: Lens) -> range:
+    """An expanding window reaches back over all the periods that the assets have in common."""
+    series = job.market.returns[lens.frequency].total
+    stop = series.calendar.ended_by(formation.stop.known)
+    if not lens.expands:
+        return range(max(stop - lens.periods, 0), stop)
+    assets = formation.held(top)
+    start = int(series.first[assets].max())
+    if lens.frequency == "monthly":  # a missing month ends a history, and a missing day does not
+        gaps = np.flatnonzero(np.isnan(series.block(assets, start, stop)).any(axis=1))
+        start += int(gaps[-1]) + 1 if len(gaps) else 0
+    return range(max(min(start, stop - lens.periods), 0), stop)
+
+
+def later_periods(job: Job, formation: Formation, frequency: Frequency) -> range:
+    """Those that begin while the portfolio is held and end within the run. Only scores and the ledger read them."""
+    calendar = job.clocks.calendars[frequency]
+    start, stop = (int(calendar.ends.searchsorted(one.day)) + 1 for one in (formation.stop, formation.until))
+    stop = min(stop, calendar.ended_by(job.universe.stops[-1].known))
+    return range(min(start, stop), stop)
+
+
+@dataclass(frozen=True)
+class MarketPast:
+    """A window's assets at any frequency, over the days after `opens` through `known`, or over another span."""
+
+    market: Market
+    assets: Ints
+    opens: int
+    known: int
+
+    def per_year(self, frequency: Frequency) -> float | None:
+        returns = self.market.returns.get(frequency)
+        return returns.calendar.per_year if returns and returns.calendar.ended_by(self.known) else None
+
+    def periods(self, frequency: Frequency, span: Span | None) -> range:
+        calendar = self.market.returns[frequency].calendar
+        stop = calendar.ended_by(self.known)
+        return range(calendar.ended_by(self.opens) if span is None else max(stop - calendar.periods(span), 0), stop)
+
+    def total_returns(self, frequency: Frequency, span: Span | None) -> Floats:
+        returns, periods = self.market.returns[frequency], self.periods(frequency, span)
+        table = returns.total.block(self.assets, periods.start, periods.stop).astype(float, copy=False)
+        is_missing = np.isnan(table)
+        if not is_missing.any():
+            return table
+        # Returns that stopped a month ago or more would be taken for the latest.
+        table[:, is_missing[-returns.calendar.periods(MONTH) :].all(axis=0)] = np.nan
+        return np.asfortranarray(table[~np.isnan(table).all(axis=1)])
+
+
+class View:
+    """One universe on one date through one lens. Strategies that share it share its screen and its moments."""
+
+    def __init__(self, job: Job, formation: Formation, top: int | None, lens: Lens) -> None:
+        self._job, self._formation, self._top, self.lens = job, formation, top, lens
+        self._returns = job.market.returns[lens.frequency]
+        self.assets = formation.held(top)
+        self.periods = window_periods(job, formation, top, lens)
+
+    def seen_by(self, strategy: Strategy) -> tuple[Window, Screen]:
+        if strategy.estimator.ignores_risk:
+            return self.whole, Screen.everything(len(self.assets))
+        return self._screened
+
+    @property
+    def past(self) -> MarketPast:
+        ends, start = self._returns.calendar.ends, self.periods.start
+        opens = ends[start - 1] if start else ends[0] - round(366 / self._returns.calendar.per_year) - 1
+        return MarketPast(self._job.market, self.assets, int(opens), self._formation.stop.known)
+
+    @property
+    def attributes(self) -> dict[str, np.ndarray]:
+        known = self._job.market.attributes.known_on(self._formation.stop.known, self.assets)
+        return known | {"mcap": self._formation.caps[self._formation.among(self._top)].copy()}
+
+    @lazy
+    def _total(self) -> Floats:
+        return self._returns.total.block(self.assets, self.periods.start, self.periods.stop)
+
+    @lazy
+    def _excess(self) -> Floats:
+        rf = self._returns.rf[self.periods.start : self.periods.stop, None]
+        return self._total - rf if self._job.market.has_rf else self._total.astype(float, copy=False)
+
+    @lazy
+    def _known(self) -> Flags | None:
+        """Which returns are known, or None if all are."""
+        return np.isfinite(self._total) if np.isnan(self._total.min()) else None
+
+    @lazy
+    def whole(self) -> Window:
+        """Before any screen. Estimators get copies, so that no view leads to a later date."""
+        job, returns, stop = self._job, self._returns, self._formation.stop
+        excess, factors = self._excess, returns.factors[self.periods.start : self.periods.stop].copy()
+        names = job.market.names[self.assets]
+        if self._known is not None:
+            is_kept = self._known.mean(axis=1) >= _LEAST_KNOWN
+            if (is_short := self._known[is_kept].sum(axis=0) < LEAST_PERIODS).any():
+                short = first_few(names[is_short], int(is_short.sum()), 3)
+                raise EstimationError(f"{short} have almost no {self.lens.frequency} returns in its window")
+            excess, factors = np.asfortranarray(completed(excess[is_kept])), factors[is_kept]
+        by_month = self.lens.frequency == "monthly"
+        return Window(
+            returns=excess,
+            factors=factors if returns.factor_names else None,
+            factor_names=returns.factor_names,
+            assets=names,
+            date=returns.calendar.name(returns.calendar.ends[self.periods.stop - 1] if by_month else stop.day),
+            seed=job.settings.seed,
+            frequency=self.lens.frequency,
+            per_year=returns.calendar.per_year,
+            holding=job.settings.rebalance,
+            attributes=self.attributes,
+            device=job.settings.device,
+            past=self.past,
+        )
+
+    @lazy
+    def _screened(self) -> tuple[Window, Screen]:
+        window, settings = self.whole, self._job.settings
+        stale = stale_assets(self._total, self._excess, self.lens.frequency)
+        hidden = stale | under_bid(window, stale)
+        if settings.keep_cash and hidden.any():
+            hidden &= ~self._is_cash()
+        recent = None
+        if self._known is not None:  # the rows since the youngest asset listed
+            recent = max(len(self._known) - int(self._known.argmax(axis=0).max()), LEAST_PERIODS)
+        return screened(window, hidden, settings.max_correlation, recent)
+
+    def _is_cash(self) -> Flags:
+        """Cash that is kept is no stale price, if it has some variance to estimate."""
+        variances = np.nanvar(self._excess, axis=0) * self._returns.calendar.per_year
+        return (variances > _NO_VARIANCE) & (variances < CASH_SD**2) & (np.nanmax(self._total, axis=0) > 0)
+
+
+class Views:
+    """The views of one task, each made once."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._made: dict[tuple[int, int | None, Lens], View] = {}
+
+    def get(self, formation: int, top: int | None, lens: Lens) -> View:
+        if (formation, top, lens) not in self._made:
+            self._made[formation, top, lens] = View(self._job, self._job.universe.formations[formation], top, lens)
+        return self._made[formation, top, lens]
+
+    def forget(self, formation: int) -> None:
+        self._made = {key: view for key, view in self._made.items() if key[0] != formation}
