@@ -1,0 +1,86 @@
+"""The level of risk: three forecasts of variance, imposed on a covariance without moving its minimum.
+
+With minimum-variance weights w of variance v, equal weights e, and x = Se - v1, the covariance splits as
+
+    S = v 11' + xx' / (e'Se - v) + the rest.
+
+The first part is all of w's risk, the first two are all of e's, and each part is positive semi-definite. So each
+may be scaled by any positive number, and w stays the minimum.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from backtest.core.spans import PERIODS_A_YEAR, Frequency
+from backtest.strategies.learned.designs import Design
+from backtest.strategies.learned.model import Parameters
+from backtest.strategies.learned.summary import Summary, decay
+
+LEVELS = ("assets", "minimum", "equal")
+_FEATURES = 10
+_LARGEST_CORRECTION = 2.5  # in logs
+_LEAST_SPREAD, _MOST_SPREAD = 0.1, 10.0  # multiples of the assets' correction
+
+
+class Portfolios(NamedTuple):
+    """What a covariance's shape says, before calibration.
+
+    Attributes:
+        weights: (B, J) of least variance.
+        variances: (B, 3) for the `LEVELS`, in the units of returns. That of assets is a geometric mean.
+        features: (B, 3, F) from which each is corrected.
+    """
+
+    weights: Tensor
+    variances: Tensor
+    features: Tensor
+
+
+def uncalibrated() -> Parameters:
+    """`periods` corrects, in logs, for the lead and lag within a day, a week or a month."""
+    return {"levels": torch.zeros(len(LEVELS), _FEATURES), "periods": torch.zeros(len(PERIODS_A_YEAR), len(LEVELS))}
+
+
+def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: Design) -> Portfolios:
+    direction = torch.cholesky_solve(torch.ones_like(shape[..., :1]), torch.linalg.cholesky(shape))[..., 0]
+    weights = direction / direction.sum(1, keepdim=True)
+    typical = shape.diagonal(dim1=1, dim2=2).log().mean(1).exp()
+    variances = torch.stack([typical, 1 / direction.sum(1), shape.mean((1, 2))], dim=1)
+
+    unit = summary.volatility.mean(1)
+    recent = (summary.recent / unit[:, None, None]).to(shape.dtype)
+    past = level_squares(recent, weights, shape.diagonal(dim1=1, dim2=2)) / variances[..., None]
+    ages = decay(past.shape[-1], design.half_lives[:3], past)
+    lately = (past @ (ages / ages.sum(1, keepdim=True)).T + 0.02).log()
+    gap = (variances[:, 1] / variances[:, 2]).log()
+    shared = torch.cat([context, gap[:, None], lately[:, 0, ::2]], dim=1)
+    features = torch.cat([shared[:, None].expand(-1, len(LEVELS), -1), lately], dim=-1)
+    return Portfolios(weights, variances * unit.to(shape.dtype).square()[:, None], features)
+
+
+def level_squares(returns: Tensor, weights: Tensor, asset_variances: Tensor) -> Tensor:
+    """(B, 3, T) the squares that the `LEVELS` forecast, from (B, J, T) returns."""
+    relative = asset_variances / asset_variances.log().mean(1, keepdim=True).exp()
+    assets = (returns.square() / relative[..., None]).mean(1)
+    return torch.stack([assets, (weights[:, None] @ returns)[:, 0].square(), returns.mean(1).square()], dim=1)
+
+
+def corrections(parameters: Parameters, features: Tensor) -> Tensor:
+    """(B, 3) multiples of the shape's variances."""
+    return (features * parameters["levels"]).sum(-1).clamp(-_LARGEST_CORRECTION, _LARGEST_CORRECTION).exp()
+
+
+def calibrated(parameters: Parameters, shape: Tensor, found: Portfolios, period: Frequency) -> Tensor:
+    """(B, J, J) covariances of a return over `period`, divided by its length in the design's own periods."""
+    scales = corrections(parameters, found.features) * parameters["periods"][list(PERIODS_A_YEAR).index(period)].exp()
+    assets, minimum, equal = scales.unbind(1)
+    unit = found.variances[:, 2] / shape.mean((1, 2))
+    least, mean = (found.variances[:, 1:] / unit[:, None]).unbind(1)
+    excess = (mean - least).clamp(min=1e-9 * mean)
+    spread = ((equal * mean - minimum * least) / excess).clamp(_LEAST_SPREAD * assets, _MOST_SPREAD * assets)
+    away = shape.mean(2) - least[:, None]
+    total = assets[:, None, None] * shape + ((minimum - assets) * least)[:, None, None]
+    total += ((spread - assets) / excess)[:, None, None] * away[..., None] * away[:, None]
+    return total * unit[:, None, None]

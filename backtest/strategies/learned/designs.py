@@ -1,0 +1,65 @@
+"""What the model looks at in daily, weekly and monthly returns. Every length is a number of those periods."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from backtest.core.spans import PERIODS_A_YEAR, Frequency, Span
+
+HISTORY = Span(10, "y")
+
+
+class View(NamedTuple):
+    """Sums of `summed` consecutive returns, weighted by their age."""
+
+    summed: int
+    half_life: float
+
+
+@dataclass(frozen=True)
+class Design:
+    """
+    Attributes:
+        reference: half-life of the volatility that standardises returns, and that the features are ratios to.
+        correlations: one correlation matrix each. The first is the quickest and the third the steadiest.
+        half_lives: of the volatilities among the features, shortest first.
+        summed: further volatilities, of sums, which see the lead and lag that single periods miss.
+        trends: lengths of the past returns among the features.
+    """
+
+    frequency: Frequency
+    reference: float
+    correlations: tuple[View, ...]
+    half_lives: tuple[float, ...]
+    summed: tuple[View, ...]
+    trends: tuple[int, ...]
+
+    def periods(self, span: Span) -> int:
+        return span.whole_periods(PERIODS_A_YEAR[self.frequency])
+
+
+DESIGNS: dict[Frequency, Design] = {
+    "daily": Design(
+        "daily",
+        reference=60,
+        correlations=(View(1, 40), View(1, 200), View(1, 1000), View(5, 100), View(5, 500), View(21, 1000)),
+        half_lives=(5, 20, 60, 250, 1000),
+        summed=(View(5, 60), View(5, 500), View(21, 500)),
+        trends=(5, 21, 63, 252, 756),
+    ),
+    "weekly": Design(
+        "weekly",
+        reference=20,
+        correlations=(View(1, 20), View(1, 70), View(1, 250), View(4, 250)),
+        half_lives=(3, 8, 20, 60, 200),
+        summed=(View(4, 25), View(4, 150)),
+        trends=(1, 4, 13, 52, 156),
+    ),
+    "monthly": Design(
+        "monthly",
+        reference=18,
+        correlations=(View(1, 12), View(1, 36), View(1, 120), View(3, 120)),
+        half_lives=(2, 5, 12, 30, 90),
+        summed=(View(3, 12), View(3, 60)),
+        trends=(1, 3, 6, 12, 36),
+    ),
+}

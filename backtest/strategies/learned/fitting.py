@@ -1,0 +1,132 @@
+"""Training of one frequency's model: gradient steps on its shape, and then a regression for its level."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from sklearn.linear_model import GammaRegressor
+from torch import Tensor
+
+from backtest.core.arrays import Floats
+from backtest.core.spans import MONTH, PERIODS_A_YEAR, UNIT_OF, Frequency, Span
+from backtest.strategies.learned import calibration, model
+from backtest.strategies.learned.designs import Design
+from backtest.strategies.learned.forecast import starting_parameters
+from backtest.strategies.learned.loss import risk_and_likelihood
+from backtest.strategies.learned.scenes import Sampler, Scene
+
+_PEAK_RATE, _WARM_UP_SHARE, _LARGEST_GRADIENT = 0.01, 0.1, 1.0
+_ASSETS_A_STEP, _MOST_UNIVERSES = 900, 16
+_SUMMED = Span(2, "w")
+# Pulls toward the starting weights, over the number of dates: a short store moves them less.
+_READOUT_PULL, _SHARED_PULL, _LEVEL_PULL = 6.0, 0.1, 3.0
+_CALIBRATION_SHARE = 0.4  # batches for each step
+_LEVEL_HALF_LIFE = 20  # years
+
+
+class Fit:
+    """A training in progress. Each step's draws depend only on the seed and its number, so it resumes exactly."""
+
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        design: Design,
+        start: Mapping[str, Floats] | None,
+        *,
+        targets: Frequency,
+        steps: int,
+        seed: int,
+    ) -> None:
+        self.design, self.targets, self.steps, self.seed, self.done = design, targets, steps, seed, 0
+        self.sampler, self.dates = Sampler(scenes), len({scene.years_ago for scene in scenes})
+        device = str(scenes[0].future.device)
+        self.start = starting_parameters(design, start, device)
+        self.shape = {name: self.start[name].clone().requires_grad_() for name in model.untrained(design)}
+        self.optimiser = torch.optim.Adam(self.shape.values(), fused=True)
+
+    def step(self) -> None:
+        batch = self.sampler.draw(np.random.default_rng([self.seed, self.done]), _ASSETS_A_STEP, _MOST_UNIVERSES)
+        shape = model.shape(self.shape, batch.summary, model.split(batch.summary))
+        loss = risk_and_likelihood(shape, batch.future, self._periods(_SUMMED)).mean()
+        for name, values in self.shape.items():
+            pull = _READOUT_PULL if name == "readout" else _SHARED_PULL
+            loss = loss + pull / self.dates * (values - self.start[name]).square().sum()
+        self.optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.shape.values(), _LARGEST_GRADIENT, error_if_nonfinite=True)
+        progress = (self.done + 0.5) / self.steps
+        rate = _PEAK_RATE * min(progress / _WARM_UP_SHARE, (1 - progress) / (1 - _WARM_UP_SHARE))
+        self.optimiser.param_groups[0]["lr"] = rate
+        self.optimiser.step()
+        self.done += 1
+
+    def state(self) -> dict[str, Floats]:
+        """All that `restore` needs, after at least one step."""
+        tensors = {
+            f"{name}.{part}": tensor
+            for name, values in self.shape.items()
+            for part, tensor in {"values": values, **self.optimiser.state[values]}.items()
+        }
+        return _arrays(tensors)
+
+    def restore(self, state: Mapping[str, Floats]) -> None:
+        for name, values in self.shape.items():
+            parts = {
+                key.partition(".")[2]: torch.tensor(array, device=values.device)
+                for key, array in state.items()
+                if key.startswith(f"{name}.")
+            }
+            values.data.copy_(parts.pop("values"))
+            self.optimiser.state[values] = parts
+            self.done = int(parts["step"])
+
+    def finish(self) -> dict[str, Floats]:
+        """The trained weights, with their level calibrated."""
+        with torch.no_grad():
+            return _arrays(self.shape | self._calibration())
+
+    def _periods(self, span: Span) -> int:
+        return span.whole_periods(PERIODS_A_YEAR[self.targets])
+
+    def _calibration(self) -> model.Parameters:
+        """A gamma regression makes realised over forecast variance 1 on average, which is a bias statistic of 1."""
+        years_ago, features, ratios = self._realised_over_forecast()
+        weights = 0.5 ** (years_ago / _LEVEL_HALF_LIFE)
+        levels, periods = self.start["levels"].clone(), self.start["periods"].clone()
+        missed = ratios[self.targets] / calibration.corrections(self.start, features)
+        for level in range(len(levels)):
+            regression = GammaRegressor(alpha=_LEVEL_PULL / self.dates, fit_intercept=False, max_iter=1000)
+            regression.fit(features[:, level].cpu().double(), missed[:, level].cpu().double() + 1e-6, weights)
+            levels[level] += levels.new_tensor(regression.coef_)
+        expected = calibration.corrections({"levels": levels}, features)
+        shares = levels.new_tensor(weights / weights.sum())
+        for period, ratio in ratios.items():
+            periods[list(PERIODS_A_YEAR).index(period)] = (shares @ (ratio / expected)).log()
+        return {"levels": levels, "periods": periods}
+
+    def _realised_over_forecast(self) -> tuple[Floats, Tensor, dict[Frequency, Tensor]]:
+        """For many universes: their age, their features, and the ratios over each period that the targets can serve."""
+        per_year = PERIODS_A_YEAR[self.targets]
+        lengths = {
+            one: self._periods(Span(1, UNIT_OF[one])) for one, count in PERIODS_A_YEAR.items() if count <= per_year
+        }
+        in_target_periods = PERIODS_A_YEAR[self.design.frequency] / per_year
+        years_ago, features, ratios = [], [], []
+        for draw in range(self.steps, self.steps + 1 + round(_CALIBRATION_SHARE * self.steps)):
+            batch = self.sampler.draw(np.random.default_rng([self.seed, draw]), _ASSETS_A_STEP, _MOST_UNIVERSES)
+            views = model.split(batch.summary)
+            shape = model.shape(self.shape, batch.summary, views)
+            found = calibration.portfolios(shape, batch.summary, views.context, self.design)
+            month, variances = batch.future[..., : self._periods(MONTH)], shape.diagonal(dim1=1, dim2=2)
+            realised = [
+                calibration.level_squares(month.unfold(2, length, 1).sum(-1), found.weights, variances).mean(2) / length
+                for length in lengths.values()
+            ]
+            years_ago.append(batch.years_ago)
+            features.append(found.features)
+            ratios.append(torch.stack(realised) / (found.variances * in_target_periods))
+        return np.concatenate(years_ago), torch.cat(features), dict(zip(lengths, torch.cat(ratios, dim=1), strict=True))
+
+
+def _arrays(tensors: Mapping[str, Tensor]) -> dict[str, Floats]:
+    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}

@@ -1,0 +1,54 @@
+"""One pass from a history of returns to a covariance."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from backtest.core.arrays import Floats
+from backtest.core.spans import Frequency, Span
+from backtest.strategies.learned import calibration, model
+from backtest.strategies.learned.designs import Design
+from backtest.strategies.learned.summary import batched, summarise
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Sums then come out the same on any number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def starting_parameters(design: Design, arrays: Mapping[str, Floats] | None, device: str) -> model.Parameters:
+    """Copies of trained `arrays`, or without them the untrained start."""
+    start = arrays or model.untrained(design) | calibration.uncalibrated()
+    return {
+        name: torch.asarray(values, dtype=torch.float32, device=device, copy=True) for name, values in start.items()
+    }
+
+
+def forecast(
+    history: Floats,
+    design: Design,
+    arrays: Mapping[str, Floats] | None,
+    *,
+    period: Frequency,
+    holding: Span,
+    device: str,
+) -> Floats:
+    """The (J, J) covariance of a return over `period`, for each row of `history` that it spans."""
+    with one_torch_thread(), torch.inference_mode():
+        parameters = starting_parameters(design, arrays, device)
+        returns = torch.from_numpy(np.array(history, np.float32, order="C")).to(device)
+        summary = batched([summarise(returns, design, holding)])
+        views = model.split(summary)
+        shape = model.shape(parameters, summary, views)[0].double()
+        shape = ((shape + shape.T) / 2)[None]
+        found = calibration.portfolios(shape, summary, views.context, design)
+        matrix = calibration.calibrated(parameters, shape, found, period)[0]
+        return ((matrix + matrix.T) / 2).cpu().numpy()

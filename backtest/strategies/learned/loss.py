@@ -1,0 +1,40 @@
+"""What training minimises: the realised risk of the minimum-variance portfolio, and a likelihood to steady it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+LIKELIHOOD_WEIGHT = 3.0
+SUMS_SHARE = 0.1  # of the realised variance, which is measured on sums of periods
+
+
+def risk_and_likelihood(shape: Tensor, future: Tensor, summed: int) -> Tensor:
+    """(B,) losses of (B, J, J) covariances against the (B, J, T) returns that followed. Their level does not matter."""
+    future = future / (future.square().mean((1, 2), keepdim=True).sqrt() + 1e-12)
+    solved, log_determinant = _Solve.apply(shape, torch.cat([torch.ones_like(future[..., :1]), future], dim=-1))
+    weights = solved[..., 0] / solved[..., 0].sum(1, keepdim=True)
+    earned = (weights[:, None] @ future)[:, 0]
+    sums = earned.unfold(1, summed, 1).sum(-1)
+    realised = (1 - SUMS_SHARE) * earned.square().mean(1) + SUMS_SHARE * sums.square().mean(1) / summed
+    distance = (solved[..., 1:] * future).mean((1, 2))
+    # The Gaussian negative log likelihood for each asset, at the level that makes it least.
+    likelihood = (distance + 1e-9).log() + log_determinant / shape.shape[-1]
+    return (realised + 1e-9).log() + LIKELIHOOD_WEIGHT * likelihood
+
+
+class _Solve(torch.autograd.Function):
+    """inv(S) @ right and log det S from one factorisation, with a gradient that needs no product of two (J, J)."""
+
+    @staticmethod
+    def forward(context: Any, matrix: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+        factor = torch.linalg.cholesky(matrix)
+        inverse = torch.cholesky_inverse(factor).mT
+        solved = inverse @ right
+        context.save_for_backward(inverse, solved)
+        return solved, 2 * factor.diagonal(dim1=1, dim2=2).log().sum(1)
+
+    @staticmethod
+    def backward(context: Any, by_solved: Tensor, by_determinant: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        inverse, solved = context.saved_tensors
+        return torch.baddbmm(inverse * by_determinant[:, None, None], inverse @ by_solved, solved.mT, alpha=-1), None

@@ -1,0 +1,80 @@
+"""Files of trained weights, and which of them a date may use. A file holds plain arrays, never pickles."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from io import BytesIO
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from backtest.core.arrays import Floats
+from backtest.core.errors import SettingsError
+from backtest.core.months import day_name, days_of, last_day, parse_month
+from backtest.core.spans import PERIODS_A_YEAR, Frequency
+
+FORMAT = 1
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+@dataclass(frozen=True)
+class Weights:
+    """
+    Attributes:
+        cut_off: a day number. Training read only returns dated before it, so a portfolio may be formed on it.
+        arrays: a model's parameters, by the frequency of the returns that it reads.
+    """
+
+    name: str
+    cut_off: int
+    arrays: Mapping[Frequency, Mapping[str, Floats]]
+
+    def save(self, path: Path) -> None:
+        named = {f"{frequency}.{name}": one for frequency, group in self.arrays.items() for name, one in group.items()}
+        with path.open("wb") as file:
+            np.savez(file, format=FORMAT, cut_off=day_name(self.cut_off), **named)  # type: ignore[arg-type]
+
+
+def load(path: Path) -> Weights:
+    try:
+        return _parsed(path.name, path.read_bytes())
+    except OSError as error:
+        raise SettingsError(f"Cannot read the model {path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        raise SettingsError(
+            f"{path} is not a model that this release can read. Make one with `backtest train`."
+        ) from error
+
+
+@lru_cache(maxsize=16)
+def _parsed(name: str, content: bytes) -> Weights:
+    with np.load(BytesIO(content), allow_pickle=False) as file:
+        if file["format"] != FORMAT:
+            raise ValueError("another format")
+        arrays = {
+            frequency: {key.partition(".")[2]: file[key] for key in file if key.startswith(f"{frequency}.")}
+            for frequency in PERIODS_A_YEAR
+        }
+        return Weights(name, int(days_of(file["cut_off"])), {key: group for key, group in arrays.items() if group})
+
+
+def shipped_name(cut_off: int) -> str:
+    return f"us-{day_name(cut_off)}.npz"
+
+
+def latest_shipped(day: int) -> Weights | None:
+    """The newest whose data ended before `day`. Names carry the cut-offs, so no later file is even opened."""
+    allowed = [path for path in SHIPPED.glob("us-*.npz") if path.name <= shipped_name(day)]
+    return load(max(allowed)) if allowed else None
+
+
+def parse_day(date: object) -> int:
+    """The day number of '2009-12-15', or of the last day of '2009-12'."""
+    month = parse_month(date)
+    parts = re.match(r"(\d{4})[-/.]?(\d{2})[-/.]?(\d{2})", str(date).strip())
+    try:
+        return int(days_of("-".join(parts.groups())) if parts else last_day(month))
+    except ValueError:
+        raise SettingsError(f"'{date}' is not a date. Write it as YYYY-MM or YYYY-MM-DD.") from None

@@ -1,0 +1,1 @@
+"""Training of the `learned` estimator on a store."""
