@@ -129,3 +129,9 @@ def test_only_the_limits_that_clash_are_named(rows, rule, named):
         weights_under(rows, facts_of(4, sector=list("xxyy"), beta=[0.5, 1, 1, 1.5]), **rule)
     assert str(raised.value).startswith("On 2020-01-31")
     assert f"sum to 1: {named}. Loosen" in str(raised.value)
+
+
+def test_a_hidden_asset_counts_toward_gross_exposure():
+    facts = facts_of(3, [0, 1, -1])
+    rule = Rule(gross=1.2, limits=limits("asset,A2,0.1,"))
+    assert rule.choose(Dense(np.array([[1.0, 1.56], [1.56, 3.12]])), facts)[0] == pytest.approx([1, -0.1, 0.1])

@@ -7,6 +7,7 @@ from backtest import run
 from backtest.core.errors import DataError, EstimationError, SettingsError
 from backtest.strategies.covariance import Dense, Factored
 from backtest.strategies.portfolio.objectives import OBJECTIVES
+from backtest.strategies.portfolio.qp import Problem
 from backtest.strategies.portfolio.rules import Limit, Rule, minimum_variance, risk_shares
 from tests.helpers import oracle
 from tests.strategies.portfolios import facts_of, random_covariance
@@ -136,6 +137,8 @@ def test_each_asset_trades_at_its_own_cost():
     # The slope of variance, 4 w - 2, meets the cost of selling one asset and buying the other.
     assert weights_of(rule, [1, 1], held=held) == pytest.approx([0.55, 0.45])
     assert weights_of(rule, [1, 1], facts_of(2, costs=[1, 7]), held=held) == pytest.approx([0.7, 0.3])
+    merged = facts_of(3, [0, 1, 1], costs=[1, 5, 9])
+    assert weights_of(rule, [1, 1], merged, held=np.array([0.9, 0.05, 0.05])) == pytest.approx([0.7, 0.15, 0.15])
     with pytest.raises(DataError, match=r"2020-01-31.*no cost.*A1"):
         weights_of(rule, [1, 1], facts_of(2, costs=[1, np.nan]), held=held)
 
@@ -145,6 +148,14 @@ def test_a_high_penalty_keeps_allowed_holdings_exactly():
     held, facts = rng.dirichlet(np.ones(30)), facts_of(30, sector=list("xyz") * 10)
     rule = Rule(long_only=True, trade_penalty=1.0, limits=(Limit("sector", "*", None, 0.6),))
     assert np.array_equal(rule.choose(Dense(random_covariance(rng, 30)), facts, held=held)[0], held)
+
+
+def test_ordinary_group_limits_are_settled_by_their_prices_alone(monkeypatch):
+    monkeypatch.setattr(Problem, "_steepest_moves", None)
+    matrix, facts = random_covariance(np.random.default_rng(0), 60), facts_of(60, sector=list("xxxy") * 15)
+    rule = Rule(long_only=True, limits=(Limit("sector", "x", None, 0.3),))
+    weights, _ = rule.choose(Dense(matrix), facts)
+    assert weights[3::4].sum() == pytest.approx(0.7)
 
 
 def test_risk_shares():
