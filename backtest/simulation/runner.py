@@ -2,172 +2,157 @@
 
 import logging
 import warnings
-from collections.abc import Iterable
 from contextlib import closing, nullcontext
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError, SettingsError, StrategyFailedWarning
 from backtest.core.folders import output_folder
+from backtest.core.options import takes
+from backtest.engine.settings import Execution
 from backtest.execution.checkpoint import Checkpoint, open_checkpoint
 from backtest.execution.fingerprint import package_versions
 from backtest.execution.memory import jobs_that_fit
 from backtest.execution.pool import core_count, execute
 from backtest.execution.progress import progress_bar
+from backtest.simulation import gpu
 from backtest.simulation.designs import Cell
 from backtest.simulation.output import save_simulation
 from backtest.simulation.results import CELL, PROPERTIES, Simulation
-from backtest.simulation.scoring import DESIGN, SCORES, Study, Task, run_task
+from backtest.simulation.scoring import SCORES
+from backtest.simulation.settings import SimulationSettings
+from backtest.simulation.tasks import DESIGN, Experiment, Outcome, Place, Task, run_task
 from backtest.strategies.numerics.networks import check_device
 from backtest.strategies.plugins import load_files
-from backtest.strategies.strategy import StrategyChoice, choose_strategies
+from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
 
 log = logging.getLogger("backtest")
 
-Values = int | Iterable[int] | None
 PAPER_SIX = ("sfm-poet", "dnn-fm", "sdnn-fm", "nl-lw", "sf-nl-lw", "rn-fm")
-_PAPER_GRID = {"design": (1, 2, 3), "n": (60, 120, 240), "assets": (50, 100, 200), "factors": (1, 3, 5, 7)}
-_ONE_CELL = {"design": 1, "n": 120, "assets": 50, "factors": 3}
-_LIMITS = {"design": (1, 3), "n": (15, 100_000), "assets": (2, 100_000), "factors": (1, 50)}
-_MOST_REPLICATIONS = 2_000_000  # over all cells; the paper has 54,000
+_ABSENT = {"daily": "daily returns", "caps": "market caps"}
+_PROCESS_BYTES = 600e6  # with torch loaded
+_FLOAT_BYTES, _MATRICES, _TABLES = 8, 12, 20  # a task holds that many (J, J) and (n, J) arrays at most
 
-_Outcomes = dict[tuple[Cell, int, int], Floats | str]  # by cell, replication and strategy
+_Outcomes = dict[Place, Outcome]
 
 
+@takes(SimulationSettings, Execution)
 def simulate(
     strategies: StrategyChoice | None = None,
     *,
-    design: Values = None,
-    n: Values = None,
-    assets: Values = None,
-    factors: Values = None,
-    reps: int = 500,
-    paper: bool = False,
-    seed: int = 0,
-    plugins: Iterable[str | Path] = (),
-    device: str = "cpu",
-    jobs: int | None = None,
-    scheduler: str | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
     progress: bool = False,
+    **options: Any,
 ) -> Simulation:
     """Score estimators against a known truth, in every combination of design, n, assets and factors.
 
-    Each of those takes one value or several. Unset ones are design 1, n = 120, 50 assets and 3 factors or,
-    with `paper`, all the paper's values. The other arguments are those of `run`.
+    Each of those takes one value or several. `strategies`, by default the paper's six and those of `plugins`,
+    `out`, `overwrite` and `progress` are as in `run`.
     """
-    cells = _grid({"design": design, "n": n, "assets": assets, "factors": factors}, paper)
-    if not 1 <= reps * len(cells) <= _MOST_REPLICATIONS or seed < 0:
-        raise SettingsError(
-            f"--reps must be from 1 to {_MOST_REPLICATIONS // len(cells):,} here, and --seed not negative."
-        )
-    check_device(device)
-    extra = load_files(plugins)
-    study = Study(choose_strategies([*PAPER_SIX, *extra] if strategies is None else strategies, extra), seed, device)
-    for strategy in study.strategies:
-        if "daily" in strategy.estimator.needs:
-            raise SettingsError(f"{strategy.label} needs daily returns, which the designs do not have.")
-    largest = max(8 * cell.assets * (12 * cell.assets + 20 * cell.n) for cell in cells)
-    workers = jobs_that_fit(core_count(jobs), 600e6 + largest, 0, "Use fewer --assets.")
+    settings, execution = SimulationSettings.among(options), Execution.among(options)
+    cells = [Cell(*values) for values in settings.grid]
+    check_device(settings.device)
+    extra = load_files(execution.plugins)
+    chosen = choose_strategies([*PAPER_SIX, *extra] if strategies is None else strategies, extra)
+    for strategy in chosen:
+        _check_usable(strategy)
+    experiment, jobs = Experiment(chosen, settings.seed), _affordable_jobs(settings, execution)
+    inputs = [*execution.plugins, *(file for strategy in chosen for file in strategy.files)]
 
-    with nullcontext() if out is None else output_folder(out, "simulation", overwrite) as output:
+    with nullcontext() if out is None else output_folder(out, "simulation", overwrite, inputs) as output:
         with open_checkpoint(output.work if output else None) as checkpoint:
-            outcomes = _compute(study, cells, reps, checkpoint, workers, scheduler, progress)
-        simulation = _collect(study, cells, reps, outcomes)
+            outcomes = _compute(experiment, cells, settings, checkpoint, jobs, execution.scheduler, progress)
+        simulation = _collect(chosen, cells, settings.reps, outcomes)
         if output:
             save_simulation(simulation, output.staged)
-            settings = {
-                "cells": [cell._asdict() for cell in cells],
-                "reps": reps,
-                "seed": seed,
-                "device": device,
-            }
-            chosen = {strategy.label: strategy.settings for strategy in study.strategies}
             output.commit(
-                settings | {"strategies": chosen, "versions": package_versions(), "failures": simulation.failures}
+                {
+                    "cells": [cell._asdict() for cell in cells],
+                    **settings.as_json(),
+                    "strategies": {strategy.label: strategy.settings for strategy in chosen},
+                    "versions": package_versions(),
+                    "failures": simulation.failures,
+                }
             )
     for message in simulation.failures:
-        warnings.warn(message, StrategyFailedWarning, stacklevel=2)
+        warnings.warn(message, StrategyFailedWarning, stacklevel=3)
     return simulation
 
 
-def sizes_from(values: Values) -> list[int]:
-    return sorted(set(values if isinstance(values, Iterable) else () if values is None else (values,)))
+def _check_usable(strategy: Strategy) -> None:
+    label = strategy.label
+    if absent := [words for name, words in _ABSENT.items() if name in strategy.estimator.needs]:
+        raise SettingsError(f"{label} needs {absent[0]}, which the designs do not have. Leave it out.")
+    if strategy.frequency not in (None, "monthly"):
+        raise SettingsError(f"{label} sets a {strategy.frequency} frequency, but the designs are monthly. Drop it.")
+    if strategy.window is not None:
+        raise SettingsError(f"{label} sets a window, but each estimate uses the whole sample. Set --n instead.")
 
 
-def _grid(given: dict[str, Values], paper: bool) -> list[Cell]:
-    axes = []
-    for name, values in given.items():
-        axes.append(sizes_from(values) or sizes_from(_PAPER_GRID[name] if paper else _ONE_CELL[name]))
-        low, high = _LIMITS[name]
-        if not all(isinstance(value, int) and low <= value <= high for value in axes[-1]):
-            raise SettingsError(f"--{name} takes whole numbers from {low} to {high:,}.")
-    return [Cell(*values) for values in product(*axes)]
+def _affordable_jobs(settings: SimulationSettings, execution: Execution) -> int:
+    assets, periods = max(settings.assets), max(settings.n)
+    each = _PROCESS_BYTES + _FLOAT_BYTES * assets * (_MATRICES * assets + _TABLES * periods)
+    once = 0 if settings.device == "cpu" else gpu.BATCH_BYTES
+    return jobs_that_fit(core_count(execution.jobs), each, once, "Use fewer --assets.")
 
 
 def _compute(
-    study: Study,
+    experiment: Experiment,
     cells: list[Cell],
-    reps: int,
+    settings: SimulationSettings,
     checkpoint: Checkpoint,
     jobs: int,
     scheduler: str | None,
     progress: bool,
 ) -> _Outcomes:
-    def key(cell: Cell, replication: int, index: int) -> object:
-        return (
-            cell,
-            replication,
-            study.seed,
-            index == DESIGN or (study.strategies[index].fingerprint, study.device),
-        )
+    def key(place: Place) -> object:
+        strategy = None if place.strategy == DESIGN else experiment.strategies[place.strategy]
+        code = strategy and (strategy.fingerprint, settings.device if strategy.fit else None)
+        return place.cell, place.replication, settings.seed, code
 
     outcomes: _Outcomes = {}
-    tasks = []
-    for replication, cell in product(range(reps), cells):  # cells interleaved, so that early progress is typical
-        everything = range(DESIGN, len(study.strategies))
-        for index in everything:
-            if piece := checkpoint.get(key(cell, replication, index)):
-                outcomes[cell, replication, index] = piece["scores"]
-        if wanted := tuple(index for index in everything if (cell, replication, index) not in outcomes):
+    tasks, indices = [], range(DESIGN, len(experiment.strategies))
+    for replication, cell in product(range(settings.reps), cells):  # interleaved, so that early progress is typical
+        keys = {place: key(place) for place in (Place(cell, replication, index) for index in indices)}
+        saved = checkpoint.get_many(keys.values())
+        outcomes |= {place: saved[one]["scores"] for place, one in keys.items() if one in saved}
+        if wanted := tuple(place.strategy for place in keys if place not in outcomes):
             tasks.append(Task(cell, replication, wanted))
     if outcomes:
-        log.info(
-            f"Reused {len(outcomes):,} of {reps * len(cells) * (len(study.strategies) + 1):,} pieces of finished work."
-        )
+        total = settings.reps * len(cells) * len(indices)
+        log.info(f"Reused {len(outcomes):,} of {total:,} pieces of finished work.")
 
-    costs = [task.cell.assets * task.cell.n * len(task.wanted) for task in tasks]
+    work = sum(task.cell.assets * task.cell.n * len(task.wanted) for task in tasks)
+    ready = tasks if settings.device == "cpu" else gpu.fitted_ahead(experiment, tasks, settings.device)
     with (
-        progress_bar("Simulation", sum(costs), progress) as advance,
-        closing(execute(run_task, study, tasks, jobs, scheduler)) as results,
+        progress_bar("Simulation", work, progress) as advance,
+        closing(execute(run_task, experiment, ready, jobs, scheduler)) as results,
     ):
-        for at, found in results:
-            task = tasks[at]
-            new = {(task.cell, task.replication, index): one for index, one in zip(task.wanted, found, strict=True)}
-            checkpoint.put({key(*place): {"scores": one} for place, one in new.items() if not isinstance(one, str)})
-            outcomes |= new
-            advance(costs[at])
+        for _, found in results:
+            checkpoint.put({key(place): {"scores": one} for place, one in found.items() if not isinstance(one, str)})
+            outcomes |= found
+            advance(sum(place.cell.assets * place.cell.n for place in found))
     return outcomes
 
 
-def _collect(study: Study, cells: list[Cell], reps: int, outcomes: _Outcomes) -> Simulation:
+def _collect(strategies: list[Strategy], cells: list[Cell], reps: int, outcomes: _Outcomes) -> Simulation:
     """A strategy that fails in one replication is left out of that cell, never averaged over fewer."""
     rows, failures = [], []
-    for cell, (index, strategy) in product(cells, enumerate(study.strategies)):
-        scores = [outcomes[cell, replication, index] for replication in range(reps)]
+    for cell, (index, strategy) in product(cells, enumerate(strategies)):
+        scores = [outcomes[Place(cell, replication, index)] for replication in range(reps)]
         if causes := [(at, one) for at, one in enumerate(scores) if isinstance(one, str)]:
             where = (
                 f"design {cell.design}, n = {cell.n}, J = {cell.assets}, d = {cell.factors}, replication {causes[0][0]}"
             )
-            failures.append(f"{strategy.label} failed in {where}: {causes[0][1]}.")
+            failures.append(f"{strategy.label} failed in {where}: {causes[0][1].rstrip('.')}.")
         else:
             rows += [(*cell, at, strategy.label, *one) for at, one in enumerate(scores)]
     if not rows:
         raise EstimationError("\n".join(failures))
-    draws = [(*cell, at, *outcomes[cell, at, DESIGN]) for cell, at in product(cells, range(reps))]
+    draws = [(*cell, at, *outcomes[Place(cell, at, DESIGN)]) for cell, at in product(cells, range(reps))]
     replications = pd.DataFrame(rows, columns=[*CELL, "replication", "strategy", *SCORES])
     return Simulation(replications, pd.DataFrame(draws, columns=[*CELL, "replication", *PROPERTIES]), failures)

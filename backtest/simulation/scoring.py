@@ -1,57 +1,14 @@
-"""One task of the study: draw a replication, and score estimators against the truth."""
-
-from dataclasses import dataclass, replace
+"""How far an estimate is from the truth."""
 
 import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
-from backtest.simulation.designs import Cell, Draw, draw
+from backtest.simulation.designs import Draw
 from backtest.strategies.covariance import Covariance, cholesky
-from backtest.strategies.forecast import forecast
-from backtest.strategies.registry import AssetFit
-from backtest.strategies.strategy import Strategy
-from backtest.strategies.window import Window
 
 METRICS = ("covariance_error", "precision_error", "gmv_ratio", "indefinite")
 SCORES = ("function_error", "repair", *METRICS, *(f"{name}_unrepaired" for name in METRICS))
-DESIGN = -1  # stands beside strategies' indices, for the properties of the design itself
-
-
-@dataclass(frozen=True)
-class Study:
-    strategies: list[Strategy]
-    seed: int
-    device: str
-
-
-@dataclass(frozen=True)
-class Task:
-    cell: Cell
-    replication: int
-    wanted: tuple[int, ...]
-
-
-def run_task(study: Study, task: Task) -> list[Floats | str]:
-    """The numbers for each of `wanted`, or the cause of its failure."""
-    sample = draw(task.cell, task.replication, study.seed)
-    names = np.array([f"{asset:05d}" for asset in range(task.cell.assets)], object)
-    window = Window(sample.returns, sample.factors, names, seed=sample.seed)
-    fits: dict[AssetFit, Floats] = {}
-    outcomes: list[Floats | str] = []
-    for index in task.wanted:
-        if index == DESIGN:
-            outcomes.append(np.array(list(sample.properties().values())))
-            continue
-        strategy = study.strategies[index]
-        try:
-            if strategy.fit and strategy.fit not in fits:
-                fits[strategy.fit] = strategy.fit.fit([window], study.device)[0]
-            seen = replace(window, fitted=fits[strategy.fit]) if strategy.fit else window
-            outcomes.append(score(forecast(strategy, seen), sample))
-        except (EstimationError, np.linalg.LinAlgError) as error:
-            outcomes.append(str(error))
-    return outcomes
 
 
 def score(estimate: Covariance | Floats, sample: Draw) -> Floats:

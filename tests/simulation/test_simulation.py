@@ -1,13 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from backtest import simulate
-from backtest.core.errors import SettingsError, StrategyFailedWarning
+from backtest.core.errors import EstimationError, OutputError, SettingsError, StrategyFailedWarning
+from backtest.simulation import gpu, runner, tasks
 from backtest.simulation.claims import check_claims
 from backtest.simulation.designs import Cell, draw
 from backtest.simulation.scoring import SCORES, score
 from backtest.strategies.covariance import Dense
+from backtest.strategies.numerics.networks import Network
+from backtest.strategies.strategy import choose_strategies
 
 # Signal and the largest eigenvalue of Sigma_f for d = 1, 3, 5, 7, from the paper's Tables 1 to 3.
 PAPER = {
@@ -83,12 +88,97 @@ def test_a_failing_strategy_leaves_only_its_own_cells():
     assert summary[["assets", "strategy"]].values.tolist() == [[5, "sample"], [5, "lw"], [30, "lw"]]
 
 
+@pytest.fixture
+def trainings(monkeypatch):
+    """The CPU stands in for a GPU. Holds the device and the windows of each call to train."""
+    calls, train = [], Network.train
+    monkeypatch.setattr(runner, "check_device", lambda device: None)
+    monkeypatch.setattr(Network, "train", lambda self, *call: calls.append(call[::-1]) or train(self, call[0], "cpu"))
+    return calls
+
+
+@pytest.mark.parametrize(("batch_returns", "batches"), [(10**6, 1), (1000, 2)])
+def test_a_gpu_trains_replications_together_with_the_same_results(trainings, monkeypatch, batch_returns, batches):
+    monkeypatch.setattr(gpu, "_BATCH_RETURNS", batch_returns)
+    strategies = "lw,dnn-fm:epochs=9,dnn-fm:epochs=9:c=1,dnn-fm:epochs=9:seed=4,sdnn-fm:epochs=9"
+    options = {"n": [30, 40], "assets": 5, "reps": 4, "jobs": 1}
+    together = simulate(strategies, device="cuda", **options).replications
+    assert [device for device, _ in trainings] == ["cuda"] * 3 * batches
+    assert sum(len(windows) for _, windows in trainings) == 3 * 8
+    pd.testing.assert_frame_equal(together, simulate(strategies, **options).replications, check_exact=True)
+    assert together.groupby("strategy")["function_error"].sum().nunique() == 4  # only c shares a fit
+
+
+def test_a_gpu_trains_only_what_is_not_saved(trainings, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "save_simulation", lambda *_: None)
+    for reps in (2, 5, 5):
+        simulate("dnn-fm:epochs=2,ew", assets=3, reps=reps, device="cuda", jobs=1, out=tmp_path, overwrite=True)
+    assert [len(windows) for _, windows in trainings] == [2, 3]
+
+
+def test_a_failure_in_a_batch_is_traced_to_its_replication(trainings, monkeypatch):
+    train, bad_seed = Network.train, draw(Cell(1, 120, 4, 3), 2, 0).seed
+
+    def fragile(network, windows, device):
+        if any(window.seed == bad_seed for window in windows):
+            raise EstimationError("a network diverged")
+        return train(network, windows, device)
+
+    monkeypatch.setattr(Network, "train", fragile)
+    with pytest.warns(StrategyFailedWarning, match="J = 4, d = 3, replication 2: a network diverged"):
+        summary = simulate("dnn-fm:epochs=2", assets=[3, 4], reps=3, device="cuda", jobs=1).summary
+    assert list(summary["assets"]) == [3]
+
+
+def test_estimators_get_the_inputs_and_checks_of_a_backtest():
+    seen = []
+
+    def lopsided(window):
+        seen.append(window.factors)
+        return np.triu(np.cov(window.returns.T))
+
+    with pytest.raises(EstimationError, match="not symmetric"):
+        simulate(lopsided, assets=4, reps=1, jobs=1)
+    assert seen == [None]
+
+
+def test_near_copies_are_merged_and_still_scored(monkeypatch):
+    cell = Cell(1, 60, 5, 1)
+    sample = draw(cell, 0, 0)
+    monkeypatch.setattr(tasks, "draw", lambda *_: replace(sample, returns=sample.returns[:, [0, 1, 2, 3, 3]]))
+    experiment = tasks.Experiment(choose_strategies("sample,sfm-poet", {}), seed=0)
+    plain, factored = tasks.run_task(experiment, tasks.Task(cell, 0, (0, 1))).values()
+    merged = np.linalg.solve(np.cov(sample.returns[:, :4].T), np.ones(4))
+    weights = merged[[0, 1, 2, 3, 3]] / [1, 1, 1, 2, 2] / merged.sum()
+    ratio = SCORES.index("gmv_ratio")
+    assert plain[ratio] == pytest.approx(score(weights, sample)[ratio])
+    assert np.isfinite(factored).all()
+
+
+def test_a_strategy_that_needs_caps_is_refused(tmp_path):
+    plugin = tmp_path / "plugin.py"
+    plugin.write_text("import backtest\nbacktest.estimator('by-size', needs='caps')(lambda window: None)")
+    with pytest.raises(SettingsError, match="by-size needs market caps"):
+        simulate(plugins=plugin)
+
+
+def test_a_plugin_is_never_replaced(tmp_path):
+    simulate("ew", assets=3, reps=1, jobs=1, out=tmp_path)
+    plugin = tmp_path / "designs.csv"
+    plugin.write_text("import backtest\nbacktest.estimator('mine')(lambda window: window.centred.T @ window.centred)")
+    with pytest.raises(OutputError, match="is an input"):
+        simulate("mine", assets=3, reps=1, jobs=1, plugins=plugin, out=tmp_path, overwrite=True)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"design": 4}, "1 to 3"),
         ({"reps": 0}, "--reps"),
-        ({"strategies": "dcc-nl"}, "daily"),
+        ({"reps": 20_000, "paper": True}, "at most 18,518"),
+        ({"strategies": "dcc-nl"}, "needs daily returns"),
+        ({"strategies": "lw:frequency=weekly"}, "the designs are monthly"),
+        ({"strategies": "lw:window=60m"}, "Set --n"),
         ({"assets": 99_999}, "GB of memory"),
     ],
 )

@@ -40,12 +40,15 @@ class FusedPasses:
         self.parts[0, :split] = self.parts[1, split:periods] = 1
 
     def steps(self, tile: Tile, masks: Tensor | None) -> list[Step]:
-        arrays = (None if tensor is None else tensor.numpy() for tensor in (*tile, masks))
-        return [partial(_pass, *arrays, self.parts, self.network.depth, self.network.width)]
+        arrays: list[Any] = [None if tensor is None else tensor.numpy() for tensor in (*tile, masks)]
+        return [partial(_pass, self.network.depth, self.network.width, self.parts, *arrays)]
 
 
 @kernel(REORDER)
 def _pass(
+    depth: int,
+    width: int,
+    parts: Floats,
     weights: Floats,
     inputs: Floats,
     targets: Floats,
@@ -53,9 +56,6 @@ def _pass(
     loss: Floats,
     gradient: Floats,
     masks: Floats | None,
-    parts: Floats,
-    depth: int,
-    width: int,
 ) -> None:
     """`parts` has a row with ones in the training periods, and one with ones in those held out."""
     columns, count = inputs.shape[1], weights.shape[1]

@@ -9,9 +9,9 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 64
 PARTIAL_SUMS = 16  # the floats in one cache line
@@ -19,6 +19,8 @@ PARTIAL_SUMS = 16  # the floats in one cache line
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSE = ("contract",)  # a product and a sum may be one instruction
 _FLOAT_BYTES = 4
+
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument
 
 
 class _Lanes(types.Type):

@@ -165,10 +165,8 @@ class Batch:
         size = min(self.tile, len(self.owner) - start, -(-(self.live - start) // grain) * grain)
         if (start, size) not in self.programs:
             rows = slice(start, start + size)
-            tile = Tile(
-                *(tensor[rows] for tensor in (self.weights, self.inputs, self.targets, self.stream, self.loss)),
-                self.gradient[:size],
-            )
+            read = self.weights[rows], self.inputs[rows], self.targets[rows], self.stream[rows]
+            tile = Tile(*read, loss=self.loss[rows], gradient=self.gradient[:size])
             self.programs[start, size] = [
                 *self.passes.steps(tile, self.masks if self.network.dropout else None),
                 *self._keep_best(rows),
