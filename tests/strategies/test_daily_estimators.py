@@ -59,6 +59,11 @@ def test_garch_recovers_each_assets_parameters():
     assert [*alone.a, *alone.b, *alone.tomorrow] == pytest.approx([found.a[33], found.b[33], found.tomorrow[33]])
 
 
+def test_garch_is_not_fitted_to_a_few_months():
+    found = fit_garch(clustered_returns(150, 2))
+    assert (found.a.tolist(), found.b.tolist()) == ([0.06] * 2, [0.9] * 2)
+
+
 @pytest.mark.parametrize(("a", "b"), [(0.04, 0.92), (0.015, 0.975), (0.1, 0.7)])
 def test_dcc_recovers_its_parameters_from_returns(a, b):
     standard = fit_garch(with_garch(simulated_dcc(4000, 16, a, b, seed=1)[0], 0.08, 0.88)).standard
@@ -205,8 +210,38 @@ def test_a_young_stock_keeps_its_volatility_and_correlation(name, frequency):
     assert sd_after_a_month == pytest.approx(1, abs=0.25)
 
 
+@pytest.mark.parametrize("name", ["dcc-nl", "afm1-dcc-nl", "ewvol-nl", "average-oracle"])
+def test_a_stock_of_two_quiet_days_is_taken_for_a_typical_one(name):
+    daily = market_returns(630, 10)
+    daily[:-2, 0], daily[-2:, 0] = np.nan, [1e-4, 2e-4]
+    variances = estimate(name, window_of(daily, "weekly")).matrix().diagonal()
+    assert 0.7 < variances[0] / np.median(variances) < 2
+
+
+def test_a_halt_is_no_evidence_of_calm():
+    halted, missing = market_returns(630, 5), market_returns(630, 5)
+    halted[300:400, 0], missing[300:302, 0], missing[302:400, 0] = 0, 0, np.nan
+    found, expected = (estimate("dcc-nl", window_of(daily, "daily")).matrix() for daily in (halted, missing))
+    assert distance(found, expected) < 1e-12
+
+
+def test_a_fading_variance_has_a_floor():
+    daily = market_returns(630, 5) * np.geomspace(1, 0.01, 630)[:, None]
+    found = estimate("dcc-nl", window_of(daily, "daily", holding=Span(1, "d"))).matrix().diagonal()
+    assert found == pytest.approx(0.05 * daily.var(axis=0))
+
+
+def test_young_stocks_keep_what_their_residuals_have_in_common():
+    rng = np.random.default_rng(5)
+    market, shared = rng.normal(0, 0.01, (2, 1260, 1))
+    daily = market + shared + rng.normal(0, 0.005, (1260, 12))
+    daily[:-252, :3] = np.nan
+    found = estimate("afm1-dcc-nl", window_of(daily, "daily", factors=market, factor_names=("Mkt-RF",))).matrix()
+    assert correlation(found)[:3, 3:].mean() == pytest.approx(2 / 2.25, abs=0.025)
+
+
 def test_an_asset_without_daily_returns_is_named():
     daily = market_returns(630, 3)
     daily[:, 1] = np.nan
-    with pytest.raises(EstimationError, match="10 daily returns of each asset, and B have fewer"):
+    with pytest.raises(EstimationError, match="no daily returns of B"):
         estimate("dcc-nl", window_of(daily, "monthly", assets=np.array(list("ABC"), object)))

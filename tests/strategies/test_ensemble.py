@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from backtest import Window
+from backtest.strategies.window import GivenPast
 from tests.helpers import distance, estimate, oracle_window
 from tests.strategies.windows import correlation, market_returns, summed, window_of
 
@@ -97,6 +98,15 @@ def test_every_frequency_blends_ten_years_of_months_with_the_windows_days(freque
     window, months = window_of(daily, frequency, span), summed(daily, "monthly")[-120:]
     assert distance(minimum_variance_of("ensemble", window), plain_weights(months, daily=daily[-days:])) < 1e-7
     assert distance(minimum_variance_of("ensemble:daily=0", window), plain_weights(months)) < 1e-7
+
+
+def test_the_daily_view_counts_for_less_where_it_covers_few_assets():
+    daily = market_returns(1260, 20)
+    monthly = summed(daily, "monthly")
+    daily[:, 10:] = np.nan
+    window = Window(monthly, past=GivenPast({"daily": daily}))
+    both, slow = (minimum_variance_of(spec, window) for spec in ("ensemble:steady=0", "ensemble:steady=0:daily=0"))
+    assert both[10:] == pytest.approx(slow[10:] * 0.3 / (0.3 + 0.7 / 4))
 
 
 def test_its_variances_are_the_recent_ones_in_the_median():

@@ -120,6 +120,33 @@ def test_glasso_matches_scikit_learn():
     assert distance(found, expected * np.outer(returns.std(axis=0), returns.std(axis=0))) < 1e-6
 
 
+def test_glassos_default_penalty():
+    found, penalty = estimate("glasso", oracle_window(50)), np.sqrt(np.log(50) / 120) / 2
+    assert distance(found.matrix(), estimate(f"glasso:alpha={penalty}", oracle_window(50)).matrix()) < 1e-12
+
+
+def test_the_sample_covariance_matches_numpy():
+    assert distance(estimate("sample", oracle_window(50)).matrix(), np.cov(oracle_window(50).returns.T)) < 1e-12
+
+
+def test_a_negative_mean_correlation_is_kept():
+    returns = oracle_window(50).returns[:, :6]
+    returns = returns - 0.9 * returns.mean(axis=1, keepdims=True)
+    found = estimate("lw-corr", Window(returns)).matrix() / np.outer(*[returns.std(axis=0, ddof=1)] * 2)
+    assert found.mean() == pytest.approx(np.corrcoef(returns.T).mean())
+    assert found[np.triu_indices(6, 1)].std() < np.corrcoef(returns.T)[np.triu_indices(6, 1)].std()
+
+
+def test_poet_leaves_a_small_panel_its_residuals():
+    assert estimate("poet", Window(oracle_window(50).returns[:, :6])).loadings.shape[1] <= 2
+
+
+def test_a_repeated_factor_adds_nothing():
+    window = oracle_window(50)
+    twice = Window(window.returns, window.factors[:, [0, 1, 2, 0]])
+    assert distance(estimate("ff3f", twice).matrix(), oracle(50, "ff3_exact")) < 1e-10
+
+
 def test_unshrunk_ewma_matches_pandas():
     returns = oracle_window(50).returns[:, :6]
     expected = pd.DataFrame(returns).ewm(alpha=0.03).cov().loc[119].to_numpy()

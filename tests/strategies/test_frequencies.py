@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -43,15 +44,13 @@ def test_threads_and_a_shared_memo_change_no_bit():
 
 
 def test_estimators_of_one_window_share_its_moments(monkeypatch):
-    calls = []
-    for name in ("small_gram", "spectrum_of"):
-        monkeypatch.setattr(
-            moments, name, lambda *given, f=getattr(moments, name): calls.append(f.__name__) or f(*given)
-        )
+    grams, spectra = Mock(wraps=moments.small_gram), Mock(wraps=moments.spectrum_of)
+    monkeypatch.setattr(moments, "small_gram", grams)
+    monkeypatch.setattr(moments, "spectrum_of", spectra)
     window = market_window("daily", "300d")
     for name in ("sample", "lw", "oas", "lw-market", "lw-corr", "nl-lw", "qis", "poet"):
         estimate(name, window)
-    assert calls == ["small_gram", "spectrum_of"]
+    assert grams.call_count == spectra.call_count == 1
 
 
 @pytest.mark.parametrize(("frequency", "per_month"), [("monthly", 1), ("weekly", 52 / 12), ("daily", 21)])

@@ -9,7 +9,7 @@ from backtest import Window
 from backtest.strategies.covariance import cholesky, inverse, solve_dense
 from backtest.strategies.lapack import Tridiagonal
 from backtest.strategies.numerics import moments
-from backtest.strategies.numerics.completion import completed
+from backtest.strategies.numerics.completion import completed, mostly_listed
 from backtest.strategies.numerics.kernels.eigenvectors import tridiagonal_vectors
 from tests.helpers import ROOT, distance, estimate
 from tests.strategies.windows import market_returns
@@ -71,6 +71,26 @@ def test_completion_keeps_each_assets_beta_and_volatility():
     assert np.array_equal(filled[3000:], returns[3000:])
     assert np.polyfit(others[:3000].mean(axis=1), filled[:3000, :3], 1)[0] == pytest.approx(betas, abs=0.15)
     assert filled[:3000, :3].std(axis=0) == pytest.approx(young[3000:].std(axis=0), rel=0.07)
+
+
+def test_a_beta_from_a_few_returns_is_drawn_toward_one():
+    returns = market_returns(2000, 60)
+    returns[:-8, :25] = np.nan
+    betas = np.polyfit(returns[:-8, 25:].mean(axis=1), completed(returns)[:-8, :25], 1)[0]
+    own = np.polyfit(returns[-8:, 25:].mean(axis=1), returns[-8:, :25], 1)[0]
+    assert betas.std() < 0.7 * own.std()
+
+
+def test_completion_is_more_turbulent_when_the_market_was():
+    returns = np.random.default_rng(1).normal(size=(3000, 40)) * np.repeat([3, 1, 1], 1000)[:, None]
+    returns[:2000, 0] = np.nan
+    filled = completed(returns)[:, 0]
+    assert 1.3 < filled[:1000].std() / filled[1000:2000].std() < 3
+
+
+def test_a_history_starts_when_half_of_the_assets_have_one():
+    returns = np.where(np.arange(6)[:, None] >= [0, 2, 3, 5], 1.0, np.nan)
+    assert len(mostly_listed(returns)) == 4
 
 
 @pytest.mark.parametrize("known", [0, 1, 3])

@@ -49,6 +49,13 @@ def test_only_the_pinned_returns_are_replaced_and_by_ordinary_ones():
     assert np.corrcoef(restored[-105:, 0], daily[-105:].mean(axis=1))[0, 1] > 0.3
 
 
+def test_a_doubtful_collapse_is_replaced_but_hides_nothing():
+    daily = market_returns(1008, 30)
+    daily[:, 0] = 0.012 * np.sign(daily[:, 0]) * np.where(np.arange(1008) < 808, 1, 0.45)
+    assert pinned_periods(daily, 252)[0] == 200
+    assert not takeover_targets(daily[-252:], 252, lambda: daily).any()
+
+
 def scaled(*changes):
     daily = market_returns(1008, 30)
     for cells, factor in changes:

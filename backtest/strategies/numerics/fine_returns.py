@@ -7,6 +7,7 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError, first_few
 from backtest.core.spans import DEFAULT_WINDOWS, PERIOD_NAMES, Frequency, Span
+from backtest.strategies.numerics.completion import completed
 from backtest.strategies.numerics.shrinkage import LEAST_PERIODS
 from backtest.strategies.numerics.takeovers import per_year_at, unpinned
 from backtest.strategies.parameters import Between
@@ -15,7 +16,7 @@ from backtest.strategies.window import Window
 Days = Annotated[int, Between(60)] | None
 
 HISTORY = "10y"
-_LEAST_MOVES = 10  # of an asset, to measure its volatility by
+_LEAST_MOVES = 10  # of an asset, to track its volatility by; one with fewer is completed
 
 
 class FineReturns(NamedTuple):
@@ -50,18 +51,14 @@ def _read(window: Window, days: int | None) -> FineReturns:
             f"it needs at least {LEAST_PERIODS} {unit}s of returns, and has {len(returns)}. "
             "Use a longer --window or a later --start"
         )
+    if (is_absent := np.isnan(returns).all(axis=0)).any():
+        names = first_few(window.assets[is_absent], int(is_absent.sum()), 3) if len(window.assets) else "some assets"
+        raise EstimationError(f"there are no {frequency} returns of {names}. Import them, or leave those assets out")
     returns = unpinned(window, returns, frequency)
     if frequency == "daily":
         returns = _without_halts(returns)
-    is_short = np.count_nonzero(np.abs(returns) > 0, axis=0) < _LEAST_MOVES
-    if is_short.any() and frequency == window.frequency and len(returns) <= len(window.returns):
-        returns = np.where(is_short, window.returns[-len(returns) :], returns)  # the window's are complete
-    elif is_short.any():
-        names = first_few(window.assets[is_short], int(is_short.sum()), 3) if len(window.assets) else "some assets"
-        raise EstimationError(
-            f"it needs {_LEAST_MOVES} {frequency} returns of each asset, and {names} have fewer. "
-            "Import those returns, or raise --min-history"
-        )
+    if (is_new := np.count_nonzero(np.abs(returns) > 0, axis=0) < _LEAST_MOVES).any():
+        returns = np.where(is_new, completed(returns), returns)
     return FineReturns(returns, frequency, per_year)
 
 
