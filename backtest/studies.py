@@ -16,8 +16,9 @@ from backtest.data.panel import Panel
 from backtest.engine.mandate import plain_rule
 from backtest.engine.runner import backtest
 from backtest.engine.settings import Execution, Settings
+from backtest.reports.options import ReportOptions
 from backtest.reports.periods import check_periods
-from backtest.reports.report import check_formats, report, write_report
+from backtest.reports.report import report, write_report
 from backtest.reports.result import Result
 from backtest.running import run
 from backtest.strategies.plugins import load_files
@@ -50,7 +51,7 @@ def study(
     settings = Settings(**choices)
     plain_rule(settings)
     check_periods(layout.get("periods"))
-    check_formats(layout.get("formats", ()))
+    report_options = ReportOptions(**layout)
     extra = load_files(plugins)
     labels = [one.label for one in choose_strategies(strategies or [*PAPER_STRATEGIES, *extra], extra)]
     if layout.get("baseline", labels[0]) not in labels:
@@ -66,7 +67,7 @@ def study(
         for name, part in ({"run": result} if store else {"run": result, "store": panel}).items():
             part.save(output.staged / name)  # type: ignore[attr-defined]
             shutil.rmtree(output.staged / name / WORK)
-        write_report({"run": result}, output.staged, **layout, jobs=jobs)
+        write_report({"run": result}, output, report_options, jobs)
         output.commit({"study": Path(file).read_text("utf-8-sig")})
     for message in result.failures:
         warnings.warn(message, StrategyFailedWarning, stacklevel=2)

@@ -1,70 +1,40 @@
 """compare and report."""
 
-from typing import Annotated
-
-from typer import Option
+from typing import Any
 
 import backtest
 from backtest.cli import options as opt
+from backtest.cli.derived import with_options
+from backtest.reports.options import CompareOptions, ReportOptions
 
 
-def compare(
-    runs: opt.Runs,
-    period: opt.Periods = None,
-    baseline: opt.Baseline = None,
-    costs: opt.Costs = None,
-    draws: opt.Draws = 4999,
-    seed: opt.Seed = 0,
-    out: opt.OutFile = None,
-    overwrite: opt.Overwrite = False,
-) -> None:
+@with_options(CompareOptions)
+def compare(runs: opt.Runs, out: opt.OutFile = None, overwrite: opt.Overwrite = False, **options: Any) -> None:
     """Compare strategies across periods, with significance."""
     from backtest.core.spreadsheets import save_csv
-    from backtest.reports.comparison import compare_tracks
-    from backtest.reports.layouts import period_tables
+    from backtest.reports.comparison import compare_lineup
+    from backtest.reports.layouts import all_tables, by_period
+    from backtest.reports.lineup import load_lineup
     from backtest.reports.periods import choose_periods
     from backtest.reports.tables import to_text
-    from backtest.reports.tracks import load_tracks
 
-    tracks = load_tracks(runs)
-    baseline = baseline and tracks.find(baseline)
-    comparison = compare_tracks(
-        tracks,
-        choose_periods(period, tracks.months),
-        baseline,
-        opt.numbers(costs, float, "--costs"),
-        draws,
-        seed,
-    )
+    chosen = CompareOptions.among(options)
+    lineup = load_lineup(runs, chosen)
+    periods = choose_periods(chosen.periods, lineup.months)
+    comparison = compare_lineup(lineup, periods, chosen)
     if out:
-        save_csv(comparison, out, overwrite)
-    print("\n\n".join(map(to_text, period_tables(comparison, tracks.costs, baseline, tracks.caveats))))
+        save_csv(comparison, out, overwrite, inputs=runs)
+    tables, said = all_tables(lineup, by_period(lineup, periods, comparison)), set()
+    for table in tables:  # a file needs all its notes, but a terminal needs each only once
+        table.notes = [note for note in table.notes if note not in said]
+        said.update(table.notes)
+    print("\n\n".join(map(to_text, tables)))
 
 
+@with_options(ReportOptions)
 def report(
-    runs: opt.Runs,
-    out: opt.OutFolder,
-    period: opt.Periods = None,
-    baseline: opt.Baseline = None,
-    costs: opt.Costs = None,
-    draws: opt.Draws = 4999,
-    seed: opt.Seed = 0,
-    formats: Annotated[str, Option(help="Of the figures.")] = "pdf,svg,png",
-    jobs: opt.Jobs = None,
-    overwrite: opt.Overwrite = False,
+    runs: opt.Runs, out: opt.OutFolder, jobs: opt.Jobs = None, overwrite: opt.Overwrite = False, **options: Any
 ) -> None:
     """Write figures, tables and a web page for saved runs."""
-    levels = opt.numbers(costs, float, "--costs")
-    backtest.report(
-        runs,
-        out,
-        period,
-        baseline=baseline,
-        costs=levels,
-        draws=draws,
-        seed=seed,
-        formats=formats,
-        jobs=jobs,
-        overwrite=overwrite,
-    )
+    backtest.report(runs, out, jobs=jobs, overwrite=overwrite, **options)
     print(out / "index.html")

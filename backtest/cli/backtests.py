@@ -28,15 +28,10 @@ On your own data:
 
 
 def show_result(result: "Result") -> None:
-    from backtest.reports.layouts import paper_table
+    from backtest.reports.layouts import run_table
     from backtest.reports.tables import to_text
 
-    title = f"Out-of-sample results: {' to '.join(result.info['months'])}, {result.summary['months'].max()} months"
-    print(
-        to_text(
-            paper_table(result.summary, "", title, f"{result.info['settings']['cost_bps']:g}", None, result.caveats)
-        )
-    )
+    print(to_text(run_table(result)))
 
 
 def demo(

@@ -1,34 +1,72 @@
-"""What a comparison shows, in plain words."""
+"""What a comparison shows, in plain words. Each rival gets one verdict."""
 
 import math
+from collections.abc import Sequence
 
-import pandas as pd
+from backtest.reports.cells import digits_for, p_phrase
+from backtest.reports.columns import Record, assets_held, value_of
+from backtest.reports.inference import LEAST_MONTHS, MCS_SIZE, SIGNIFICANCE
+from backtest.reports.lineup import Lineup
+from backtest.reports.measures import BASES
+from backtest.reports.names import listed
+from backtest.reports.notes import basis_phrase
+from backtest.reports.terms import differences
 
 
-def finding(rows: pd.DataFrame, top: int | None, baseline: str, is_net: bool, costs: str) -> list[str]:
-    """Sentences for one period and size. The first is the headline."""
-    suffix = "_net" if is_net else ""
-    table, first = rows.set_index("strategy"), rows.iloc[0]
-    sd, sharpe = table[f"sd{suffix}"], table[f"sr{suffix}"]
-    if sd.isna().all():
-        return ["One month is too little to measure risk."]
-    best, basis = str(sd.idxmin()), f"after costs of {costs} bp" if is_net else "before costs"
-    held = "every eligible asset" if top is None else f"the {top} largest assets"
-    sentences = [
-        f"{best} had {'the lowest risk: ' * (len(sd) > 1)}an annual standard deviation of {sd[best]:.1%}.",
-        f"That is {basis}, holding {held}, over {first['months']} months from {first['first']} to {first['last']}.",
+def finding(lineup: Lineup, records: Sequence[Record], basis: str, when: str) -> list[str]:
+    """A headline and then paragraphs, for the records of one period and size. `when` names the period."""
+    suffix, by_label = BASES[basis], {record["strategy"]: record for record in records}
+    if math.isnan(records[0][f"sd{suffix}"]):
+        return ["One return is too little to measure risk."]
+    count = assets_held(records) or records[0]["top"] or "all eligible"
+    scope = f"{lineup.frequency.title()} returns {basis_phrase(lineup, basis)}, holding {count} assets. {when}."
+    groups = lineup.peers(by_label)
+    verdicts = [_verdict(lineup, peers, by_label, suffix) for peers in groups]
+    if len(groups) == 1:
+        headline, *rest = verdicts[0]
+        return [headline, *filter(None, [" ".join(rest)]), scope]
+    topics = listed(differences([one.terms for one in lineup.strategies]))
+    paragraphs = [
+        f"[{lineup.entrants[peers[0]].own_terms}] {' '.join(verdict)}"
+        for peers, verdict in zip(groups, verdicts, strict=True)
     ]
-    if baseline in sd and best != baseline:
-        p = table[f"p_sd{suffix}_holm"][best]
-        verdict = "more than noise" if p < 0.05 else "within what noise could produce"
-        tested = "" if math.isnan(p) else f", a gap that is {verdict} (Holm-adjusted p = {p:.3f})"
-        sentences.append(f"It is {1 - sd[best] / sd[baseline]:.1%} below the {sd[baseline]:.1%} of {baseline}{tested}.")
-    if table["in_mcs"].isna().all():
-        sentences.append("The period is too short to test whether any gap is more than noise.")
-    elif tied := [str(name) for name in sd.sort_values().index if table["in_mcs"][name] and name != best]:
-        sentences.append(f"At 90% confidence, any of these could be as good: {', '.join(tied)}.")
-    elif len(sd) > 1:
-        sentences.append("At 90% confidence, no other strategy is as good.")
-    if len(sd) > 1 and sharpe.notna().any():
-        sentences.append(f"The highest Sharpe ratio {basis} was {sharpe.max():.2f}, by {sharpe.idxmax()}.")
+    return [f"These runs differ in {topics}, so each is ranked on its own.", *paragraphs, scope]
+
+
+def _verdict(lineup: Lineup, peers: list[str], records: dict[str, Record], suffix: str) -> list[str]:
+    sd = {label: record[f"sd{suffix}"] for label, record in records.items()}
+    names = {label: lineup.entrants[label].name for label in records}
+    digits, (best, *rivals) = digits_for(sd.values()), sorted(peers, key=sd.__getitem__)
+    claim = "the lowest risk: " if rivals else ""
+    sentences = [f"{names[best]} had {claim}an annual standard deviation of {sd[best]:.{digits}f}."]
+
+    def pairwise_p(rival: str) -> float:
+        """Holm's p-value of the best against this rival, which exists where either is the baseline."""
+        tested = {rival: best, best: rival}.get(lineup.baseline or "")
+        return value_of(records[tested], f"p_sd{suffix}_holm") if tested else math.nan
+
+    def is_beaten(rival: str) -> bool:
+        """By the test that gives the table its stars where the pair has one, and else by the confidence set."""
+        if math.isnan(pairwise_p(rival)):
+            return value_of(records[rival], f"mcs_p{suffix}") <= MCS_SIZE
+        return pairwise_p(rival) < SIGNIFICANCE
+
+    base = lineup.baseline
+    if base in sd and base != best and (base in peers or lineup.entrants[base].is_factor) and sd[base] > 0:
+        gap = sd[best] / sd[base] - 1
+        text = f"That is {abs(gap):.1%} {'above' if gap > 0 else 'below'} the {sd[base]:.{digits}f} of {names[base]}"
+        if not math.isnan(pairwise_p(base)):
+            verdict = "more than noise" if is_beaten(base) else "within what noise could produce"
+            text += f", a gap that is {verdict} (Holm-adjusted {p_phrase(pairwise_p(base))})"
+        sentences.append(f"{text}.")
+    if records[best]["months"] < LEAST_MONTHS:
+        sentences.append("The period is too short to test the gaps.")
+    elif close := [names[rival] for rival in rivals if not is_beaten(rival)]:
+        sentences.append(f"{listed(close)} could be as good.")
+    elif rivals:
+        sentences.append("The tests rule out every other strategy.")
+    sharpe = {label: value for label in peers if not math.isnan(value := records[label][f"sr{suffix}"])}
+    if len(sharpe) > 1:
+        leader = max(sharpe, key=sharpe.__getitem__)
+        sentences.append(f"The highest Sharpe ratio was {sharpe[leader]:.3f}, by {names[leader]}.")
     return sentences

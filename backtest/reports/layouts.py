@@ -1,126 +1,200 @@
-"""Summary rows arranged as tables."""
+"""A comparison arranged as tables."""
 
-import math
-import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 
-from backtest.engine.result import size_of
-from backtest.reports.tables import Number, Table, with_best
-from backtest.reports.tracks import size_name
+from backtest.engine.result import RunRecord, size_of
+from backtest.reports import columns as col
+from backtest.reports.cells import Table
+from backtest.reports.columns import Column, Record, by_size, cells_of, digits_of, listing, value_of
+from backtest.reports.lineup import Lineup, load_lineup
+from backtest.reports.measures import BASES, basics
+from backtest.reports.names import distinct_file_names, size_name
+from backtest.reports.networks import networks_table
+from backtest.reports.notes import basis_phrase, costs_phrase, setting_notes, stars_note, untested_notes
+from backtest.reports.periods import Period, choose_periods
 
-# Heading, column, whether lower is better, and the column of its p-value.
-_GROSS = (
-    ("SD", "sd", True, "p_sd"),
-    ("AV", "av", False, ""),
-    ("SR", "sr", False, "p_sr"),
-    ("PT", "turnover", True, ""),
-)
-_NET = (("SD", "sd_net", True, "p_sd_net"), ("AV", "av_net", False, ""), ("SR", "sr_net", False, "p_sr_net"))
-_RISK = {
-    "Drawdown": "max_drawdown", "Net drawdown": "max_drawdown_net", "Exposure": "gross_exposure", "Max w": "max_weight",
-    "Min w": "min_weight", "Effective J": "effective_assets", "Predicted SD": "predicted_sd", "SD": "sd",
-}  # fmt: skip
-_SIGNIFICANCE = {
-    "p(SD)": "p_sd", "Holm": "p_sd_holm", "HAC": "p_sd_hac", "p(SR)": "p_sr", "Holm ": "p_sr_holm", "HAC ": "p_sr_hac",
-    "p(net SR)": "p_sr_net", "Holm  ": "p_sr_net_holm", "p(MCS)": "mcs_p", "Break-even bp": "break_even_bps",
-}  # fmt: skip
+_WIDEST_HEADER = 110  # characters of strategies side by side
+_LEAST_COLUMN = 9
 
 
-def stars(p: float) -> str:
-    return "" if math.isnan(p) else "*" * sum(p < level for level in (0.1, 0.05, 0.01))
+@dataclass
+class Layouts:
+    """The tables of one period. `records` are its rows of a comparison, and `stem` ends the tables' names."""
 
+    lineup: Lineup
+    period: Period
+    records: Sequence[Record]
+    stem: str
 
-def by_size(rows: pd.DataFrame) -> Iterator[tuple[int | None, pd.DataFrame]]:
-    for top, group in rows.groupby("top", dropna=False):
-        yield size_of(top), group
+    @cached_property
+    def _baseline(self) -> str:
+        return self.lineup.entrants[self.lineup.baseline].name if self.lineup.baseline else ""
 
+    @cached_property
+    def settings(self) -> list[str]:
+        """The notes that every table ends with."""
+        return setting_notes(self.lineup, self.records) + self.lineup.caveats
 
-def file_name(text: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:40]
+    def _title(self, subject: str) -> str:
+        return f"{subject}: {self.period.caption(self.lineup.months)}"
 
+    def _listing(
+        self, kind: str, subject: str, columns: list[Column], notes: list[str], records: Sequence[Record] | None = None
+    ) -> Table:
+        records = self.records if records is None else records
+        table = listing(f"{kind}-{self.stem}", self._title(subject), columns, records, self.lineup)
+        table.notes = [note for note in (*table.notes, *notes, *self.settings) if note]
+        return table
 
-def paper_table(
-    rows: pd.DataFrame, name: str, title: str, costs: str, baseline: str | None, caveats: list[str]
-) -> Table:
-    """One period in the layout of the paper's Tables 13 and 14."""
-    strategies = list(rows["strategy"].unique())
-    table = Table(name, title, ["Model", *strategies])
-    for heading, metrics in (
-        ("Without transaction costs", _GROSS),
-        (f"With transaction costs of {costs} bp", _NET),
-    ):
-        table.rows.append(heading)
-        for top, group in by_size(rows):
-            table.rows.append(size_name(top))
-            group = group.set_index("strategy").reindex(strategies)
-            for label, column, lowest, test in metrics:
-                cells = with_best(group[column].tolist(), lowest)
-                for cell, p in zip(cells, group.get(f"{test}_holm", ()), strict=False):
-                    cell.marks = stars(p)
-                table.rows.append([label, *cells])
-    table.notes.append(
-        "SD, AV, SR: annualised standard deviation, average return and Sharpe ratio. PT: monthly turnover."
-    )
-    if baseline:
-        table.notes.append(
-            f"*, **, ***: differs from {baseline} at 10%, 5%, 1% (Ledoit-Wolf block bootstrap, Holm-adjusted)."
+    @property
+    def _assets_held(self) -> list[Column]:
+        """A column of J, where the notes cannot give one range for every row."""
+        for group in by_size(self.records).values():
+            if len({col.assets_held([record]) for record in group} - {""}) > 1:
+                return [col.ASSETS_HELD]
+        return []
+
+    @property
+    def _test_notes(self) -> list[str]:
+        return stars_note(self.lineup, self.records) + untested_notes(self.records)
+
+    def performance(self, more: Sequence[Column] = ()) -> Table:
+        """The layout of the paper's Tables 13 and 14, or a row for each strategy where they do not fit across."""
+        before, after = (
+            "Without transaction costs",
+            f"With {costs_phrase(self.lineup).replace('costs', 'transaction costs')}",
         )
-    table.notes += _notes(rows) + caveats
-    return table
-
-
-def _notes(rows: pd.DataFrame) -> list[str]:
-    return [f"{note[0].upper()}{note[1:]}." for note in dict.fromkeys(rows.get("note", ())) if note]
-
-
-def _listing(rows: pd.DataFrame, name: str, title: str, columns: dict[str, str], notes: list[str]) -> Table:
-    columns = {heading: column for heading, column in columns.items() if column in rows}
-    table = Table(name, title, ["Strategy", *map(str.strip, columns)], notes=notes)
-    for top, group in by_size(rows):
-        table.rows.append(size_name(top))
-        for row in group.to_dict("records"):
-            table.rows.append([row["strategy"], *(_number(row, column) for column in columns.values())])
-    return table
-
-
-def _number(row: dict[Any, Any], column: str) -> Number:
-    is_p = column.startswith("p_") or column == "mcs_p"
-    return Number(row[column], 0 if column in ("effective_assets", "break_even_bps") else 4 if is_p else 3)
-
-
-def risk_table(rows: pd.DataFrame, name: str, title: str, caveats: list[str]) -> Table:
-    at_costs = {f"SR at {column[7:-3]} bp": column for column in rows if re.fullmatch(r"sr_net_.*bps", column)}
-    return _listing(rows, name, title, _RISK | at_costs, caveats)
-
-
-def significance_table(rows: pd.DataFrame, name: str, title: str, baseline: str | None, caveats: list[str]) -> Table:
-    notes = ["p(MCS) above 0.10: in the 90% model confidence set for the lowest variance."]
-    if baseline:
-        notes.append(
-            f"p: block bootstrap test of no difference from {baseline}, then its Holm adjustment, and the HAC test. "
-            "Break-even: the cost at which the net Sharpe ratios are equal."
-        )
-    return _listing(rows, name, title, _SIGNIFICANCE, notes + _notes(rows) + caveats)
-
-
-def period_title(rows: pd.DataFrame) -> str:
-    row = rows.iloc[0]
-    span = f"{row['first']} to {row['last']}, {row['months']} months"
-    return span if row["period"] in ("all", f"{row['first']}:{row['last']}") else f"{row['period']} ({span})"
-
-
-def period_tables(comparison: pd.DataFrame, costs: str, baseline: str | None, caveats: list[str]) -> Iterator[Table]:
-    """For each period: the paper's table, then risk, then significance."""
-    taken: set[str] = set()
-    for period, rows in comparison.groupby("period", sort=False):
-        stem, title = file_name(str(period)), period_title(rows)
-        stem = f"{stem}-{len(taken) + 1}" if stem in taken or not stem else stem
-        taken.add(stem)
-        yield from [
-            paper_table(rows, f"performance-{stem}", f"Out-of-sample results: {title}", costs, baseline, caveats),
-            risk_table(rows, f"risk-{stem}", f"Risk and holdings: {title}", caveats),
-            significance_table(rows, f"significance-{stem}", f"Significance: {title}", baseline, caveats),
+        columns = [*col.performance_columns("", before), col.turnover_column(before), col.monthly_sd_column(before)]
+        columns = [
+            one
+            for one in (*columns, *col.performance_columns("_net", after), *more)
+            if any(one.key in record for record in self.records)
         ]
+        notes = self._test_notes
+        table = self._listing("performance", "Out-of-sample results", self._assets_held + columns, notes)
+        names = [self.lineup.name(label) for label in self.lineup.entrants]
+        if not self.lineup.are_alike or sum(max(len(name) + 2, _LEAST_COLUMN) for name in names) > _WIDEST_HEADER:
+            return table
+        across = replace(table, header=["Model", *names], rows=[], groups=[])
+        for heading in dict.fromkeys(column.group for column in columns):
+            measures = [column for column in columns if column.group == heading]
+            across.rows.append(heading)
+            for top, group in by_size(self.records).items():
+                present = {record["strategy"]: record for record in group}
+                everyone = [present.get(label, {"strategy": label}) for label in self.lineup.entrants]
+                across.rows.append(size_name(top))
+                for column in measures:
+                    cells = cells_of(column, everyone, self.lineup, digits_of(column, self.records))
+                    across.rows.append([column.heading, *cells])
+        return across
+
+    def results(self, basis: str) -> Table:
+        """Performance and risk on one basis, as the page shows them."""
+        suffix = BASES[basis]
+        columns = [*self._assets_held, *col.performance_columns(suffix), col.turnover_column()]
+        columns += [col.drawdown_column("Drawdown", suffix), col.PREDICTED_SD]
+        if basis == "gross":
+            columns.append(col.monthly_sd_column())
+        notes = ["PT, predicted SD and weights do not depend on costs.", *self._test_notes]
+        return self._listing("results", f"Results {basis_phrase(self.lineup, basis)}", columns + col.HOLDINGS, notes)
+
+    def risk(self) -> Table:
+        drawdowns = [col.drawdown_column(basis.title(), suffix, "Drawdown") for basis, suffix in BASES.items()]
+        sds = [replace(col.PREDICTED_SD, heading="Predicted", group="SD"), Column("Realised", "sd", group="SD")]
+        columns = [*self._assets_held, *drawdowns, *col.HOLDINGS, *sds, *self._other_costs]
+        return self._listing("risk", "Risk and holdings", columns, [])
+
+    @property
+    def _other_costs(self) -> list[Column]:
+        keys = [key for key in self.records[0] if key.startswith("sr_net_")]
+        meaning = "SR at a cost: the net Sharpe ratio of the same trades at that cost."
+        levels = [key.removeprefix("sr_net_").removesuffix("bps") for key in keys]
+        return [
+            Column(f"{bp} bp", key, meaning, "SR at a cost", digits=3) for bp, key in zip(levels, keys, strict=True)
+        ]
+
+    def significance(self, basis: str | None = None) -> Table:
+        """On one basis, or by default before costs with the test of net Sharpe ratios beside them."""
+        suffix, columns = BASES[basis or "gross"], []
+        if self._baseline:
+            columns += col.equality_columns(f"p_sd{suffix}", "Equal SD", self._baseline)
+            columns += col.equality_columns(f"p_sr{suffix}", "Equal SR", self._baseline)
+            if basis is None:
+                columns += col.equality_columns("p_sr_net", "Equal net SR", self._baseline)
+        columns += [col.confidence_set_column("MCS", suffix), col.break_even_column(self._baseline)]
+        subject = f"Significance {basis_phrase(self.lineup, basis)}" if basis else "Significance"
+        columns += self._other_costs if basis else []
+        return self._listing("significance", subject, columns, untested_notes(self.records))
+
+    def benchmark(self, basis: str) -> Table:
+        columns = col.benchmark_columns(BASES[basis], self._baseline, list(self.lineup.factors))
+        records = [record for record in self.records if not self.lineup.entrants[record["strategy"]].is_factor]
+        known, months = value_of(records[0], "alpha_months"), records[0]["months"]
+        notes = [f"The factors are known in {known:.0f} of these {months} months."] if known < months else []
+        return self._listing("benchmark", f"Benchmarks {basis_phrase(self.lineup, basis)}", columns, notes, records)
+
+    def scores(self) -> Table:
+        scored = [record for record in self.records if record.get("score_baseline")]
+        references = dict.fromkeys(record["score_baseline"] for record in scored)
+        names = ", or ".join(self.lineup.entrants[label].name for label in references)
+        notes = (
+            [f"Losses are tested against those of {names}."]
+            if any(value_of(one, "p_qlike") >= 0 for one in scored)
+            else []
+        )
+        return self._listing("scores", "Forecast scores", col.score_columns(scored), notes, scored)
+
+    def exposures(self) -> Iterator[Table]:
+        """For each attribute, the mean over the portfolios formed for this period."""
+        for held in self.lineup.attributes:
+            records: list[Record] = []
+            for record in self.records:
+                table = held.tables.get((record["top"], record["strategy"]))
+                if table is not None and (inside := self.period.inside[table.index]).any():
+                    means = table.to_numpy()[inside].mean(axis=0)
+                    records.append({**record, **{f"group {at}": mean for at, mean in enumerate(means)}})
+            digits = 3 if len(held.groups) > 1 else None
+            columns = [Column(name, f"group {at}", held.meaning, digits=digits) for at, name in enumerate(held.groups)]
+            yield self._listing(f"exposure-{held.stem}", f"Mean exposure by {held.attribute}", columns, [], records)
+
+    def for_print(self) -> list[Table]:
+        benchmarks = [self.benchmark("gross"), replace(self.benchmark("net"), name=f"net-benchmark-{self.stem}")]
+        tables = [self.performance(), self.risk(), self.significance(), *benchmarks, self.scores(), *self.exposures()]
+        return [table for table in tables if has_columns(table) or table.name.startswith("significance")]
+
+
+def has_columns(table: Table) -> bool:
+    return len(table.header) > 1
+
+
+def by_period(lineup: Lineup, periods: list[Period], comparison: pd.DataFrame) -> list[Layouts]:
+    records: list[Record] = [
+        {str(key): value for key, value in row.items()} | {"top": size_of(row["top"])}
+        for row in comparison.to_dict("records")
+    ]
+    stems = distinct_file_names([period.name for period in periods])
+    return [
+        Layouts(lineup, period, [record for record in records if record["period"] == period.name], stem)
+        for period, stem in zip(periods, stems, strict=True)
+    ]
+
+
+def all_tables(lineup: Lineup, layouts: list[Layouts]) -> list[Table]:
+    tables = [table for one in layouts for table in one.for_print()]
+    return [*tables, networks_table(lineup)] if len(lineup.fits) else tables
+
+
+def run_table(result: RunRecord) -> Table:
+    """What `backtest run` prints and a notebook shows: the paper's table, with scores where the run has them."""
+    lineup = load_lineup(result)
+    (period,) = choose_periods("all", lineup.months)
+    records: list[Record] = [
+        {"strategy": label, "top": top} | basics(lineup, top, label, period)
+        for top, group in lineup.by_size.items()
+        for label in group
+    ]
+    return Layouts(lineup, period, records, "all").performance(col.SCORES_IN_BRIEF)

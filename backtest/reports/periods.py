@@ -2,14 +2,16 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import SettingsError, unknown
-from backtest.core.months import month_name, parse_month
+from backtest.core.months import last_day, month_name, parse_month
+from backtest.core.spans import PERIODS_A_YEAR, Span
 
 log = logging.getLogger("backtest")
 
@@ -21,6 +23,7 @@ _NBER = """
 """
 # First and last months. A recession starts in the month after its peak.
 RECESSIONS = [(parse_month(pair[:7]) + 1, parse_month(pair[8:])) for pair in _NBER.split()]
+RECESSION_DAYS = [(int(last_day(first - 1)), int(last_day(last))) for first, last in RECESSIONS]
 RANGES = {
     "paper-1": "1996-02:2019-12",
     "paper-2": "1996-02:2021-12",
@@ -34,15 +37,56 @@ _GROUPS = {
     "crises": ("dotcom", "gfc", "covid"),
 }
 PRESETS = ("all", *_GROUPS, *RANGES, "recessions", "expansions", "years", "decades")
+_YEAR_OR_DECADE = re.compile(r"\d{4}s?")
+_TITLES = {
+    "recessions": "NBER recessions",
+    "expansions": "NBER expansions",
+    "dotcom": "Dot-com crash",
+    "gfc": "Financial crisis",
+    "covid": "Covid-19",
+}
 
 
 class Period(NamedTuple):
+    """`inside` flags the returns of a comparison. `title` says what its dates do not, and may be empty."""
+
     name: str
-    inside: Flags  # over the months of a comparison
+    inside: Flags
+    title: str = ""
+
+    @property
+    def stretches(self) -> list[slice]:
+        """Its unbroken parts, as slices of its own returns."""
+        rows = np.flatnonzero(self.inside)
+        edges = [0, *(np.flatnonzero(np.diff(rows) > 1) + 1), len(rows)]
+        return [slice(start, end) for start, end in pairwise(edges)]
+
+    def dates(self, months: Ints) -> str:
+        own = months[self.inside]
+        return f"{month_name(own[0])} to {month_name(own[-1])}"
+
+    def brief(self, months: Ints) -> str:
+        """For the head of a column. A year or a decade that is whole needs no dates."""
+        own = np.unique(months[self.inside])
+        if _YEAR_OR_DECADE.fullmatch(self.name):
+            whole = Span(10 if self.name.endswith("s") else 1, "y").whole_periods(PERIODS_A_YEAR["monthly"])
+            if len(own) == whole:
+                return self.name
+        return self.title if len(self.stretches) > 1 else "\n".join(filter(None, [self.title, self.dates(months)]))
+
+    def caption(self, months: Ints) -> str:
+        """Such as 'Financial crisis, 2007-10 to 2009-03 (18 months)'."""
+        length = Span(len(np.unique(months[self.inside])), "m").words
+        if len(self.stretches) > 1:
+            length += f" in {len(self.stretches)} stretches"
+        return ", ".join(filter(None, [self.title, f"{self.dates(months)} ({length})"]))
 
 
 def choose_periods(specs: str | Iterable[str] | None, months: Ints, skip_empty: bool = False) -> list[Period]:
-    """Periods from 'all', presets, '2008', '1996-02:2019-12' or 'name=1996-02:2019-12'."""
+    """Periods from 'all', presets, '2008', '1996-02:2019-12' or 'name=1996-02:2019-12'.
+
+    `months` holds the month of each return.
+    """
     specs = [specs] if isinstance(specs, str) else list(specs or ["all"])
     periods: dict[str, Period] = {}
     for spec in (str(spec).strip() for spec in specs):
@@ -59,20 +103,26 @@ def choose_periods(specs: str | Iterable[str] | None, months: Ints, skip_empty: 
     return list(periods.values())
 
 
+def report_periods(specs: Sequence[str], months: Ints) -> list[Period]:
+    """A report's periods: by default those of the usual ones that the run reaches."""
+    return choose_periods(specs or ("all", "nber", "crises", "decades"), months, skip_empty=not specs)
+
+
 def _expand(spec: str, months: Ints) -> list[Period]:
-    name, years = spec.lower().replace("dot-com", "dotcom"), months // 12 + 1970
+    name = spec.lower().replace("dot-com", "dotcom")
+    years = months.astype("datetime64[M]").astype("datetime64[Y]").astype(int) + 1970
     if name in _GROUPS:
         return [period for member in _GROUPS[name] for period in _expand(member, months)]
     if name == "all":
         return [Period(name, np.ones(len(months), bool))]
     if name in ("recessions", "expansions"):
         inside = np.any([(months >= first) & (months <= last) for first, last in RECESSIONS], axis=0)
-        return [Period(name, inside == (name == "recessions"))]
+        return [Period(name, inside == (name == "recessions"), _TITLES[name])]
     if name == "years":
         return [Period(str(year), years == year) for year in np.unique(years)]
     if name == "decades":
         return [Period(f"{decade}0s", years // 10 == decade) for decade in np.unique(years // 10)]
-    if re.fullmatch(r"\d{4}s?", name):
+    if _YEAR_OR_DECADE.fullmatch(name):
         return [Period(name, years // 10 * 10 == int(name[:4]) if name.endswith("s") else years == int(name))]
     label, _, bounds = f"{name}={RANGES[name]}".rpartition("=") if name in RANGES else spec.rpartition("=")
     if bounds.count(":") != 1:
@@ -83,9 +133,10 @@ def _expand(spec: str, months: Ints) -> list[Period]:
     if start and end and first > last:
         raise SettingsError(f"The period {spec} ends before it starts.")
     inside = (months >= first) & (months <= last)
-    if 0 < inside.sum() <= last - first:
-        log.info(f"The run covers only {inside.sum()} of the {last - first + 1} months of {label or bounds}.")
-    return [Period(label.strip() or bounds, inside)]
+    covered, label = len(np.unique(months[inside])), label.strip()
+    if 0 < covered <= last - first:
+        log.info(f"The run covers only {covered} of the {last - first + 1} months of {label or bounds}.")
+    return [Period(label or bounds, inside, _TITLES.get(name, "") if name in RANGES else label)]
 
 
 def check_periods(specs: str | Iterable[str] | None) -> None:

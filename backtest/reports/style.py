@@ -1,46 +1,33 @@
-"""One look for every figure. Dashes and markers carry a strategy's identity without its colour."""
+"""One look for every printed figure. Dashes and markers carry a strategy's identity without its colour."""
 
+import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from rich.cells import cell_len
+
+from backtest.reports.looks import looks_of
+from backtest.reports.names import display_name, wrapped
 
 WIDTH = 7.2  # inches: the text width of a journal page
-# Okabe and Ito's colours, less the yellow, then three of Paul Tol's.
-_COLOURS = (
-    "#000000",
-    "#0072B2",
-    "#56B4E9",
-    "#009E73",
-    "#999933",
-    "#E69F00",
-    "#CC79A7",
-    "#882255",
-    "#D55E00",
-    "#332288",
-)
-_DASHES = (
-    "-",
-    (0, (5, 1.5)),
-    (0, (1, 1)),
-    (0, (5, 1.2, 1, 1.2)),
-    (0, (2.5, 1.2)),
-    (0, (4, 1, 1, 1, 1, 1)),
-    (0, (9, 2)),
-)
-_MARKERS = "os^vDP<X*>dph"
-# These keep their look from one report to the next.
-_FIXED = ("ew", "dnn-fm", "sdnn-fm", "poet", "ff3f", "nl-lw", "sf-nl-lw", "rn-fm", "ensemble", "linear-fm")
+_LINE_HEIGHT = 0.17  # inches
+_LEGEND_CHARACTERS, _HANDLE_CHARACTERS, _LONGEST_ENTRY = 104, 9, 42
+# Matplotlib's own font has no Chinese, Japanese or Korean, so it borrows those from any of these.
+_FALLBACK_FONTS = (
+    "Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Arial Unicode MS",
+)  # fmt: skip
 _SETTINGS: Any = {
     "font.size": 8, "axes.titlesize": 8.5, "axes.titley": 1.0, "axes.spines.top": False, "axes.spines.right": False,
     "axes.linewidth": 0.6, "axes.xmargin": 0.01, "axes.formatter.useoffset": False, "lines.linewidth": 1.0,
@@ -52,50 +39,69 @@ _SETTINGS: Any = {
 
 @contextmanager
 def journal_style() -> Iterator[None]:
-    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
+    installed = set(font_manager.get_font_names())
+    fonts = ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed), "sans-serif"]
+    with matplotlib.rc_context(_SETTINGS | {"font.family": fonts}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
 
 
+class NotebookFigure(Figure):
+    """Shows itself in a notebook, where a plain Figure needs pyplot to have been used."""
+
+    def _repr_png_(self) -> bytes:
+        with journal_style(), io.BytesIO() as file:
+            self.savefig(file, format="png", dpi=130)
+            return file.getvalue()
+
+
 class Styles:
-    def __init__(self, strategies: Sequence[str]) -> None:
-        free = (slot for slot in count() if slot >= len(_FIXED) or _FIXED[slot] not in strategies)
-        self._slots = {name: _FIXED.index(name) if name in _FIXED else next(free) for name in strategies}
+    """For strategies by label. By default their names and estimators are read from the labels."""
+
+    def __init__(
+        self,
+        strategies: Sequence[str],
+        names: Mapping[str, str] | None = None,
+        estimators: Mapping[str, str] | None = None,
+    ) -> None:
+        self.names = {label: names[label] if names else display_name(label) for label in strategies}
+        self._looks = looks_of({one: estimators[one] if estimators else one.partition(":")[0] for one in strategies})
 
     def __getitem__(self, strategy: str) -> dict[str, Any]:
-        slot = self._slots[strategy]
-        colour = _COLOURS[slot % len(_COLOURS)]
-        line = {"color": colour, "linestyle": _DASHES[(slot + slot // 8 * 6) % len(_DASHES)]}
-        return line | {
-            "marker": _MARKERS[slot % len(_MARKERS)],
-            "markerfacecolor": "white" if slot % 2 else colour,
-        }
+        look = self._looks[strategy]
+        line = {"color": look.colour, "linestyle": (0, look.dash) if look.dash else "-"}
+        return line | {"marker": look.marker, "markerfacecolor": "white" if look.is_hollow else look.colour}
 
-    def line(self, axes: Axes, strategy: str, x: Any, y: Any) -> None:
+    def line(self, axes: Axes, strategy: str, x: Any, y: Any, markers: int = 5) -> None:
         """A few markers, staggered so that those of different strategies do not cover each other."""
-        step = max(len(x) // 5, 1)
-        offset = list(self._slots).index(strategy) * step // len(self._slots)
-        axes.plot(x, y, markevery=(offset, step), **self[strategy])
+        step = max(len(x) // markers, 1)
+        offset = list(self._looks).index(strategy) * step // len(self._looks)
+        axes.plot(x, y, markevery=(offset, step), label=self.names[strategy], **self[strategy])
 
-    def legend(self, figure: Figure, lines: bool = True) -> None:
-        handles = [Line2D([], [], **self[name]) for name in self._slots]
-        for handle in () if lines else handles:
-            handle.set_linestyle("")
-        names = [short(name, 60) for name in self._slots]
-        columns = max(1, min(len(names), 120 // (max(map(len, names)) + 10)))
-        columns = math.ceil(len(names) / math.ceil(len(names) / columns))
-        figure.legend(handles, names, loc="outside upper center", ncols=columns, handlelength=3.4, columnspacing=1.2)
+    def legend(
+        self, figure: Figure, lines: bool = True, shown: Iterable[str] | None = None, keys: Sequence[Artist] = ()
+    ) -> None:
+        """Above the panels, in as many columns as fit. The figure grows to hold it. `keys` explain any shading."""
+        shown = list(self._looks if shown is None else shown)
+        overrides: dict[str, Any] = {} if lines else {"linestyle": ""}
+        handles = [*(Line2D([], [], **self[label] | overrides) for label in shown), *keys]
+        texts = [wrapped(self.names[label], _LONGEST_ENTRY) for label in shown] + [str(key.get_label()) for key in keys]
+        if not handles:
+            return
+        for rows in range(1, len(texts) + 1):
+            columns = math.ceil(len(texts) / rows)
+            stacks = ["\n".join(stack).splitlines() for stack in np.array_split(np.array(texts, object), columns)]
+            if sum(max(map(cell_len, stack)) + _HANDLE_CHARACTERS for stack in stacks) <= _LEGEND_CHARACTERS:
+                break
+        figure.legend(handles, texts, loc="outside upper center", ncols=columns, handlelength=3.4, columnspacing=1.2)
+        figure.set_figheight(figure.get_figheight() + _LINE_HEIGHT * max(map(len, stacks)))
 
 
-def short(name: str, most: int) -> str:
-    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
-
-
-def panels(number: int, height: float, columns: int = 3, legend: int = 0, **sharing: Any) -> tuple[Figure, list[Axes]]:
-    """`height` is that of one row. `legend` is the number of entries to leave room for."""
+def panels(number: int, height: float, columns: int = 3, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """`height` is that of one row, in inches."""
     columns = min(number, columns)
     rows = math.ceil(number / columns)
-    figure = Figure((WIDTH, rows * height + 0.4 + 0.17 * math.ceil(legend / 5)), layout="constrained")
+    figure = NotebookFigure((WIDTH, rows * height + 0.4), layout="constrained")
     axes = list(np.ravel(figure.subplots(rows, columns, **sharing)))
     for at, unused in enumerate(axes[number:], number):
         unused.remove()
@@ -106,9 +112,13 @@ def panels(number: int, height: float, columns: int = 3, legend: int = 0, **shar
     return figure, axes[:number]
 
 
-def save(figure: Figure, stem: Path, footnote: str, formats: Iterable[str]) -> None:
+def add_footnote(figure: Figure, footnote: str) -> None:
     if footnote:
         figure.supxlabel(textwrap.fill(footnote, 150), fontsize=6, color="0.3", x=0.005, ha="left")
+
+
+def save(figure: Figure, stem: Path, footnote: str, formats: Iterable[str]) -> None:
+    add_footnote(figure, footnote)
     engine = figure.get_layout_engine()
     assert engine is not None
     engine.execute(figure)

@@ -142,7 +142,7 @@ def _plot(rows: pd.DataFrame, strategies: list[str], stem: Path) -> None:
     for assets, sized in rows.groupby("assets"):
         columns = list(sized.groupby("factors"))
         with journal_style():
-            figure, axes = panels(len(labels) * len(columns), 1.6, max(len(columns), 2), len(strategies), sharex=True)
+            figure, axes = panels(len(labels) * len(columns), 1.6, max(len(columns), 2), sharex=True)
             cases = [(score, factors, group) for score in labels for factors, group in columns]
             for at, (one, (score, factors, group)) in enumerate(zip(axes, cases, strict=True)):
                 for name, line in group.sort_values("n").groupby("strategy"):

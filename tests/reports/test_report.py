@@ -1,35 +1,22 @@
-import os
+import colorsys
 import re
 import shutil
 import subprocess
-from urllib.parse import unquote
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from matplotlib.colors import to_rgb
 
-from backtest import report, run, synthetic_market
-from backtest.reports.figures import Painter
+from backtest import compare, report, run
+from backtest.core.errors import OutputError, SettingsError
 from backtest.reports.style import Styles
-from backtest.reports.tables import Number, Table, to_latex, to_markdown, with_best
-from backtest.reports.tracks import load_tracks
-
-NAMES = {"ew": "ew", "A&B_1%": "lw", "<b>": "ff3f", "=1+1": "oas", "_$x^{é 中</script>\\": "hrp"}
-BIAS = "Survivorship-biased: made so for this test."
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    out, panel = tmp_path_factory.mktemp("report"), synthetic_market(20, 130, start="1995-01")
-    panel.provenance.caveats.append(BIAS)
-    report(run(panel, NAMES, top=[6, 12], window=40, jobs=1), out, ["all", "<i>&=2001-01:2004-12"], jobs=1)
-    return out
-
-
-def test_every_figure_comes_in_three_formats_with_its_label(folder):
+def test_every_figure_comes_in_three_formats_with_its_label(folder, names, bias):
     stems = {file.stem for file in (folder / "figures").iterdir()}
     assert {re.sub(r"-\d+$", "", stem) for stem in stems} == {
         *("cumulative-sd", "cumulative-sd-four-panels", "rolling-sd", "relative-sd", "wealth"),
@@ -39,89 +26,103 @@ def test_every_figure_comes_in_three_formats_with_its_label(folder):
         assert (folder / f"figures/{stem}.pdf").read_bytes().startswith(b"%PDF")
         assert (folder / f"figures/{stem}.png").read_bytes().startswith(b"\x89PNG")
         texts = set(ElementTree.parse(folder / f"figures/{stem}.svg").getroot().itertext())
-        assert {BIAS, *list(NAMES)[1:]} <= texts
+        assert {bias, *list(names)[1:4]} <= texts
+        assert ("NBER recession" in texts) != stem.startswith(("sd-turnover", "sharpe-cost", "heat-map"))
+        assert rf"\label{{fig:{stem}}}" in (folder / "figures.tex").read_text()
 
 
 def test_the_main_figure_draws_the_sd_up_to_each_date(result):
-    line = Painter(load_tracks(result)).cumulative_sd().axes[1].lines[1].get_ydata()
-    gross = result.returns.query("strategy == 'lw' and top == 15")["gross"]
-    assert line[[0, -1]] == pytest.approx(np.sqrt(12) * np.array([gross[:12].std(), gross.std()]))
+    own = result.returns.query("strategy == 'lw' and top == 15")
+    for basis in ("gross", "net"):
+        line = result.plot(net=basis == "net").axes[1].lines[1].get_ydata()
+        assert line[[11, -1]] == pytest.approx(np.sqrt(12) * np.array([own[basis][:12].std(), own[basis].std()]))
+
+
+def test_the_heat_map_prints_what_it_colours(result):
+    figure = result.plot("heat-map", top=8, periods=["all", "2003"])
+    sd = compare(result, ["all", "2003"]).query("top == 8")["sd"].to_numpy().reshape(2, 3).T
+    axes = figure.axes[0]
+    np.testing.assert_allclose(axes.collections[0].get_array(), sd / sd.min(axis=0))
+    assert [text.get_text() for text in axes.texts] == [f"{ratio:.2f}" for ratio in (sd / sd.min(axis=0)).ravel()]
+    assert not (axes.get_title() or figure.get_suptitle())
+
+
+def test_relative_sd_ends_at_the_ratio_of_the_sds_within_its_band(result):
+    axes = result.plot("relative-sd", baseline="lw").axes[0]
+    sd = result.summary.query("top == 15").set_index("strategy")["sd"]
+    assert axes.get_title() == "EW"
+    assert axes.lines[0].get_ydata()[-1] == pytest.approx(sd["ew"] / sd["lw"])
+    x, y = axes.collections[0].get_paths()[0].vertices.T
+    assert y[x == x.max()].min() < sd["ew"] / sd["lw"] < y[x == x.max()].max()
+
+
+def test_plot_explains_what_it_lacks_and_shows_in_a_notebook(result):
+    with pytest.raises(SettingsError, match="Did you mean 'wealth'"):
+        result.plot("welth")
+    with pytest.raises(SettingsError, match="It has: 8, 15"):
+        result.plot(top=9)
+    assert result.plot("sd-turnover")._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_result_loads_no_plotting_or_tables():
+    code = "import sys, backtest.reports.result; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"matplotlib", "plotly", "jinja2", "backtest.reports.layouts"} & set(loaded)
 
 
 def test_styles_differ_without_colour_and_last_across_reports():
-    styles = Styles([f"s{number}" for number in range(30)])
-    assert (
-        len({(str(styles[name]["linestyle"]), styles[name]["marker"]) for name in map("s{}".format, range(30))}) == 30
-    )
+    labels = [f"s{number}" for number in range(30)]
+    styles = Styles(labels)
+    assert len({(str(styles[name]["linestyle"]), styles[name]["marker"]) for name in labels}) == 30
     assert Styles(["lw", "poet"])["poet"] == Styles(["poet", "ew", "qis"])["poet"]
 
 
-def test_names_stay_text_in_spreadsheets(folder):
+def test_variants_share_a_hue_and_nothing_else():
+    styles = Styles(labels := ["poet", "poet:k=1", "poet:k=2", "lw"])
+    *variants, other = (colorsys.rgb_to_hls(*to_rgb(styles[label]["color"]))[0] for label in labels)
+    assert np.ptp(variants) < 0.01 < abs(other - variants[0])
+    for trait in ("color", "linestyle", "marker"):
+        assert len({styles[label][trait] for label in labels[:3]}) == 3
+
+
+def test_names_stay_text_in_spreadsheets(folder, names, bias):
     book = openpyxl.load_workbook(folder / "tables/tables.xlsx")
-    assert [cell.value for cell in book.worksheets[0][2]] == ["Model", *NAMES]
+    assert [cell.value for cell in book.worksheets[1]["A"][3:9]] == ["EW", *list(names)[1:]]
     assert all(cell.data_type != "f" for sheet in book for row in sheet for cell in row)
     comparison = pd.read_csv(folder / "comparison.csv")
-    assert book.worksheets[0]["B5"].value == pytest.approx(comparison["sd"][0])
-    assert "'=1+1" in set(comparison["strategy"]) & set(pd.read_csv(folder / "tables/performance-all.csv"))
-    assert all(BIAS in file.read_text() for file in (folder / "tables").glob("*-*"))
-
-
-def test_best_values_are_bold_and_significance_is_marked():
-    cells = with_best([0.1404, 0.1396, 0.15, np.nan], lowest=True)
-    cells[0].marks = "**"
-    table = Table("t", "T", ["Model", "a|b", "<b>", "A&B_1%", "d"], [["SD", *cells], ["AV", *[Number(-0.01)] * 4]])
-    assert r"SD & \textbf{0.140}$^{**}$ & \textbf{0.140} & 0.150 & -- \\" in to_latex(table)
-    assert r"| SD | **0.140**\*\* | **0.140** | 0.150 | - |" in to_markdown(table)
-    assert r"| Model | a\|b | &lt;b&gt; | A&amp;B\_1% | d |" in to_markdown(table)
+    assert book.worksheets[1]["B4"].value == pytest.approx(comparison["max_drawdown"][0])
+    assert "'=1+1" in set(comparison["strategy"]) & set(pd.read_csv(folder / "tables/risk-all.csv")["Strategy"])
+    assert all(bias in file.read_text() for file in (folder / "tables").glob("*-*"))
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
-def test_the_latex_compiles(folder, tmp_path):
-    tables = shutil.copytree(folder / "tables", tmp_path / "tables")
-    with (tables / "risk-all.tex").open("a") as file:
-        file.write(to_latex(Table("long", "Long", ["a", "b"], [["[x]", Number(1, error=0.1)]] * 80)))
-    done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "tables"], cwd=tables, capture_output=True
-    )
+@pytest.mark.parametrize("document", ["tables/tables.tex", "figures.tex"])
+def test_the_latex_compiles(folder, tmp_path, document):
+    path = shutil.copytree(folder, tmp_path / "report") / document
+    done = subprocess.run(["pdflatex", "-halt-on-error", path.name], cwd=path.parent, capture_output=True)
     assert done.returncode == 0, done.stdout[-1500:]
-
-
-@pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")
-def test_the_page_works_offline_in_a_browser(folder, tmp_path):
-    page = (folder / "index.html").read_text()
-    assert not re.search(r"""(src|href)=["'](?!data:|#)""", page)
-    probe = """<script>addEventListener("load", () => {
-        const shown = selector => [...document.querySelectorAll(selector)].filter(part => part.offsetParent);
-        const before = shown("h1").map(part => part.textContent);
-        for (const select of switches.elements) select.selectedIndex = 1;
-        switches.dispatchEvent(new Event("change"));
-        const facts = [before.length, shown("h1").length, shown("table").length,
-            document.querySelectorAll("b, i").length,
-            [...document.images].every(image => image.naturalWidth), shown(".finding")[0].textContent,
-            shown("tbody th").map(part => part.textContent).sort().join(" "),
-            shown("tbody td")[1].textContent];
-        document.body.textContent = "FACTS" + encodeURIComponent(facts.join("|")) + "FACTS";
-    })</script>"""
-    (tmp_path / "index.html").write_text(page + probe)
-    flags = "headless dump-dom disable-gpu disable-quic no-first-run disable-sync"
-    flags += " disable-background-networking disable-component-update"
-    flags += " no-sandbox" * (os.geteuid() == 0)
-    command = [
-        BROWSER,
-        *(f"--{flag}" for flag in flags.split()),
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={tmp_path}/profile",
-    ]
-    dom = subprocess.run(
-        [*command, (tmp_path / "index.html").as_uri()], capture_output=True, text=True, timeout=120
-    ).stdout
-    *counts, finding, names, lowest = unquote(dom.split("FACTS")[1]).split("|")
-    assert counts == ["1", "1", "1", "0", "true"]
-    assert "after costs of 50 bp, holding the 12 largest assets, over 48 months" in finding
-    assert names == " ".join(sorted(NAMES))
-    assert lowest.rstrip("*") == f"{pd.read_csv(folder / 'comparison.csv').tail(5)['sd_net'].min():.3f}"
+    assert b"Overfull" not in done.stdout
 
 
 def test_one_strategy_over_two_months_still_gets_a_report(market, tmp_path):
-    assert report(run(market, "lw", start="2007-05"), tmp_path, "all", jobs=1)["months"].tolist() == [2]
+    assert report(run(market, "lw", start="2007-05"), tmp_path, formats=(), jobs=1)["months"].tolist() == [2] * 3
     assert "too short to test" in (tmp_path / "index.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["index.html", "figures/wealth-8.png", "tables/risk-all.tex"])
+def test_overwrite_spares_a_users_file(result, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(OutputError, match="leaves it alone"):
+        report(result, tmp_path, "all", formats=["png"] if "png" in name else (), overwrite=True, jobs=1)
+    assert (tmp_path / name).read_text() == "mine"
+    assert not (tmp_path / "comparison.csv").exists()
+
+
+def test_a_report_beside_its_run_can_be_remade(result, tmp_path):
+    result.save(tmp_path)
+    summary = (tmp_path / "summary.csv").read_bytes()
+    for period in ("2001", "2002"):
+        report(tmp_path, tmp_path, period, formats=(), overwrite=True, jobs=1)
+    assert (tmp_path / "summary.csv").read_bytes() == summary
+    assert [file.name for file in tmp_path.glob("tables/risk*.md")] == ["risk-2002.md"]

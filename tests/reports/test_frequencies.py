@@ -1,0 +1,93 @@
+"""Daily and weekly runs, and the scores of their forecasts."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from backtest import compare, run, synthetic_market
+from backtest.core.errors import SettingsError
+from backtest.reports.inference import diebold_mariano_p
+from backtest.reports.lineup import load_lineup
+from backtest.reports.periods import choose_periods
+from backtest.reports.series import View
+
+COMMON = {"top": 8, "start": "1999-01", "jobs": 1}
+
+
+@pytest.fixture(scope="module")
+def panel():
+    return synthetic_market(12, 84, seed=2, start="1996-01", churn=0, daily=True)
+
+
+@pytest.fixture(scope="module")
+def daily(panel):
+    return run(panel, "ew,lw,sample:window=12d", frequency="daily", window="250d", score=True, **COMMON)
+
+
+@pytest.fixture(scope="module")
+def weekly(panel):
+    return run(panel, "oas", frequency="weekly", window="52w", **COMMON)
+
+
+@pytest.mark.parametrize("name", ["daily", "weekly"])
+def test_the_whole_run_equals_its_summary(request, name):
+    result = request.getfixturevalue(name)
+    assert "sd_monthly" in result.summary
+    pd.testing.assert_frame_equal(compare(result)[list(result.summary)], result.summary)
+
+
+def test_a_period_is_measured_on_its_days(daily):
+    row = compare(daily, "2001", baseline="ew").set_index("strategy").loc["lw"]
+    own = daily.returns.query("strategy == 'lw' and date.dt.year == 2001")
+    wealth = np.append(1, np.cumprod(1 + own["gross"] + own["rf"]))
+    expected = {
+        "months": 12,
+        "sd": 252**0.5 * own["gross"].std(),
+        "turnover": own["turnover"].sum() / 12,
+        "max_drawdown": (1 - wealth / np.maximum.accumulate(wealth)).max(),
+        "predicted_sd": (252 * own["predicted_variance"].mean()) ** 0.5,
+        "qlike": own["qlike"].mean(),
+        "frobenius": own["frobenius"].mean(),
+        "bias": own["standardised"].std(),
+        "bias_ew": own["standardised_ew"].std(),
+    }
+    assert row[list(expected)].to_dict() == pytest.approx(expected, rel=1e-6, abs=0)
+    assert row["note"].startswith("too short to test: 12 months")
+
+
+def test_forecasts_are_tested_against_the_first_that_has_scores(daily):
+    table = compare(daily, baseline="ew").set_index("strategy")
+    losses = daily.returns.pivot(index="date", columns="strategy", values="qlike")
+    months = (12 * losses.index.year + losses.index.month).to_numpy()
+    poor = table.loc["sample:window=12d"]
+    assert poor["score_baseline"] == "lw"
+    assert poor["p_qlike"] == pytest.approx(diebold_mariano_p(*losses[[poor.name, "lw"]].to_numpy().T, months))
+    assert max(poor["p_qlike_holm"], poor["mcs_p_qlike"], table.loc["lw", "mcs_p_qlike"] - 1) < 0.05
+    assert table.loc["ew", ["qlike", "p_qlike", "mcs_p_qlike"]].isna().all()
+
+
+def test_the_monthly_view(daily, weekly):
+    monthly = compare(daily, frequency="monthly")
+    assert monthly["sd"].tolist() == pytest.approx(daily.summary["sd_monthly"].tolist())
+    together = compare({"days": daily, "weeks": weekly})
+    assert together["sd"].tolist() == pytest.approx([*monthly["sd"], *weekly.summary["sd_monthly"]])
+    assert together["terms"].str.extract(r"on (\w+) returns")[0].tolist() == ["daily"] * 3 + ["weekly"]
+    with pytest.raises(SettingsError, match="weekly run has no daily returns"):
+        compare([daily, weekly], frequency="daily")
+
+
+def test_runs_with_different_holidays_are_not_compared_by_dropping_days(daily):
+    holiday = daily.returns["date"].iloc[100]
+    with pytest.raises(SettingsError, match=r"different days.*--frequency monthly"):
+        compare([daily, replace(daily, returns=daily.returns[daily.returns["date"] != holiday])])
+
+
+def test_thinned_lines_keep_the_last_value_and_the_deepest_drawdown(daily):
+    lineup, table = load_lineup(daily), compare(daily, "expansions")
+    (period,) = choose_periods("expansions", lineup.months)
+    view = View(lineup, 8, period, "net", stride=17)
+    assert [line.y[-1] for line in view.cumulative_sd().lines] == pytest.approx(table["sd_net"].tolist())
+    assert [-np.nanmin(line.y) for line in view.drawdown().lines] == pytest.approx(table["max_drawdown_net"].tolist())
+    assert np.isnan(view.wealth().lines[0].y).sum() == 1  # no line crosses the recession of 2001
