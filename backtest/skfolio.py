@@ -7,3 +7,5 @@ from backtest import sklearn
 
 class CovarianceEstimator(sklearn.CovarianceEstimator, BaseCovariance):
     """Pass it wherever skfolio takes a `covariance_estimator`."""
+
+    assume_centered = False  # skfolio's `score` and `mahalanobis` read it

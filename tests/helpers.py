@@ -53,11 +53,11 @@ def market_frames(assets=12, months=46, seed=1):
     days = pd.DatetimeIndex(np.unique(rows.time).astype("datetime64[D]"))
     daily = pd.DataFrame(rows["ret"].reshape(assets, -1).T.astype(float), days, panel.returns.columns)
     caps = panel.table.pivot(index="date", columns="asset", values="mcap")
-    return {"daily": daily, "mcap": caps, "factors": panel.factors.copy()}
+    return {"daily": daily, "mcap": caps, "factors": panel.factors.copy(), "fine_factors": panel.fine_factors.copy()}
 
 
 def panel_of(frames):
-    return Panel.from_frames(frames["daily"], mcap=frames["mcap"], factors=frames["factors"])
+    return Panel.from_frames(frames["daily"], mcap=frames["mcap"], factors=[frames["factors"], frames["fine_factors"]])
 
 
 def start(*arguments, **options):

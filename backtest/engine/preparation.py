@@ -57,8 +57,7 @@ def prepare(
 ) -> Prepared:
     """With `only_day`, the job of the one portfolio formed by that day, in place of a backtest."""
     notes: list[str] = []
-    if settings.frequency is None:
-        settings = replace(settings, frequency=frequencies_of(panel)[0])
+    settings = settings.with_default_frequency(frequencies_of(panel)[0])
     check_device(settings.device)
     if settings.top and "mcap" not in panel.columns:
         raise SettingsError("--top needs market caps, and this store has none. Drop --top, or import caps.")

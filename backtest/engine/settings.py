@@ -1,8 +1,8 @@
 """The options of a backtest. Each is declared here, once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from backtest.core.errors import SettingsError
 from backtest.core.options import Options, option
@@ -63,12 +63,20 @@ class Settings(Options):
     device: str = option("cpu", "Where networks are trained and run.", metavar="cpu|cuda")
 
     def __post_init__(self) -> None:
-        for name in _SPANS:
-            check_unit(getattr(self, name), self.frequency, f"--{name.replace('_', '-')}")
+        vars(self)["_as_given"] = {name: getattr(self, name) for name in _SPANS}
+        self._check_units(self.frequency)
         super().__post_init__()
         object.__setattr__(self, "top", tuple(sorted(set(self.top))))
         if self.random and self.random < max(self.top, default=0):
             raise SettingsError(f"--top {max(self.top)} cannot be chosen from --random {self.random}.")
+
+    def _check_units(self, frequency: str | None) -> None:
+        for name, span in vars(self)["_as_given"].items():
+            check_unit(span, frequency, f"--{name.replace('_', '-')}")
+
+    def with_default_frequency(self, frequency: Frequency) -> Self:
+        self._check_units(self.frequency or frequency)
+        return replace(self, frequency=self.frequency or frequency)
 
     @property
     def sizes(self) -> tuple[int | None, ...]:

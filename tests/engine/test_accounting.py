@@ -53,7 +53,7 @@ def test_rf_is_subtracted_once_and_only_the_paper_drifts_by_it():
 
 
 def test_annualised_metrics():
-    found = paper_metrics(*[np.array([0.01, 0.03])] * 3)
+    found = paper_metrics(*[np.array([0.01, 0.03])] * 3, months=2, per_year=12)
     assert (found["av"], found["sd"], found["sr"]) == pytest.approx((0.24, 0.04899, 4.899), rel=1e-4)
     assert drawdowns(np.array([-0.1, 0])).max() == pytest.approx(0.1)
 
@@ -71,11 +71,24 @@ def test_a_delisted_stock_is_not_bought_again():
 
 
 @pytest.mark.parametrize("flag", ["spans_gap", "delisted"])
-@pytest.mark.parametrize("end", [None, "2000-04"])
-def test_a_return_across_a_gap_is_booked(flag, end):
-    result = equal(flagged({"A": [*PAST, 0, 0, 0], "B": [*PAST, NAN, NAN, -0.1]}, **{flag: ("B", 6)}), end=end)
-    assert result.returns["gross"].sum() == result.returns["gross"][0] == pytest.approx(-0.05)
+def test_a_return_across_a_gap_is_booked_when_it_arrives_on_the_stake_sold(flag):
+    panel = flagged({"A": [*PAST, 0, 0.25, 0], "B": [*PAST, NAN, NAN, -0.1]}, **{flag: ("B", 6)})
+    result = equal(panel)
+    assert list(result.returns["gross"]) == pytest.approx([0, 0.25, -0.05 / 1.25])
     assert result.info["counts"][0]["missing_closed_later"] == 1
+    assert list(equal(panel, end="2000-05").returns["gross"]) == [0, 0.25]
+
+
+@pytest.mark.parametrize(("missing", "booked"), [(9, 1.0), (10, 0.0)])
+def test_a_price_after_more_than_ten_months_starts_a_new_history(missing, booked):
+    table = by_month({"A": PAST + [0] * (missing + 1), "B": PAST + [NAN] * missing + [2.0]})
+    table = table.rename_axis(index="date", columns="asset").stack().rename("ret").reset_index()
+    panel = Panel.from_frames(table.assign(spans_gap=table["ret"] == 2))
+    assert list(equal(panel).returns["gross"]) == pytest.approx([0] * missing + [booked])
+
+
+def test_an_unflagged_return_after_a_gap_covers_only_its_own_month():
+    assert not equal(by_month({"A": [*PAST, 0, 0], "B": [*PAST, NAN, 0.4]})).returns["gross"].any()
 
 
 @pytest.mark.parametrize("options", [{"cost_aware": True}, {"rebalance": 3}])
@@ -192,19 +205,6 @@ def test_cost_aware_trades_less_and_is_gmv_when_trading_is_free(market):
     assert free == plain
 
 
-def test_a_trade_list_comes_from_holdings(market, write):
-    file = write("My book\n\nTicker;Value\ns00001;6.000,00\nS00002;3.000,00\nCash;1.000,00\n")
-    trades = weights(market, "lw", top=5, holdings=file).set_index("asset")
-    assert trades.loc[["S00001", "S00002"], "held"].tolist() == pytest.approx([0.6, 0.3])
-    assert (trades["held"] + trades["trade"]).to_numpy() == pytest.approx(trades["weight"].to_numpy())
-    assert trades["trade_value"].sum() == pytest.approx(1000)
-    stuck = weights(market, "lw", holdings=pd.Series({"S00001": 0.6, "S00002": 0.4}), trade_penalty=1.0)
-    assert stuck["trade"].abs().sum() == pytest.approx(0, abs=1e-12)
-    for wrong, message in (({"IBM": 1}, "no asset named IBM"), ({"S00001": 60, "S00002": 40}, "sum to 100")):
-        with pytest.raises(DataError, match=message):
-            weights(market, "lw", holdings=pd.Series(wrong))
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -213,6 +213,16 @@ def test_a_trade_list_comes_from_holdings(market, write):
         ({"start": "2006-05", "end": "2006-01"}, "after"),
         ({"start": "May"}, "YYYY-MM"),
         ({"top": 0}, "at least 1"),
+        ({"max_weight": 5}, "percentage"),
+        ({"gross": 130}, "percentage"),
+        ({"windo": 5}, "Did you mean 'window'"),
+        ({"window": "2m"}, "at least 3 months"),
+        ({"window": "5 fortnights"}, "d, w, m or y"),
+        ({"frequency": "daily", "window": 252}, "needs a unit"),
+        ({"frequency": "daily"}, "needs daily returns"),
+        ({"rebalance": "1w"}, "needs daily or weekly data"),
+        ({"random": 5, "top": 6}, "cannot be chosen"),
+        ({"cost_attribute": "spread"}, "--attributes"),
         ({"cost_bps": -1}, "not negative"),
         ({"cost_bps": float("nan")}, "not negative"),
         ({"factors": "Mkt-RF,SBM"}, "Did you mean 'SMB'"),

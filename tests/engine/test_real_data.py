@@ -23,6 +23,14 @@ def test_matches_an_independent_implementation():
     assert gaps.abs().max(axis=None) < 1e-6
 
 
+def test_the_daily_protocol_matches_an_independent_implementation():
+    expected = pd.read_csv(REAL / "sp500_daily_expected.csv").set_index(["strategy", "top"])
+    panel = import_data(REAL / "sp500_monthly.csv.gz", daily=REAL / "sp500_daily.parquet")
+    found = run(panel, "ew,lw,nl-lw,sf-nl-lw", frequency="daily", top=[50, 200], start="1996-02", jobs=1).summary
+    gaps = found.set_index(expected.index.names).loc[expected.index, expected.columns] - expected
+    assert gaps.abs().max(axis=None) < 1e-6
+
+
 def test_the_network_has_low_risk():
     assert run(sp500(), "dnn-fm", top=50, jobs=1).summary["sd"][0] <= 0.121
 

@@ -19,21 +19,48 @@ def held(panel, name, **options):
     return run(panel, name, window=WINDOW, jobs=1, **options).weights
 
 
-def test_the_future_changes_no_earlier_weight(name):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"top": 8, "window": WINDOW},
+        {"cost_aware": True, "rebalance": 2, "window": WINDOW},
+        {"frequency": "daily", "window": "300d", "start": "1993-06", "score": True},
+        {"frequency": "weekly", "window": "100w", "start": "1993-06", "rebalance": "5w"},
+    ],
+    ids=["monthly", "cost-aware", "daily", "weekly"],
+)
+def test_the_future_changes_no_earlier_weight_or_return(name, options):
+    cut = market_frames()["mcap"].index[WINDOW + 2]
+    before, after = (run(panel, name, jobs=1, **options) for panel in two_futures(cut))
+    for table in ("weights", "returns"):
+        old, new = (getattr(one, table) for one in (before, after))
+        pd.testing.assert_frame_equal(old[old["date"] <= cut], new[new["date"] <= cut], check_exact=True)
+        assert not old.equals(new)
+    ratio = before.returns["predicted_variance"].mean() * before.per_year / 0.15**2
+    assert np.isnan(ratio) or 0.1 < ratio < 10  # the forecast is for one period of the run
+
+
+@cache
+def two_futures(cut):
     frames, changed = market_frames(), market_frames()
-    cut = frames["mcap"].index[WINDOW + 2]
     for key, table in market_frames(seed=2).items():
         changed[key].loc[table.index > cut] = table[table.index > cut]
     changed["daily"].loc[changed["daily"].index > cut, "S00003"] = np.nan
-    for options in ({"top": 8}, {"cost_aware": True, "rebalance": 2}):
-        before, after = (held(panel_of(one), name, **options) for one in (frames, changed))
-        pd.testing.assert_frame_equal(before[before["date"] <= cut], after[after["date"] <= cut], check_exact=True)
-        assert not before.equals(after)
+    return panel_of(frames), panel_of(changed)
+
+
+@pytest.mark.parametrize("options", [{"window": WINDOW}, {"frequency": "daily", "window": "500d"}], ids=str)
+def test_young_assets_get_sane_weights(name, options):
+    frames = market_frames()
+    frames["daily"].loc[:"1992-06", ["S00001", "S00005"]] = np.nan
+    weights = run(panel_of(frames), name, min_history="1y", start="1993-09", jobs=1, **options).weights
+    assert weights.groupby("date").size().eq(12).all()
+    assert weights["weight"].abs().max() < 0.9
 
 
 def test_column_order_changes_nothing(name):
     frames = market_frames()
-    shuffled = {key: table if key == "factors" else table.iloc[::-1, ::-1] for key, table in frames.items()}
+    shuffled = {key: table if "factors" in key else table.iloc[::-1, ::-1] for key, table in frames.items()}
     pd.testing.assert_frame_equal(
         held(panel_of(frames), name, top=8), held(panel_of(shuffled), name, top=8), check_exact=True
     )
@@ -65,8 +92,9 @@ def test_awkward_assets_get_sane_weights(name):
     table = result.weights.pivot(index="date", columns="asset", values="weight")
     assert np.isfinite(result.summary.drop(columns=["strategy", "top"]).to_numpy()).all()
     assert table.abs().max(axis=None) < 0.9
-    assert table["S00001"].equals(table["S00002"])
-    assert (table[["S00000", "S00003", "S00004"]] == (1 / 14 if name == "ew" else 0)).all(axis=None)
+    if not built_in()[name].ignores_risk:
+        assert table["S00001"].equals(table["S00002"])
+        assert (table.reindex(columns=["S00000", "S00003", "S00004"]).fillna(0) == 0).all(axis=None)
 
 
 @pytest.mark.parametrize("top", [1, 2, 3])

@@ -1,4 +1,5 @@
 import runpy
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,13 @@ from sklearn.covariance import OAS
 from backtest import estimator, list_strategies, run, weights
 from backtest.core.errors import DataError, SettingsError, StrategyFailedWarning
 from backtest.sklearn import CovarianceEstimator
+from backtest.strategies.plugins import load_files
+from backtest.strategies.registry import collecting
+from backtest.strategies.strategy import choose_strategies
 from tests.helpers import ROOT, distance, oracle, oracle_window
 
 EXAMPLES = ROOT / "strategies"
-HEADER = "import numpy as np\nfrom backtest import estimator\n"
+HEADER = "import numpy as np\nfrom backtest import estimator; from backtest.strategies.covariance import Dense\n"
 
 
 def test_the_worked_examples_run(market):
@@ -79,6 +83,9 @@ def test_an_entry_point_is_found_by_name(market, tmp_path, monkeypatch):
         ("-eye", "not positive definite"),
         ("eye + np.tri(5)", "not symmetric"),
         ("window.returns.fill(0)", "read-only"),
+        ("Dense(np.eye(2))", r"shape \(2, 2\)"),
+        ("Dense(eye + np.tri(5))", "not symmetric"),
+        ("window.history('monthly', '20y')", "Declare @estimator"),
     ],
 )
 def test_a_bad_plugin_is_named_and_the_rest_are_kept(market, write, body, message):
@@ -117,6 +124,11 @@ def test_a_plugin_that_cannot_load_is_refused(market, write, source, message):
         ("poet:rule=firm", "soft, hard, scad"),
         ("lw,LW", "named twice"),
         ("dcc-nl", "needs daily returns"),
+        ("lw:frequency=daily", "needs daily returns"),
+        ("lw:frequency=hourly", "monthly, weekly, daily"),
+        ("lw:frequency=daily:window=252", "needs a unit"),
+        ("lw:window=long", "d, w, m or y"),
+        ("=lw", "needs a label"),
     ],
 )
 def test_a_bad_name_or_parameter_is_explained(market, spec, message):
@@ -144,3 +156,59 @@ def typed(window: NotImported, ridge: float = 1.0) -> NotImported:
 """
     sd = run(market, "wrapped,oas,typed:ridge=0,sample", top=5, plugins=write(source, "mine.py"), jobs=1).summary["sd"]
     assert [sd[0], sd[2]] == pytest.approx([sd[1], sd[3]])
+
+
+@pytest.mark.parametrize("future", ["", "from __future__ import annotations\n"])
+def test_parameters_keep_their_types(write, future):
+    source = f"""{future}{HEADER}
+from typing import Literal
+
+@estimator("typed")
+def typed(window, kind: Literal["EWMA", "SMA"] = "SMA", order: Literal[1, 2] = 1, lags=(1, 2), rate: int | float = 1):
+    pass
+"""
+    (chosen,) = choose_strategies(
+        "typed:kind=ewma:order=2:lags=3/4/5:rate=0.5", load_files([write(source, "typed.py")])
+    )
+    assert chosen.arguments == {"kind": "EWMA", "order": 2, "lags": (3, 4, 5), "rate": 0.5}
+
+
+def test_labels_and_common_parameters(write):
+    source = f"{HEADER}from pathlib import Path\n@estimator('own')\n"
+    source += "def own(w, window=3, base='ew', file: Path | None = None): pass"
+    text = r"SF 1y=sf-nl-lw:window=252d:frequency=daily,poet:k=2,seed=4,B=lw,own:window=5,base=lw,own:file=C:\x.npz"
+    chosen = choose_strategies(text, load_files([write(source, "own.py")]))
+    assert [one.label for one in chosen][:4] == ["SF 1y", "poet:k=2:seed=4", "B", "own:window=5:base=lw"]
+    assert (chosen[0].window, chosen[0].frequency, chosen[1].seed) == ("252d", "daily", 4)
+    assert (chosen[3].window, chosen[3].arguments) == (None, {"window": 5, "base": "lw"})
+    assert str(chosen[4].files[0]).endswith(r"C:\x.npz")
+
+
+def test_a_strategys_own_window_and_seed_equal_the_runs(market):
+    options = {"top": 6, "start": "2007-01", "jobs": 1}
+    own = run(market, "dnn-fm:window=60:seed=2:epochs=5,dnn-fm:epochs=5", **options).summary["sd"]
+    assert own[0] == run(market, "dnn-fm:epochs=5", window=60, min_history=120, seed=2, **options).summary["sd"][0]
+    assert own[0] != own[1]
+
+
+def test_company_changes_no_strategys_inputs(market):
+    @dataclass(frozen=True)
+    class Means:
+        def fit(self, windows, device):
+            seen.append(("fit", windows[0].factors is None))
+            return [np.broadcast_to(window.returns.mean(axis=0), window.returns.shape) for window in windows]
+
+    def spy(window):
+        seen.append((window.factors is None, window.fitted.shape, window.daily, list(window.attributes)))
+        return np.eye(5)
+
+    with collecting() as found:
+        estimator("spy", fit=Means())(spy)
+    logs = []
+    for others in ([], ["ff3f"]):
+        seen = []
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("backtest.engine.preparation.plugins.load_files", lambda files: found)
+            run(market, ["spy", *others], top=5, start="2007-06", jobs=1)
+        logs.append(seen)
+    assert logs[0] == logs[1] == [("fit", True), *[(True, (120, 5), None, ["mcap"])] * 2]

@@ -1,0 +1,148 @@
+"""Attributes, objectives, limits and costs, from the store to the result."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from backtest import Panel, run, synthetic_market, weights
+from backtest.core.errors import DataError, SettingsError
+from tests.helpers import by_month
+
+OPTIONS = {"window": 36, "jobs": 1}
+
+
+@cache
+def base():
+    return synthetic_market(20, 44, seed=2, churn=0)
+
+
+def attributes():
+    numbers = np.arange(20)
+    columns = {"Sector": np.array(["Energy", "Tech", "Banks", "Food"])[numbers % 4], "value": np.sin(numbers)}
+    return pd.DataFrame(columns | {"spread": 10.0 + 5 * numbers}, base().returns.columns).rename_axis("asset")
+
+
+def panel_with(table=None):
+    caps = base().table.pivot(index="date", columns="asset", values="mcap")
+    given = attributes() if table is None else table
+    return Panel.from_frames(base().returns, mcap=caps, factors=base().factors, attributes=given)
+
+
+def limits(*rows):
+    return pd.DataFrame(rows, columns=["on", "name", "min", "max"])
+
+
+def last_weights(panel, name="lw", **options):
+    return run(panel, name, **OPTIONS, **options).weights.tail(20).set_index("asset")["weight"]
+
+
+def test_limits_from_a_file_hold_and_exposures_record_them(write):
+    file = write("on,name,min,max\nsector,*,,0.27\nasset,s00003,0.1,0.12\n")
+    result = run(panel_with(), "lw,ew", limits=file, **OPTIONS)
+    table = result.weights.join(attributes(), on="asset")
+    by_sector = table.groupby(["strategy", "date", "Sector"])["weight"].sum()
+    assert by_sector.max() == pytest.approx(0.27)
+    assert table.query("asset == 'S00003'")["weight"].between(0.1 - 1e-9, 0.12 + 1e-9).all()
+    found = result.exposures.set_index(["attribute", "strategy", "date", "group"])["exposure"].sort_index()
+    assert found["Sector"].to_numpy() == pytest.approx(by_sector.to_numpy())
+    tilt = (table["weight"] * table["value"]).groupby([table["strategy"], table["date"]]).sum()
+    assert found["value"].to_numpy() == pytest.approx(tilt.to_numpy())
+
+
+def test_beta_is_the_slope_on_the_market_factor():
+    excess, factor = base().returns.sub(base().factors["RF"], axis=0).tail(36), base().factors["Mkt-RF"].tail(36)
+    held = last_weights(panel_with(), limits=limits(("beta", "", 1.3, 1.5)))
+    assert np.polyfit(factor, excess @ held, 1)[0] == pytest.approx(1.3)
+
+
+@pytest.mark.parametrize("signal", ["momentum", "value"])
+def test_mean_variance_reaches_the_top_fifths_signal(signal):
+    momentum = (1 + base().returns.iloc[-12:-1]).prod() ** (1 / 11) - 1
+    values = momentum if signal == "momentum" else attributes()["value"]
+    held = last_weights(panel_with(), objective="mean-variance", signal=signal)
+    assert held @ values == pytest.approx(values.nlargest(4).mean())
+
+
+def test_tracking_error_without_limits_holds_the_cap_weights():
+    tracked = last_weights(panel_with(), objective="tracking-error")
+    assert tracked.to_numpy() == pytest.approx(last_weights(panel_with(), "vw").to_numpy())
+
+
+def test_a_dated_attribute_is_not_known_early():
+    def spy(window):
+        seen[window.date] = window.attributes["value"][0]
+        return np.eye(20)
+
+    seen = {}
+    later = attributes().assign(value=9.0, date=pd.Timestamp("1993-03-01"))
+    run(
+        panel_with(pd.concat([attributes().assign(date=pd.Timestamp("1990-01-01")), later]).reset_index()),
+        spy,
+        **OPTIONS,
+    )
+    assert (seen["1993-02"], seen["1993-03"]) == (0, 9)
+
+
+def test_each_asset_pays_its_own_cost_exits_included():
+    returns = by_month({"A": [0.01, -0.02, 0.03, 0.1], "B": [0.02, 0.01, -0.03, -0.1], "C": [0.03, 0.02, -0.01, 0]})
+    caps = by_month({"A": [9] * 4, "B": [5, 5, 5, 1], "C": [2] * 4})
+    costs = pd.DataFrame({"bps": [10, 100, 1000]}, list("ABC"))
+    result = run(Panel.from_frames(returns, mcap=caps, attributes=costs), "ew", top=2, window=3, cost_attribute="bps")
+    assert result.returns["net"][0] == pytest.approx(-(0.05 * 0.001 + 0.45 * 0.01 + 0.5 * 0.1))
+
+
+def test_a_cost_aware_rule_spares_the_dear_assets():
+    table = attributes().assign(spread=np.where(np.arange(20) < 10, 1.0, 5000.0))
+    held = run(panel_with(table), "lw", cost_aware=True, cost_attribute="spread", **OPTIONS).weights
+    before, after = (one.set_index("asset")["weight"] for one in (held.iloc[-40:-20], held.iloc[-20:]))
+    grown = before * (1 + base().returns.iloc[-1])
+    trades = (after - grown / grown.sum()).abs()
+    assert trades.iloc[10:].max() < 1e-9 < trades.iloc[:10].min()
+
+
+@pytest.mark.parametrize(
+    ("options", "column"),
+    [
+        ({"limits": limits(("sector", "*", None, 0.3))}, "Sector"),
+        ({"cost_attribute": "spread"}, "spread"),
+        ({"objective": "mean-variance", "signal": "value"}, "value"),
+    ],
+)
+def test_an_asset_that_lacks_a_needed_attribute_is_named(options, column):
+    table = attributes()
+    table.loc["S00006", column] = None
+    with pytest.raises(DataError, match="S00006"):
+        run(panel_with(table), "lw", **OPTIONS, **options)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (("sektor", "*", None, 0.3), "Did you mean 'Sector'"),
+        (("sector", "Teck", None, 0.3), "Did you mean 'Tech'"),
+        (("sector", "*", None, 0.2), r"1992-12.*Sector,\*"),
+        (("asset", "IBM", None, 0.3), "IBM"),
+    ],
+)
+def test_limits_that_cannot_hold_are_explained(row, message):
+    with pytest.raises((SettingsError, DataError), match=message):
+        run(panel_with(), "lw", limits=limits(row), **OPTIONS)
+
+
+def test_weights_give_risk_by_asset_and_group_and_the_matrix(cli, tmp_path):
+    panel_with().save(tmp_path / "store")
+    files = {name: tmp_path / f"{name}.csv" for name in ("out", "covariance")}
+    flags = [part for name, file in files.items() for part in (f"--{name}", file)]
+    said = cli("weights", tmp_path / "store", "-s", "sample", "--window", 36, "--long-only", *flags).out
+    table, matrix = (pd.read_csv(file, index_col="asset") for file in files.values())
+    expected = 12 * base().returns.sub(base().factors["RF"], axis=0).tail(36).cov()
+    held = table["weight"]
+    assert matrix.to_numpy() == pytest.approx(expected.to_numpy())
+    assert table["risk_share"].to_numpy() == pytest.approx(held * (expected @ held) / (held @ expected @ held))
+    assert f"{np.sqrt(held @ expected @ held):.2%}" in said
+    assert "0.000000" not in said
+    groups = weights(tmp_path / "store", "sample", window=36, long_only=True).attrs["groups"]["Sector"]
+    assert groups["Tech"]["risk_share"] == pytest.approx(table["risk_share"][attributes()["Sector"] == "Tech"].sum())
+    assert f"{groups['Tech']['weight']:.6f}" in said.partition("By Sector")[2]
