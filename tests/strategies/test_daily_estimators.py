@@ -1,5 +1,7 @@
 """The estimators that track volatility, each against the same method written out plainly."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from backtest.core.errors import EstimationError
 from backtest.core.spans import Span
 from backtest.strategies.numerics.garch import fit_dcc, fit_garch
 from backtest.strategies.numerics.kernels.volatility import dcc_loss
+from backtest.strategies.window import GivenPast
 from tests.helpers import distance, estimate
 from tests.strategies.windows import correlation, market_returns, window_of
 
@@ -146,6 +149,15 @@ def test_the_factor_model_is_the_market_plus_dcc_of_its_residuals(frequency, nam
     factors = window_of(factors, frequency).returns
     found = estimate("afm1-dcc-nl", window_of(daily, frequency, factors=factors, factor_names=names)).matrix()
     assert distance(found / (21 if frequency == "monthly" else 1), expected) < 1e-6
+
+
+def test_a_day_that_the_window_left_out_does_not_shift_the_market():
+    daily = market_returns(400, 13)
+    market, daily = daily[:, :1], daily[:, 1:]
+    plain = window_of(daily, "daily", factors=market, factor_names=("Mkt-RF",))
+    holiday = np.insert(daily, 390, [0.01] + [np.nan] * 11, axis=0)
+    found = estimate("afm1-dcc-nl:days=300", replace(plain, past=GivenPast({"daily": holiday}), memo={}))
+    assert distance(found.matrix(), estimate("afm1-dcc-nl:days=300", plain).matrix()) < 1e-9
 
 
 def plain_ewvol(returns, half_life):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backtest import Window
+from backtest import Panel, Window, run
 from backtest.core.errors import EstimationError
 from backtest.strategies.estimators.poet import bai_ng_criterion
 from backtest.strategies.numerics import quest, shrinkage
@@ -11,7 +11,7 @@ from backtest.strategies.numerics.regression import regress_on_factors
 from backtest.strategies.numerics.repair import blend_needed
 from backtest.strategies.portfolio.rules import minimum_variance
 from scripts.benchmarks.plain import nodewise_omega
-from tests.helpers import ORACLES, distance, estimate, oracle, oracle_window
+from tests.helpers import ORACLES, by_month, distance, estimate, oracle, oracle_window
 
 both_sizes = pytest.mark.parametrize("assets", [50, 200])
 
@@ -81,7 +81,6 @@ def test_lasso_paths_match_scikit_learn_on_correlated_residuals(seed):
 
 
 def test_nodewise_keeps_its_hedge_among_close_substitutes():
-    from backtest import run
     from backtest.data.demo import demo_panel
 
     sd = run(demo_panel(), "ew,rn-fm,rn-fm:floor=none", start="1980-01", end="1999-12", jobs=1).summary["sd"]
@@ -145,6 +144,19 @@ def test_a_repeated_factor_adds_nothing():
     window = oracle_window(50)
     twice = Window(window.returns, window.factors[:, [0, 1, 2, 0]])
     assert distance(estimate("ff3f", twice).matrix(), oracle(50, "ff3_exact")) < 1e-10
+
+
+def test_cap_weights_use_the_caps_of_the_formation_date():
+    returns = by_month({"A": [0.01, 0.03, -0.02, 0.1, 0.0], "B": [0.02, -0.01, 0.04, -0.1, 0.2]})
+    caps = by_month({"A": [1e9, 1e9, 3e9, 1e9, 9e9], "B": [1e9, 1e9, 1e9, 4e9, 1e9]})
+    result = run(Panel.from_frames(returns, mcap=caps), "vw", window=3, jobs=1)
+    assert result.returns["gross"].tolist() == pytest.approx([0.75 * 0.1 - 0.25 * 0.1, 0.8 * 0.2])
+
+
+def test_cap_weights_name_an_asset_without_a_cap():
+    window = Window(np.zeros((3, 2)), assets=np.array(["A", "B"], object), attributes={"mcap": np.array([1, np.nan])})
+    with pytest.raises(EstimationError, match="no market cap for B"):
+        estimate("vw", window)
 
 
 def test_unshrunk_ewma_matches_pandas():

@@ -1,8 +1,10 @@
 """A stock whose price a takeover bid has pinned must not draw the portfolio, and other assets are left alone."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from backtest import Panel, run
 from backtest.strategies.numerics.takeovers import pinned_periods, takeover_targets, unpinned
 from tests.helpers import estimate
 from tests.strategies.windows import market_returns, summed, window_of
@@ -95,3 +97,13 @@ def test_a_long_bid_hides_the_stock_from_every_estimator(frequency, periods, mon
     history = summed(with_bid(months, 0.05), frequency)
     found = takeover_targets(history[-periods:], 252 if frequency == "daily" else 12, lambda: history)
     assert found.tolist() == [is_hidden] + [False] * 29
+
+
+@pytest.mark.parametrize(("frequency", "window"), [("daily", "252d"), ("monthly", "48m")])
+def test_no_strategy_of_a_backtest_holds_much_of_it(frequency, window):
+    days = pd.bdate_range(end="2015-12-31", periods=1512)
+    daily = pd.DataFrame(with_bid(13, 0.08, jump=0), days, [f"S{number:02}" for number in range(30)])
+    names = "sample,lw,nl-lw,poet,hrp,glasso,ewma,dcc-nl,average-oracle:pairs=2,ensemble"
+    result = run(Panel.from_frames(daily), names, frequency=frequency, window=window, start="2015-11", jobs=1)
+    assert result.weights["strategy"].nunique() == 10
+    assert result.weights.query("asset == 'S00'")["weight"].abs().max() < 0.1

@@ -5,7 +5,7 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.spans import Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled, Spectral, unit_diagonal
-from backtest.strategies.numerics.completion import completed, mostly_listed
+from backtest.strategies.numerics.completion import completed, mostly_listed, well_known
 from backtest.strategies.numerics.fine_returns import HISTORY, Days, fine_returns
 from backtest.strategies.numerics.moments import Spectrum, small_gram, spectrum_of
 from backtest.strategies.parameters import Between
@@ -19,9 +19,9 @@ _RESERVED = 0.2  # of the history, at least, follows the first earlier window
 @estimator("average-oracle", citation="Bongiorno, Challet and Loeper (2023)", uses="daily", history=HISTORY)
 def average_oracle(window: Window, *, pairs: Annotated[int, Between(1)] = 24, days: Days = None) -> Covariance:
     """Today's correlation eigenvectors, with the variances that those of earlier windows went on to have."""
-    returns, frequency, per_year = fine_returns(window, days)
+    returns, frequency, per_year, _ = fine_returns(window, days)
     past = window.history(frequency, HISTORY)
-    earlier = returns[:0] if past is None else mostly_listed(past)[: -len(returns)]
+    earlier = returns[:0] if past is None else mostly_listed(well_known(past))[: -len(returns)]
     history = completed(np.concatenate([earlier.T, returns.T], axis=1).T)
     after = max(window.holding.whole_periods(per_year), _LEAST_AFTER.whole_periods(per_year), _LEAST_PERIODS_AFTER)
     variances = _oracle_variances(history, len(returns), after, pairs)

@@ -30,7 +30,7 @@ def market_plus_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     """A static market factor, plus DCC-NL of the residuals. Without a daily Mkt-RF, the market is equal-weighted."""
     fine = fine_returns(window, days)
     returns, is_missing = completed(fine.values), np.isnan(fine.values)
-    market = _market(window, returns)
+    market = _market(window, returns, fine.is_aligned)
     market = market - market.mean()
     residuals = returns - returns.mean(axis=0)
     totals, betas = np.einsum("tj,tj->j", residuals, residuals), market @ residuals / (market @ market)
@@ -44,9 +44,8 @@ def market_plus_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     return Factored(loadings[:, None], _forecast(window, garch, standard, fine.per_year))
 
 
-def _market(window: Window, returns: Floats) -> Floats:
-    is_covered = window.frequency == "daily" and len(returns) <= len(window.returns)
-    if is_covered and window.factors is not None and _MARKET in window.factor_names:
+def _market(window: Window, returns: Floats, is_aligned: bool) -> Floats:
+    if is_aligned and window.factors is not None and _MARKET in window.factor_names:
         return window.factors[-len(returns) :, window.factor_names.index(_MARKET)]
     return returns.mean(axis=1)
 

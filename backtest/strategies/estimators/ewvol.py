@@ -19,7 +19,7 @@ def exponential_nonlinear(window: Window, *, half_life: Span | None = None, days
 
     Without `half_life`, it is 60 days or 12 periods, whichever is longer.
     """
-    returns, _, per_year = fine_returns(window, days)
+    returns, _, per_year, _ = fine_returns(window, days)
     periods = half_life.periods(per_year) if half_life else max(_HALF_LIFE.periods(per_year), _LEAST_HALF_LIFE_PERIODS)
     standard, volatility = exponential_volatility(returns, periods)
     correlation = shrunk_correlation(completed(np.clip(standard, -_CLIP, _CLIP, out=standard)))

@@ -4,6 +4,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 
+LEAST_KNOWN = 0.1  # of the assets: a period with fewer says too little of the market to complete the rest
 _BETA_SPREAD = 0.4  # the SD of true betas about one
 _SEED = 0x5EED_F111  # none that simulated returns might have come from, or the noise would repeat them
 _LEAST_PERIODS = 4  # with fewer, an asset is taken for a typical one
@@ -42,6 +43,12 @@ def completed(returns: Floats) -> Floats:
     noise *= np.sqrt((variances / own_turbulence)[asset] * turbulence[period])
     filled[period, short[asset]] = betas[asset] * markets[asset, period] + noise
     return filled
+
+
+def well_known(returns: Floats) -> Floats:
+    """Without the periods that too few assets have returns for, such as the holidays of all but a few."""
+    is_kept = np.isfinite(returns).mean(axis=1) >= LEAST_KNOWN
+    return returns if is_kept.all() else np.asfortranarray(returns[is_kept])
 
 
 def mostly_listed(returns: Floats) -> Floats:

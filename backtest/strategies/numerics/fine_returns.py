@@ -7,7 +7,7 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError, first_few
 from backtest.core.spans import DEFAULT_WINDOWS, PERIOD_NAMES, Frequency, Span
-from backtest.strategies.numerics.completion import completed
+from backtest.strategies.numerics.completion import completed, well_known
 from backtest.strategies.numerics.shrinkage import LEAST_PERIODS
 from backtest.strategies.numerics.takeovers import per_year_at, unpinned
 from backtest.strategies.parameters import Between
@@ -23,6 +23,7 @@ class FineReturns(NamedTuple):
     values: Floats  # (n, J), NaN where an asset was not listed or was halted
     frequency: Frequency
     per_year: float
+    is_aligned: bool  # its rows are the last rows of the window, and so of its factors
 
 
 def fine_returns(window: Window, days: int | None) -> FineReturns:
@@ -38,13 +39,15 @@ def _read(window: Window, days: int | None) -> FineReturns:
     per_year, unit = per_year_at(window, frequency), PERIOD_NAMES[frequency]
     returns = window.history(frequency) if window.has("daily") else window.returns
     assert returns is not None
+    returns = well_known(returns)
+    is_aligned = frequency == window.frequency and len(returns) == len(window.returns)
     if days is None and frequency != window.frequency:
         days = DEFAULT_WINDOWS["daily"].count
     if days is not None:
         wanted = Span(days, "d").whole_periods(per_year)
         if wanted > len(returns) and window.frequency == "daily":
             longer = window.history("daily", HISTORY)
-            returns = returns if longer is None or len(longer) < len(returns) else longer
+            returns = returns if longer is None or len(longer) < len(returns) else well_known(longer)
         returns = returns[-wanted:]
     if len(returns) < LEAST_PERIODS:
         raise EstimationError(
@@ -59,7 +62,7 @@ def _read(window: Window, days: int | None) -> FineReturns:
         returns = _without_halts(returns)
     if (is_new := np.count_nonzero(np.abs(returns) > 0, axis=0) < _LEAST_MOVES).any():
         returns = np.where(is_new, completed(returns), returns)
-    return FineReturns(returns, frequency, per_year)
+    return FineReturns(returns, frequency, per_year, is_aligned and len(returns) <= len(window.returns))
 
 
 def _without_halts(returns: Floats) -> Floats:

@@ -32,6 +32,7 @@ _HARMFUL_SHARE, _LONG = 0.2, Span(6, "m")  # pinned for less of a window than bo
 # Shares of the universe's moves:
 _CALM = 0.65  # a wild stock that has merely settled down stays above this
 _HIDDEN_BELOW, _LONG_HIDDEN_BELOW = 0.5, 0.35  # in a short window, and in a long one, which a bid harms less
+_CALM_CHANCE = 4.0  # lowers those two over few periods, as in a Collapse
 _LOW_RISK = 0.35  # an asset that was always below this is a fund, not a target
 
 
@@ -81,7 +82,7 @@ def takeover_targets(returns: Floats, per_year: float, history: Callable[[], Flo
     harmful, long = max(1, round(_HARMFUL_SHARE * len(returns))), _LONG.whole_periods(per_year)
     least, level = (harmful, _HIDDEN_BELOW) if harmful < long else (long, _LONG_HIDDEN_BELOW)
     moves = np.abs(returns[-least:]).sum(axis=0)
-    is_calm = moves < level * np.exp(-_LIKELY.chance / least) * moves.mean()
+    is_calm = moves < level * np.exp(-_CALM_CHANCE / least) * moves.mean()
     if not is_calm.any():  # most windows end here, at little cost
         return is_calm
     evidence = history() if len(returns) < LOOKBACK.periods(per_year) else returns
