@@ -6,7 +6,7 @@ from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import Covariance, not_positive_definite, solve_dense, unit_diagonal
 
-_NEWTON_STEPS = 200
+_CHEAP_STEPS, _NEWTON_STEPS = 25, 200
 
 
 def minimum_variance(covariance: Covariance, assets: int) -> tuple[Floats, float]:
@@ -31,7 +31,7 @@ def equal_risk(matrix: Floats) -> Floats:
     def loss(y: Floats) -> float:
         return float(y @ correlation @ y / 2 - np.log(y).sum())
 
-    y = np.full(len(matrix), np.sqrt(len(matrix) / correlation.sum()))
+    y = _near_equal_risk(correlation)
     for _ in range(_NEWTON_STEPS):
         gradient = correlation @ y - 1 / y
         hessian = correlation.copy()
@@ -47,3 +47,16 @@ def equal_risk(matrix: Floats) -> Floats:
             weights = y / np.sqrt(matrix.diagonal())
             return weights / weights.sum()
     raise EstimationError("its covariance is too close to singular for risk parity")
+
+
+def _near_equal_risk(correlation: Floats) -> Floats:
+    """Where correlations are mostly positive, each cheap step halves the error, and one Newton step is left to take."""
+    y = np.full(len(correlation), np.sqrt(len(correlation) / correlation.sum()))
+    best, least = y, np.inf
+    for _ in range(_CHEAP_STEPS):
+        marginal = correlation @ y
+        loss = y @ marginal / 2 - np.log(y).sum()
+        if marginal.min() <= 0 or loss > least + 1e-9:
+            break
+        best, least, y = y, loss, np.sqrt(y / marginal)
+    return best

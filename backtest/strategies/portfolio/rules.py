@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backtest.core.arrays import Floats, Ints
+from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError, unknown
 from backtest.strategies.covariance import Covariance
 from backtest.strategies.portfolio.clashes import clash
@@ -16,7 +16,6 @@ from backtest.strategies.portfolio.objectives import OBJECTIVES, Choice
 from backtest.strategies.portfolio.qp import Problem
 from backtest.strategies.portfolio.region import ROUNDING, InfeasibleError, Region
 from backtest.strategies.portfolio.risk import minimum_variance, risk_shares
-from backtest.strategies.portfolio.screen import Screen
 
 __all__ = ["Facts", "Limit", "Rule", "minimum_variance", "risk_shares"]
 
@@ -148,21 +147,3 @@ class Rule:
     def _region(self, facts: Facts, is_parity: bool) -> Region:
         has_shorts = not (self.long_only or self.gross == 1 or is_parity)
         return Region.of(self._restrictions(is_parity), self.gross if has_shorts else None, facts)
-
-    def allows(self, weights: Floats, copies: Ints) -> bool:
-        return not self._is_limited or self._old_region(copies).contains(weights)
-
-    def _old_region(self, copies: Ints) -> Region:
-        self.check_feasible(int(copies.sum()))
-        group = np.repeat(np.arange(len(copies)), copies)
-        screen = Screen(np.cumsum(copies) - copies, group, copies)
-        return self._region(Facts(group.astype(object), screen, {}, ""), False)
-
-    def optimise(self, matrix: Floats, copies: Ints, warm: Floats | None = None, held: Floats | None = None) -> Floats:
-        penalty = None if held is None else np.full(len(copies), self.trade_penalty)
-        return Problem(matrix, np.zeros(len(copies)), self._old_region(copies), held, penalty).solve(warm)
-
-    def nearest(self, target: Floats, copies: Ints) -> Floats:
-        if self.allows(target, copies):
-            return target
-        return Problem(np.eye(len(target)), -2 * target, self._old_region(copies)).solve(target)
