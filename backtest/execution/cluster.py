@@ -18,6 +18,7 @@ except ImportError:
     raise SettingsError('--scheduler needs Dask. In the checkout, run: pip install ".[dask]"') from None
 
 _TIMEOUT_SECONDS = 15
+_TASKS_PER_THREAD = 2
 
 
 class _SharedData(WorkerPlugin):
@@ -41,16 +42,17 @@ def execute_on_cluster(function: TaskFunction, shared: Any, tasks: Numbered, add
 
     def top_up() -> None:
         # A bounded queue keeps finished results from piling up in the cluster's memory.
-        room = 2 * sum(client.nthreads().values()) + 2 - running.count()
+        room = _TASKS_PER_THREAD * (sum(client.nthreads().values()) + 1) - running.count()
         for index, task in islice(tasks, max(room, 0)):
-            running.add(client.submit(_work, name, function, index, task, pure=False, priority=-index))
+            call = cloudpickle.dumps((function, index, task))
+            running.add(client.submit(_work, name, call, pure=False, priority=-index))
 
     with client:
         try:
             client.register_plugin(_SharedData(shared), name=name)
             top_up()
             for future in running:
-                yield future.result()
+                yield pickle.loads(future.result())
                 top_up()
         except (KilledWorker, OSError) as error:
             raise BacktestError(f"The cluster failed: {error} Repeat the command to resume.") from error
@@ -59,9 +61,11 @@ def execute_on_cluster(function: TaskFunction, shared: Any, tasks: Numbered, add
                 client.unregister_worker_plugin(name)
 
 
-def _work(name: str, function: TaskFunction, index: int, task: Any) -> tuple[int, Any]:
+def _work(name: str, call: bytes) -> bytes:
+    """Tasks and results travel as pickles, since Dask would rebuild their containers as plain tuples and dicts."""
     data: Any = get_worker().plugins[name]
     if data.code != code_fingerprint():
         raise SettingsError("A Dask worker has other versions of gmv-backtest or its libraries. Match them.")
     one_thread()  # never restored: other tasks share this process
-    return index, function(data.shared, task)
+    function, index, task = pickle.loads(call)
+    return cloudpickle.dumps((index, function(data.shared, task)))

@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _SECONDS_BETWEEN_LINES = 5
+_MINUTE, _HOUR = 60, 3600
+_NEXT_UNIT_FROM = 1.5
+_LINE_SPACING = 0.05  # of the time so far, so that a long job writes few lines
 
 
 def duration(seconds: float) -> str:
-    if seconds < 90:
+    if seconds < _NEXT_UNIT_FROM * _MINUTE:
         return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    return f"{seconds / _MINUTE:.0f} min" if seconds < _NEXT_UNIT_FROM * _HOUR else f"{seconds / _HOUR:.1f} h"
 
 
 @contextmanager
@@ -29,7 +32,7 @@ def progress_bar(label: str, total: float, visible: bool) -> Iterator[Callable[[
     def print_line(work: float) -> None:
         nonlocal last_line
         text, now = status(work), time.monotonic()
-        if now - last_line >= max(_SECONDS_BETWEEN_LINES, (now - started) / 20):
+        if now - last_line >= max(_SECONDS_BETWEEN_LINES, _LINE_SPACING * (now - started)):
             last_line = now
             print(f"{label}: {text}", file=sys.stderr, flush=True)
 

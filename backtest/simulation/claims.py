@@ -9,6 +9,7 @@ from backtest.simulation.results import CELL, Simulation
 
 _NETWORKS, _LINEAR = ("dnn-fm", "sdnn-fm"), "sfm-poet"
 _ERRORS = ("function_error", "covariance_error", "precision_error", "gmv_ratio")
+_CLEAR = 2  # standard errors
 
 
 def check_claims(simulation: Simulation) -> pd.DataFrame:
@@ -26,9 +27,9 @@ def check_claims(simulation: Simulation) -> pd.DataFrame:
         {
             "claim": claim,
             "design": design,
-            "holds": (t < -2).sum(),
-            "unclear": (~(t.abs() > 2)).sum(),
-            "reversed": (t > 2).sum(),
+            "holds": (t < -_CLEAR).sum(),
+            "unclear": (~(t.abs() > _CLEAR)).sum(),
+            "reversed": (t > _CLEAR).sum(),
         }
         for claim, t_values in _t_values(logs)
         for design, t in t_values.groupby("design")
@@ -41,7 +42,9 @@ def _t_values(logs: dict[str, pd.DataFrame]) -> Iterator[tuple[str, pd.Series]]:
     networks = [name for name in _NETWORKS if name in logs]
     for name in networks:
         sizes = logs[name].index.unique("n")
-        for error in _ERRORS if len(sizes) > 1 else ():
+        if len(sizes) == 1:
+            continue
+        for error in _ERRORS:
             small, large = (
                 logs[name][error].xs(n, level="n").groupby(["design", "assets", "factors"])
                 for n in (sizes.min(), sizes.max())

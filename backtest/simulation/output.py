@@ -57,8 +57,8 @@ def overview(simulation: Simulation) -> list[Table]:
         cells = rows.groupby("strategy")
         means = cells[list(columns.values())].mean().sort_values("gmv_ratio_median")
         for name, row in means.iterrows():
-            is_partial = cells.size()[name] < cells.size().max()
-            table.rows.append([f"{name}{' (some cells)' * int(is_partial)}", *(Number(value, 2) for value in row)])
+            label = f"{name} (some cells)" if cells.size()[name] < cells.size().max() else str(name)
+            table.rows.append([label, *(Number(value, 2) for value in row)])
     return [*_design_tables(simulation), table]
 
 
@@ -110,7 +110,8 @@ def _score_table(rows: pd.DataFrame, score: str, name: str, title: str) -> Table
     if has_zero:
         panels["Share of unrepaired matrices that are indefinite"] = "indefinite_unrepaired"
     notes = [f"{rows['reps'].max()} replications. The lowest value in each row is bold."]
-    table = Table(name, title, ["d", "n", "J", *strategies, *["Zero matrix"] * has_zero], notes=notes)
+    headings = ["d", "n", "J", *strategies]
+    table = Table(name, title, [*headings, "Zero matrix"] if has_zero else headings, notes=notes)
     cells = [
         (key, group.set_index("strategy").reindex(strategies))
         for key, group in rows.groupby(["factors", "n", "assets"])
@@ -121,9 +122,11 @@ def _score_table(rows: pd.DataFrame, score: str, name: str, title: str) -> Table
             numbers = with_best(group[column].tolist(), lowest=True, digits=2)
             for number, error in zip(numbers, group.get(f"{column}_se", ()), strict=False):
                 number.error = error
-            zero = group["zero_matrix_error_median" if column.endswith("median") else "zero_matrix_error"].max()
-            reference: list[Cell] = ["" if column.startswith("indefinite") else Number(zero, 2)]
-            table.rows.append([*map(str, key), *numbers, *reference * has_zero])
+            row: list[Cell] = [*map(str, key), *numbers]
+            if has_zero:
+                zero = group["zero_matrix_error_median" if column.endswith("median") else "zero_matrix_error"].max()
+                row.append("" if column.startswith("indefinite") else Number(zero, 2))
+            table.rows.append(row)
     return table
 
 

@@ -31,7 +31,8 @@ def cores(folder: Path, seed: int) -> None:
 
     heading("Job", "Ours, s", "Peer", "Peer, s", "Ratio", "Target")
     few, many = (measure(lambda: job(jobs)) for jobs in (_FEW_JOBS, _MANY_JOBS))
-    versus(f"{_TASKS:,} uneven tasks that sleep, {_MANY_JOBS} jobs, start-up included", many, f"{_FEW_JOBS} jobs", few, 6)
+    name = f"{_TASKS:,} uneven tasks that sleep, {_MANY_JOBS} jobs, start-up included"
+    versus(name, many, f"{_FEW_JOBS} jobs", few, 6)
 
 
 def daily_networks(folder: Path, seed: int) -> None:
