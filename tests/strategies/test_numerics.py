@@ -73,6 +73,17 @@ def test_completion_keeps_each_assets_beta_and_volatility():
     assert filled[:3000, :3].std(axis=0) == pytest.approx(young[3000:].std(axis=0), rel=0.07)
 
 
+def test_completion_keeps_a_young_stock_in_its_sector():
+    returns = market_returns(1260, 40)
+    returns[:, :6] += np.random.default_rng(7).normal(0, 0.02, (1260, 1))
+    young = returns.copy()
+    young[:-252, 0] = np.nan
+    found, expected = (np.corrcoef(table[:-252].T)[0] for table in (completed(young), returns))
+    assert found[1:6].mean() == pytest.approx(expected[1:6].mean(), abs=0.05)
+    assert found[6:].mean() == pytest.approx(expected[6:].mean(), abs=0.05)
+    assert completed(young)[:, 0].std() == pytest.approx(returns[:, 0].std(), rel=0.1)
+
+
 def test_a_beta_from_a_few_returns_is_drawn_toward_one():
     returns = market_returns(2000, 60)
     returns[:-8, :25] = np.nan

@@ -2,20 +2,23 @@
 
 import numpy as np
 
-from backtest.core.arrays import Floats, Ints
+from backtest.core.arrays import Flags, Floats, Ints
 
 LEAST_KNOWN = 0.1  # of the assets: a period with fewer says too little of the market to complete the rest
 _BETA_SPREAD = 0.4  # the SD of true betas about one
 _SEED = 0x5EED_F111  # none that simulated returns might have come from, or the noise would repeat them
+_YOUNG = 0.9  # of the periods; an asset that has more gains too little from its peers to pay for finding them
+_LEAST_FOR_PEERS, _PEER_EVIDENCE = 24, 2.0  # periods, and standard errors of a correlation
+_TINY = float(np.finfo(float).tiny)
 _LEAST_PERIODS = 4  # with fewer, an asset is taken for a typical one
 
 
 def completed(returns: Floats) -> Floats:
     """(n, J) returns with each NaN replaced so that the asset keeps its own beta and volatility.
 
-    A missing return is the asset's beta times the market, plus noise the size of its residuals, larger in turbulent
-    periods. The market is the mean of the assets with the longest histories, and a beta is drawn toward one as far as
-    the asset's own leaves it in doubt (Vasicek 1973). The noise is fixed, so the result depends on `returns` alone.
+    A missing return is the asset's fit on the market and on its peers, plus noise the size of its residuals, larger
+    in turbulent periods. The market is the mean of the assets with the longest histories. The noise is fixed, so the
+    result depends on `returns` alone.
     Without NaN, `returns` itself comes back.
     """
     missing = np.isnan(returns)
@@ -31,17 +34,23 @@ def completed(returns: Floats) -> Floats:
     # An asset is no part of its own market, or its own noise would pass for beta.
     markets = (filled @ in_market - own * is_member) / np.maximum(present - (known & is_member), 1)
     betas, variances = _market_model(own, markets * known, counts)
+    fits = betas[:, None] * markets
+    is_young = (counts >= _LEAST_FOR_PEERS) & (counts < _YOUNG * len(returns)) & ~is_member[:, 0]
+    if is_young.any():
+        from_peers, explained = _peer_model(own[is_young], known[is_young], markets[is_young], filled, in_market)
+        fits[is_young] += from_peers
+        variances[is_young] *= 1 - explained
     if (is_unknown := counts < _LEAST_PERIODS).any():
         squares = np.einsum("tj,tj->j", filled, filled) / np.maximum(lengths, 1)
-        betas[is_unknown], variances[is_unknown] = 1.0, np.median(squares[in_market])
+        fits[is_unknown], variances[is_unknown] = markets[is_unknown], np.median(squares[in_market])
 
     turbulence = (np.abs(filled) @ in_market / np.maximum(present, 1)) ** 2
-    turbulence += turbulence.mean() + np.finfo(float).tiny  # residuals swell less than returns do
+    turbulence += turbulence.mean() + _TINY  # residuals swell less than returns do
     own_turbulence = np.where(is_unknown, turbulence.mean(), known @ turbulence / np.maximum(counts, 1))
     asset, period = np.nonzero(~known)
     noise = np.random.default_rng(_SEED).standard_normal(len(asset))
     noise *= np.sqrt((variances / own_turbulence)[asset] * turbulence[period])
-    filled[period, short[asset]] = betas[asset] * markets[asset, period] + noise
+    filled[period, short[asset]] = fits[asset, period] + noise
     return filled
 
 
@@ -57,14 +66,46 @@ def mostly_listed(returns: Floats) -> Floats:
 
 
 def _market_model(own: Floats, markets: Floats, counts: Ints) -> tuple[Floats, Floats]:
-    """Each asset's beta and residual variance. Both (k, n) arrays are zero but in its `counts` known periods."""
+    """Each asset's beta and residual variance. Both (k, n) arrays are zero but in its `counts` known periods.
+
+    A beta is drawn toward one as far as the asset's history leaves it in doubt (Vasicek 1973).
+    """
     counts = np.maximum(counts, _LEAST_PERIODS)
 
     def products_of(first: Floats, second: Floats) -> Floats:
         return np.einsum("jt,jt->j", first, second) - first.sum(axis=1) * second.sum(axis=1) / counts
 
     squares, products = products_of(own, own), products_of(own, markets)
-    market_squares = np.maximum(products_of(markets, markets), np.finfo(float).tiny)
+    market_squares = np.maximum(products_of(markets, markets), _TINY)
     variances = np.maximum(squares - products**2 / market_squares, 0) / (counts - 2)
     doubt = variances / _BETA_SPREAD**2
     return (products + doubt) / (market_squares + doubt), variances
+
+
+def _peer_model(own: Floats, known: Flags, markets: Floats, filled: Floats, in_market: Flags) -> tuple[Floats, Floats]:
+    """The (k, n) fit of each asset's residuals on its peers', and the share of their variance that it explains.
+
+    Its peers are the market's assets that its residuals are clearly correlated with. Without them, a young bank
+    would seem to share nothing with the old ones, and to diversify them.
+    """
+    counts = known.sum(axis=1, keepdims=True)
+
+    def centred(series: Floats) -> Floats:
+        return series - (series * known).sum(axis=1, keepdims=True) / counts
+
+    def products(first: Floats, second: Floats) -> Floats:
+        return np.einsum("jt,jt,jt->j", first, second, known)[:, None]
+
+    def residuals_of(series: Floats) -> Floats:
+        series = centred(series)
+        return series - market * (products(series, market) / (products(market, market) + _TINY))
+
+    market = centred(markets)
+    residuals = residuals_of(own) * known
+    squares, sizes = products(residuals, residuals) + _TINY, np.sqrt(known.astype(float) @ filled**2 + _TINY)
+    correlations = residuals @ filled / sizes / np.sqrt(squares)
+    weights = np.maximum(correlations - _PEER_EVIDENCE / np.sqrt(counts), 0) ** 2 * in_market / sizes
+    peers = residuals_of(weights @ filled.T)
+    overlaps = products(peers, residuals)
+    slopes = overlaps / (products(peers, peers) + _TINY)
+    return slopes * peers, np.minimum(slopes * overlaps / squares, 1)[:, 0]
