@@ -56,7 +56,9 @@ def _near_equal_risk(correlation: Floats) -> Floats:
     for _ in range(_CHEAP_STEPS):
         marginal = correlation @ y
         loss = y @ marginal / 2 - np.log(y).sum()
-        if marginal.min() <= 0 or loss > least + 1e-9:
+        if loss > least + 1e-9:
             break
-        best, least, y = y, loss, np.sqrt(y / marginal)
+        others = marginal - y
+        alone = (np.hypot(others, 2) - others) / 2  # what each would be if the others stayed as they are
+        best, least, y = y, loss, np.sqrt(y * alone)
     return best
