@@ -21,7 +21,7 @@ def study(
     scheduler: opt.Scheduler = None,
     overwrite: opt.Overwrite = False,
 ) -> None:
-    """Import, backtest and report as one TOML file says."""
+    """Import, backtest and report as one TOML file says, or rank strategies across its [grid]."""
     result = backtest.study(
         file,
         out,
@@ -32,6 +32,10 @@ def study(
         overwrite=overwrite,
         progress=True,
     )
-    show_result(result)
-    opt.say(f"Saved the report as {out / 'index.html'}, and the run in {out / 'run'}.")
+    if isinstance(result, backtest.Result):
+        show_result(result)
+        opt.say(f"Saved the report as {out / 'index.html'}, and the run in {out / 'run'}.")
+    else:
+        print(result)
+        opt.say(f"Saved the table in {out / 'tables'}, the figure in {out / 'figures'} and the runs in {out / 'runs'}.")
     opt.exit_if_failed(result.failures)

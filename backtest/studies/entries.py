@@ -1,0 +1,73 @@
+"""A study's strategies as text, to which a grid adds parameters."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import chdir
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from backtest.core.errors import SettingsError
+from backtest.reports.entrants import Entrant, chosen, factor_entrant, only_match, renamed
+from backtest.reports.names import display_name
+from backtest.reports.options import ReportOptions
+from backtest.strategies.plugins import load_files
+from backtest.strategies.registry import PAPER_STRATEGIES, registered
+from backtest.strategies.strategy import Strategy, _split, choose_strategies
+
+COMMON_PARAMETERS = ("frequency", "window", "seed")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`text` is what the engine is given, under the strategy's label."""
+
+    strategy: Strategy
+    text: str
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(dict.fromkeys([*self.strategy.estimator.parameters, *COMMON_PARAMETERS]))
+
+    def sets(self, parameter: str) -> bool:
+        named = (part.partition("=")[0].strip().lower().replace("-", "_") for part in self.text.split(":")[1:])
+        return parameter.lower() in named
+
+    def with_parameter(self, parameter: str, value: object) -> Self:
+        return replace(self, text=f"{self.text}:{parameter}={value}")
+
+
+def entries_of(choice: Any, plugins: Iterable[Path], folder: Path) -> dict[str, Entry]:
+    """By label. A file that a parameter names is found from `folder`."""
+    extra = load_files(plugins)
+    if choice is None:
+        choice = [*PAPER_STRATEGIES, *extra]
+    items = choice.values() if isinstance(choice, Mapping) else [choice] if isinstance(choice, str) else choice
+    if not all(isinstance(item, str) for item in items):
+        raise SettingsError('[run] strategies must be names in quotes, such as ["ew", "poet:k=3"].')
+    known = registered() | extra
+    texts = items if isinstance(choice, Mapping) else [text for item in items for text in _split(item, known)]
+    with chdir(folder):
+        strategies = choose_strategies(choice, extra)
+    entries = {}
+    for strategy, text in zip(strategies, texts, strict=True):
+        entry = Entry(strategy, text)
+        for parameter, value in strategy.arguments.items():
+            if isinstance(value, Path):
+                entry = entry.with_parameter(parameter, value)
+        entries[strategy.label] = entry
+    return entries
+
+
+def shown_in_report(
+    entries: Mapping[str, Entry], options: ReportOptions, factors: Iterable[str]
+) -> tuple[list[Entrant], Entrant | None]:
+    """The strategies that [report] picks, under their names, and its baseline. Refuses names that match none."""
+    names = [display_name(label) for label in entries]
+    everyone = [
+        Entrant(label, name if names.count(name) == 1 else label, "run", label, entry.strategy.estimator.name)
+        for name, (label, entry) in zip(names, entries.items(), strict=True)
+    ]
+    everyone, baseline = renamed(everyone, options.rename), None
+    if options.baseline:
+        baseline = only_match([*everyone, *map(factor_entrant, factors)], options.baseline, "baseline")
+    return [one for one in chosen(everyone, options.strategies, baseline) if not one.is_factor], baseline

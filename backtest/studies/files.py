@@ -1,0 +1,117 @@
+"""Reading a study file. Its keys and their types are those of the API's functions."""
+
+import inspect
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from backtest.core.errors import SettingsError, unknown
+from backtest.core.options import alternatives
+from backtest.data.importer import import_data
+from backtest.reports.report import report
+from backtest.running import run
+
+Keys = dict[str, Any]
+
+_FROM_THE_COMMAND = {"data", "runs", "out", "append", "restate", "overwrite", "jobs", "scheduler", "progress", "figure"}
+
+
+def _keys_of(function: Callable[..., Any]) -> Keys:
+    parameters = inspect.signature(function).parameters
+    return {name: one.annotation for name, one in parameters.items() if name not in _FROM_THE_COMMAND}
+
+
+TYPES = {
+    "data": _keys_of(import_data) | {"store": Path},
+    "run": _keys_of(run),
+    "report": _keys_of(report) | {"measures": tuple[str, ...]},
+}
+
+
+@dataclass
+class StudyFile:
+    """The tables of a study, with paths taken from the file's own folder. `grid` has each [[grid]] as written."""
+
+    path: Path
+    text: str
+    data: Keys
+    run: Keys
+    report: Keys
+    grid: list[Keys]
+
+
+def read_study(path: Path) -> StudyFile:
+    try:
+        text = path.read_text("utf-8-sig")
+        content = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise SettingsError(
+            f'{path} is not valid TOML in UTF-8: {error}. Months need quotes, as in "1996-02".'
+        ) from error
+    study = StudyFile(path, text, data={}, run={}, report={}, grid=[])
+    for heading, table in content.items():
+        section = heading.lower()
+        if section == "grid":
+            study.grid = table if isinstance(table, list) else [table]
+            if not study.grid or not all(isinstance(block, dict) for block in study.grid):
+                raise SettingsError(f"In {path.name}, grid must be a table: [grid], then lines like seed = [0, 1].")
+        elif section in TYPES and isinstance(table, dict):
+            for written, value in table.items():
+                key = plain_key(written)
+                if key not in TYPES[section]:
+                    raise misplaced(key) or unknown(f"[{section}] key", written, TYPES[section])
+                getattr(study, section)[key] = checked(value, TYPES[section][key], f"[{section}] {written}", path)
+        else:
+            raise misplaced(plain_key(heading)) or unknown("table", heading, [*TYPES, "grid"])
+    if "measures" in study.report and not study.grid:
+        raise SettingsError(f"In {path.name}, [report] measures chooses what a [grid] is ranked on, and there is none.")
+    return study
+
+
+def plain_key(written: str) -> str:
+    return written.lower().replace("-", "_")
+
+
+def misplaced(key: str) -> SettingsError | None:
+    home = next((section for section, keys in TYPES.items() if key in keys), None)
+    return SettingsError(f"The key '{key}' belongs under [{home}].") if home else None
+
+
+def checked(value: Any, kind: Any, where: str, file: Path) -> Any:
+    """A TOML value as an argument of that type."""
+    try:
+        return _as_type(value, kind, file.parent)
+    except ValueError:
+        raise SettingsError(f"In {file.name}, {where} cannot be {value!r}. docs/study.md shows each key.") from None
+
+
+def _as_type(value: Any, kind: Any, folder: Path) -> Any:
+    value = value.isoformat() if hasattr(value, "isoformat") else value
+    # Text that could be a path is one.
+    for member in sorted(alternatives(kind), key=lambda member: member is not Path):
+        try:
+            return _as_one_type(value, member, folder)
+        except ValueError:
+            continue
+    raise ValueError
+
+
+def _as_one_type(value: Any, kind: Any, folder: Path) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Path and isinstance(value, str):
+        return folder / Path(value).expanduser()
+    if origin is Literal:
+        return _as_one_type(value, str, folder)  # the options name the choices
+    if origin is Mapping and isinstance(value, dict):
+        return value
+    if origin is tuple and isinstance(value, dict) and arguments[0] is str:
+        return [f"{old}={new}" for old, new in value.items()]
+    if origin and origin is not Mapping and isinstance(value, list):
+        return [_as_type(item, arguments[0], folder) for item in value]
+    if origin is tuple:  # one item, or text with commas
+        return value if isinstance(value, str) and arguments[0] is not Path else _as_type(value, arguments[0], folder)
+    if kind is Any or hasattr(kind, "parse") or type(value) is kind or (kind is float and type(value) is int):
+        return value
+    raise ValueError
