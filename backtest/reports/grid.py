@@ -31,6 +31,8 @@ FILES = (
     *(f"tables/{name}" for name in ("robustness.tex", "robustness.md", "robustness.csv", "tables.tex", "tables.xlsx")),
 )
 _USUAL_MEASURES = ("sd", "sr_net")
+_MOST_FAILURES = 3  # in the notes
+_OWN_COLUMNS = ("cell", "run", "top", "period", "strategy")
 
 
 def check_measures(given: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -101,14 +103,18 @@ class Cells:
         if present:
             baseline = self.baseline and (self.baseline.label if self.baseline.is_factor else self.baseline.strategy)
             is_there = self.baseline and (self.baseline.is_factor or baseline in present)
-            options = replace(self.options, strategies=tuple(present), rename=(), baseline=baseline if is_there else None)
+            options = replace(
+                self.options, strategies=tuple(present), rename=(), baseline=baseline if is_there else None
+            )
             lineup = load_lineup(record, options)
             comparison = compare_lineup(lineup, choose_periods(options.periods, lineup.months), options)
             for row in comparison.astype({"top": object}).to_dict("records"):
                 found[row.pop("period"), None if pd.isna(top := row.pop("top")) else top, row.pop("strategy")] = row
         self._add_cells(run, choices, record.info["months"], sizes, found)
 
-    def add_failed(self, run: int, name: str, choices: Mapping[str, str], settings: Settings, causes: list[str]) -> None:
+    def add_failed(
+        self, run: int, name: str, choices: Mapping[str, str], settings: Settings, causes: list[str]
+    ) -> None:
         self._failures += [f"With {name}, {cause}" for cause in causes]
         self._add_cells(run, choices, [settings.start, settings.end], settings.sizes, {})
 
@@ -117,6 +123,7 @@ class Cells:
     ) -> None:
         first, last = map(parse_month, span)
         periods = choose_periods(self.options.periods, np.arange(first, last + 1))
+        choices = {f"{axis}_setting" if axis in _OWN_COLUMNS else axis: text for axis, text in choices.items()}
         for top in sizes:
             for period in periods:
                 cell = len(self._settings) + 1
@@ -145,7 +152,7 @@ class Cells:
             Ranking(name, by_cell(name)[distinct], by_cell("failed")[distinct], by_cell(f"p_{name}_holm")[distinct])
             for name in self.measures
         ]
-        cells = settings.reset_index().merge(rows, on="cell", suffixes=("", "_measured"))
+        cells = settings.reset_index().merge(rows, on="cell", suffixes=("_setting", ""))
         cells["duplicate_of"] = cells["strategy"].map(copies)
         for ranking in rankings:
             cells = cells.merge(ranking.long(), how="left", on=["cell", "strategy"])
@@ -153,7 +160,7 @@ class Cells:
 
         shown = [name for name in settings if name != "run" and settings[name].nunique() > 1]
         caveats = list(dict.fromkeys(caveat for info in self._infos for caveat in info["caveats"]))
-        notes = [*self._notes(rows, settings, shown, copies), *self._failures, *caveats]
+        notes = [*self._notes(rows, settings, shown, copies), *self._failure_notes(), *caveats]
         table = grid_table(rankings, settings[shown], entrants, self.baseline, notes)
         return Robustness(cells, wins, self._failures, table, rankings, settings[shown], entrants, " ".join(caveats))
 
@@ -174,8 +181,14 @@ class Cells:
             f"with J = {fewest:,}{f' to {most:,}' if most > fewest else ''} assets."
         )
         names = {one.label: one.name for one in self.entrants}
-        notes += [f"{names[copy]} equals {names[first]} in every cell, and counts once." for copy, first in copies.items()]
+        notes += [
+            f"{names[copy]} equals {names[first]} in every cell, and counts once." for copy, first in copies.items()
+        ]
         return [*notes, self._repairs()]
+
+    def _failure_notes(self) -> list[str]:
+        more = len(self._failures) - _MOST_FAILURES
+        return self._failures[:_MOST_FAILURES] + ([f"study.json has {more:,} more failures."] if more > 0 else [])
 
     def _repairs(self) -> str:
         counts = pd.DataFrame([row for info in self._infos for row in info["counts"]])

@@ -77,7 +77,9 @@ def _draw_ranks(axes: Axes, ranking: Ranking, titles: dict[int, str], names: lis
         axes.set_ylabel("Cell, as numbered in the table")
         return
     fits = max(map(len, titles.values())) <= _LONGEST_NAME
-    axes.set_yticks(range(len(cells)), list(titles.values()) if fits else [f"Cell {cell}" for cell in cells], fontsize=_SMALL)
+    axes.set_yticks(
+        range(len(cells)), list(titles.values()) if fits else [f"Cell {cell}" for cell in cells], fontsize=_SMALL
+    )
     for row, column in np.argwhere(~np.isnan(shades)):
         colour = "white" if ranks[row, column] - 1 < 0.45 * count else "black"
         axes.text(column, row, f"{ranks[row, column]:.0f}", color=colour, fontsize=_SMALL, ha="center", va="center")

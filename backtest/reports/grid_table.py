@@ -1,7 +1,6 @@
 """A grid's one table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pandas as pd
 
@@ -10,15 +9,6 @@ from backtest.reports.entrants import Entrant
 from backtest.reports.grid_ranks import Ranking
 
 _LONGEST_VALUE = 24  # characters
-
-
-@dataclass
-class _Ranked(Number):
-    rank: int = 0
-
-    @property
-    def suffix(self) -> str:
-        return f" ({self.rank})" if self.rank else ""
 
 
 def cell_names(settings: pd.DataFrame) -> list[str]:
@@ -45,11 +35,13 @@ def grid_table(
     rows: list[Row] = []
     for ranking in rankings:
         count = int(ranking.counted.sum())
-        rows.append(f"{ranking.measure.title} (rank), {count:,} cell{'' if count == 1 else 's'}")
+        rows.append(f"{ranking.measure.title}, {count:,} cell{'' if count == 1 else 's'}")
         digits = digits_for(ranking.values.to_numpy().ravel())
         rows += [[names[cell], *_figures(ranking, cell, digits)] for cell in names if cell not in ranking.repeats]
         rows += _summary(ranking)
-    own = ["Strategies are ranked within each cell, and a tie shares the win."]
+    own = [
+        "Strategies are ranked within each cell, and a tie shares the win. Mean and worst ranks stand beside the gaps."
+    ]
     if any(ranking.repeats for ranking in rankings):
         own.append("A cell whose figures repeat another's, as when only costs differ, is shown and counted once.")
     if any(ranking.failed.any(axis=None) for ranking in rankings):
@@ -60,28 +52,37 @@ def grid_table(
             "Holm-adjusted within the cell)."
         )
     own.append("The cells share their data, so a share of wins is not a test.")
-    header = ["Cell", *(one.name for one in entrants)]
-    return Table("robustness", "Ranks and gaps across the grid", header, rows, [" ".join(own), *notes])
+    return Table(
+        name="robustness",
+        title="Ranks and gaps across the grid",
+        header=["Cell", *(heading for _ in entrants for heading in ("Value", "Rank"))],
+        rows=rows,
+        notes=[" ".join(own), *notes],
+        groups=[("", 1), *((one.name, 2) for one in entrants)],
+    )
 
 
 def _figures(ranking: Ranking, cell: int, digits: int) -> list[Cell]:
     figures: list[Cell] = []
     for label, value in ranking.values.loc[cell].items():
-        if ranking.failed.at[cell, label]:
-            figures.append("failed")
-        else:
-            rank = 0 if pd.isna(value) else int(ranking.ranks.at[cell, label])
-            figures.append(_Ranked(value, digits, rank == 1, stars(ranking.p_values.at[cell, label]), rank=rank))
+        rank = ranking.ranks.at[cell, label]
+        figure = Number(value, digits, is_best=rank == 1, marks=stars(ranking.p_values.at[cell, label]))
+        figures += ["failed" if ranking.failed.at[cell, label] else figure, Number(rank, 0)]
     return figures
 
 
 def _summary(ranking: Ranking) -> list[Row]:
     summary, gap = ranking.summary, ranking.measure.gap_title
     gap_digits = 1 if ranking.measure.is_risk else 3
-    lines = {
-        "Share of wins, %": (100 * summary["win_share"], 0),
-        "Mean rank": (summary["mean_rank"], 1),
-        f"Mean gap, {gap}": (summary["mean_gap"], gap_digits),
-        f"Worst gap, {gap}": (summary["worst_gap"], gap_digits),
-    }
-    return [[title, *(Number(value, digits) for value in values)] for title, (values, digits) in lines.items()]
+
+    def row(title: str, values: pd.Series, digits: int, ranks: pd.Series | None = None, rank_digits: int = 0) -> Row:
+        cells: list[Cell] = [title]
+        for label, value in values.items():
+            cells += [Number(value, digits), "" if ranks is None else Number(ranks[label], rank_digits)]
+        return cells
+
+    return [
+        row("Share of wins, %", 100 * summary["win_share"], 0),
+        row(f"Mean gap, {gap}", summary["mean_gap"], gap_digits, summary["mean_rank"], rank_digits=1),
+        row(f"Worst gap, {gap}", summary["worst_gap"], gap_digits, summary["worst_rank"]),
+    ]

@@ -95,15 +95,16 @@ def _axis(written: str, given: Any, file: Path, entries: Mapping[str, Entry]) ->
         return _Axis(key, key, [("", own) for own in ([*runs, []] if _UNSET in values else runs)])
     if key in _SETTINGS:
         return _Axis(key, key, [(_text(value), _setting(key, value, file)) for value in values])
-    owner, _, parameter = written.replace(":", ".").rpartition(".") if written not in entries else ("", "", written)
-    labels, parameter = _owners(written[: len(owner)], parameter, entries)
+    at = max(written.rfind("."), written.rfind(":"))
+    owner = written[: max(at, 0)]
+    labels, parameter = _owners(owner, written[at + 1 :], entries)
     declared = entries[labels[0]].strategy.estimator.parameters.get(parameter)
-    is_file = declared is not None and Path in alternatives(declared.annotation)
+    is_file = declared is not None and Path in alternatives(declared.kind)
     texts = [_text(value) for value in values]
     if any(":" in text for text in texts) and not is_file:
         raise SettingsError(f"In {file.name}, the values of [grid] {written} cannot hold a colon.")
     arguments = [(file.parent / text).absolute() if is_file and text != _UNSET else text for text in texts]
-    name = f"{written[: len(owner)]}.{parameter}" if owner else parameter
+    name = f"{owner}.{parameter}" if owner else parameter
     return _Axis(name, parameter, list(zip(texts, arguments, strict=True)), labels)
 
 
@@ -137,7 +138,9 @@ def _owners(owner: str, written: str, entries: Mapping[str, Entry]) -> tuple[tup
             raise unknown(f"{owner} parameter", written, known)
         others = [name for name in known if name not in COMMON_PARAMETERS]
         raise misplaced(parameter) or unknown("[grid] key", written, [*sorted(_SETTINGS), *others])
-    labels = tuple(label for label, one in candidates.items() if parameter in one.parameters and not one.sets(parameter))
+    labels = tuple(
+        label for label, one in candidates.items() if parameter in one.parameters and not one.sets(parameter)
+    )
     if not labels:
         raise SettingsError(f"[grid] varies {parameter}, but [run] strategies already sets it. Drop one of the two.")
     return labels, parameter

@@ -14,6 +14,7 @@ from backtest.core.folders import WORK, Output, output_folder
 from backtest.core.months import month_name, parse_month
 from backtest.data.importer import import_data
 from backtest.data.panel import Panel
+from backtest.engine.factors import chosen_factors
 from backtest.engine.mandate import plain_rule
 from backtest.engine.preparation import name_strategies, prepare
 from backtest.engine.runner import backtest
@@ -42,7 +43,9 @@ class _Work:
 
     def run(self, strategies: Mapping[str, str] | None, settings: Settings, folder: str) -> Result:
         work = self.output.work
-        result = Result.like(backtest(self.panel, strategies, settings, self.execution, work=work, progress=self.progress))
+        result = Result.like(
+            backtest(self.panel, strategies, settings, self.execution, work=work, progress=self.progress)
+        )
         self.save(result, folder)
         return result
 
@@ -88,6 +91,8 @@ def study(
     with output_folder(out, "study", overwrite, _inputs(asked, source, variants, strategies, execution)) as output:
         work = _Work(Panel.open(source) if source else import_data(**asked.data), output, execution, progress)
         shown, baseline = shown_in_report(entries, options, work.panel.factors.columns)
+        if options.factors:
+            chosen_factors(work.panel, "monthly", options.factors)
         outcome: Result | Robustness
         if asked.grid:
             output.claim([*FILES, *(f"figures/robustness.{kind}" for kind in options.formats)])
@@ -97,7 +102,7 @@ def study(
             write_report({"run": outcome}, output, options, jobs)
         if not source:
             work.save(work.panel, "store")
-        output.commit({"study": asked.text})
+        output.commit({"study": asked.text, "failures": outcome.failures})
     for message in outcome.failures:
         warnings.warn(message, StrategyFailedWarning, stacklevel=2)
     return outcome
@@ -118,7 +123,11 @@ def _store_of(asked: StudyFile, given: str | Path | None) -> str | Path | None:
 
 
 def _inputs(
-    asked: StudyFile, store: str | Path | None, variants: list[Variant], strategies: list[Strategy], execution: Execution
+    asked: StudyFile,
+    store: str | Path | None,
+    variants: list[Variant],
+    strategies: list[Strategy],
+    execution: Execution,
 ) -> list[Path]:
     values = [item for value in asked.data.values() for item in (value if isinstance(value, list) else [value])]
     files = [asked.path, *([Path(store)] if store else [one for one in values if isinstance(one, Path)])]

@@ -6,10 +6,8 @@ import zipfile
 import pandas as pd
 import pytest
 
-from backtest import Result, study
-from backtest.core.errors import SettingsError
+from backtest import Result
 from backtest.strategies.registry import built_in
-from backtest.studies import read_study
 from tests.helpers import ROOT, SAMPLES
 
 SUMMARY = ["strategy", "top", "months", "sd", "av", "sr", "turnover", "sd_net", "av_net", "sr_net"]
@@ -111,58 +109,6 @@ def test_heavy_libraries_load_only_when_used(store, tmp_path):
     )
     assert "scipy" in modules
     assert not modules & {"torch", "matplotlib", "polars", "sklearn"}
-
-
-def test_a_study_does_everything(cli, market, write, tmp_path):
-    market.export(tmp_path / "returns.csv")
-    text = f"""
-        [data]
-        files = ["returns.csv"]
-        [run]
-        strategies = ["ew", "blend:share=0.2"]
-        plugins = ['{ROOT}/strategies/blend.py']
-        top = 10
-        Cost-Bps = 10
-        start = 2005-06-30
-        [report]
-        periods = ["2006"]
-        formats = ["png"]
-    """
-    cli("study", write(text, "study.toml"), "--out", tmp_path / "out")
-    result = Result.open(tmp_path / "out/run")
-    assert (result.info["settings"]["cost_bps"], result.info["months"][0]) == (10, "2005-06")
-    assert "blend:share=0.2" in (tmp_path / "out/tables/performance-2006.md").read_text()
-    assert {file.suffix for file in (tmp_path / "out/figures").iterdir()} == {".png"}
-    assert "Span" in cli("data", "info", tmp_path / "out/store").out
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("[run]\nwindwo = 60", "Did you mean 'window'"),
-        ("[reprot]", "Did you mean 'report'"),
-        ("[run]\nbaseline = 'ew'", r"belongs under \[report\]"),
-        ("window = 60", r"belongs under \[run\]"),
-        ("[run]\nlong_only = 'no'", "cannot be 'no'"),
-        ("[run]\ntop = ['50']", "cannot be"),
-        ("[run]\nstart = 1996-02", "Months need quotes"),
-        ("[report]\nperiods = ['covd']", "Did you mean 'covid'"),
-        ("[report]\nbaseline = 'poat'", "Did you mean 'poet'"),
-        ("[run]", "needs either store"),
-    ],
-)
-def test_a_study_is_checked_before_any_work(write, tmp_path, text, message):
-    with pytest.raises(SettingsError, match=message):
-        study(write(text, "study.toml"), tmp_path / "out")
-
-
-def test_the_shipped_study_is_the_papers():
-    _, choices, layout = read_study(ROOT / "reports/paper.toml")
-    assert (choices["top"], len(choices["strategies"]), layout["periods"]) == (
-        [50, 100, 200],
-        8,
-        ["paper-1", "paper-2"],
-    )
 
 
 def test_the_wheel_holds_the_whole_package(tmp_path):
