@@ -19,6 +19,16 @@ def parse_month(value: object) -> int:
     return (int(match[1]) - 1970) * 12 + int(match[2]) - 1
 
 
+def parse_day(date: object) -> int:
+    """The day number of '2009-12-15', or of the last day of '2009-12'."""
+    month = parse_month(date)
+    parts = re.match(r"(\d{4})[-/.]?(\d{2})[-/.]?(\d{2})", str(date).strip())
+    try:
+        return int(days_of("-".join(parts.groups())) if parts else last_day(month))
+    except ValueError:
+        raise SettingsError(f"'{date}' is not a date. Write it as YYYY-MM or YYYY-MM-DD.") from None
+
+
 def month_name(month: int) -> str:
     return str(np.datetime64(int(month), "M"))
 

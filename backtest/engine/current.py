@@ -1,7 +1,6 @@
 """The portfolio to hold at one date, its risk, and the trades that lead to it."""
 
 import logging
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import pandas as pd
 from backtest.core.calendar import month_of_day, timestamps
 from backtest.core.errors import DataError, EstimationError, SettingsError, first_few
 from backtest.core.folders import refuse_existing
-from backtest.core.months import days_of, last_day, month_name, parse_month
+from backtest.core.months import days_of, last_day, month_name, parse_day, parse_month
 from backtest.core.options import takes
 from backtest.core.spans import MONTH
 from backtest.core.spreadsheets import save_csv
@@ -107,14 +106,10 @@ def weights(
 
 def _day_of(date: str | None, panel: Panel, settings: Settings) -> int:
     """A month means its end. So does a day, unless the portfolio is formed on days or weeks."""
-    month_end = int(last_day(panel.last_month if date is None else parse_month(date)))
-    is_by_month = (settings.frequency or frequencies_of(panel)[0]) == "monthly"
-    if (is_by_month and settings.rebalance.unit in "my") or not re.match(r"\d{4}[-/.]?\d{2}[-/.]?\d{2}", str(date)):
-        return month_end
-    try:
-        return int(days_of(pd.Timestamp(str(date)).tz_localize(None).to_datetime64()))
-    except ValueError:
-        raise SettingsError(f"'{date}' is not a date. Write it as YYYY-MM or YYYY-MM-DD.") from None
+    if date is None:
+        return int(last_day(panel.last_month))
+    is_by_month = (settings.frequency or frequencies_of(panel)[0]) == "monthly" and settings.rebalance.unit in "my"
+    return int(last_day(parse_month(date))) if is_by_month else parse_day(date)
 
 
 def _prepare(

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from backtest.core.arrays import Flags, Floats, Ints
+from backtest.core.arrays import Floats, Ints
 from backtest.core.calendar import month_of_day
 from backtest.core.months import first_day, last_day
 from backtest.data.rows import Rows, row_keys
@@ -25,20 +25,24 @@ class Earnings:
         monthly = loader.monthly_rows
         self._closing_months = _closing(monthly)
         self._closing_days: set[int] = set()
-        self._monthly_only: dict[int, dict[int, float]] = defaultdict(dict)  # by period, then asset
+        self._monthly_only: dict[int, dict[int, float]] = defaultdict(dict)  # by asset, then period
         if job.clocks.ledger != "monthly":
             self._closing_days = _closing(loader.fine_rows)
             self._reconcile(monthly, job.universe.bounds.first)
+        self._has_extras = np.isin(np.arange(len(monthly.names)), list(self._monthly_only))
+
+    def at(self, assets: Ints, periods: Ints) -> Floats:
+        """For (J,) assets and (m, J) or (m, 1) periods. NaN where an asset has no return."""
+        table = self._series.at(assets, periods)
+        for column in np.flatnonzero(self._has_extras[assets]).tolist() if self._monthly_only else ():
+            own, values = np.broadcast_to(periods, table.shape)[:, column], table[:, column]
+            for period, extra in self._monthly_only[int(assets[column])].items():
+                if own[0] <= period <= own[-1]:
+                    values[own == period] = (1 + np.nan_to_num(values[own == period])) * (1 + extra) - 1
+        return table
 
     def between(self, assets: Ints, start: int, stop: int) -> Floats:
-        """(stop - start, J) for sorted assets, NaN where one has no return."""
-        table = self._series.block(assets, start, stop).astype(float, copy=False)
-        for period in range(start, stop) if self._monthly_only else ():
-            for asset, extra in self._monthly_only.get(period, {}).items():
-                column = int(assets.searchsorted(asset))
-                if column < len(assets) and assets[column] == asset:
-                    table[period - start, column] = (1 + np.nan_to_num(table[period - start, column])) * (1 + extra) - 1
-        return table
+        return self.at(assets, np.arange(start, stop)[:, None])
 
     def closing_return(self, asset: int, sold: int) -> tuple[int, float] | None:
         """The period and size of the return that closes the gap in which an asset was sold, if one does in time."""
@@ -65,14 +69,13 @@ class Earnings:
         starts = calendar.ends.searchsorted(first_day(rows.time))
         stops = calendar.ends.searchsorted(last_day(rows.time), "right")
         known = series.sums_between(series.running_counts(), rows.asset, starts, stops)
-        # Days may also stop, or start, part of the way through a month that the monthly data covers in full.
-        is_suspect: Flags = (rows["delisted"] | (known < stops - starts)) & (stops > starts)
-        is_whole = (known == 0) | rows["delisted"] | (series.end[rows.asset] < stops)
-        for row in np.flatnonzero(is_suspect & is_whole).tolist():
+        # An asset's days may also stop part of the way through a month that the monthly data covers in full.
+        is_suspect = (known == 0) | rows["delisted"] | (series.end[rows.asset] < stops)
+        for row in np.flatnonzero(is_suspect & (stops > starts) & (series.first[rows.asset] < starts)).tolist():
             growth = np.nanprod(1 + series.block(rows.asset[[row]], starts[row], stops[row]).astype(float))
             extra = (1 + rows["ret"][row]) / growth - 1 if growth > 0 else 0.0
             if abs(extra) > _ROUNDING or not known[row]:
-                self._monthly_only[int(stops[row]) - 1][int(rows.asset[row])] = float(extra)
+                self._monthly_only[int(rows.asset[row])][int(stops[row]) - 1] = float(extra)
 
 
 def _closing(rows: Rows) -> set[int]:

@@ -10,6 +10,7 @@ from backtest.core.errors import DataError, first_few
 from backtest.core.months import month_name
 from backtest.data.identifiers import match_identifiers
 from backtest.data.panel import Panel
+from backtest.engine.eligibility import STOPPED, TOO_YOUNG
 from backtest.engine.preparation import Prepared
 from backtest.engine.schedule import Stop
 
@@ -61,10 +62,10 @@ def reasons_to_sell(held: pd.Series, prepared: Prepared, panel: Panel, stop: Sto
         if own["delisted"].any():
             reasons[name] = "was delisted"
         elif not len(months):
-            reasons[name] = "has too short a history"
+            reasons[name] = TOO_YOUNG
         elif months[-1] < stop.month:
             stale.append(f"{name} ({month_name(months[-1])})")
-        elif ineligible.get(code) == "has stopped trading":
+        elif ineligible.get(code) == STOPPED:
             stale.append(f"{name} (within {month_name(months[-1])})")
         elif code in ineligible:
             reasons[name] = ineligible[code]

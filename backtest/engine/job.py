@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from backtest.engine.clocks import Clocks
+from backtest.engine.clocks import Clocks, Lens
 from backtest.engine.market import Market, Returns
 from backtest.engine.settings import Settings
 from backtest.engine.universe import Universe
@@ -39,6 +39,15 @@ class Job:
     @property
     def run_returns(self) -> Returns:
         return self.market.returns[self.clocks.lens.frequency]
+
+    @property
+    def reads_attributes(self) -> bool:
+        return any(one.reads_attributes for one in self.strategies)
+
+    def is_cheap(self, lens: Lens) -> bool:
+        """Whether every strategy that looks through the lens, fits aside, does little beyond a Gram matrix."""
+        seers = [one for one, own in zip(self.strategies, self.clocks.lenses, strict=True) if own == lens]
+        return all(one.fit or (one.estimator.low_rank and one.estimator.is_built_in) for one in seers)
 
     def failure(self, place: Place, cause: object) -> str:
         formation, book = self.universe.formations[place[0]], place[1]

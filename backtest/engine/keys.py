@@ -11,10 +11,12 @@ from backtest.core.spans import Frequency
 from backtest.engine.earnings import Earnings
 from backtest.engine.fitting import fit_identity, is_examined
 from backtest.engine.job import Book, Job, Place
+from backtest.engine.settings import Settings
 from backtest.engine.signals import facts_of
 from backtest.engine.universe import Formation
 from backtest.engine.views import View, later_periods
 from backtest.strategies.numerics.takeovers import LOOKBACK
+from backtest.strategies.strategy import Strategy
 
 
 class Keys:
@@ -27,10 +29,7 @@ class Keys:
         self.fits: dict[Place, str] = {}
         settings = job.settings
         self._screens = digest(settings.max_correlation, settings.keep_cash, settings.rebalance, job.market.has_rf)
-        self._strategies = [
-            digest(one.fingerprint, settings.seed, settings.device if one.fit or "device" in one.inputs else None)
-            for one in job.strategies
-        ]
+        self._strategies = [digest(one.fingerprint, *_chance(one, settings)) for one in job.strategies]
         self._rule = digest(job.rule)
         for index, formation in enumerate(job.universe.formations):
             for top in settings.sizes:
@@ -52,7 +51,7 @@ class Keys:
             if is_examined(job, book):
                 seen.append(self._later(formation, top, lens.frequency, with_factors=True))
             if strategy.fit:
-                fit = fit_identity(job, number), job.settings.seed, job.settings.device
+                fit = fit_identity(job, number), _chance(strategy, job.settings)
                 self.fits[index, book] = digest("fit", fit, *seen)
             before = path and (path, self.decisions[index - 1, book])
             self.decisions[index, book] = digest(self._strategies[number], before, *seen, *portfolio)
@@ -106,3 +105,12 @@ class Keys:
 
 def _content(values: NDArray[Any] | None) -> object:
     return None if values is None else values.tolist() if values.dtype == object else values.tobytes()
+
+
+def _chance(strategy: Strategy, settings: Settings) -> tuple[object, object]:
+    """The run's seed and device, where the strategy may depend on them."""
+    takes_seed = strategy.seed is None and (strategy.fit or not strategy.estimator.is_built_in)
+    return (
+        settings.seed if takes_seed else None,
+        settings.device if strategy.fit or "device" in strategy.inputs else None,
+    )

@@ -6,6 +6,7 @@ from itertools import groupby
 from backtest.core.calendar import year_of
 from backtest.engine.fitting import fit_identity
 from backtest.engine.job import Job, Place
+from backtest.engine.views import rolls
 
 _TASKS_PER_JOB = 8  # so that the last to finish keeps no core waiting long
 _MOST_DATES = 12
@@ -43,10 +44,13 @@ def most_dates(job: Job) -> int:
 def _blocks(job: Job, formations: list[int], jobs: int, kinds: int) -> dict[int, int]:
     """The number of each formation's block."""
     size = most_dates(job)
-    if job.rule.is_plain or job.rule.trade_penalty:
+    is_chained = not (job.rule.is_plain or job.rule.trade_penalty) or any(
+        rolls(job, lens) for lens in job.clocks.lenses
+    )
+    if not is_chained:
         size = max(1, min(size, len(formations) * kinds // (_TASKS_PER_JOB * jobs))) if jobs > 1 else size
         return {formation: at // size for at, formation in enumerate(formations)}
-    # The solver starts from the date before, which moves last digits. So blocks follow the calendar, not the cores.
+    # Starting from the date before moves last digits. So these blocks follow the calendar, and not the cores.
     blocks: dict[int, int] = {}
     for _, year in groupby(formations, lambda formation: year_of(job.universe.formations[formation].stop.day)):
         first = len(blocks)

@@ -24,7 +24,7 @@ _COUNTS = {
 
 def build_record(panel: Panel, job: Job, walk: Walk, notes: list[str], failures: list[str]) -> RunRecord:
     bounds, strategies = job.universe.bounds, job.strategies
-    counts = [_counts(job, book, ledger) for book, ledger in walk.ledgers.items()]
+    counts = [_counts(job, book, ledger) | walk.accounts[book].unpriced for book, ledger in walk.ledgers.items()]
     models: dict[str, dict[str, None]] = {strategy.label: {} for strategy in strategies}
     for book, ledger in walk.ledgers.items():
         models[strategies[book.strategy].label] |= dict.fromkeys(one.model for one in ledger.decisions if one.model)
@@ -49,7 +49,7 @@ def build_record(panel: Panel, job: Job, walk: Walk, notes: list[str], failures:
         "caveats": [*panel.provenance.caveats, *([] if job.market.has_rf else [RAW_RETURNS])],
         "failures": failures,
     }
-    tables = tabulate(panel, job, walk.ledgers, walk.statements)
+    tables = tabulate(panel, job, walk.ledgers, walk.accounts)
     return RunRecord(to_frame(tables.pop("returns")), info, dict(tables))
 
 
@@ -64,8 +64,6 @@ def _counts(job: Job, book: Book, ledger: Ledger) -> dict[str, Any]:
         "most_assets": max(sizes),
         "repairs": len(repairs),
         "mean_repair": float(np.mean(repairs)) if repairs else 0.0,
-        "missing_closed_later": ledger.counts["missing_closed_later"],
-        "missing_earned_zero": ledger.counts["missing_earned_zero"],
         "stale_assets": int(sum(one.hidden for one in decisions)),
         "merged_assets": int(sum(one.merged for one in decisions)),
     }

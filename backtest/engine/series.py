@@ -21,6 +21,7 @@ class Series:
     origin: Ints
     first: Ints
     end: Ints
+    has_gaps: Flags
 
     @classmethod
     def of(cls, calendar: Calendar, rows: Rows, periods: Ints, values: Floats) -> Self:
@@ -28,32 +29,32 @@ class Series:
         assets = rows.asset
         if (is_missing := np.isnan(values)).any():
             assets, periods, values = assets[~is_missing], periods[~is_missing], values[~is_missing]
-        is_new_asset = np.diff(assets, prepend=-1) != 0
-        is_new_period = is_new_asset | (np.diff(periods, prepend=-1) != 0)
-        if not is_new_period.all():
-            starts = np.flatnonzero(is_new_period)
+        continues = assets[1:] == assets[:-1]
+        if (is_repeat := continues & (periods[1:] == periods[:-1])).any():
+            starts = np.flatnonzero(np.append(True, ~is_repeat))
             values = np.multiply.reduceat(values.astype(float) + 1, starts) - 1
-            assets, periods, is_new_asset = assets[starts], periods[starts], is_new_asset[starts]
+            assets, periods = assets[starts], periods[starts]
         first, end = np.zeros((2, len(rows.names)), np.int64)
-        first[assets[is_new_asset]] = periods[is_new_asset]
-        end[assets[is_new_asset]] = periods[np.roll(is_new_asset, -1)] + 1
+        edges = assets.searchsorted(np.arange(len(rows.names) + 1, dtype=assets.dtype))
+        has_rows = edges[1:] > edges[:-1]
+        first[has_rows], end[has_rows] = periods[edges[:-1][has_rows]], periods[edges[1:][has_rows] - 1] + 1
         origin = np.cumsum(end - first) - end
         if (length := int((end - first).sum())) > len(values):
             spread = np.full(length, np.nan, values.dtype)
             spread[origin[assets] + periods] = values
             values = spread
-        return cls(calendar, np.ascontiguousarray(values), origin, first, end)
+        return cls(calendar, np.ascontiguousarray(values), origin, first, end, end - first > np.diff(edges))
 
     def only(self, wanted: Flags) -> "Series":
         """Without the other assets' values."""
-        values = self.values[np.repeat(wanted, self.end - self.first)]
+        values = np.concatenate([self.of_asset(asset) for asset in np.flatnonzero(wanted).tolist()])
         first, end = self.first * wanted, self.end * wanted
-        return Series(self.calendar, values, np.cumsum(end - first) - end, first, end)
+        return Series(self.calendar, values, np.cumsum(end - first) - end, first, end, self.has_gaps & wanted)
 
     def block(self, assets: Ints, start: int, stop: int) -> Floats:
         """(stop - start, J), a copy in Fortran order, with NaN where an asset has no value."""
         is_whole = (self.first[assets] <= start) & (self.end[assets] >= stop)
-        if stop > start and len(assets) and is_whole.all():
+        if stop > start and 0 < len(assets) == np.count_nonzero(is_whole):
             return self._stretches(stop - start)[self.origin[assets] + start].T
         table = np.full((len(assets), stop - start), np.nan, self.values.dtype)
         if stop > start and is_whole.any():
@@ -63,6 +64,21 @@ class Series:
             origin = self.origin[assets[row]]
             table[row, low[row] - start : high[row] - start] = self.values[origin + low[row] : origin + high[row]]
         return table.T
+
+    def is_whole(self, assets: Ints, periods: range) -> bool:
+        """Whether these assets have a value in every one of those periods."""
+        if self.first[assets].max() > periods.start or self.end[assets].min() < periods.stop:
+            return False
+        gapped = assets[self.has_gaps[assets]]
+        return not len(gapped) or not np.isnan(self.block(gapped, periods.start, periods.stop)).any()
+
+    def at(self, assets: Ints, periods: Ints) -> Floats:
+        """The value of each asset in its own periods, which are broadcast against it."""
+        if not len(self.values):
+            return np.full(np.broadcast(assets, periods).shape, np.nan)
+        values = self.values.take(self.origin[assets] + periods, mode="clip").astype(float, copy=False)
+        values[(periods < self.first[assets]) | (periods >= self.end[assets])] = np.nan
+        return values
 
     def _stretches(self, length: int) -> Floats:
         """A view of every run of `length` values. NumPy's sliding_window_view costs more than the copy itself."""
@@ -83,6 +99,8 @@ class Series:
 
     def running_counts(self) -> Ints:
         """For `sums_between`: the number of known values."""
+        if not self.has_gaps.any():
+            return np.arange(len(self.values) + 1, dtype=np.int32)
         running = np.zeros(len(self.values) + 1, np.int32)
         np.cumsum(~np.isnan(self.values), out=running[1:])
         return running

@@ -1,17 +1,15 @@
-"""A ledger's periods as the columns of returns.parquet, at its own frequency or a coarser one."""
+"""An account over weeks or months, and a book's scores beside it."""
 
 import numpy as np
 
-from backtest.core.arrays import Floats, Ints
+from backtest.core.arrays import Ints
 from backtest.core.calendar import Calendar
-from backtest.core.errors import EstimationError
+from backtest.engine.accounting import Columns
 from backtest.engine.job import Job
-from backtest.engine.ledger import COLUMNS, Ledger
-from backtest.engine.mandate import BASIS_POINT
+from backtest.engine.ledger import Ledger
 from backtest.engine.scores import LOSSES, later_excess
 from backtest.engine.views import later_periods
 
-Columns = dict[str, Floats]
 _AT_THE_START = ("gross_exposure", "max_weight", "min_weight", "effective_assets", "assets")
 
 
@@ -26,33 +24,6 @@ class Periods:
         self.numbers, self.starts = np.unique(self.of_ledger, return_index=True)
         last_days = days[np.append(self.starts[1:], len(days)) - 1]
         self.dates: Ints = calendar.dates[self.numbers] if calendar.frequency == "monthly" else last_days
-
-
-def statement(job: Job, ledger: Ledger) -> Columns:
-    """At the ledger's frequency: gross = Rp - RF, and net = gross - cost (1 + Rp) turnover - the borrowing fee."""
-    calendar, first = job.clocks.of_ledger, job.universe.stops[0].elapsed
-    table = dict(zip(COLUMNS, ledger.table.T, strict=True))
-    rf = job.market.returns[job.clocks.ledger].rf[first : first + len(ledger.table)]
-    shorts = np.maximum(table["gross_exposure"] - 1, 0) / 2
-    borrow = job.settings.borrow_bps * BASIS_POINT / calendar.per_year * shorts
-    net = table["total"] - rf - table["cost"] * table["growth"] - borrow
-    if (is_ruined := net + rf <= -1).any():
-        when = calendar.name(calendar.ends[first + int(is_ruined.argmax())])
-        raise EstimationError(f"the portfolio lost everything after costs in {when}")
-    return {
-        "gross": table["total"] - rf,
-        "net": net,
-        "turnover": table["turnover"],
-        "rf": rf,
-        "cost_base": table["growth"] * table["turnover"],
-        "borrow_cost": borrow,
-        "predicted_variance": table["variance"] / calendar.per_year,
-        "gross_exposure": table["gross_exposure"],
-        "max_weight": table["max_weight"],
-        "min_weight": table["min_weight"],
-        "effective_assets": table["gross_exposure"] ** 2 / table["sum_of_squares"],
-        "assets": table["assets"],
-    }
 
 
 def compounded(columns: Columns, periods: Periods, ledger_per_year: float) -> Columns:

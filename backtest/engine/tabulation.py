@@ -11,19 +11,18 @@ from backtest.core.calendar import timestamps
 from backtest.core.months import month_of
 from backtest.data.panel import Panel
 from backtest.engine import factors
+from backtest.engine.accounting import Account
 from backtest.engine.diagnostics import GRID
 from backtest.engine.job import Book, Job
 from backtest.engine.ledger import Ledger
 from backtest.engine.result import FIT_COLUMNS, RESPONSE_COLUMNS
-from backtest.engine.statements import Columns, Periods, compounded, score_columns, scores_by_month
+from backtest.engine.statements import Periods, compounded, score_columns, scores_by_month
 
 UNKNOWN_GROUP = "(unknown)"
 _MOST_GROUPS = 250  # an attribute with more is a name, not a grouping
 
 
-def tabulate(
-    panel: Panel, job: Job, ledgers: dict[Book, Ledger], statements: dict[Book, Columns]
-) -> dict[str, pa.Table]:
+def tabulate(panel: Panel, job: Job, ledgers: dict[Book, Ledger], accounts: dict[Book, Account]) -> dict[str, pa.Table]:
     """By name. Those that would be empty are left out."""
     own, months = Periods(job, job.clocks.of_run), Periods(job, job.clocks.calendars["monthly"])
     is_monthly, ledger_per_year = job.clocks.lens.frequency == "monthly", job.clocks.of_ledger.per_year
@@ -34,10 +33,10 @@ def tabulate(
     for book, ledger in ledgers.items():
         scores = score_columns(job, ledger, book.top, own) if job.settings.score else {}
         parts["returns"].append(
-            _table(job, book, own.dates, compounded(statements[book], own, ledger_per_year) | scores)
+            _table(job, book, own.dates, compounded(accounts[book].columns, own, ledger_per_year) | scores)
         )
         if not is_monthly:
-            columns = compounded(statements[book], months, ledger_per_year) | scores_by_month(
+            columns = compounded(accounts[book].columns, months, ledger_per_year) | scores_by_month(
                 scores, month_of(own.dates)
             )
             parts["monthly-returns"].append(_table(job, book, months.dates, columns))

@@ -12,7 +12,7 @@ from backtest.engine.fitting import FITTED, Fits, make_fits
 from backtest.engine.job import Book, Job, Place
 from backtest.engine.scores import later_excess, losses
 from backtest.engine.signals import facts_of
-from backtest.engine.views import Views
+from backtest.engine.views import Views, views_of
 from backtest.execution.checkpoint import Piece
 from backtest.strategies.covariance import Covariance
 from backtest.strategies.forecast import forecast
@@ -39,7 +39,7 @@ class Done:
 
 
 def run_task(job: Job, task: Task) -> Done:
-    started, views = time.perf_counter(), Views(job)
+    started, views = time.perf_counter(), views_of(job, task.places)
     unfitted = [place for place in task.places if job.strategies[place[1].strategy].fit and place not in task.fits]
     new_fits = make_fits(job, views, unfitted)
     fits = task.fits | new_fits
@@ -80,7 +80,13 @@ def _decide(
     strategy = job.strategies[book.strategy]
     window, screen = views.get(formation, book.top, job.clocks.lenses[book.strategy]).seen_by(strategy)
     estimate = forecast(strategy, window, fit[FITTED].T.astype(float) if fit else None)
-    decision = decide(job, estimate, replace(facts, screen=screen), window.per_year, warm)
+    decision = decide(
+        job,
+        estimate,
+        facts if len(screen.shown) == len(screen.group) else replace(facts, screen=screen),
+        window.per_year,
+        warm,
+    )
     if fit:
         decision.details = {name: values for name, values in fit.items() if name != FITTED}
     if job.settings.score and isinstance(estimate, Covariance):

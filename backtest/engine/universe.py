@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,9 @@ from backtest.core.arrays import Flags, Floats, Ints, Names
 from backtest.core.digests import digest
 from backtest.core.errors import DataError, SettingsError, first_few
 from backtest.core.months import month_name
+from backtest.engine.cash import CASH_SD
 from backtest.engine.clocks import Clocks
-from backtest.engine.eligibility import CASH_SD, MISSING_SHARE, Eligibility
+from backtest.engine.eligibility import MISSING_SHARE, Eligibility
 from backtest.engine.schedule import Bounds, Stop, month_ends
 from backtest.engine.settings import Settings
 
@@ -42,7 +44,7 @@ class Universe:
     formations: list[Formation]
     bounds: Bounds
 
-    @property
+    @cached_property
     def largest(self) -> int:
         return max(len(formation.assets) for formation in self.formations)
 
@@ -116,8 +118,10 @@ def select_universe(
         ranks = np.zeros(len(assets), np.int32)
         if settings.top:
             largest = np.argsort(-caps, kind="stable")[: max(settings.top)]
-            ranks = np.argsort(largest).astype(np.int32)
-            assets, caps = assets[largest[ranks]], caps[largest[ranks]]
+            ranks[:] = len(assets)
+            ranks[largest] = np.arange(len(largest))
+            is_held = ranks < len(largest)
+            assets, caps, ranks = assets[is_held], caps[is_held], ranks[is_held]
         formations.append(Formation(stop, until, assets, caps, ranks))
     if cash:
         notes.append(

@@ -1,6 +1,7 @@
 """Cut the market into the windows that estimators see."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,19 +9,20 @@ from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import EstimationError, first_few
 from backtest.core.lazy import lazy
 from backtest.core.spans import MONTH, Frequency, Span
+from backtest.engine.cash import CASH_SD
 from backtest.engine.clocks import LEAST_PERIODS, Lens
-from backtest.engine.eligibility import CASH_SD
-from backtest.engine.job import Job
+from backtest.engine.job import Job, Place
 from backtest.engine.market import Market
 from backtest.engine.universe import Formation
 from backtest.strategies.forecast import screened
-from backtest.strategies.numerics.completion import completed
+from backtest.strategies.numerics.completion import LEAST_KNOWN, completed
 from backtest.strategies.portfolio.screen import Screen
-from backtest.strategies.screening import stale_assets, under_bid
+from backtest.strategies.screening import find_screen, possible_copies, stale_assets, under_bid
 from backtest.strategies.strategy import Strategy
-from backtest.strategies.window import Window
+from backtest.strategies.window import Before, Window
 
-_LEAST_KNOWN = 0.1  # of the assets: a period with fewer says too little of the market to complete the rest
+_ROLLING_CELLS = 1e5
+_SHARED_PART = 8  # windows that share a search for copies differ by at most this part of their length
 _NO_VARIANCE = 1e-20
 
 
@@ -78,8 +80,11 @@ class MarketPast:
 class View:
     """One universe on one date through one lens. Strategies that share it share its screen and its moments."""
 
-    def __init__(self, job: Job, formation: Formation, top: int | None, lens: Lens) -> None:
+    def __init__(
+        self, job: Job, formation: Formation, top: int | None, lens: Lens, views: "Views | None" = None
+    ) -> None:
         self._job, self._formation, self._top, self.lens = job, formation, top, lens
+        self._views = views or Views(job, [formation])
         self._returns = job.market.returns[lens.frequency]
         self.assets = formation.held(top)
         self.periods = window_periods(job, formation, top, lens)
@@ -107,12 +112,15 @@ class View:
     @lazy
     def _excess(self) -> Floats:
         rf = self._returns.rf[self.periods.start : self.periods.stop, None]
-        return self._total - rf if self._job.market.has_rf else self._total.astype(float, copy=False)
+        if self._total.dtype == float:
+            return self._total - rf if self._job.market.has_rf else self._total
+        excess = self._total.astype(float)
+        return np.subtract(excess, rf, out=excess) if self._job.market.has_rf else excess
 
     @lazy
     def _known(self) -> Flags | None:
         """Which returns are known, or None if all are."""
-        return np.isfinite(self._total) if np.isnan(self._total.min()) else None
+        return None if self._returns.total.is_whole(self.assets, self.periods) else np.isfinite(self._total)
 
     @lazy
     def whole(self) -> Window:
@@ -121,7 +129,7 @@ class View:
         excess, factors = self._excess, returns.factors[self.periods.start : self.periods.stop].copy()
         names = job.market.names[self.assets]
         if self._known is not None:
-            is_kept = self._known.mean(axis=1) >= _LEAST_KNOWN
+            is_kept = self._known.mean(axis=1) >= LEAST_KNOWN
             if (is_short := self._known[is_kept].sum(axis=0) < LEAST_PERIODS).any():
                 short = first_few(names[is_short], int(is_short.sum()), 3)
                 raise EstimationError(f"{short} have almost no {self.lens.frequency} returns in its window")
@@ -137,7 +145,7 @@ class View:
             frequency=self.lens.frequency,
             per_year=returns.calendar.per_year,
             holding=job.settings.rebalance,
-            attributes=self.attributes,
+            attributes=self.attributes if job.reads_attributes else {},
             device=job.settings.device,
             past=self.past,
         )
@@ -149,10 +157,17 @@ class View:
         hidden = stale | under_bid(window, stale)
         if settings.keep_cash and hidden.any():
             hidden &= ~self._is_cash()
-        recent = None
-        if self._known is not None:  # the rows since the youngest asset listed
+        if self._known is None:
+            suspects = self._views.possible_copies(self.lens, self.periods.stop)[self.assets]
+            screen = find_screen(window.returns, hidden, settings.max_correlation, suspects)
+        else:  # copies are judged on the rows since the youngest asset listed
             recent = max(len(self._known) - int(self._known.argmax(axis=0).max()), LEAST_PERIODS)
-        return screened(window, hidden, settings.max_correlation, recent)
+            screen = find_screen(window.returns[-recent:], hidden, settings.max_correlation)
+        window = screened(window, screen)
+        if self._known is None and rolls(self._job, self.lens):
+            plain = np.where(screen.copies == 1, self.assets[screen.shown], -1)
+            window = self._views.after_the_last(self._top, self.lens, _Seen(window, plain, self.periods))
+        return window, screen
 
     def _is_cash(self) -> Flags:
         """Cash that is kept is no stale price, if it has some variance to estimate."""
@@ -160,17 +175,61 @@ class View:
         return (variances > _NO_VARIANCE) & (variances < CASH_SD**2) & (np.nanmax(self._total, axis=0) > 0)
 
 
-class Views:
-    """The views of one task, each made once."""
+class _Seen(NamedTuple):
+    window: Window
+    assets: Ints  # -1 for a group of near-copies
+    periods: range
 
-    def __init__(self, job: Job) -> None:
+
+def rolls(job: Job, lens: Lens) -> bool:
+    """Whether moments are updated from window to window, which pays where they are most of the work."""
+    is_large = job.universe.largest <= lens.periods and job.universe.largest * lens.periods >= _ROLLING_CELLS
+    return is_large and not lens.expands and job.is_cheap(lens)
+
+
+class Views:
+    """The views of some formations, each made once, and what successive ones have in common."""
+
+    def __init__(self, job: Job, formations: list[Formation]) -> None:
         self._job = job
+        self._is_held = np.zeros(len(job.market.names), bool)
+        for formation in formations:
+            self._is_held[formation.assets] = True
         self._made: dict[tuple[int, int | None, Lens], View] = {}
+        self._suspects: dict[tuple[Lens, int], Flags] = {}
+        self._last: dict[tuple[int | None, Lens], _Seen] = {}
 
     def get(self, formation: int, top: int | None, lens: Lens) -> View:
-        if (formation, top, lens) not in self._made:
-            self._made[formation, top, lens] = View(self._job, self._job.universe.formations[formation], top, lens)
-        return self._made[formation, top, lens]
+        key = formation, top, lens
+        if key not in self._made:
+            self._made[key] = View(self._job, self._job.universe.formations[formation], top, lens, self)
+        return self._made[key]
 
     def forget(self, formation: int) -> None:
         self._made = {key: view for key, view in self._made.items() if key[0] != formation}
+
+    def possible_copies(self, lens: Lens, stop: int) -> Flags:
+        """By asset. It reads only periods that a year of windows have in common, and so serves them all."""
+        returns = self._job.market.returns[lens.frequency]
+        step = max(1, min(round(returns.calendar.per_year), lens.periods // _SHARED_PART))
+        anchor = stop - stop % step
+        if (lens, anchor) not in self._suspects:
+            shared = returns.excess(np.flatnonzero(self._is_held), max(anchor + step - 1 - lens.periods, 0), anchor)
+            suspects = self._suspects[lens, anchor] = np.zeros(len(self._is_held), bool)
+            suspects[self._is_held] = possible_copies(shared, self._job.settings.max_correlation)
+        return self._suspects[lens, anchor]
+
+    def after_the_last(self, top: int | None, lens: Lens, seen: _Seen) -> Window:
+        """The window, linked to the one before it."""
+        last, self._last[top, lens] = self._last.get((top, lens)), seen
+        if last is None or len(last.periods) != len(seen.periods) or seen.periods.start not in last.periods:
+            return seen.window
+        columns = np.full(len(self._is_held) + 1, -1)
+        columns[last.assets] = np.arange(len(last.assets))
+        columns[-1] = -1
+        shift = seen.periods.start - last.periods.start
+        return seen.window.changed(before=Before(last.window.returns, last.window.memo, shift, columns[seen.assets]))
+
+
+def views_of(job: Job, places: list[Place]) -> Views:
+    return Views(job, [job.universe.formations[index] for index in {formation for formation, _ in places}])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from backtest.core.errors import EstimationError
+from backtest.engine.accounting import Account, account_for
 from backtest.engine.budget import affordable_jobs
 from backtest.engine.decisions import Decision
 from backtest.engine.earnings import Earnings
@@ -14,9 +15,8 @@ from backtest.engine.job import Book, Job, Place
 from backtest.engine.keys import Keys
 from backtest.engine.ledger import Ledger
 from backtest.engine.planning import plan, uses_threads
-from backtest.engine.statements import Columns, statement
 from backtest.engine.tasks import Decisions, Task, run_task
-from backtest.engine.views import Views
+from backtest.engine.views import views_of
 from backtest.execution.checkpoint import Checkpoint
 from backtest.execution.pool import execute, one_thread
 from backtest.execution.progress import duration, progress_bar
@@ -33,14 +33,14 @@ def trains_centrally(job: Job) -> bool:
 
 
 class Walk:
-    """After `run`, `ledgers` and `statements` hold the books that finished, and `failures` a message for each other."""
+    """After `run`, `ledgers` and `accounts` hold the books that finished, and `failures` a message for each other."""
 
     def __init__(self, job: Job, earnings: Earnings, checkpoint: Checkpoint) -> None:
-        self._job, self._checkpoint = job, checkpoint
+        self._job, self._earnings, self._checkpoint = job, earnings, checkpoint
         self._keys = Keys(job, earnings) if checkpoint.is_kept else None
         self._arrived: Decisions = {}
         self.ledgers = {book: Ledger(job, earnings, book.top) for book in job.books}
-        self.statements: dict[Book, Columns] = {}
+        self.accounts: dict[Book, Account] = {}
         self.failures: dict[Book, str] = {}
 
     def run(self, jobs: int, scheduler: str | None, progress: bool) -> None:
@@ -99,7 +99,7 @@ class Walk:
             if cells >= _CENTRAL_CELLS:
                 break
         saved = self._saved_fits(places)
-        new = make_fits(job, Views(job), [place for place in places if place not in saved])
+        new = make_fits(job, views_of(job, places), [place for place in places if place not in saved])
         self._save_fits(new)
         return saved | new
 
@@ -138,7 +138,7 @@ class Walk:
             ledger.trade(decision)
             if len(ledger.decisions) == len(job.universe.formations):
                 ledger.hold_until(job.universe.stops[-1].elapsed)
-                self.statements[place[1]] = statement(job, ledger)
+                self.accounts[place[1]] = account_for(job, self._earnings, ledger.holdings)
         except EstimationError as error:
             return job.failure(place, error)
         return None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from backtest.core.arrays import Flags, Floats
+from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.core.spans import Frequency, Span
 from backtest.strategies import plugins
@@ -16,18 +16,15 @@ from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Past, Window
 
 Estimate = Covariance | Floats  # a covariance, or weights that sum to one
+_NO_REACH = Span(0, "d")
 _LEAST_GAP = 1e-6  # the variance by which copies differ, as a share of their own
 
 
-def screened(window: Window, hidden: Flags, max_correlation: float, recent: int | None = None) -> tuple[Window, Screen]:
-    """The window without hidden assets, and with the mean of each group of near-copies in their place.
-
-    Copies are judged on the `recent` rows, where earlier ones may have been completed.
-    """
-    screen = find_screen(window.returns[-recent:] if recent else window.returns, hidden, max_correlation)
-    if len(screen.shown) == len(hidden):
-        return window, screen
-    shown = replace(
+def screened(window: Window, screen: Screen) -> Window:
+    """The window without hidden assets, and with the mean of each group of near-copies in their place."""
+    if len(screen.shown) == len(screen.group):
+        return window
+    return replace(
         window,
         returns=screen.combine(window.returns),
         assets=window.assets[screen.shown] if len(window.assets) else window.assets,
@@ -35,7 +32,6 @@ def screened(window: Window, hidden: Flags, max_correlation: float, recent: int 
         past=window.past and _ScreenedPast(window.past, screen),
         memo={},
     )
-    return shown, screen
 
 
 @dataclass(frozen=True)
@@ -56,12 +52,11 @@ class _ScreenedPast:
 def shown_to(strategy: Strategy, window: Window, fitted: Floats | None = None) -> Window:
     """The window with only what the strategy declares, so that its company in a run changes nothing."""
     inputs = strategy.inputs
-    return replace(
-        window,
+    return window.changed(
         factors=window.factors if "factors" in inputs else None,
         factor_names=window.factor_names if "factors" in inputs else (),
         past=window.past if strategy.reads_history else None,
-        reach=strategy.estimator.history or Span(0, "d"),
+        reach=strategy.estimator.history or _NO_REACH,
         attributes=window.attributes if strategy.reads_attributes else {},
         device=window.device if "device" in inputs else "cpu",
         seed=window.seed if strategy.seed is None else strategy.seed,
@@ -115,7 +110,8 @@ def _in_asset_order(output: Any, window: Window) -> Floats:
 def screened_alone(window: Window, max_correlation: float = MAX_CORRELATION) -> tuple[Window, Screen]:
     """`screened`, for a window that comes from no store, and so has no total returns beside its own."""
     stale = stale_assets(window.returns, window.returns, window.frequency)
-    return screened(window, stale | under_bid(window, stale), max_correlation)
+    screen = find_screen(window.returns, stale | under_bid(window, stale), max_correlation)
+    return screened(window, screen), screen
 
 
 def for_every_asset(estimate: Estimate, returns: Floats, screen: Screen) -> Estimate:

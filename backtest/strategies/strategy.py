@@ -90,7 +90,7 @@ def choose_strategies(choice: StrategyChoice, extra: Mapping[str, Estimator]) ->
         chosen = [replace(_strategy(item, known, label), label=label) for label, item in choice.items()]
     else:
         items = choice if isinstance(choice, Iterable) and not isinstance(choice, str) else [choice]
-        specs = [spec for item in items for spec in (_split(item, known) if isinstance(item, str) else [item])]
+        specs = [spec for item in items for spec in (split_specs(item, known) if isinstance(item, str) else [item])]
         chosen = [_strategy(spec, known) for spec in specs]
     if not chosen:
         raise SettingsError("No strategy is named. `backtest strategies` lists them.")
@@ -100,7 +100,7 @@ def choose_strategies(choice: StrategyChoice, extra: Mapping[str, Estimator]) ->
     return chosen
 
 
-def _split(text: str, known: Mapping[str, Estimator]) -> list[str]:
+def split_specs(text: str, known: Mapping[str, Estimator]) -> list[str]:
     """Commas part strategies, except that 'poet:k=3,c=1' continues a parameter list."""
     specs: list[str] = []
     for part in filter(None, map(str.strip, text.split(","))):

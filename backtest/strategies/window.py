@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from backtest.core.arrays import Floats, Names
+from backtest.core.arrays import Floats, Ints, Names
 from backtest.core.errors import EstimationError
 from backtest.core.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Span
 
@@ -21,6 +21,19 @@ class Past(Protocol):
 
     def total_returns(self, frequency: Frequency, span: Span | None) -> Floats:
         """(periods, J), up to the window's date. Without a span, over the window's own."""
+
+
+class Before(NamedTuple):
+    """An earlier window of the same length, from whose moments this one's may be updated.
+
+    Its rows from `shift` on are this one's first rows, in the columns that they share. `columns` has, for each of
+    this one's assets, its column there, or -1.
+    """
+
+    returns: Floats
+    memo: dict[Hashable, Any]
+    shift: int
+    columns: Ints
 
 
 @dataclass(frozen=True)
@@ -55,11 +68,18 @@ class Window:
     device: str = "cpu"
     past: Past | None = field(default=None, repr=False)
     reach: Span | None = field(default=None, repr=False)  # the longest span that `history` serves
+    before: "Before | None" = field(default=None, repr=False)
     memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        for array in (self.returns, self.factors, self.assets, self.fitted):
-            _freeze(array)
+        _freeze((self.returns, self.factors, self.assets, self.fitted))
+
+    def changed(self, **fields: Any) -> "Window":
+        """A copy that shares the memo, so the returns must stay. It is several times quicker than `replace`."""
+        window = object.__new__(Window)
+        vars(window).update(vars(self), **fields)
+        _freeze(window.fitted)
+        return window
 
     def periods(self, span: Span | str = YEAR) -> float:
         """How many of this window's rows a span such as '6m' covers."""
@@ -115,5 +135,5 @@ class GivenPast:
 def _freeze(value: Value) -> Value:
     for part in value if isinstance(value, tuple) else (value,):
         if isinstance(part, np.ndarray):
-            part.flags.writeable = False
+            part.setflags(write=False)
     return value
