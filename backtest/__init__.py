@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from backtest.strategies.registry import estimator
     from backtest.strategies.window import Window
     from backtest.studies import study
+    from backtest.training.runner import train
 
 _HOMES = {
     "BacktestError": "core.errors",
@@ -38,6 +39,7 @@ _HOMES = {
     "simulate": "simulation.runner",
     "study": "studies",
     "synthetic_market": "data.synthetic",
+    "train": "training.runner",
     "weights": "engine.current",
 }
 __all__ = [
@@ -54,6 +56,7 @@ __all__ = [
     "simulate",
     "study",
     "synthetic_market",
+    "train",
     "weights",
 ]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from backtest import __version__
-from backtest.cli import analysis, backtests, data, simulate, study, weights
+from backtest.cli import analysis, backtests, data, simulate, study, train, weights
 
 _PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
 app = typer.Typer(
@@ -41,6 +41,7 @@ for command in (
     analysis.report,
     study.study,
     weights.weights,
+    train.train,
     simulate.simulate,
 ):
     app.command()(command)

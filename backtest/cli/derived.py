@@ -23,7 +23,8 @@ def with_options(*groups: type[Options], without: Iterable[str] = ()) -> Callabl
 
 
 def _parameter(one: Field[Any]) -> inspect.Parameter:
-    rules, kind, default, flag = declared(one), alternatives(one.type)[0], one.default, flag_of(one)
+    rules, kind, flag = declared(one), alternatives(one.type)[0], flag_of(one)
+    default: Any = one.default
     if get_origin(kind) is tuple and rules.repeatable:
         kind, default = list[Path] if get_args(kind)[0] is Path else list[str], None
     elif get_origin(kind) is tuple:

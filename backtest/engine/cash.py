@@ -49,4 +49,4 @@ class CashFinder:
         stop = calendar.ended_by(day)
         returns = self._series.block(assets, stop - self._window, stop)
         sd = np.nanstd(returns, axis=0, ddof=1, dtype=float) * np.sqrt(calendar.per_year)
-        return sd, (np.abs(returns) > 0).any(axis=0)
+        return sd, np.nanmax(np.abs(returns), axis=0) > 0

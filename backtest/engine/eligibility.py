@@ -49,7 +49,7 @@ class Eligibility:
         if by_day := self._by_day(stop, rows):
             rows = rows[~np.logical_or.reduce(list(by_day.values()))]
         assets = self._rows.asset[rows]
-        is_cash = self._cash and self._cash.among(assets, stop.known)
+        is_cash = self._cash.among(assets, stop.known) if self._cash else None
         if is_cash is None:
             return assets, self._caps[rows], assets[:0]
         return assets[~is_cash], self._caps[rows[~is_cash]], assets[is_cash]
@@ -75,7 +75,7 @@ class Eligibility:
         failures = {
             "was delisted": loader.delisting_days[assets] <= stop.day,
             "is not a member": ~loader.members_on(stop, assets, self._is_member[rows]),
-            STOPPED: np.isnan(recent).all(axis=0),
+            STOPPED: np.isfinite(recent).sum(axis=0) == 0,
         }
         if self._known is not None:
             least, end = clocks.min_history, self._series.calendar.ended_by(stop.known)

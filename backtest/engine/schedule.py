@@ -1,6 +1,7 @@
 """The dates on which a portfolio is traded or reviewed."""
 
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +87,7 @@ def stops_at(ledger: Calendar, elapsed: list[int]) -> list[Stop]:
     following = ledger.ends[np.minimum(counts, len(ledger) - 1)]
     known = np.where(counts < len(ledger), np.minimum(following - 1, last_day(months)), last_day(months))
     over = np.where(known == last_day(months), months, months - 1)
-    return [Stop(*values, trades=True) for values in np.column_stack([counts, days, known, over]).tolist()]
+    return list(map(Stop, elapsed, days.tolist(), known.tolist(), over.tolist(), repeat(True)))
 
 
 def month_ends(ledger: Calendar, first: int, last: int) -> list[Stop]:

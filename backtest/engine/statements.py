@@ -63,7 +63,7 @@ def score_columns(job: Job, ledger: Ledger, top: int | None, periods: Periods) -
 def scores_by_month(scores: Columns, months: Ints) -> Columns:
     """Mean losses, and standardised returns summed to unit variance. `months` has each period's."""
     starts = np.unique(months, return_index=True)[1]
-    by_month = {}
+    by_month: Columns = {}
     for name, values in scores.items():
         counts = np.add.reduceat(np.isfinite(values), starts, dtype=float)
         divisor = np.sqrt(counts) if name.startswith("standardised") else counts

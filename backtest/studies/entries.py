@@ -12,7 +12,7 @@ from backtest.reports.names import display_name
 from backtest.reports.options import ReportOptions
 from backtest.strategies.plugins import load_files
 from backtest.strategies.registry import PAPER_STRATEGIES, registered
-from backtest.strategies.strategy import Strategy, _split, choose_strategies
+from backtest.strategies.strategy import Strategy, split_specs, choose_strategies
 
 COMMON_PARAMETERS = ("frequency", "window", "seed")
 
@@ -45,7 +45,7 @@ def entries_of(choice: Any, plugins: Iterable[Path], folder: Path) -> dict[str, 
     if not all(isinstance(item, str) for item in items):
         raise SettingsError('[run] strategies must be names in quotes, such as ["ew", "poet:k=3"].')
     known = registered() | extra
-    texts = items if isinstance(choice, Mapping) else [text for item in items for text in _split(item, known)]
+    texts = items if isinstance(choice, Mapping) else [text for item in items for text in split_specs(item, known)]
     with chdir(folder):
         strategies = choose_strategies(choice, extra)
     entries = {}
