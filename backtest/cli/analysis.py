@@ -16,7 +16,7 @@ def compare(runs: opt.Runs, out: opt.OutFile = None, overwrite: opt.Overwrite = 
     from backtest.reports.layouts import all_tables, by_period
     from backtest.reports.lineup import load_lineup
     from backtest.reports.periods import choose_periods
-    from backtest.reports.tables import to_text
+    from backtest.reports.tables import NOTE_WIDTH, to_text
 
     chosen = CompareOptions.among(options)
     lineup = load_lineup(runs, chosen)
@@ -25,9 +25,9 @@ def compare(runs: opt.Runs, out: opt.OutFile = None, overwrite: opt.Overwrite = 
     if out:
         save_csv(comparison, out, overwrite, inputs=runs)
     tables, said = all_tables(lineup, by_period(lineup, periods, comparison)), set()
-    for table in tables:  # a file needs all its notes, but a terminal needs each only once
+    for table in tables:  # a terminal needs a long explanation only once
         table.notes = [note for note in table.notes if note not in said]
-        said.update(table.notes)
+        said.update(note for note in table.notes if len(note) > NOTE_WIDTH and note not in lineup.caveats)
     print("\n\n".join(map(to_text, tables)))
 
 

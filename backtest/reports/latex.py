@@ -15,7 +15,7 @@ _ESCAPES = {
 _GREEK = re.compile(r"GREEK SMALL LETTER (?!OMICRON)([A-Z]+)")
 _UNBROKEN = re.compile(r"[^\s:/._]{1,20}[\s:/._]*|[\s:/._]+")
 _ROWS_A_PAGE = 38
-_WIDEST_NAME, _WIDEST_HEADING = 36, 11  # characters on one line
+_WIDEST_NAME, _WIDEST_HEADING, _NUMBER_WIDTH = 36, 11, 8  # characters on one line
 
 
 @lru_cache(maxsize=1024)  # names and notes repeat from table to table
@@ -42,13 +42,14 @@ def _name(text: str) -> str:
     return rf"\parbox[t]{{17em}}{{\raggedright\hangindent1em\strut {breakable}\strut}}"
 
 
-def _heading(text: str) -> str:
+def _heading(text: str, widest: int = _WIDEST_HEADING, align: str = "r") -> str:
     """A long heading takes two lines, split at the space nearest its middle."""
     spaces = [at for at, character in enumerate(text) if character == " "]
-    if len(text) <= _WIDEST_HEADING or not spaces:
+    if len(text) <= widest or not spaces:
         return escaped(text)
     middle = min(spaces, key=lambda at: abs(2 * at - len(text)))
-    return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{escaped(text[:middle])}\\{escaped(text[middle + 1 :])}\end{{tabular}}"
+    lines = rf"{escaped(text[:middle])}\\{escaped(text[middle + 1 :])}"
+    return rf"\begin{{tabular}}[b]{{@{{}}{align}@{{}}}}{lines}\end{{tabular}}"
 
 
 def _cell(cell: Cell, most_digits: int) -> str:
@@ -75,7 +76,8 @@ def _tabular(table: Table, rows: list[Row]) -> list[str]:
     columns = ["r@{\\hspace{1.9em}}" if any(cell.marks for cell in column) else "r" for column in numbers]
     lines = [rf"\begin{{tabular}}{{l{''.join(columns[1:])}}}", r"\toprule"]
     if table.groups:
-        lines.append(" & ".join(rf"\multicolumn{{{n}}}{{c}}{{{escaped(text)}}}" for text, n in table.groups) + r" \\")
+        spans = [(_heading(text, span * _NUMBER_WIDTH, "c"), span) for text, span in table.groups]
+        lines.append(" & ".join(rf"\multicolumn{{{span}}}{{c}}{{{text}}}" for text, span in spans) + r" \\")
         start = 1
         for text, span in table.groups:
             if text:

@@ -21,7 +21,7 @@ __all__ = [
 ]  # fmt: skip
 
 _GAP = "  "
-_NOTE_WIDTH = 100
+NOTE_WIDTH = 100
 
 
 def _with_room_for_stars(column: Sequence[Cell]) -> list[str]:
@@ -50,7 +50,7 @@ def to_text(table: Table) -> str:
     head = [_GAP.join(above).rstrip(), next(lines)] if above else [next(lines)]
     rule = "-" * (sum(widths) + len(_GAP) * (len(widths) - 1))
     body = [row if isinstance(row, str) else next(lines) for row in table.rows]
-    notes = [textwrap.fill(note, _NOTE_WIDTH) for note in table.notes]
+    notes = [textwrap.fill(note, NOTE_WIDTH) for note in table.notes]
     return "\n".join([table.title, rule, *head, rule, *body, rule, *notes])
 
 

@@ -117,13 +117,16 @@ function columnsOf(whole, first, end) {
 // A table that is too wide continues below, with its row names again, so that no column is out of view.
 function fitTable(holder) {
   const whole = holder.whole ??= holder.firstElementChild, count = whole.tBodies[0].rows[0].cells.length;
+  const groups = [...whole.querySelectorAll(".groups th")].flatMap(cell => Array(cell.colSpan).fill(cell.textContent));
+  const splitsGroup = end => Boolean(groups[end]) && groups[end] === groups[end - 1];
   holder.replaceChildren();
   for (let first = 1, end; first < count; first = end) {
+    const ends = Array.from({ length: count - first }, (_, back) => count - back);
     let table;
-    for (end = count; ; end--) {
+    for (end of [...ends.filter(one => !splitsGroup(one)), ...ends]) {
+      table?.remove();
       table = holder.appendChild(columnsOf(whole, first, end));
-      if (table.offsetWidth <= holder.clientWidth || end === first + 1) break;
-      table.remove();
+      if (table.offsetWidth <= holder.clientWidth) break;
     }
     table.style.setProperty("--to-paper", Math.min(1, PAPER_WIDTH / table.offsetWidth));
   }
