@@ -66,7 +66,7 @@ class Chart:
 
     Attributes:
         kind, top: they make its file name. `top` is None also where it shows every size.
-        shares_y: "all" panes have one scale, or each "row", or "none".
+        shares_y: "all" panes have one scale, or each "row", or "none". With "none" their dates may differ too.
     """
 
     kind: str

@@ -215,7 +215,7 @@ def score_columns(records: Sequence[Record]) -> list[Column]:
     """Frobenius losses are far below 1, so they are shown in a power of ten that suits them."""
     losses = [loss for record in records if (loss := value_of(record, "frobenius")) > 0]
     power = math.floor(math.log10(min(losses, default=1)))
-    qlike = "QLIKE: (log det S + mean r'inv(S)r) / J, for the forecast S and the returns r that followed."
+    qlike = "QLIKE: (log det S + mean r'inv(S)r) / J, for the forecast S and returns r at the run's own frequency."
     frobenius = f"Frobenius: the mean squared entry of S less the mean rr', in units of 1e{power}. Lower is better."
     bias = (
         "Bias: the SD of returns over their predicted SD, for the strategy's own portfolio and for equal weights. "

@@ -61,5 +61,7 @@ def _rows(lineup: Lineup, period: Period, options: CompareOptions) -> list[dict[
                 row |= against_baseline(one, base, lineup.per_year)
             if not lineup.entrants[label].is_factor:
                 row |= alphas[label]
+            for held in lineup.attributes:
+                row |= held.means(top, label, period.inside)
             rows.append(row | tests[label])
     return rows

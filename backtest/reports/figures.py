@@ -24,6 +24,7 @@ from backtest.reports.style import Styles, add_footnote, journal_style, panels, 
 _RECESSION_GREY, _BAND_OPACITY = "0.89", 0.2
 _CHARACTERS_ACROSS, _CHARACTERS_AN_INCH = 100, 15
 _TICKS_ACROSS = 15
+_TEXT_HEIGHT = 0.14  # inches a line
 _DARK_FROM = 0.42  # of the heat map's scale, where numbers turn white
 _DAYS_A_YEAR, _DAYS_A_MONTH = 365.25, 30.4
 _MOST_NUMBERED_COLUMNS, _MOST_NAMED_COLUMNS, _MOST_ROOMY_COLUMNS = 32, 40, 15
@@ -54,11 +55,14 @@ class Painter:
 
     def _panes(self, chart: Chart, panes: list[Pane]) -> Figure:
         columns = min(chart.columns, len(panes))
-        figure, axes = panels(len(panes), chart.row_height, columns, sharey=chart.shares_y)
+        titles = [wrapped(pane.title, _CHARACTERS_ACROSS // columns - 4) for pane in panes]
+        shares_x = panes[0].form == "time" and chart.shares_y != "none"
+        height = chart.row_height + _TEXT_HEIGHT * max(title.count("\n") for title in titles)
+        figure, axes = panels(len(panes), height, columns, sharex=shares_x, sharey=chart.shares_y)
         is_shaded = False
-        for one, pane in zip(axes, panes, strict=True):
+        for one, pane, title in zip(axes, panes, titles, strict=True):
             self._draw(one, pane, markers=5 if chart.row_height > 2 else 2)
-            one.set_title(wrapped(pane.title, _CHARACTERS_ACROSS // columns - 4))
+            one.set_title(title)
             one.set_xlabel(pane.x_label)
             if pane.form == "time" and pane.lines:
                 is_shaded |= _time_axis(
@@ -102,7 +106,7 @@ class Painter:
     def _heat_map(self, chart: HeatMap) -> Figure:
         names = [wrapped(self.styles.names[label], 32) for label in chart.labels]
         count = len(chart.periods)
-        row_height = 0.08 + 0.14 * max(len(name.splitlines()) for name in names)
+        row_height = 0.08 + _TEXT_HEIGHT * max(len(name.splitlines()) for name in names)
         figure, (axes,) = panels(1, 1.0 + row_height * len(names))
         mesh = axes.pcolormesh(
             chart.ratios, cmap="cividis_r", vmin=1, vmax=chart.highest, edgecolors="white", linewidth=0.5
@@ -151,5 +155,5 @@ def _time_axis(axes: Axes, days: Floats, most_ticks: int) -> bool:
 
 def save_main_figure(result: RunRecord, folder: Path) -> None:
     """The paper's Figure 1, with one panel for each size."""
-    lineup = load_lineup(result)
+    lineup = load_lineup(result, returns_only=True)
     Painter.of(lineup).save(Album(lineup).across_sizes("cumulative-sd"), folder, ["png"])

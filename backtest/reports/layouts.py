@@ -149,16 +149,12 @@ class Layouts:
         return self._listing("scores", "Forecast scores", col.score_columns(scored), notes, scored)
 
     def exposures(self) -> Iterator[Table]:
-        """For each attribute, the mean over the portfolios formed for this period."""
         for held in self.lineup.attributes:
-            records: list[Record] = []
-            for record in self.records:
-                table = held.tables.get((record["top"], record["strategy"]))
-                if table is not None and (inside := self.period.inside[table.index]).any():
-                    means = table.to_numpy()[inside].mean(axis=0)
-                    records.append({**record, **{f"group {at}": mean for at, mean in enumerate(means)}})
+            records = [record for record in self.records if (record["top"], record["strategy"]) in held.tables]
             digits = 3 if len(held.groups) > 1 else None
-            columns = [Column(name, f"group {at}", held.meaning, digits=digits) for at, name in enumerate(held.groups)]
+            columns = [
+                Column(*names, held.meaning, digits=digits) for names in zip(held.groups, held.keys, strict=True)
+            ]
             yield self._listing(f"exposure-{held.stem}", f"Mean exposure by {held.attribute}", columns, [], records)
 
     def for_print(self) -> list[Table]:
@@ -190,7 +186,7 @@ def all_tables(lineup: Lineup, layouts: list[Layouts]) -> list[Table]:
 
 def run_table(result: RunRecord) -> Table:
     """What `backtest run` prints and a notebook shows: the paper's table, with scores where the run has them."""
-    lineup = load_lineup(result)
+    lineup = load_lineup(result, returns_only=True)
     (period,) = choose_periods("all", lineup.months)
     records: list[Record] = [
         {"strategy": label, "top": top} | basics(lineup, top, label, period)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import SettingsError, unknown
-from backtest.core.months import days_of, month_name, month_of, months_of
+from backtest.core.months import days_of, last_day, month_name, month_of, months_of
 from backtest.core.spans import Frequency
 from backtest.engine.result import size_of
 from backtest.reports.alignment import Records, Runs, at_one_frequency, common_days, factors_of, opened
@@ -32,7 +32,7 @@ class Lineup:
         entrants: by label, in the order shown. `by_size` and the tables use the same labels.
         monthly_gross: by size and label, a daily or weekly run's returns by month.
         factors: those that alpha is measured against, on `days`. NaN where unknown.
-        exposures, fits, responses: the runs' tables of these names. `row` is that of the first return that follows.
+        fits, responses: the runs' tables of these names.
         infos: each run's run.json.
     """
 
@@ -44,7 +44,7 @@ class Lineup:
     monthly_gross: dict[tuple[int | None, str], pd.Series]
     baseline: str | None
     factors: dict[str, Floats]
-    exposures: pd.DataFrame
+    attributes: list[Exposures]
     fits: pd.DataFrame
     responses: pd.DataFrame
     infos: dict[str, dict[str, Any]]
@@ -55,10 +55,6 @@ class Lineup:
     def months(self) -> Ints:
         """The month of each return."""
         return month_of(self.days)
-
-    @cached_property
-    def attributes(self) -> list[Exposures]:
-        return by_attribute(self.exposures)
 
     @property
     def strategies(self) -> list[Entrant]:
@@ -94,8 +90,13 @@ class Lineup:
         return list(groups.values())
 
 
-def load_lineup(runs: Runs, options: CompareOptions | None = None, needs_baseline: bool = False) -> Lineup:
-    """With `needs_baseline`, the default baseline is `ew`, or else the first strategy."""
+def load_lineup(
+    runs: Runs, options: CompareOptions | None = None, needs_baseline: bool = False, returns_only: bool = False
+) -> Lineup:
+    """With `needs_baseline`, the default baseline is `ew`, or else the first strategy.
+
+    `returns_only` leaves out exposures and networks, which can take longer to load than everything else.
+    """
     options, as_run = options or CompareOptions(), opened(runs)
     everyone = renamed(entrants_of(as_run), options.rename)
     baseline = _baseline(everyone, as_run, options.baseline) if options.baseline else None
@@ -117,6 +118,10 @@ def load_lineup(runs: Runs, options: CompareOptions | None = None, needs_baselin
             by_size[top] = {str(benchmark.name): held} | group
     run_factors = [name for name in first.info["settings"]["factors"] or () if name in factors]
     for_alpha = [_factor(factors, name) for name in options.factors or run_factors or factors]
+    exposures, fits, responses = (
+        _gathered({} if returns_only else as_run, shown, name, days, first.frequency)
+        for name in ("exposures", "fits", "responses")
+    )
     return Lineup(
         days=days,
         frequency=first.frequency,
@@ -126,9 +131,9 @@ def load_lineup(runs: Runs, options: CompareOptions | None = None, needs_baselin
         monthly_gross={} if first.frequency == "monthly" else _monthly_gross(records, shown),
         baseline=baseline.label if baseline else None,
         factors={str(one.name): one.reindex(days).to_numpy() for one in for_alpha},
-        exposures=_gathered(as_run, shown, "exposures", days),
-        fits=_gathered(as_run, shown, "fits", days),
-        responses=_gathered(as_run, shown, "responses", days),
+        attributes=by_attribute(exposures),
+        fits=fits,
+        responses=responses,
         infos=infos,
         labels=list(dict.fromkeys(label for record in records.values() for label in record.labels)),
         caveats=list(dict.fromkeys(caveat for record in records.values() for caveat in record.caveats)),
@@ -177,18 +182,20 @@ def _held_free(returns: Floats, like: Performance) -> Performance:
     return unknowns | free | {"gross": returns, "net": returns, "rf": like["rf"]}
 
 
-def _gathered(records: Records, shown: list[Entrant], name: str, days: Ints) -> pd.DataFrame:
-    """One of the runs' tables by formation date, cut to the portfolios that earn on `days`."""
+def _gathered(records: Records, shown: list[Entrant], name: str, days: Ints, frequency: Frequency) -> pd.DataFrame:
+    """One of the runs' tables by formation date, cut to the portfolios that first earn in the periods of `days`."""
     parts = []
     for run, record in records.items():
         labels = {one.strategy: one.label for one in shown if one.run == run}
         table = getattr(record, name)
-        if labels and len(table):
-            formed = days_of(table["date"])
-            earliest = formed[formed < days[0]].max(initial=formed.min())
-            kept = table["strategy"].isin(labels).to_numpy() & (formed >= earliest) & (formed < days[-1])
-            row = np.searchsorted(days, formed[kept], "right")
-            parts.append(table[kept].assign(strategy=table["strategy"][kept].astype(str).map(labels), row=row))
+        table = table[table["strategy"].isin(labels) & (table["date"] < record.returns["date"].max())]
+        if len(table):
+            # On the run's own calendar: a month's last trading day may come before the month's end.
+            own = np.unique(days_of(record.returns["date"]))
+            earning = own[own.searchsorted(days_of(table["date"]), "right")]
+            earning = last_day(month_of(earning)) if frequency == "monthly" else earning
+            table = table.assign(strategy=table["strategy"].map(labels), row=days.searchsorted(earning))
+            parts.append(table[np.isin(earning, days)])
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 

@@ -1,5 +1,8 @@
 """index.html: one file that works offline."""
 
+import base64
+import gzip
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
@@ -51,11 +54,17 @@ def write_page(lineup: Lineup, layouts: list[Layouts], path: Path) -> None:
         costs=costs_phrase(lineup),
         findings=findings,
         tables=tables,
-        data=page_figures(lineup, [one.period for one in layouts]) | {"downloads": [one["files"] for one in tables]},
+        data=page_figures(lineup, [one.period for one in layouts])
+        | {"downloads": _packed([one["files"] for one in tables])},
         style=(web / "page.css").read_text("utf-8"),
         scripts=[get_plotlyjs(), *((web / name).read_text("utf-8") for name in ("plots.js", "page.js"))],
     )
     path.write_text(page, "utf-8")
+
+
+def _packed(content: Any) -> str:
+    """Every view of every table in three formats is megabytes of repetitive text."""
+    return base64.b64encode(gzip.compress(json.dumps(content).encode(), compresslevel=6, mtime=0)).decode()
 
 
 def _title(lineup: Lineup) -> str:

@@ -18,9 +18,10 @@ from backtest.reports.periods import RECESSION_DAYS, Period
 from backtest.reports.series import Pane, View, exposure_panes, heat_map, response_panes
 
 # A point takes 5.3 bytes of the page. Daily lines are thinned to stay within this many.
-_POINTS, _EXPOSURE_POINTS = 900_000, 250_000
+_POINTS, _EXPOSURE_POINTS = 1_100_000, 200_000
 _LINES_A_VIEW = 4.5  # for each strategy: two SDs, wealth, drawdown, and an exposure that both bases share
-_FEWEST_POINTS = 60  # of the longest line, however many there are
+_MONTHLY_LINES_A_VIEW = 3  # relative SD and its band, which are never thinned
+_FEWEST_POINTS = 40  # of a line, however many lines there are
 
 
 def size_key(top: int | None) -> str:
@@ -57,7 +58,7 @@ def page_figures(lineup: Lineup, periods: Sequence[Period]) -> dict[str, Any]:
         for basis in BASES:
             returns = f"{lineup.frequency} returns {basis_phrase(lineup, basis)}"
             for period in periods:
-                view = View(lineup, top, period, basis, stride)
+                view = View(lineup, top, period, basis, max(min(stride, int(period.inside.sum()) // _FEWEST_POINTS), 1))
                 for name, kind in KINDS.items():
                     pane, key = kind.pane(view), f"{size_key(top)}|{period.name}|{basis}"
                     costs = returns if kind.depends_on_costs else "the same for gross and net returns"
@@ -97,9 +98,10 @@ def _figure(name: str, title: str, caption: str, *follows: str) -> dict[str, Any
 
 
 def _stride(lineup: Lineup, periods: Sequence[Period]) -> int:
-    lines = _LINES_A_VIEW * len(BASES) * sum(map(len, lineup.by_size.values()))
-    stride = math.ceil(lines * sum(int(period.inside.sum()) for period in periods) / _POINTS)
-    return max(min(stride, len(lineup.days) // _FEWEST_POINTS), 1)
+    views = len(BASES) * sum(map(len, lineup.by_size.values()))
+    returns = sum(int(period.inside.sum()) for period in periods)
+    months = sum(len(np.unique(lineup.months[period.inside])) for period in periods)
+    return math.ceil(_LINES_A_VIEW * views * returns / max(_POINTS - _MONTHLY_LINES_A_VIEW * views * months, 1))
 
 
 def _remarks(name: str, pane: Pane, view: View) -> str:

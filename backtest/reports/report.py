@@ -80,8 +80,6 @@ def _call(_shared: None, task: Callable[[], Any]) -> Any:
 def _write_tables_and_page(lineup: Lineup, periods: list[Period], options: ReportOptions, folder: Path) -> pd.DataFrame:
     comparison = compare_lineup(lineup, periods, options)
     write_csv(comparison, folder / "comparison.csv")
-    if len(lineup.exposures):
-        write_csv(lineup.exposures.drop(columns="row"), folder / "exposures.csv")
     layouts = by_period(lineup, periods, comparison)
     save_tables(all_tables(lineup, layouts), folder / "tables")
     write_page(lineup, layouts, folder / "index.html")

@@ -59,7 +59,7 @@ class HeatMap:
     labels: list[str]
     periods: list[str]
     ratios: Floats
-    meaning: str = "SD over the lowest of its period"
+    meaning: str
     highest: float = 1.3  # of the colour scale
 
 
@@ -188,7 +188,8 @@ def heat_map(lineup: Lineup, top: int | None, periods: Sequence[Period], basis: 
         labels += peers
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios.append(sd / sd.min(axis=0))
-    return HeatMap(labels, [period.brief(lineup.months) for period in periods], np.concatenate(ratios))
+    meaning = "SD over the lowest of its period" + ("" if lineup.are_alike else ", on the same terms")
+    return HeatMap(labels, [period.brief(lineup.months) for period in periods], np.concatenate(ratios), meaning)
 
 
 def exposure_panes(lineup: Lineup, held: Exposures, top: int | None, most_points: int) -> list[Pane]:

@@ -20,8 +20,8 @@ def terms_of(info: dict[str, Any]) -> Terms:
     if settings["borrow_bps"]:
         cost += f" and {settings['borrow_bps']:g} bp a year on short positions"
     return {
-        "window": f"{window.adjective} {'expanding' if settings['expanding'] else 'rolling'} window",
-        "frequency": f"estimated on {settings['frequency']} returns",
+        "window": f"{window.adjective} {'expanding window' if settings['expanding'] else 'window'}",
+        "frequency": f"{settings['frequency']} data",
         "rebalancing": _rebalancing(Span.parse(settings["rebalance"])),
         "objective": _objective(settings),
         "rules": _rules(settings),
@@ -45,7 +45,7 @@ def _objective(settings: dict[str, Any]) -> str:
 
 
 def _rules(settings: dict[str, Any]) -> str:
-    rules = ["long only" if settings["long_only"] else "short sales allowed"]
+    rules = ["long only"] if settings["long_only"] else []
     if settings["max_weight"] is not None:
         rules.append(f"weights up to {settings['max_weight']:g}")
     if settings["gross"] is not None:
@@ -56,7 +56,7 @@ def _rules(settings: dict[str, Any]) -> str:
         rules.append(f"trade penalty {settings['trade_penalty']:g}")
     elif settings["cost_aware"]:
         rules.append("cost-aware")
-    return ", ".join(rules)
+    return ", ".join(rules) or "unconstrained"
 
 
 def _universe(settings: dict[str, Any], window: Span) -> str:

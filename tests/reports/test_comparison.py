@@ -64,8 +64,8 @@ def test_several_runs_are_compared_on_their_common_months(market, result):
 def test_runs_on_different_terms_are_labelled_and_ranked_apart(market, result):
     other = run(market, "oas", top=8, window=60, long_only=True, jobs=1)
     table = compare([result, other]).query("top == 8").set_index("strategy")
-    assert table.loc["oas", "terms"] == "60-month rolling window; long only"
-    assert table.loc["lw", "terms"] == "48-month rolling window; short sales allowed"
+    assert table.loc["oas", "terms"] == "60-month window; long only"
+    assert table.loc["lw", "terms"] == "48-month window; unconstrained"
     assert table.groupby("terms")["mcs_p"].max().tolist() == [1, 1]
     assert "terms" not in compare([result, other], strategies="lw,ew")
 

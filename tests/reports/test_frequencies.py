@@ -73,7 +73,7 @@ def test_the_monthly_view(daily, weekly):
     assert monthly["sd"].tolist() == pytest.approx(daily.summary["sd_monthly"].tolist())
     together = compare({"days": daily, "weeks": weekly})
     assert together["sd"].tolist() == pytest.approx([*monthly["sd"], *weekly.summary["sd_monthly"]])
-    assert together["terms"].str.extract(r"on (\w+) returns")[0].tolist() == ["daily"] * 3 + ["weekly"]
+    assert together["terms"].str.extract(r"(\w+) data")[0].tolist() == ["daily"] * 3 + ["weekly"]
     with pytest.raises(SettingsError, match="weekly run has no daily returns"):
         compare([daily, weekly], frequency="daily")
 

@@ -139,4 +139,7 @@ def test_the_printed_page_keeps_every_column(visit, folder, tmp_path):
     row = pd.read_csv(folder / "comparison.csv").iloc[1]
     for column in ("sd", "p_sd", "p_sr", "mcs_p", "beta_HML", "information_ratio"):
         assert f"{row[column]:.3f}" in text
-    assert all(heading in " ".join(unicodedata.normalize("NFKC", text).split()) for heading in ("Effective J", "Wins at costs", "Value of 1 invested"))
+    assert all(
+        heading in " ".join(unicodedata.normalize("NFKC", text).split())
+        for heading in ("Effective J", "Wins at costs", "Value of 1 invested")
+    )

@@ -12,7 +12,7 @@ import pytest
 from matplotlib.colors import to_rgb
 
 from backtest import compare, report, run
-from backtest.core.errors import OutputError, SettingsError
+from backtest.core.errors import OutputError, SettingsError, StrategyFailedWarning
 from backtest.reports.style import Styles
 
 
@@ -107,6 +107,14 @@ def test_the_latex_compiles(folder, tmp_path, document):
 def test_one_strategy_over_two_months_still_gets_a_report(market, tmp_path):
     assert report(run(market, "lw", start="2007-05"), tmp_path, formats=(), jobs=1)["months"].tolist() == [2] * 3
     assert "too short to test" in (tmp_path / "index.html").read_text()
+
+
+def test_a_baseline_that_failed_at_one_size_leaves_the_other_tested(market, tmp_path):
+    with pytest.warns(StrategyFailedWarning):
+        result = run(market, "sample,lw", top=[4, 20], window=12, jobs=1)
+    table = report(result, tmp_path, "all", formats=(), jobs=1).query("strategy == 'lw'")
+    assert table["p_sd"].notna().tolist() == [True, False]
+    assert "sample has no result at this size" in (tmp_path / "tables/performance-all.md").read_text()
 
 
 @pytest.mark.parametrize("name", ["index.html", "figures/wealth-8.png", "tables/risk-all.tex"])

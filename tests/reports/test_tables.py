@@ -54,7 +54,7 @@ def test_the_run_table_states_its_terms(market):
     notes, (counts,) = " ".join(table.notes), [row for row in result.info["counts"] if row["repairs"]]
     assert held.min() < held.max()
     for fact in (
-        "24-month rolling window",
+        "24-month window",
         "every 3 months",
         "long only",
         "costs of 20 bp",
@@ -79,7 +79,7 @@ def test_compare_prints_unlike_runs_apart_and_spares_its_inputs(cli, market, res
     run(market, "lw", top=8, window=60, jobs=1).save(tmp_path / "b")
     runs, out = [tmp_path / "a", tmp_path / "b"], tmp_path / "out.csv"
     said = cli("compare", *runs, "--baseline", "ew", "--rename", "b/lw=Long", "--strategies", "Long,a/lw", "--out", out)
-    assert re.search(r"^Long \[60-month rolling window\] +0\.\d{3}", said.out, re.MULTILINE)
+    assert re.search(r"^Long \[60-month window\] +0\.\d{3}", said.out, re.MULTILINE)
     assert "These runs differ in window" in said.out
     assert pd.read_csv(out)["strategy"].tolist() == ["ew", "Long", "a/lw", "ew", "a/lw"]
     assert "is part of the run" in cli("compare", *runs, "--out", tmp_path / "a/summary.csv", "--overwrite", code=1).err

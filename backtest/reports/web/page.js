@@ -37,6 +37,12 @@ function csvCell(cell) {
   return Number.isFinite(cell) ? Number(cell.toPrecision(6)) : "";
 }
 
+async function downloadTable(index, format) {
+  const unpacked = new Blob([bytesOf(data.downloads)]).stream().pipeThrough(new DecompressionStream("gzip"));
+  const files = (await new Response(unpacked).json())[index];
+  downloadText(`${files.name}.${format}`, files[format]);
+}
+
 async function downloadFigure(figure, format) {
   const choice = currentChoice(), view = viewOf(figure, choice);
   const name = `${[figure.name, ...figure.follows.map(one => choice[one])].join("-")}.${format}`;
@@ -160,10 +166,8 @@ for (const figure of data.figures) {
   for (const one of figure.element.querySelectorAll(".downloads button")) one.onclick = () => downloadFigure(figure, one.value);
   document.getElementById("figures").append(figure.element);
 }
-for (const one of document.querySelectorAll("[data-table] button")) {
-  const files = data.downloads[one.parentElement.dataset.table];
-  one.onclick = () => downloadText(`${files.name}.${one.value}`, files[one.value]);
-}
+for (const one of document.querySelectorAll("[data-table] button"))
+  one.onclick = () => downloadTable(one.parentElement.dataset.table, one.value);
 switches.onchange = ({ target }) => choose({ [target.name]: target.value, ...target.name === "period" && { from: [], to: [] } });
 zoom.onchange = ({ target }) => choose({ [target.name]: target.value });
 zoom.onsubmit = event => event.preventDefault();

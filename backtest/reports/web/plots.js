@@ -3,9 +3,10 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const DAY = 86400000, MOST_BANDS = 4, PANE_WIDTH = 300, GREY = "#e6e6e6";
 const decoded = [];
+const bytesOf = base64 => Uint8Array.from(atob(base64), byte => byte.charCodeAt(0));
 
 function numbers(index) {
-  decoded[index] ??= new Float32Array(Uint8Array.from(atob(data.arrays[index]), byte => byte.charCodeAt(0)).buffer);
+  decoded[index] ??= new Float32Array(bytesOf(data.arrays[index]).buffer);
   return Array.from(decoded[index]);
 }
 

@@ -1,0 +1,63 @@
+"""Exposures by attribute, and the inside of the networks."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from backtest import Panel, compare, report, run, synthetic_market
+from backtest.reports.lineup import load_lineup
+from backtest.reports.networks import networks_table
+from tests.helpers import market_frames
+
+
+@pytest.fixture(scope="module")
+def attributes():
+    numbers = np.arange(9)
+    return pd.DataFrame({"sector": np.array(["Oil", "<b>", "Food"])[numbers % 3], "value": np.sin(numbers)})
+
+
+@pytest.fixture(scope="module")
+def panel(attributes):
+    frames = market_frames(9, 40)
+    table = attributes.set_axis(frames["daily"].columns).rename_axis("asset")
+    return Panel.from_frames(frames["daily"], mcap=frames["mcap"], factors=frames["factors"], attributes=table)
+
+
+@pytest.mark.parametrize(
+    "options", [{"window": 12}, {"frequency": "daily", "window": "100d"}, {"frequency": "weekly", "window": "30w"}]
+)
+def test_a_periods_exposure_is_that_of_the_portfolios_formed_for_it(panel, attributes, options):
+    result = run(panel, "lw,vw", jobs=1, **options)
+    held = result.weights.query("strategy == 'lw' and '1991-12-01' < date < '1992-12-01'")
+    held = held.join(attributes.set_axis(panel.returns.columns), on="asset")
+    assert held["date"].nunique() == 12
+    row = compare(result, "1992", baseline="vw", frequency="monthly").iloc[0]
+    assert row["exposure_sector_Oil"] == pytest.approx(held.query("sector == 'Oil'")["weight"].sum() / 12)
+    assert row["exposure_value"] == pytest.approx((held["weight"] * held["value"]).sum() / 12)
+
+
+def test_exposures_are_drawn_and_tabulated(panel, tmp_path):
+    result = run(panel, "ew,lw", window=12, jobs=1)
+    axes = {one.get_title(): one for one in result.plot("exposure-by-sector").axes}
+    expected = result.exposures.query("strategy == 'lw' and group == 'Food'")["exposure"]
+    assert axes["Food"].lines[1].get_ydata() == pytest.approx(expected[:28].to_numpy())
+    report(result, tmp_path, "all", formats=(), jobs=1)
+    table = pd.read_csv(tmp_path / "tables/exposure-sector-all.csv").set_index("Strategy")
+    assert table.loc["EW", "<b>"] == 0.333
+
+
+def test_the_networks_table_and_figure():
+    result = run(synthetic_market(4, 64, churn=0), "ew,sdnn-fm:epochs=8", window=60, jobs=1)
+    fits = result.fits.dropna(subset="sse_out")
+    ((name, count, *cells),) = networks_table(load_lineup(result)).rows
+    assert (name, count) == ("SDNN-FM (epochs=8)", "16")
+    outside = 1 - fits[["sse_out", "sse_out_ols"]].sum() / fits["sst_out"].sum()
+    wins = (fits["sse_out"] < fits["sse_out_ols"]).mean()
+    expected = [*fits[["r2_in", "r2_in_ols"]].mean(), *outside, wins, fits["epoch"].median()]
+    assert [cell.value for cell in cells[:6]] == pytest.approx(expected)
+    assert (fits["l1"].round(6) == float(cells[6])).mean() == pytest.approx(cells[7].value)
+
+    axes = result.plot("networks").axes
+    assert [one.get_xlabel().partition(",")[0] for one in axes] == ["Mkt-RF", "SMB", "HML"]
+    responses = result.responses[result.responses["date"].isin(fits["date"])].query("factor == 'SMB'")
+    assert axes[1].lines[0].get_ydata() == pytest.approx(responses.groupby("z")["median"].mean().to_numpy())
