@@ -72,17 +72,18 @@ def _shrunk(returns: Floats) -> Floats:
 
 
 def _garch(unit: Floats) -> tuple[Floats, Floats]:
-    """Standardised returns and the next days' variances. `arch` is held to our model, and starts where we do."""
+    """Standardised returns and the next days' variances. `arch` is held to our model."""
     from arch.univariate import GARCH, ZeroMean
 
     class Targeted(GARCH):
         def constraints(self) -> tuple[Floats, Floats]:
-            """omega + a + b = 1, which makes the long-run variance the sample's."""
+            """omega + a + b = 1, which makes the long-run variance the sample's, and a + b <= 0.999."""
             left, right = super().constraints()
-            return np.vstack([left, np.ones(3), -np.ones(3)]), np.append(right, [1 - 1e-6, -1 - 1e-6])
+            rows, bounds = [[1, 1, 1], [-1, -1, -1], [0, -1, -1]], [1 - 1e-6, -1 - 1e-6, -0.999]
+            return np.vstack([left, rows]), np.append(right, bounds)
 
     fit = ZeroMean(unit, volatility=Targeted(), rescale=False).fit(
-        disp="off", show_warning=False, backcast=1.0, starting_values=np.array([0.04, 0.06, 0.9])
+        disp="off", show_warning=False, backcast=1.0
     )
     omega, a, b = fit.params
     tomorrow = omega + a * unit[-1] ** 2 + b * fit.conditional_volatility[-1] ** 2
