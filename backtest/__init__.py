@@ -6,7 +6,9 @@ Names are imported on first use, so that the command line and worker processes s
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from backtest.core.version import VERSION
+
+__version__ = VERSION
 
 if TYPE_CHECKING:
     from backtest.core.errors import BacktestError

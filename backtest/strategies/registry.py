@@ -12,11 +12,11 @@ from typing import Any, Literal, Protocol, TypeVar
 from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
 from backtest.core.spans import Span
-from backtest.strategies import estimators
 from backtest.strategies.parameters import Parameter, parameters_of
 from backtest.strategies.window import Window
 
 PAPER_STRATEGIES = ("ew", "dnn-fm", "sdnn-fm", "poet", "ff3f", "nl-lw", "sf-nl-lw", "rn-fm")
+_BUILT_INS = "backtest.strategies.estimators"  # found by name, since each of its modules imports this one
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Gives = Literal["covariance", "precision", "weights"]
@@ -55,7 +55,7 @@ class Estimator:
 
     @property
     def is_built_in(self) -> bool:
-        return getattr(self.function, "__module__", "").startswith(f"{estimators.__name__}.")
+        return getattr(self.function, "__module__", "").startswith(f"{_BUILT_INS}.")
 
 
 @dataclass(frozen=True)
@@ -142,8 +142,8 @@ def estimator(
 @cache
 def built_in() -> dict[str, Estimator]:
     """The paper's strategies first, then the rest by name."""
-    for module in pkgutil.iter_modules(estimators.__path__):
-        import_module(f"{estimators.__name__}.{module.name}")
+    for module in pkgutil.iter_modules(import_module(_BUILT_INS).__path__):
+        import_module(f"{_BUILT_INS}.{module.name}")
     names = [*PAPER_STRATEGIES, *sorted(name for name, entry in _registry.items() if entry.is_built_in)]
     return {name: _registry[name] for name in names}
 

@@ -5,14 +5,15 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from scripts.benchmarks import ratios, sizes
+from scripts.benchmarks import daily, mandates, ratios, reports, scaling, sizes
 from scripts.benchmarks.harness import CORES
 
 PARTS = {
     part.__name__: part
     for part in (
         *(ratios.walk_forwards, ratios.estimators, ratios.paper, ratios.simulation, ratios.imports),
-        *(sizes.strategies, sizes.commands, sizes.scale),
+        *(daily.protocol, scaling.daily_networks, mandates.mandates, ratios.appending, reports.daily_report),
+        *(scaling.cores, sizes.strategies, sizes.daily_strategies, sizes.commands, sizes.scale),
     )
 }
 

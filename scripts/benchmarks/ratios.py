@@ -4,6 +4,8 @@ A serial peer is timed on one core and its time divided by the number of cores, 
 wherever our side uses them all.
 """
 
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,8 @@ from backtest.execution.pool import one_thread
 from backtest.reports.inference import BLOCK, Pair
 from backtest.simulation.designs import Cell, draw
 from backtest.strategies.estimators.deep_factor_models import SPARSE
+from backtest.strategies.covariance import unit_diagonal
+from backtest.strategies.forecast import forecast
 from backtest.strategies.numerics.networks import Network
 from backtest.strategies.numerics.regression import regress_on_factors
 from backtest.strategies.strategy import choose_strategies
@@ -55,7 +59,7 @@ def walk_forwards(folder: Path, seed: int) -> None:
         }
         assert np.ptp(sds) < 0.01 * sds[0], sds
         for peer, seconds in times.items():
-            versus(f"{'Long-only ' * long_only}`lw`, J = 200, API", ours, peer, seconds, target)
+            versus(f"`lw`, J = 200, {'long-only, ' if long_only else ''}API", ours, peer, seconds, target)
         if not long_only:
             versus(
                 "`lw`, J = 200, API", ours, "scikit-learn and NumPy", measure(lambda: peers.scikit_learn(returns), 3), 2
@@ -75,8 +79,6 @@ def walk_forwards(folder: Path, seed: int) -> None:
 def estimators(folder: Path, seed: int) -> None:
     """One core on both sides."""
     import torch
-    from pypfopt import HRPOpt
-    from sklearn.covariance import graphical_lasso
 
     _heading()
     torch.set_num_threads(1)
@@ -94,29 +96,53 @@ def estimators(folder: Path, seed: int) -> None:
                 f"`{name}` networks, 200 assets, a year's 12 windows", together, "`torch.nn` loop, on a fifth", loop, 60
             )
         contests = {
-            "rn-fm": (
-                "`lasso_path`, 45 points",
-                lambda one: plain.nodewise_omega(regress_on_factors(one).residuals),
-                10,
-            ),
-            "glasso:alpha=0.2": ("scikit-learn", lambda one: graphical_lasso(np.corrcoef(one.returns.T), 0.2), 2),
-            "hrp": ("PyPortfolioOpt", lambda one: HRPOpt(pd.DataFrame(one.returns)).optimize(), 2),
+            "rn-fm": ("`lasso_path`, 45 points", _plain_nodewise, lambda found: found.omega, 1e-2, 10),
+            "glasso:alpha=0.2": ("scikit-learn", _plain_glasso, lambda found: unit_diagonal(found.matrix()), 1e-3, 2),
+            "hrp": ("PyPortfolioOpt", _plain_hrp, lambda found: found, 1e-8, 2),
         }
-        for name, (peer, work, target) in contests.items():
+        for name, (peer, work, answer, tolerance, target) in contests.items():
+            (strategy,) = choose_strategies(f"{name}:floor=none" if name == "rn-fm" else name, {})
+            found, expected = answer(forecast(strategy, sample[0])), work(sample[0])
+            assert np.linalg.norm(found - expected) < tolerance * np.linalg.norm(expected), name
             (strategy,) = choose_strategies(name, {})
-            ours = measure(lambda: [strategy.estimate(one) for one in sample], 5) / 2
-            versus(
-                f"`{name}`, J = 200, one window", ours, peer, measure(lambda: list(map(work, sample)), 3) / 2, target
-            )
-        (quest,) = choose_strategies("quest", {})
-        row(
-            "`quest`, J = 200, one window",
-            measure(lambda: list(map(quest.estimate, year)), 3) / 12,
-            "none in Python",
-            "",
-            "",
-            "",
-        )
+            ours = measure(lambda: [forecast(strategy, replace(one, memo={})) for one in sample], 5) / 2
+            theirs = measure(lambda: list(map(work, sample)), 3) / 2
+            versus(f"`{name}`, J = 200, one window", ours, peer, theirs, target)
+
+
+def _plain_nodewise(window: Window) -> np.ndarray:
+    return plain.nodewise_omega(regress_on_factors(window).residuals)
+
+
+def _plain_glasso(window: Window) -> np.ndarray:
+    """With its default inner tolerance, scikit-learn's fit runs out of iterations, slowly."""
+    from sklearn.covariance import graphical_lasso
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings(action="error", category=ConvergenceWarning):
+        return graphical_lasso(np.corrcoef(window.returns.T), 0.2, enet_tol=1e-7, max_iter=500)[0]
+
+
+def _plain_hrp(window: Window) -> np.ndarray:
+    from pypfopt import HRPOpt
+
+    return pd.Series(HRPOpt(pd.DataFrame(window.returns)).optimize()).sort_index().to_numpy()
+
+
+def appending(folder: Path, seed: int) -> None:
+    """One more month of `sdnn-fm`, against the whole run. Both are whole processes."""
+    _heading()
+    panel = _market(seed)
+    table, last = panel.table[["date", "asset", "ret", "mcap"]], panel.table["date"].max()
+    Panel.from_frames(table[table["date"] < last], factors=panel.factors).save(folder / "store")
+    run = ("run", folder / "store", "-s", "sdnn-fm", "--top", 100, "--out", folder / "run", "--overwrite")
+    whole = command(*run).seconds
+    table[table["date"] == last].to_parquet(folder / "month.parquet")
+    command("data", "import", folder / "month.parquet", "--append", "--out", folder / "store")
+    more = command(*run).seconds
+    fresh = backtest.run(folder / "store", "sdnn-fm", top=100, start="2021-01").returns["gross"]
+    assert np.allclose(backtest.Result.open(folder / "run").returns["gross"].tail(12), fresh)
+    versus("`sdnn-fm`, J = 100, one more month", more, "the whole run", whole, 2.5)
 
 
 def paper(folder: Path, seed: int) -> None:
@@ -140,7 +166,7 @@ def paper(folder: Path, seed: int) -> None:
     def loop() -> None:
         tracks = {(strategy, top): track for strategy, top, track in result.tracks()}
         for (strategy, top), track in tracks.items():
-            for column in ("gross", "net") * (strategy != "ew"):
+            for column in ("gross", "net") if strategy != "ew" else ():
                 pair = track[column].to_numpy(), tracks["ew", top][column].to_numpy()
                 for statistic in ("variance", "sharpe"):
                     delta, se = Pair(*pair).estimate(statistic)
