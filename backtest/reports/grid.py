@@ -101,16 +101,17 @@ class Cells:
         sizes, found = record.info["settings"]["top"] or [None], {}
         present = [one.strategy for one in self.entrants if one.strategy in set(record.returns["strategy"])]
         if present:
-            baseline = self.baseline and (self.baseline.label if self.baseline.is_factor else self.baseline.strategy)
-            is_there = self.baseline and (self.baseline.is_factor or baseline in present)
-            options = replace(
-                self.options, strategies=tuple(present), rename=(), baseline=baseline if is_there else None
-            )
+            options = replace(self.options, strategies=tuple(present), rename=(), baseline=self._baseline_in(present))
             lineup = load_lineup(record, options)
             comparison = compare_lineup(lineup, choose_periods(options.periods, lineup.months), options)
             for row in comparison.astype({"top": object}).to_dict("records"):
                 found[row.pop("period"), None if pd.isna(top := row.pop("top")) else top, row.pop("strategy")] = row
         self._add_cells(run, choices, record.info["months"], sizes, found)
+
+    def _baseline_in(self, present: list[str]) -> str | None:
+        if self.baseline and self.baseline.is_factor:
+            return self.baseline.label
+        return self.baseline.strategy if self.baseline and self.baseline.strategy in present else None
 
     def add_failed(
         self, run: int, name: str, choices: Mapping[str, str], settings: Settings, causes: list[str]

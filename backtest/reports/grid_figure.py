@@ -88,7 +88,8 @@ def _draw_ranks(axes: Axes, ranking: Ranking, titles: dict[int, str], names: lis
 def _draw_gaps(axes: Axes, ranking: Ranking, cells: list[int], styles: Styles) -> None:
     gaps = ranking.gaps.loc[cells]
     for label in gaps:
-        axes.plot(gaps[label], range(len(cells)), scaley=False, clip_on=False, **styles[label] | {"linestyle": ""})
+        (dots,) = axes.plot(gaps[label], range(len(cells)), scaley=False, clip_on=False, **styles[label])
+        dots.set_linestyle("")
     # Near the best, small gaps decide the ranks. Far from it, one poor strategy would crowd them together.
     widest = np.nanmax(gaps.to_numpy(), initial=0) or 1.0
     axes.set_xscale("function", functions=(lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x)))

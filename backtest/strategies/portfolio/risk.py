@@ -37,7 +37,7 @@ def equal_risk(matrix: Floats) -> Floats:
         hessian = correlation.copy()
         hessian.flat[:: len(y) + 1] += y**-2
         step = solve_dense(hessian, gradient)
-        decrement = np.sqrt(max(step @ gradient, 0.0))
+        decrement = abs(float(step @ gradient)) ** 0.5
         # The loss is self-concordant, so this length always stays positive and descends. Longer ones are faster.
         length, safe = 1.0, 1 / (1 + decrement)
         while length > safe and decrement > 0.25 and ((y <= length * step).any() or loss(y - length * step) > loss(y)):

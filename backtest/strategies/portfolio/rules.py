@@ -20,6 +20,7 @@ from backtest.strategies.portfolio.risk import minimum_variance, risk_shares
 __all__ = ["Facts", "Limit", "Rule", "minimum_variance", "risk_shares"]
 
 _MOST_GROSS = 20  # more is taken for a percentage
+_DUST = 1e-10  # where many limits bind at once, rounding leaves such weights in place of zeros
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,7 @@ class Rule:
             penalty=None if held is None else self.trade_penalty * screen.combine(facts.relative_costs()),
         )
         weights = OBJECTIVES[self.objective](choice)
+        weights = np.where(np.abs(weights) < _DUST, 0.0, weights)
         return choice.region.spread(weights), float(weights @ choice.matrix @ weights)
 
     def _restrictions(self, is_parity: bool) -> list[Restriction]:
