@@ -16,8 +16,8 @@ from backtest import Panel, Window
 from backtest.execution.pool import one_thread
 from backtest.reports.inference import BLOCK, Pair
 from backtest.simulation.designs import Cell, draw
-from backtest.strategies.estimators.deep_factor_models import SPARSE
 from backtest.strategies.covariance import unit_diagonal
+from backtest.strategies.estimators.deep_factor_models import SPARSE
 from backtest.strategies.forecast import forecast
 from backtest.strategies.numerics.networks import Network
 from backtest.strategies.numerics.regression import regress_on_factors

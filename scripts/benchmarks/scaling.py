@@ -13,7 +13,7 @@ from scripts.benchmarks import plain
 from scripts.benchmarks.harness import heading, measure, versus
 
 _FEW_JOBS, _MANY_JOBS = 2, 16
-_TASKS, _MEAN_SECONDS = 1000, 0.1  # 50 s on two cores, the size of the paper's backtest of both networks
+_TASKS, _MEAN_SECONDS = (600, 1000), 0.1  # on two cores, 30 s, and the 50 s that the paper's two networks take
 _SHARED_BYTES = 10_000_000
 _DAYS, _FACTORS = 1260, 3
 _SAMPLE = 40  # networks that the loop trains
@@ -23,16 +23,17 @@ _SAME_SHARE = 0.9  # rounding can move a close call on when to stop, and so a wh
 
 def cores(folder: Path, seed: int) -> None:
     """Tasks that sleep need no core of their own, so any machine shows what starting and feeding workers costs."""
-    naps = np.random.default_rng(seed).exponential(_MEAN_SECONDS, _TASKS).tolist()
 
-    def job(jobs: int) -> None:
+    def job(naps: list[float], jobs: int) -> None:
         results = execute(lambda shared, nap: time.sleep(nap) or nap, bytes(_SHARED_BYTES), naps, jobs)
         assert dict(results) == dict(enumerate(naps))
 
     heading("Job", "Ours, s", "Peer", "Peer, s", "Ratio", "Target")
-    few, many = (measure(lambda: job(jobs)) for jobs in (_FEW_JOBS, _MANY_JOBS))
-    name = f"{_TASKS:,} uneven tasks that sleep, {_MANY_JOBS} jobs, start-up included"
-    versus(name, many, f"{_FEW_JOBS} jobs", few, 6)
+    for tasks in _TASKS:
+        naps = np.random.default_rng(seed).exponential(_MEAN_SECONDS, tasks).tolist()
+        few, many = (measure(lambda: job(naps, jobs)) for jobs in (_FEW_JOBS, _MANY_JOBS))
+        name = f"{tasks:,} uneven tasks that sleep, {_MANY_JOBS} jobs, start-up included"
+        versus(name, many, f"{_FEW_JOBS} jobs", few, 6)
 
 
 def daily_networks(folder: Path, seed: int) -> None:

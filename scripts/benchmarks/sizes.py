@@ -8,6 +8,18 @@ from backtest.strategies.registry import built_in
 from scripts.benchmarks.harness import command, heading, measure, row
 
 SHAPES = [(30, 120), (200, 60), (200, 120), (200, 240), (500, 120), (2000, 120)]
+DAILY_SHAPES = [(100, 47), (500, 23), (2000, 3)]  # assets, and months held
+DAILY_STRATEGIES = [
+    "lw",
+    "nl-lw",
+    "sf-nl-lw",
+    "ewvol-nl",
+    "average-oracle",
+    "dcc-nl",
+    "afm1-dcc-nl",
+    "dnn-fm",
+    "learned",
+]
 RULES = {
     "--long-only": True,
     "--max-weight": 0.04,
@@ -45,12 +57,28 @@ def strategies(folder: Path, seed: int) -> None:
         row(label, *cells)
 
 
+def daily_strategies(folder: Path, seed: int) -> None:
+    """The daily protocol on all cores: milliseconds a window through the API, then seconds as a whole process."""
+    heading("1,260 days", *(f"J = {assets:,}, {months + 1} trades" for assets, months in DAILY_SHAPES))
+    stores = [folder / f"daily{assets}" for assets, _ in DAILY_SHAPES]
+    for store, (assets, months) in zip(stores, DAILY_SHAPES, strict=True):
+        backtest.synthetic_market(assets, 58 + months, seed=seed, churn=0, daily=True).save(store)
+    for name in DAILY_STRATEGIES:
+        backtest.run(stores[0], name, frequency="daily", jobs=1)
+        cells = []
+        for store, (_, months) in zip(stores, DAILY_SHAPES, strict=True):
+            seconds = measure(lambda: backtest.run(store, name, frequency="daily"))
+            cost = command("run", store, "-s", name, "--frequency", "daily", "--no-figure", "--out", store / name)
+            cells.append(f"{1e3 * seconds / (months + 1):,.1f} ms; {cost.seconds:.1f} s, {cost.gigabytes:.1f} GB")
+        row(f"`{name}`", *cells)
+
+
 def commands(folder: Path, seed: int) -> None:
     """Each strategy and rule as a whole process: 200 assets, 311 months, all cores."""
     heading("Whole process", "Seconds", "GB")
     backtest.synthetic_market(260, 431, seed=seed, churn=0.2, daily=True).save(store := folder / "commands")
     jobs = [["-s", name] for name in built_in() if name != "sample"]
-    jobs += [["-s", "lw", rule, *[value] * (value is not True)] for rule, value in RULES.items()]
+    jobs += [["-s", "lw", rule, *([] if value is True else [value])] for rule, value in RULES.items()]
     for at, arguments in enumerate(jobs):
         cost = command("run", store, *arguments, "--top", 200, "--no-figure", "--out", folder / f"command{at}")
         row(f"`{' '.join(map(str, arguments[1:]))}`", cost.seconds, f"{cost.gigabytes:.2f}")

@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from typing import Annotated, Any
 
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import EstimationError, SettingsError
-from backtest.strategies.parameters import Between, NonNegative
+from backtest.strategies.numerics.kernels.architecture import Architecture, split_layers
 from backtest.strategies.window import Window
 
 _DEVICES = ("cpu", "cuda")
@@ -62,20 +60,8 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Network:
-    """Architecture and training. Each L1 strength is trained, and the best on validation is kept."""
-
-    depth: Annotated[int, Between(1, 16)] = 2
-    width: Annotated[int, Between(1, 1024)] = 16
-    lr: Annotated[float, Between(1e-6, 1)] = 0.01
-    epochs: Annotated[int, Between(1, 100_000)] = 150
-    patience: Annotated[int, Between(1)] = 15
-    validation: Annotated[float, Between(0.05, 0.5)] = 0.2
-    dropout: Annotated[float, Between(0, 0.9)] = 0.0
-    l1: tuple[NonNegative, ...] = (0.0,)
-
-    def training_periods(self, periods: int) -> int:
-        return round(periods * (1 - self.validation))
+class Network(Architecture):
+    """An architecture that fits each asset of a window on its own."""
 
     def fit(self, windows: Sequence[Window], device: str) -> list[Floats]:
         """(n, J) fitted values for each window."""
@@ -111,16 +97,6 @@ class Network:
             fitted = returns.undo(best.fitted).astype(np.float32).astype(float).T
             trained.append(Trained(fitted, best.epoch, l1, layers, factors, returns))
         return trained
-
-    def layer_shapes(self, factors: int) -> list[tuple[int, int]]:
-        """(outputs, inputs + 1) for each layer: the bias is the last column."""
-        return [(fan_out, fan_in + 1) for fan_in, fan_out in pairwise([factors, *[self.width] * self.depth, 1])]
-
-
-def split_layers(weights: Any, shapes: list[tuple[int, int]]) -> tuple[Any, ...]:
-    """Views of each layer in an array or tensor that has a row of weights for each network."""
-    edges = pairwise(accumulate((rows * columns for rows, columns in shapes), initial=0))
-    return tuple(weights[:, start:end].reshape(-1, *shape) for (start, end), shape in zip(edges, shapes, strict=True))
 
 
 def standardise(series: Floats, split: int) -> tuple[Floats, Scaling]:

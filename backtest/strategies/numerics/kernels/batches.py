@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from backtest.core.arrays import Floats
+from backtest.strategies.numerics.kernels.architecture import Architecture
 from backtest.strategies.numerics.kernels.trainer import Batch, Best, Pace
-from backtest.strategies.numerics.networks import Network
 
 _CPU_PACE = Pace(batch_floats=25_000_000, tile_floats=400_000, stride=1)  # a tile stays in the cache
 _GPU_STRIDE = 8
@@ -18,7 +18,7 @@ _WEIGHT_COPIES = 6  # weights, their best and final values, Adam's two moments, 
 
 
 def train(
-    network: Network, inputs: Sequence[Floats], targets: Sequence[Floats], seeds: Sequence[int], device: str
+    network: Architecture, inputs: Sequence[Floats], targets: Sequence[Floats], seeds: Sequence[int], device: str
 ) -> list[Best]:
     """The best networks for each window's (K, n) inputs, (J, n) targets and seed."""
     counts, pace = [len(one) for one in targets], _pace(device)
@@ -52,7 +52,9 @@ def _pace(device: str) -> Pace:
     return Pace(int(free * _GPU_BATCH_SHARE), int(free * _GPU_TILE_SHARE), _GPU_STRIDE)
 
 
-def _floats_per_asset(network: Network, input_shape: tuple[int, ...], seeds_per_asset: float, stride: int) -> float:
+def _floats_per_asset(
+    network: Architecture, input_shape: tuple[int, ...], seeds_per_asset: float, stride: int
+) -> float:
     factors, periods = input_shape
     weights = _WEIGHT_COPIES * sum(rows * columns for rows, columns in network.layer_shapes(factors))
     series = (factors + 2) * periods  # with the row of ones and the target

@@ -12,6 +12,7 @@ from numba import njit
 from torch import Tensor
 
 from backtest.core.arrays import Floats, Ints
+from backtest.strategies.numerics.kernels.architecture import Architecture
 from backtest.strategies.numerics.kernels.compiled import REORDER, kernel
 from backtest.strategies.numerics.kernels.lanes import (
     LANES,
@@ -23,7 +24,6 @@ from backtest.strategies.numerics.kernels.lanes import (
     where_positive,
 )
 from backtest.strategies.numerics.kernels.passes import Step, Tile
-from backtest.strategies.numerics.networks import Network
 
 _CACHE_LINE = 64
 
@@ -33,7 +33,7 @@ class FusedPasses:
 
     size = 64  # it needs no buffers, so a tile only has to spread the cost of calls
 
-    def __init__(self, network: Network, periods: int) -> None:
+    def __init__(self, network: Architecture, periods: int) -> None:
         self.network, self.length = network, -(-periods // LANES) * LANES
         split = network.training_periods(periods)
         self.parts = np.zeros((2, self.length), np.float32)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from backtest.strategies.numerics.networks import Network, split_layers
+from backtest.strategies.numerics.kernels.architecture import Architecture, split_layers
 
 Step = Callable[[], Any]
 
@@ -33,7 +33,7 @@ class Tile(NamedTuple):
 class Passes:
     """For up to `size` networks at a time."""
 
-    def __init__(self, network: Network, factors: int, periods: int, size: int, device: torch.device) -> None:
+    def __init__(self, network: Architecture, factors: int, periods: int, size: int, device: torch.device) -> None:
         self.size, self.length, self.depth = size, periods, network.depth
         self.shapes, self.split = network.layer_shapes(factors), network.training_periods(periods)
         like: dict[str, Any] = {"device": device, "dtype": torch.float32}

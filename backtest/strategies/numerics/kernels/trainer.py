@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from backtest.core.arrays import Floats, Ints
+from backtest.strategies.numerics.kernels.architecture import Architecture
 from backtest.strategies.numerics.kernels.passes import Passes, Step, Tile
-from backtest.strategies.numerics.networks import Network
 
 _VECTOR = 32  # rows padded to this get the same SIMD arithmetic in every slot
 _SMALLEST_TILE = 4
@@ -40,7 +40,7 @@ class Best(NamedTuple):
     choice: Ints  # of the L1 strengths
 
 
-def initial_layers(network: Network, inputs: int, generator: torch.Generator) -> list[Tensor]:
+def initial_layers(network: Architecture, inputs: int, generator: torch.Generator) -> list[Tensor]:
     """(outputs, inputs + 1) matrices, bias last, drawn as `torch.nn.Linear` draws them."""
     return [
         (2 * torch.rand(rows, columns, generator=generator) - 1) / (columns - 1) ** 0.5
@@ -48,13 +48,13 @@ def initial_layers(network: Network, inputs: int, generator: torch.Generator) ->
     ]
 
 
-def dropout_masks(network: Network, periods: int, generator: torch.Generator, *epochs: int) -> Tensor:
+def dropout_masks(network: Architecture, periods: int, generator: torch.Generator, *epochs: int) -> Tensor:
     """(depth, width, periods) masks for one epoch or each of `epochs`, scaled to keep each unit's mean."""
     keep = 1 - network.dropout
     return (torch.rand(*epochs, network.depth, network.width, periods, generator=generator) < keep) / keep
 
 
-def _fused_passes(network: Network, periods: int, device: torch.device) -> Any:
+def _fused_passes(network: Architecture, periods: int, device: torch.device) -> Any:
     """Faster passes for training, or None where they do not apply."""
     if device.type != "cpu" or periods < _FUSE_FROM_PERIODS or network.width > _FUSE_UP_TO_WIDTH:
         return None
@@ -76,7 +76,7 @@ def _freeze_stopped(loss: Tensor, epoch: Tensor, best_epoch: Tensor, patience: i
 class Batch:
     """Row i of every tensor in `slots` belongs to one network. The first `live` rows are training."""
 
-    def __init__(self, network: Network, inputs: Tensor, targets: Tensor, seeds: Ints, pace: Pace) -> None:
+    def __init__(self, network: Architecture, inputs: Tensor, targets: Tensor, seeds: Ints, pace: Pace) -> None:
         """For each asset: (K, n) inputs and (n,) targets, both on the device, and a seed."""
         self.network, self.stride = network, pace.stride
         self.assets, factors, periods = inputs.shape
