@@ -1,74 +1,44 @@
 """The `backtest data` commands."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import backtest
 from backtest.cli import options as opt
+from backtest.cli.derived import with_options
+from backtest.core.errors import SettingsError
+from backtest.data.options import NOT_FOR_WRDS, AuditOptions, CrspOptions, ImportOptions
 
-_Kind = Literal["returns", "prices"] | None
-_Unit = Literal["decimal", "percent"] | None
-_Column = Annotated[str | None, Option(metavar="NAME", help="Name this column, if it is not recognised.")]
 
-
+@with_options(ImportOptions)
 def import_files(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Returns or prices, and any CRSP side tables.")],
-    out: opt.OutFolder,
-    factors: Annotated[list[Path] | None, Option(metavar="FILE", help="Factors or T-bill rates. Repeatable.")] = None,
-    daily: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Daily data to attach to monthly files. Repeatable.")
+    files: Annotated[
+        list[Path] | None, Argument(metavar="FILE_OR_FOLDER...", help="Returns or prices, and any CRSP side tables.")
     ] = None,
-    caps: Annotated[Path | None, Option(metavar="FILE", help="Market caps, long or wide.")] = None,
-    members: Annotated[
-        Path | None, Option(metavar="FILE", help="Index membership spells, applied point in time.")
-    ] = None,
-    members_on: opt.MembersOn = None,
-    kind: Annotated[_Kind, Option(help="What the values are, if the headings do not say.")] = None,
-    unit: Annotated[_Unit, Option(help="The unit of returns.")] = None,
-    excess: Annotated[bool, Option("--excess", help="Returns are in excess of RF, which is added back.")] = False,
-    daily_kind: Annotated[_Kind, Option(help="--kind for --daily, if it differs.")] = None,
-    daily_unit: Annotated[_Unit, Option(help="--unit for --daily, if it differs.")] = None,
-    date_column: _Column = None,
-    asset_column: _Column = None,
-    value_column: _Column = None,
-    cap_column: _Column = None,
-    sheet: Annotated[
-        str | None, Option(metavar="NAME", help="A workbook's sheet. By default the first with a table.")
-    ] = None,
-    date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="For dates such as 01/02/2024.")] = None,
-    decimal: Annotated[Literal["point", "comma"] | None, Option(help="For numbers such as 1,234.")] = None,
-    duplicates: Annotated[Literal["first", "last"] | None, Option(help="Keep this one of conflicting rows.")] = None,
-    drop_invalid: Annotated[bool, Option("--drop-invalid", help="Read impossible values as missing.")] = False,
-    start: opt.Start = None,
-    end: opt.End = None,
-    weighting: Annotated[
-        Literal["value", "equal"] | None, Option(help="Of French portfolios. By default value.")
-    ] = None,
-    all_securities: Annotated[bool, Option("--all-securities", help="Apply no CRSP common-stock filter.")] = False,
-    delistings_included: Annotated[
-        bool, Option("--delistings-included", help="CRSP returns already hold all delisting returns.")
-    ] = False,
-    impute: Annotated[str, Option(metavar="NYSE,NASDAQ", help="Missing performance-delisting returns.")] = "-0.3,-0.55",
-    caveat: Annotated[
-        list[str] | None, Option(metavar="TEXT", help="A caveat to print with every result. Repeatable.")
-    ] = None,
+    out: Annotated[Path | None, Option("--out", metavar="DIR", help="The store to write.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print how each column would be read.")] = False,
+    append: Annotated[bool, Option("--append", help="Add later data to the store in --out.")] = False,
     overwrite: opt.Overwrite = False,
+    **options: Any,
 ) -> None:
-    """Read CRSP, French, Yahoo, Bloomberg, Datastream or plain tables into a store."""
-    panel = backtest.import_data(
-        files, out, factors=factors or (), daily=daily or (), caps=caps, members=members, members_on=members_on,
-        kind=kind, unit=unit, excess=excess, daily_kind=daily_kind, daily_unit=daily_unit, date_column=date_column,
-        asset_column=asset_column, value_column=value_column, cap_column=cap_column, sheet=sheet,
-        date_order=date_order, decimal=decimal, duplicates=duplicates, drop_invalid=drop_invalid, start=start, end=end,
-        weighting=weighting, all_securities=all_securities, delistings_included=delistings_included,
-        impute=opt.numbers(impute, float, "--impute"), caveats=caveat or (), overwrite=overwrite,
-    )  # fmt: skip
-    print(f"Saved {panel.extent} in {out}.")
+    """Read CRSP, French, Yahoo, other vendors' files or plain tables into a store."""
+    from backtest.data.importer import describe_files, import_data
+
+    if dry_run:
+        print("\n".join(describe_files(files or (), **options)))
+    elif out is None:
+        raise SettingsError("Name the store with --out, or pass --dry-run.")
+    else:
+        panel = import_data(files or (), out, append=append, overwrite=overwrite, **options)
+        print(f"Saved {panel.extent} in {out}.")
 
 
-def info(store: opt.Store, window: opt.Window = 120) -> None:
+def info(
+    store: opt.Store,
+    window: Annotated[str, Option(metavar="SPAN", help="The history that an asset needs, such as 10y.")] = "120m",
+) -> None:
     """Show what a store holds."""
     for name, text in backtest.Panel.open(store).info(window).items():
         print(f"{name!s:<21}" + text.replace("\n", "\n" + " " * 21))
@@ -123,27 +93,28 @@ def french(
         )
 
 
+@with_options(CrspOptions, AuditOptions, without=NOT_FOR_WRDS)
 def wrds(
     out: opt.OutFolder,
     crsp_format: Annotated[
         Literal["ciz", "legacy"], Option("--format", help="CRSP's tables. Legacy ends in 2024.")
     ] = "ciz",
-    start: opt.Start = None,
-    end: opt.End = None,
     sp500: Annotated[bool, Option("--sp500", help="S&P 500 members only, point in time.")] = False,
-    members_on: opt.MembersOn = None,
     daily: Annotated[bool, Option("--daily", help="Attach daily returns.")] = False,
-    user: Annotated[str | None, Option(help="By default PGUSER. The password comes from ~/.pgpass.")] = None,
+    user: Annotated[
+        str | None, Option(help="By default PGUSER. The password comes from ~/.pgpass, or pgpass.conf on Windows.")
+    ] = None,
     host: Annotated[str | None, Option(help="By default PGHOST, or else WRDS.")] = None,
     port: Annotated[int | None, Option(help="By default PGPORT, or else that of WRDS.")] = None,
     dbname: Annotated[str | None, Option(help="By default PGDATABASE, or else that of WRDS.")] = None,
     overwrite: opt.Overwrite = False,
+    **options: Any,
 ) -> None:
     """Download CRSP, membership and factors from WRDS into a store."""
     from backtest.data.fetch_wrds import fetch_wrds
 
     panel = fetch_wrds(
-        out, crsp_format=crsp_format, start=start, end=end, sp500=sp500, members_on=members_on, daily=daily,
-        user=user, host=host, port=port, dbname=dbname, overwrite=overwrite,
+        out, crsp_format=crsp_format, sp500=sp500, daily=daily,
+        user=user, host=host, port=port, dbname=dbname, overwrite=overwrite, **options,
     )  # fmt: skip
     print(f"Saved {panel.extent} in {out}.")

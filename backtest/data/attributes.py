@@ -6,10 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from backtest.core.arrays import Ints
+from backtest.core.arrays import Ints, Names
 from backtest.data.rows import Rows, row_keys
 
 ALWAYS = -(2**30)  # the day from which an undated row is known
+
+
+@dataclass
+class AttributeTable:
+    """One file's rows. `values` are floats, or objects for text."""
+
+    source: str
+    assets: Names
+    days: Ints
+    values: dict[str, NDArray[Any]]
 
 
 @dataclass

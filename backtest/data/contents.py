@@ -18,7 +18,10 @@ def no_factors() -> pd.DataFrame:
 
 @dataclass(kw_only=True)
 class Contents:
-    """Sorted and audited rows that share one list of names. `fine` rows are at the frequency `finest`, by day."""
+    """Sorted and audited rows that share one list of names. `fine` rows are at the frequency `finest`, by day.
+
+    `tails` are what an update at each frequency goes on from. They have their own names, and no result reads them.
+    """
 
     monthly: Rows
     fine: Rows | None = None
@@ -26,6 +29,7 @@ class Contents:
     factors: pd.DataFrame = field(default_factory=no_factors)
     fine_factors: pd.DataFrame = field(default_factory=no_factors)
     attributes: Attributes = field(default_factory=Attributes)
+    tails: dict[Frequency, Rows] = field(default_factory=dict)
     provenance: Provenance = field(default_factory=Provenance)
 
     def digest(self) -> str:

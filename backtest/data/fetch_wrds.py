@@ -13,7 +13,9 @@ from typing import Any, Literal, NamedTuple
 from backtest.core.errors import DataError, SettingsError, unknown
 from backtest.core.folders import output_folder
 from backtest.core.months import day_name, first_day, last_day, parse_month
+from backtest.core.options import takes
 from backtest.data.importer import import_data
+from backtest.data.options import NOT_FOR_WRDS, AuditOptions, CrspOptions
 from backtest.data.panel import Panel
 
 try:
@@ -38,6 +40,7 @@ class Query(NamedTuple):
 
 _CLASSES = "primaryexch conditionaltype tradingstatusflg usincflg issuertype securitytype securitysubtype sharetype"
 _FACTORS = Query("factors", "ff.factors_monthly", "date mktrf smb hml umd rf")
+_DAILY_FACTORS = Query("factors", "ff.factors_daily", "date mktrf smb hml umd rf")
 _QUERIES = {
     "ciz": [
         Query("files", "crsp.msf_v2", f"permno mthcaldt mthret mthprc mthcap mthdelflg {_CLASSES}", "mthcaldt"),
@@ -48,43 +51,42 @@ _QUERIES = {
     "legacy": [
         Query("files", "crsp.msf", "permno date ret prc shrout", "date"),
         Query("files", "crsp.msenames", "permno namedt nameendt shrcd exchcd"),
-        Query("files", "crsp.msedelist", "permno dlstdt dlstcd dlret"),
+        Query("files", "crsp.msedelist", "permno dlstdt dlstcd dlpdt dlret"),
         Query("members", "crsp.msp500list", "permno start ending"),
         Query("daily", "crsp.dsf", "permno date ret", "date"),
     ],
 }
 
 
+@takes(CrspOptions, AuditOptions, without=NOT_FOR_WRDS)
 def fetch_wrds(
     out: str | Path,
     *,
     crsp_format: CrspFormat = "ciz",
-    start: str | None = None,
-    end: str | None = None,
     sp500: bool = False,
-    members_on: str | None = None,
     daily: bool = False,
     user: str | None = None,
     host: str | None = None,
     port: int | None = None,
     dbname: str | None = None,
     overwrite: bool = False,
+    **options: Any,
 ) -> Panel:
     """Download into a store, by the same rules as `import_data`.
 
     Args:
-        sp500: only stocks that were ever in the S&P 500, eligible while they are members.
-        members_on: the paper's survivorship-biased rule. It implies `sp500`.
-        daily: attach daily returns.
+        sp500: only stocks that were ever in the S&P 500, eligible while they are members. `members_on` implies it.
+        daily: attach daily returns and factors.
         user, host, port, dbname: these override the PG* variables, which override WRDS's address.
     """
     if crsp_format not in _QUERIES:
         raise unknown("--format", crsp_format, _QUERIES)
+    chosen = CrspOptions.among(options)
     span = (
-        day_name(int(first_day(parse_month(start or "1900-01")))),
-        day_name(int(last_day(parse_month(end or "2200-12")))),
+        day_name(int(first_day(parse_month(chosen.start or "1900-01")))),
+        day_name(int(last_day(parse_month(chosen.end or "2200-12")))),
     )
-    wanted = {"files": True, "factors": True, "members": sp500 or bool(members_on), "daily": daily}
+    wanted = {"files": True, "factors": True, "members": sp500 or bool(chosen.members_on), "daily": daily}
     queries = [query for query in (_FACTORS, *_QUERIES[crsp_format]) if wanted[query.role]]
     members = next((query.table for query in queries if query.role == "members"), None)
     with (
@@ -95,18 +97,34 @@ def fetch_wrds(
         with _connect({"user": user, "host": host, "port": port, "dbname": dbname}) as connection:
             for query in queries:
                 _copy(connection, query, span, members, Path(folder, f"{query.table}.csv"))
+            if daily:
+                paths["factors"] += _daily_factors(connection, span, Path(folder))
         spells = paths["members"][0] if members else None
         panel = import_data(
             paths["files"],
             factors=paths["factors"],
             daily=paths["daily"],
             members=spells,
-            members_on=members_on,
+            factor_unit="decimal",
+            rf_unit="decimal",
+            allow_unmatched=True,  # a member may have no return within the dates
+            **options,
         )
         for source in panel.provenance.sources:
-            source.update(file=f"WRDS {source['file'].removesuffix('.csv')}", fetched=date.today().isoformat())
+            source.update(file=f"WRDS {source['file'].replace('.csv', '')}", fetched=date.today().isoformat())
         panel.commit_to(output)
     return Panel.open(out)
+
+
+def _daily_factors(connection: Any, span: tuple[str, str], folder: Path) -> list[Path]:
+    """They are fetched last, since a store is of use without them."""
+    path = folder / f"{_DAILY_FACTORS.table}.csv"
+    try:
+        _copy(connection, _DAILY_FACTORS, span, None, path)
+    except DataError as error:
+        log.info(f"{error} The store gets monthly factors only.")
+        return []
+    return [path]
 
 
 def connection_options(given: dict[str, Any]) -> dict[str, Any]:
@@ -118,14 +136,18 @@ def connection_options(given: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
+def password_file(system: str) -> str:
+    """Where libpq looks on a system that `os.name` names."""
+    return r"%APPDATA%\postgresql\pgpass.conf" if system == "nt" else "~/.pgpass, which needs mode 600"
+
+
 def _connect(given: dict[str, Any]) -> Any:
     try:
         connection = psycopg.connect(**connection_options(given), connect_timeout=60, options="-c datestyle=ISO")
     except psycopg.Error as error:
         is_login = any(word in str(error) for word in ("password", "authentication", "role "))
         advice = (
-            "The server refused the login. Check --user (or PGUSER) "
-            "and the password in ~/.pgpass, which needs mode 600."
+            f"The server refused the login. Check --user (or PGUSER) and the password in {password_file(os.name)}."
             if is_login
             else (
                 "Cannot connect to the database. Check the network, --host, --port and --dbname, "

@@ -1,4 +1,6 @@
-"""A panel from pandas tables."""
+"""A store's contents from pandas tables."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,74 +8,82 @@ import pandas as pd
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError
 from backtest.core.months import days_of
-from backtest.data import assemble
-from backtest.data.attributes import ALWAYS, Attributes
+from backtest.core.spans import PERIODS_A_YEAR
+from backtest.data.assemble import Inputs, assemble
+from backtest.data.attributes import ALWAYS, AttributeTable
+from backtest.data.audit.rates import Written, in_decimals
 from backtest.data.contents import Contents
-from backtest.data.factors import join_factors, join_fine_factors, monthly_table
-from backtest.data.options import ImportOptions, Observed, Record
-from backtest.data.rows import FLAG_DEFAULTS, Rows, codes_in, from_wide, name_array
+from backtest.data.factor_names import canonical_name
+from backtest.data.factors import FactorTable, factor_table
+from backtest.data.observed import Observed
+from backtest.data.options import ImportOptions
+from backtest.data.provenance import Record
+from backtest.data.rows import FLAG_DEFAULTS, Rows, from_wide, name_array
+
+_HIGHEST_TYPICAL_RF = 0.25  # a year
 
 
 def contents_of_frames(
     returns: pd.DataFrame,
+    options: ImportOptions,
     *,
     mcap: pd.DataFrame | None,
     factors: pd.DataFrame | list[pd.DataFrame] | None,
     daily: pd.DataFrame | None,
     attributes: pd.DataFrame | None,
 ) -> Contents:
-    options, record = ImportOptions(), Record()
-    tables = []
-    for one in [factors] if isinstance(factors, pd.DataFrame) else factors or []:
-        names = [str(name) for name in one.columns]
-        tables.append(monthly_table("factors", names, _days(one.index, "factors"), _values(one, "factors"), record))
-    joined = join_factors(tables, record)
-    series = assemble.to_months([_observe(returns, "returns")], options, record)
-    if mcap is not None:
-        assemble.attach_caps(series, _observe(mcap, "mcap"), options, record)
-    if daily is not None:
-        assemble.attach_daily(series, [_observe(daily, "daily")], options, record)
-    assemble.finish_rows(series, joined, options, record, keeps_blanks=False)
-    contents = assemble.to_contents(series, joined, join_fine_factors(tables, record), record)
-    if attributes is not None:
-        table = attributes if "asset" in attributes else attributes.rename_axis("asset").reset_index()
-        codes = codes_in(contents.monthly.names, name_array(table["asset"]))
-        days = _days(pd.Index(table["date"]), "attributes") if "date" in table else np.full_like(codes, ALWAYS)
-        contents.attributes = Attributes()
-        for name in table.columns.drop(["asset", "date"], errors="ignore"):
-            is_number = pd.api.types.is_numeric_dtype(table[name])
-            values = table[name].to_numpy(float) if is_number else table[name].to_numpy(object, na_value=None)
-            rows = Rows(contents.monthly.names, codes, days, {"value": values}).take(codes >= 0)
-            rows.sort()
-            contents.attributes.tables[str(name)] = rows
-    return contents
+    record = Record()
+    with record.refusing_faults():
+        tables = [factors] if isinstance(factors, pd.DataFrame) else factors or []
+        inputs = Inputs(
+            main=[_observe(returns, "returns", "ret")],
+            factors=[_factors(table, options, record) for table in tables if not table.empty],
+            daily=[] if daily is None else [_observe(daily, "daily", "ret")],
+            caps=[] if mcap is None else [_observe(mcap, "mcap", "mcap")],
+            attributes=[] if attributes is None else [_attributes(attributes)],
+        )
+        contents = assemble(inputs, options, record)
+    return replace(contents, provenance=record.provenance)
 
 
-def _observe(table: pd.DataFrame, name: str) -> Observed:
+def _observe(table: pd.DataFrame, name: str, column: str) -> Observed:
     if not {"date", "asset"} <= set(table.columns):
         table = table.set_index("date") if "date" in table.columns else table
-        return Observed(
-            name,
-            "a wide table",
-            from_wide(list(table.columns), _days(table.index, name), _values(table, name)),
-        )
-    numbers = [column for column in ("ret", "mcap") if column in table]
-    if ("mcap" if name == "mcap" else "ret") not in numbers or table["asset"].isna().any():
-        raise DataError(
-            f"A long {name} table needs date, asset and {'mcap' if name == 'mcap' else 'ret'}, "
-            f"and an asset in every row."
-        )
+        return Observed(name, from_wide(list(table.columns), _days(table.index, name), {column: _values(table, name)}))
+    if column not in table or table["asset"].isna().any():
+        raise DataError(f"A long {name} table needs date, asset and {column}, and an asset in every row.")
     codes, labels = pd.factorize(table["asset"])
     names, order = np.unique(name_array(labels), return_inverse=True)
-    columns = {column: _values(table[[column]], name)[:, 0].copy() for column in numbers}
+    columns = {one: _values(table[[one]], name)[:, 0].copy() for one in ("ret", "mcap") if one in table}
     for flag, default in FLAG_DEFAULTS.items():
         if flag in table:
             columns[flag] = table[flag].astype("boolean").fillna(default).to_numpy(bool, copy=True)
-    return Observed(
-        name,
-        "a long table",
-        Rows(names, order.astype("int32")[codes], _days(pd.Index(table["date"]), name), columns),
-    )
+    return Observed(name, Rows(names, order.astype("int32")[codes], _days(pd.Index(table["date"]), name), columns))
+
+
+def _factors(table: pd.DataFrame, options: ImportOptions, record: Record) -> FactorTable:
+    """Tables are in decimals by contract, so a unit is questioned only where that cannot be so."""
+    table = table.set_index("date") if "date" in table.columns else table
+    names, values = [str(name) for name in table.columns], _values(table, "factors")
+    written = Written("factors", names, _days(table.index, "factors"), values, np.zeros(len(names), bool))
+    rates = values[:, [canonical_name(name) == "RF" for name in names]]
+    rates = rates[~np.isnan(rates)] * PERIODS_A_YEAR[written.frequency]
+    is_plausible = not len(rates) or np.median(rates) <= _HIGHEST_TYPICAL_RF
+    options = replace(options, factor_unit="decimal", rf_unit=options.rf_unit or ("decimal" if is_plausible else None))
+    return factor_table(in_decimals(written, options, record))
+
+
+def _attributes(table: pd.DataFrame) -> AttributeTable:
+    if "asset" not in table.columns:
+        table = (table if "asset" in table.index.names else table.rename_axis("asset")).reset_index()
+    days = _days(pd.Index(table["date"]), "attributes") if "date" in table.columns else np.full(len(table), ALWAYS)
+    values = {}
+    for name, column in table.drop(columns=["asset", "date"], errors="ignore").infer_objects().items():
+        if pd.api.types.is_numeric_dtype(column):
+            values[str(name)] = column.to_numpy(float, na_value=np.nan)
+        else:
+            values[str(name)] = column.astype("str").to_numpy(object, na_value=None)
+    return AttributeTable("attributes", name_array(table["asset"]), days, values)
 
 
 def _days(dates: pd.Index, name: str) -> Ints:

@@ -1,181 +1,121 @@
-"""Import: recognise each file, read it, and save one validated store."""
+"""Import: decide each file's layout, read it, audit the numbers, and save one store."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, nullcontext
+import os
+from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-from backtest.core.errors import DataError, SettingsError
+from backtest.core.errors import DataError, OutputError, SettingsError
 from backtest.core.folders import output_folder
-from backtest.data import assemble
-from backtest.data.crsp_rules import apply_crsp_rules
-from backtest.data.factors import FactorTable, join_factors, join_fine_factors
-from backtest.data.membership import apply_membership, read_spells
-from backtest.data.options import (
-    DateOrder,
-    Decimal,
-    Duplicates,
-    ImportOptions,
-    Kind,
-    Observed,
-    Record,
-    Unit,
-    Weighting,
-)
+from backtest.core.manifests import own_manifest
+from backtest.core.months import month_name, parse_month
+from backtest.core.options import takes
+from backtest.data.append import Past
+from backtest.data.assemble import Inputs, assemble
+from backtest.data.dating import MID_MONTH
+from backtest.data.options import ImportOptions
 from backtest.data.panel import Panel
-from backtest.data.readers import french
-from backtest.data.readers.crsp import CrspTables, read_crsp
-from backtest.data.readers.factor_files import read_factor_sheet
-from backtest.data.readers.layout import NoTableError, find_dated_table
-from backtest.data.readers.sheets import Sheet, open_sheets
-from backtest.data.readers.tables import read_table
-from backtest.data.readers.vendors import read_vendor_sheet
+from backtest.data.provenance import Provenance, Record, log
+from backtest.data.sources import Sources
 
 Paths = str | Path | Iterable[str | Path]
-Found = TypeVar("Found")
-_FILES_LISTED = 12
+_LONG_STORE, _MUCH_SHORTER = 24, 4  # months, and times
+_AS_READ = {"kind": "returns", "unit": "decimal"}  # options that an update must repeat, and what they default to
 
 
+@takes(ImportOptions)
 def import_data(
-    files: Paths,
-    out: str | Path | None = None,
-    *,
-    factors: Paths = (),
-    daily: Paths = (),
-    caps: str | Path | None = None,
-    members: str | Path | None = None,
-    members_on: str | None = None,
-    kind: Kind | None = None,
-    unit: Unit | None = None,
-    excess: bool = False,
-    daily_kind: Kind | None = None,
-    daily_unit: Unit | None = None,
-    date_column: str | None = None,
-    asset_column: str | None = None,
-    value_column: str | None = None,
-    cap_column: str | None = None,
-    sheet: str | None = None,
-    date_order: DateOrder | None = None,
-    decimal: Decimal | None = None,
-    duplicates: Duplicates | None = None,
-    drop_invalid: bool = False,
-    start: str | None = None,
-    end: str | None = None,
-    weighting: Weighting | None = None,
-    all_securities: bool = False,
-    delistings_included: bool = False,
-    impute: Iterable[float] = (-0.30, -0.55),
-    caveats: Iterable[str] = (),
-    overwrite: bool = False,
+    files: Paths = (), out: str | Path | None = None, *, append: bool = False, overwrite: bool = False, **options: Any
 ) -> Panel:
     """Read returns or prices in any known layout, and save them as a store if `out` is given.
 
     Args:
-        files: CRSP exports with their side tables, French portfolios, Yahoo, Bloomberg or Datastream
-            files, or any long or wide table.
-        factors, daily, caps, members: files of factors or T-bill rates, of daily data to attach, of market
-            caps, and of membership spells.
-        members_on: the paper's survivorship-biased rule: hold only members on this date that have every return.
-        kind, unit: what the values are. `daily_kind` and `daily_unit` say so for `daily`, where it differs.
-        excess: the returns are in excess of RF, which is added back.
-        date_column, asset_column, value_column, cap_column, sheet: where to look, if guessing cannot tell.
-        date_order, decimal: how to read dates and numbers that are ambiguous.
-        duplicates: which of conflicting rows to keep, in place of refusing them.
-        drop_invalid: read impossible values as missing, in place of refusing them.
-        start, end: keep only these months.
-        weighting: which block of a French portfolio file to read. By default the value-weighted one.
-        all_securities: apply no CRSP common-stock filter.
-        delistings_included: CRSP returns already hold every delisting return.
-        impute: missing performance-delisting returns on NYSE or AMEX, and on Nasdaq.
-        caveats: your own, to go with every result.
+        files: files or folders: CRSP exports with their side tables, French portfolios, vendors' files, or any
+            long or wide table.
+        append: add to the store in `out`, all or nothing. `files` may be left out where only side files are new.
     """
-    options = ImportOptions(
-        kind, unit, excess, date_column, asset_column, value_column, cap_column, sheet, date_order, decimal,
-        duplicates, drop_invalid, start, end, weighting, all_securities, delistings_included, tuple(impute),
-    )  # fmt: skip
-    if members_on and not members:
-        raise SettingsError("--members-on needs the membership spells, through --members.")
-    # Options that name columns or units describe the main files. The others are recognised afresh.
-    plain = ImportOptions(date_order=date_order, duplicates=duplicates, drop_invalid=drop_invalid, start=start, end=end)
-    with (
-        nullcontext() if out is None else output_folder(out, "store", overwrite) as output,
-        ExitStack() as cleanup,
-    ):
-        reader = _Reader(Record(caveats=[caveats] if isinstance(caveats, str) else list(caveats)), cleanup)
-        record, crsp = reader.record, CrspTables()
-        tables = list(reader.each(factors, read_factor_sheet, plain))
-        joined = join_factors(tables, record)
-        series = assemble.to_months(reader.returns(files, options, crsp), options, record)
-        if crsp.formats:
-            apply_crsp_rules(series.monthly, crsp, series.name, options, record)
-        elif crsp.columns:
-            raise DataError("CRSP name and delisting tables need a CRSP stock file beside them.")
-        if caps:
-            observed = _only(reader.returns(caps, plain, CrspTables()), caps, "--caps")
-            assemble.attach_caps(series, observed, options, record)
-        if daily:
-            as_daily = replace(plain, kind=daily_kind or kind, unit=daily_unit or unit, decimal=decimal)
-            assemble.attach_daily(series, reader.returns(daily, as_daily, CrspTables()), as_daily, record)
-        assemble.finish_rows(series, joined, options, record, keeps_blanks=bool(crsp.formats))
-        if members:
-            spells = list(reader.each(members, lambda one, how, _: read_spells(one, how), plain))
-            apply_membership(series.monthly, _only(spells, members, "--members"), members_on, record)
-        panel = Panel.from_contents(assemble.to_contents(series, joined, join_fine_factors(tables, record), record))
+    chosen = ImportOptions.among(options)
+    record = Record(Provenance(caveats=list(chosen.caveats)))
+    sources = Sources.of(_paths(files), chosen, record)
+    _check_request(sources, out, append, overwrite)
+    with nullcontext() if out is None else output_folder(out, "store", overwrite or append, sources.paths) as output:
+        stored = Panel.open(out) if append and out is not None else None
+        with record.refusing_faults():
+            try:
+                inputs = sources.read()
+            finally:
+                for layout in sources.describe():
+                    log.info(layout)
+            if stored:
+                _refuse_unlike_update(stored, inputs, chosen)
+            contents = assemble(inputs, chosen, record, Past(stored.contents(), chosen, record) if stored else None)
+        provenance = record.provenance
+        provenance.read_as = {name: value for name in _AS_READ if inputs.main and (value := getattr(chosen, name))}
+        panel = Panel.from_contents(
+            replace(contents, provenance=stored.provenance.joined(provenance) if stored else provenance)
+        )
         if output:
+            if not (append or chosen.start or chosen.end):
+                _refuse_much_shorter(output.path, panel)
             panel.commit_to(output)
     return panel
 
 
-def _only(found: list[Found], path: str | Path, option: str) -> Found:
-    if len(found) > 1:
-        raise DataError(f"{path} holds {len(found)} files, and {option} takes one. Combine them into one table.")
-    return found[0]
+@takes(ImportOptions)
+def describe_files(files: Paths, **options: Any) -> list[str]:
+    """The layout that `import_data` would read each file by. Nothing is imported."""
+    sources = Sources.of(_paths(files), ImportOptions.among(options), Record())
+    for role in sources.files:
+        for _ in sources.layouts(role):
+            pass
+    return sources.describe()
 
 
-class _Reader:
-    def __init__(self, record: Record, cleanup: ExitStack) -> None:
-        self.record, self._cleanup = record, cleanup
-
-    def returns(self, paths: Paths, options: ImportOptions, crsp: CrspTables) -> list[Observed]:
-        found = [one for one in self.each(paths, partial(_read_returns, crsp), options) if isinstance(one, Observed)]
-        if not found:
-            raise DataError("None of the files holds returns or prices.")
-        return found
-
-    def each(
-        self, paths: Paths, read: Callable[[Sheet, ImportOptions, Record], Found], options: ImportOptions
-    ) -> Iterator[Found]:
-        """Read each file's first sheet that holds a table."""
-        for path in [paths] if isinstance(paths, str | Path) else paths:
-            for sheets in open_sheets(Path(path), options.sheet, self._cleanup):
-                for sheet in sheets:
-                    try:
-                        found = read(sheet, options, self.record)
-                    except NoTableError:
-                        if sheet is sheets[-1]:
-                            raise
-                        continue
-                    self._report(sheet, found, [other.name for other in sheets if other is not sheet])
-                    yield found
-                    break
-
-    def _report(self, sheet: Sheet, found: object, unread: list[str]) -> None:
-        described = isinstance(found, Observed | FactorTable)
-        layout = getattr(found, "layout", found if isinstance(found, str) else "membership spells")
-        details = found.details if isinstance(found, Observed | FactorTable) else {}
-        self.record.sources.append({"file": sheet.name, "layout": str(layout), **details})
-        if len(self.record.sources) <= _FILES_LISTED or not described:
-            self.record.note(f"{sheet.name}: {layout}{''.join(f', {key} {value}' for key, value in details.items())}.")
-        if unread:
-            self.record.note(f"Not read: {', '.join(unread)}. --sheet picks another sheet.")
+def _paths(files: Paths) -> list[Path]:
+    return [Path(one) for one in ([files] if isinstance(files, str | os.PathLike) else files)]
 
 
-def _read_returns(crsp: CrspTables, sheet: Sheet, options: ImportOptions, record: Record) -> Observed | str:
-    if found := read_crsp(sheet, options, crsp):
-        return found
-    if french.is_french(sheet):
-        return french.read_portfolios(sheet, options, record)
-    header, date = find_dated_table(sheet, options)
-    return read_vendor_sheet(header, date, options, record) or read_table(header, date, options, record)
+def _check_request(sources: Sources, out: str | Path | None, append: bool, overwrite: bool) -> None:
+    options = sources.options
+    if not (sources.paths if append else sources.files[""]):
+        raise SettingsError("Name the files or folders to import.")
+    if options.members_on and not options.members:
+        raise SettingsError("--members-on needs the membership spells, through --members.")
+    if append and overwrite:
+        raise SettingsError("--append adds to a store and --overwrite replaces it. Pass one of them.")
+    if options.restate and not append:
+        raise SettingsError("--restate goes with --append.")
+    if append and (out is None or not own_manifest(Path(out), "store")):
+        raise OutputError(
+            f"--append adds to the store that --out names, and {out or 'there'} is none. Import without --append first."
+        )
+
+
+def _refuse_unlike_update(stored: Panel, inputs: Inputs, options: ImportOptions) -> None:
+    """A few rows are too few to tell prices or percentages from returns, so the first import's word is needed again."""
+    for name, value in stored.provenance.read_as.items():
+        is_stated = [
+            one.meaning.kind
+            if name == "kind"
+            else one.is_decimal or one.meaning.is_percent or one.meaning.kind == "prices"
+            for one in inputs.main
+        ]
+        if value != _AS_READ[name] and getattr(options, name) is None and not all(is_stated):
+            raise DataError(
+                f"The store was imported with --{name} {value}. Pass that again, or --{name} {_AS_READ[name]} if the update differs."
+            )
+    if inputs.factors and any(caveat.startswith(MID_MONTH) for caveat in stored.provenance.caveats):
+        raise DataError("The store's months run from mid-month, so factors do not match them. Use month-end prices.")
+
+
+def _refuse_much_shorter(folder: Path, panel: Panel) -> None:
+    if manifest := own_manifest(folder, "store"):
+        first, last = map(parse_month, manifest["months"])
+        old, new = last - first + 1, panel.last_month - panel.first_month + 1
+        if old >= _LONG_STORE and _MUCH_SHORTER * new <= old:
+            raise OutputError(
+                f"{folder} holds {old:,} months, and --overwrite would leave only {new:,}. Pass --append in its place "
+                f"to add them, or add --start {month_name(panel.first_month)} if you do mean to keep only these."
+            )

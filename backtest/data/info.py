@@ -1,17 +1,26 @@
 """What a panel holds."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
+from backtest.core.errors import SettingsError, first_few
 from backtest.core.months import day_name, month_name, months_of
 from backtest.core.spans import PERIODS_A_YEAR, Span
+from backtest.data.attributes import ALWAYS, Attributes
 from backtest.data.contents import Contents
 from backtest.data.eligibility import history_lengths, investable
-from backtest.data.rows import Rows
+from backtest.data.rows import Rows, distinct
+
+_MOST_LINES = 12
 
 
 def describe(panel: Contents, span: int | str | Span) -> pd.Series:
-    rows, window = panel.monthly, Span.parse(span).whole_periods(PERIODS_A_YEAR["monthly"])
+    try:
+        rows, window = panel.monthly, Span.parse(span).whole_periods(PERIODS_A_YEAR["monthly"])
+    except ValueError as error:
+        raise SettingsError(f"--window must be {error}, not {span!r}.") from None
     first, last = int(rows.time.min()), int(rows.time.max())
     months = last - first + 1
     known = np.flatnonzero(~np.isnan(rows["ret"]))
@@ -19,6 +28,7 @@ def describe(panel: Contents, span: int | str | Span) -> pd.Series:
     lives = sum(int(rows.time[span.stop - 1] - rows.time[span.start]) + 1 for _, span in rows.spans())
     has_caps = "mcap" in rows.columns
     extremes = known[np.argpartition(rows["ret"][known], [min(3, len(known) - 1), -min(3, len(known))])]
+    fine = "Weekly" if panel.finest == "weekly" else "Daily"
     facts = {
         "Span": f"{month_name(first)} to {month_name(last)} ({months:,} months)",
         "Assets": f"{len(rows.names):,}",
@@ -34,16 +44,38 @@ def describe(panel: Contents, span: int | str | Span) -> pd.Series:
         "Returns across gaps": f"{int(rows['spans_gap'].sum()):,}",
         "Membership": f"{rows['member'].mean():.1%} of rows" if "member" in rows.columns else "none",
         "Factors": _factors(panel.factors),
-        "Daily returns": _daily(panel),
-        "Sources": "\n".join(", ".join(source.values()) for source in panel.provenance.sources),
-        "Import notes": "\n".join(note for note in panel.provenance.notes if not _names_a_source(note, panel)),
+        f"{fine} factors": _fine_factors(panel.fine_factors),
+        f"{fine} returns": _fine_returns(panel.fine),
+        "Attributes": _attributes(panel.attributes),
+        "Sources": _some(_sources(panel.provenance.sources)),
+        "Import notes": _some(panel.provenance.notes),
         "Caveats": "\n".join(panel.provenance.caveats),
     }
     return pd.Series({name: text for name, text in facts.items() if text})
 
 
-def _names_a_source(note: str, panel: Contents) -> bool:
-    return any(note.startswith(f"{source['file']}: {source['layout']}") for source in panel.provenance.sources)
+def _some(lines: list[str]) -> str:
+    """The first and the latest of a long list, such as years of updates."""
+    if len(lines) > _MOST_LINES:
+        half = _MOST_LINES // 2
+        lines = [*lines[:half], f"... {len(lines) - 2 * half:,} more, in store.json", *lines[-half:]]
+    return "\n".join(lines)
+
+
+def _sources(sources: list[dict[str, str]]) -> list[str]:
+    """Files that were read alike are named together."""
+    files = defaultdict(list)
+    for source in sources:
+        files[", ".join(value for key, value in source.items() if key != "file")].append(source["file"])
+    return [f"{first_few(names, len(names), 3)}: {layout}" for layout, names in files.items()]
+
+
+def _attributes(attributes: Attributes) -> str:
+    return "\n".join(
+        f"{name}: {'text' if attributes.is_text(name) else 'numbers'} for {len(distinct(rows.asset)):,} assets, "
+        + ("undated" if rows.time.max() == ALWAYS else f"last dated {day_name(rows.time.max())}")
+        for name, rows in attributes.tables.items()
+    )
 
 
 def _largest_size(rows: Rows, first: int, months: int, window: int, has_caps: bool) -> str:
@@ -72,8 +104,13 @@ def _factors(factors: pd.DataFrame) -> str:
     return (", ".join(factors.columns) + span or "none") + ("" if "RF" in factors else "; results are raw returns")
 
 
-def _daily(panel: Contents) -> str:
-    if panel.fine is None:
+def _fine_factors(factors: pd.DataFrame) -> str:
+    if factors.empty:
+        return ""
+    return f"{', '.join(factors.columns)} ({factors.index[0]:%Y-%m-%d} to {factors.index[-1]:%Y-%m-%d})"
+
+
+def _fine_returns(rows: Rows | None) -> str:
+    if rows is None:
         return "none"
-    days = panel.fine.time
-    return f"{len(days):,}, {day_name(days.min())} to {day_name(days.max())}"
+    return f"{len(rows):,} of {len(distinct(rows.asset)):,} assets, {day_name(rows.time.min())} to {day_name(rows.time.max())}"

@@ -1,91 +1,69 @@
 """Index membership, tested when a portfolio is formed and never used to drop returns."""
 
-import re
-
 import numpy as np
 
-from backtest.core.errors import DataError, SettingsError
-from backtest.core.months import day_name, month_name, month_of, parse_month
-from backtest.data.options import ImportOptions, Record
-from backtest.data.provenance import SURVIVORSHIP_BIASED
-from backtest.data.readers.body import Body, header_with
-from backtest.data.readers.dates import NO_DATE
-from backtest.data.readers.layout import ASSET_NAMES
-from backtest.data.readers.numbers import MISSING
-from backtest.data.readers.sheets import Sheet
-from backtest.data.rows import Rows, codes_in, row_keys
+from backtest.core.arrays import Flags, Ints
+from backtest.core.errors import DataError, SettingsError, first_few
+from backtest.core.months import day_name, first_day, last_day, month_name, parse_month
+from backtest.data.identifiers import matched
+from backtest.data.options import ImportOptions
+from backtest.data.provenance import SURVIVORSHIP_BIASED, Record
+from backtest.data.rows import Rows, distinct
 from backtest.data.trading_days import last_trading_days
 
-_STARTS = ("mbrstartdt", "start", "startdate", "from", "fromdate", "added", "dateadded", "begin")
-_ENDS = ("mbrenddt", "ending", "end", "enddate", "thru", "thrudate", "to", "removed", "dateremoved")
-_OPEN_END = np.iinfo("int32").max
+OPEN_END = 2**30
 
 
-def read_spells(sheet: Sheet, options: ImportOptions) -> Rows:
-    """One row per spell, dated at its start, with its last day in `end`."""
-    header = header_with(sheet, ASSET_NAMES, _STARTS, _ENDS)
-    if header is None:
-        raise DataError(f"{sheet.name} is not a membership table: it needs columns such as permno, start and ending.")
-    asset, start, end = (header.find(names) or 0 for names in (ASSET_NAMES, _STARTS, _ENDS))
-    body = Body(header, start, [], [asset, end], options)
-    body.witnesses = [start, end]
-    body.share_codes(end, start)  # both columns decide between day-first and month-first
-    for batch in body:
-        ends = batch.codes(end)
-        body.keep_rows(batch, asset, {"end_code": ends})
-    texts = body.codes_of(end).texts
-    spells = body.take_rows(asset)
-    codes = spells.columns.pop("end_code")
-    ends = body.days_of_codes()[codes]
-    for code in set(codes[ends == NO_DATE].tolist()):
-        if not re.match(MISSING, texts[code]) and not re.match(r"9999|.*9999$", texts[code]):
-            raise DataError(
-                f"{sheet.name}: the end date '{texts[code]}' is not a date. Leave it empty for current members."
-            )
-    spells.columns["end"] = np.where(ends == NO_DATE, _OPEN_END, ends)
-    for at in np.flatnonzero(spells["end"] < spells.time)[:1]:
+def membership(
+    monthly: Rows, fine: Rows | None, spells: Rows, source: str, options: ImportOptions, record: Record
+) -> tuple[Flags, Flags | None]:
+    """For the monthly rows, and for the fine ones if it is point in time. Spells are dated at their start."""
+    first, last = int(monthly.time.min()), int(monthly.time.max())
+    since, until = (_day_of(options.members_on),) * 2 if options.members_on else (first_day(first), last_day(last))
+    spells = spells.take((spells.time <= until) & (spells["end"] >= since))
+    if not len(spells):
         raise DataError(
-            f"{sheet.name}: a spell of {spells.names[spells.asset[at]]} "
-            f"ends before its start, {day_name(spells.time[at])}."
+            f"{source} has no member from {day_name(int(since))} to {day_name(int(until))}. Check its dates."
         )
-    return spells
+    spells = matched(spells, monthly.names, source, options, record, is_complete=False)
+    if options.members_on:
+        return _survivors(monthly, spells, int(since), record), None
+    is_member = _within(monthly, last_trading_days(np.arange(first, last + 1))[monthly.time - first], spells)
+    record.note("Membership is point in time: an asset is eligible only while it is a member.")
+    if len(outsiders := np.delete(monthly.names, spells.asset)):
+        record.note(f"Never members: {first_few(outsiders, len(outsiders))}.")
+    months = distinct(monthly.time[is_member])
+    if len(months) and months[-1] < last:
+        record.note(
+            f"Membership ends in {month_name(months[-1])}, before the returns do. No asset is eligible after that."
+        )
+    return is_member, None if fine is None else _within(fine, fine.time, spells)
 
 
-def apply_membership(rows: Rows, spells: Rows, on: str | None, record: Record) -> None:
-    """Point in time or, with `on`, the paper's rule."""
-    assets = codes_in(rows.names, spells.names)[spells.asset]
-    if (assets < 0).all():
-        raise DataError(f"The members ('{spells.names[0]}') and the returns ('{rows.names[0]}') share no identifier.")
-    if strangers := len(set(spells.asset[assets < 0].tolist())):
-        record.note(f"{strangers:,} members have no returns in these files.")
-    assets, starts, ends = assets[assets >= 0], spells.time[assets >= 0], spells["end"][assets >= 0]
+def _within(rows: Rows, days: Ints, spells: Rows) -> Flags:
+    is_member = np.zeros(len(rows), bool)
+    bounds = rows.bounds()
+    for asset, start, end in zip(spells.asset, spells.time, spells["end"], strict=True):
+        own = days[bounds[asset] : bounds[asset + 1]]
+        is_member[bounds[asset] + own.searchsorted(start) : bounds[asset] + own.searchsorted(end, "right")] = True
+    return is_member
+
+
+def _survivors(rows: Rows, spells: Rows, day: int, record: Record) -> Flags:
+    """The paper's rule."""
     first, last = int(rows.time.min()), int(rows.time.max())
-    closes = last_trading_days(np.arange(first, last + 1))
-    if on is None:
-        # The spells of an asset that have begun by a date, less those that have ended before it.
-        moments = row_keys(rows.asset, closes[rows.time - first])
-        begun = np.searchsorted(np.sort(row_keys(assets, starts)), moments, "right")
-        rows.columns["member"] = begun > np.searchsorted(np.sort(row_keys(assets, ends)), moments, "left")
-        record.note("Membership is point in time: an asset is eligible only while it is a member.")
-        if ends.max() < closes[-1]:
-            record.note(
-                f"Membership ends in {month_name(month_of(ends.max(keepdims=True))[0])}, before the returns do."
-            )
-        return
-    day = _day_of(on)
-    chosen = np.zeros(len(rows.names), bool)
-    chosen[assets[(starts <= day) & (day <= ends)]] = True
-    complete = np.bincount(rows.asset[~np.isnan(rows["ret"])], minlength=len(chosen)) == last - first + 1
+    chosen = np.bincount(rows.asset[~np.isnan(rows["ret"])], minlength=len(rows.names)) == last - first + 1
+    chosen &= np.isin(np.arange(len(rows.names)), spells.asset)
     span = f"{month_name(first)} to {month_name(last)}"
-    if not (chosen & complete).any():
+    if not chosen.any():
         raise DataError(
             f"No member on {day_name(day)} has every return from {span}. Change --members-on, --start or --end."
         )
-    rows.columns["member"] = (chosen & complete)[rows.asset]
     record.caveat(
-        f"{SURVIVORSHIP_BIASED}: only the {int((chosen & complete).sum()):,} members on {day_name(day)} "
+        f"{SURVIVORSHIP_BIASED}: only the {int(chosen.sum()):,} members on {day_name(day)} "
         f"with every return from {span} are held."
     )
+    return chosen[rows.asset]
 
 
 def _day_of(text: str) -> int:

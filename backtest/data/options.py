@@ -1,59 +1,99 @@
-"""What a user can say about files when guessing cannot, and the record of what an import did."""
+"""What a user can tell import. It imports little, so that `backtest --help` stays quick."""
 
-from dataclasses import dataclass, field
-from typing import Literal, get_args, get_type_hints
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
-from backtest.core.errors import SettingsError, unknown
-from backtest.data.provenance import Record as Record
-from backtest.data.rows import Rows
+from backtest.core.errors import SettingsError
+from backtest.core.options import Options, option
 
-Kind = Literal["returns", "prices"]
+Kind = Literal["returns", "prices", "gross-returns"]
 Unit = Literal["decimal", "percent"]
+RateUnit = Literal["decimal", "percent", "annual-decimal", "annual-percent"]
 DateOrder = Literal["dmy", "mdy"]
 Decimal = Literal["point", "comma"]
-Duplicates = Literal["first", "last"]
-Weighting = Literal["value", "equal"]
+NOT_FOR_WRDS = ("shift", "daily_shift", "rf_unit", "allow_unmatched")
 
 
-@dataclass(frozen=True)
-class ImportOptions:
-    """See `import_data` for the meaning of each."""
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions(Options):
+    """How to settle what the audit finds, in files and in pandas tables."""
 
-    kind: Kind | None = None
-    unit: Unit | None = None
-    excess: bool = False
-    date_column: str | None = None
-    asset_column: str | None = None
-    value_column: str | None = None
-    cap_column: str | None = None
-    sheet: str | None = None
-    date_order: DateOrder | None = None
-    decimal: Decimal | None = None
-    duplicates: Duplicates | None = None
-    drop_invalid: bool = False
-    start: str | None = None
-    end: str | None = None
-    weighting: Weighting | None = None
-    all_securities: bool = False
-    delistings_included: bool = False
-    impute: tuple[float, ...] = (-0.30, -0.55)
+    drop_invalid: bool = option(False, "Read impossible values, spikes and jumps as missing.")
+    keep_jumps: bool = option(False, "Jumps that look like splits or errors are real.")
+    duplicates: Literal["first", "last"] | None = option(None, "Keep this one of conflicting rows.")
+    allow_unmatched: bool = option(False, "Accept a side file with many identifiers that match nothing.")
+    shift: int | None = option(
+        None, "Move the dates this many periods later. 0 says that they are right.", low=-5, high=5
+    )
+    daily_shift: int | None = option(None, "--shift for --daily.", low=-5, high=5)
+    rf_unit: RateUnit | None = option(None, "The unit of RF: per period, or annual.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrspOptions(Options):
+    """For CRSP, from files or from WRDS."""
+
+    all_securities: bool = option(False, "Apply no CRSP common-stock filter.")
+    impute: tuple[float, ...] = option((-0.3, -0.55), "Missing performance-delisting returns.", metavar="NYSE,NASDAQ")
+    members_on: str | None = option(
+        None, "The paper's survivorship-biased rule: members on this date that have every return.", metavar="DATE"
+    )
+    start: str | None = option(None, "The first month.", metavar="YYYY-MM")
+    end: str | None = option(None, "The last month.", metavar="YYYY-MM")
 
     def __post_init__(self) -> None:
-        for name, hint in get_type_hints(type(self)).items():
-            choices = [choice for part in get_args(hint) for choice in get_args(part)]
-            if choices and getattr(self, name) not in (None, *choices):
-                raise unknown(f"--{name.replace('_', '-')}", str(getattr(self, name)), choices)
+        super().__post_init__()
         if len(self.impute) != 2 or not all(-1 <= value <= 0 for value in self.impute):
             raise SettingsError("--impute takes two returns from -1 to 0, such as -0.3,-0.55.")
 
 
-@dataclass
-class Observed:
-    """One file's values by day, in the column `ret` or `price`, before any checks."""
+@dataclass(frozen=True, kw_only=True)
+class FileOptions(Options):
+    """Side files, and what detection cannot tell. Options that name columns describe the main files only."""
 
-    name: str
-    layout: str
-    rows: Rows
-    unit_is_known: bool = False
-    bridges_gaps: bool = False  # a return after missing dates covers them
-    details: dict[str, str] = field(default_factory=dict)
+    factors: tuple[Path, ...] = option((), "Factors or T-bill rates. Repeatable.", metavar="FILE", repeatable=True)
+    daily: tuple[Path, ...] = option((), "Daily data for monthly files. Repeatable.", metavar="FILE", repeatable=True)
+    caps: Path | None = option(None, "Market caps, long or wide.", metavar="FILE")
+    members: Path | None = option(None, "Index membership, applied point in time.", metavar="FILE")
+    attributes: tuple[Path, ...] = option(
+        (), "Sectors, signals or costs by asset, and optionally by date. Repeatable.", metavar="FILE", repeatable=True
+    )
+    kind: Kind | None = option(None, "What the values are, if the headings do not say.")
+    unit: Unit | None = option(None, "The unit of returns.")
+    log_returns: bool = option(False, "Returns are logarithmic, and are converted.")
+    excess: bool = option(False, "Returns are in excess of RF, which is added back.")
+    daily_kind: Kind | None = option(None, "--kind for --daily, if it differs.")
+    daily_unit: Unit | None = option(None, "--unit for --daily, if it differs.")
+    factor_unit: Unit | None = option(None, "The unit of factors, if their size does not say.")
+    date_column: str | None = option(None, "The column of dates.", metavar="NAME")
+    asset_column: str | None = option(None, "The column of identifiers, or several with commas.", metavar="NAME")
+    value_column: str | None = option(None, "The column or field of returns or prices.", metavar="NAME")
+    cap_column: str | None = option(None, "The column of market caps.", metavar="NAME")
+    sheet: str | None = option(None, "A workbook's sheet. By default the first with a table.", metavar="NAME")
+    date_order: DateOrder | None = option(None, "For dates such as 01/02/2024, in any file that leaves it open.")
+    decimal: Decimal | None = option(None, "For numbers such as 1,234, in any file that leaves it open.")
+    timezone: str | None = option(None, "The market's time zone, for dates stamped in UTC.", metavar="AREA/CITY")
+    mid_month: bool = option(False, "Accept monthly prices taken in mid-month, without factors.")
+    weighting: Literal["value", "equal"] | None = option(None, "Of French portfolios. By default value.")
+    delistings_included: bool = option(False, "CRSP returns already hold all delisting returns.")
+    restate: bool = option(False, "With --append, let new values replace stored ones that differ.")
+    caveats: tuple[str, ...] = option(
+        (), "A caveat to print with every result. Repeatable.", metavar="TEXT", flag="--caveat", repeatable=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions(CrspOptions, AuditOptions, FileOptions):
+    def for_side_files(self) -> "ImportOptions":
+        """Side files are recognised afresh, so they get only the options that are not about the main files."""
+        main_only = ("kind", "unit", "log_returns", "excess", "shift", "sheet")
+        columns = ("date_column", "asset_column", "value_column", "cap_column")
+        return self.among({name: value for name, value in vars(self).items() if name not in main_only + columns})
+
+    def for_daily_files(self) -> "ImportOptions":
+        """Daily files are like the main ones, unless their own options or headings say otherwise."""
+        alike = {"kind": self.daily_kind or self.kind, "unit": self.daily_unit or self.unit, "shift": self.daily_shift}
+        if self.daily_kind is None:
+            alike |= {"log_returns": self.log_returns}
+        return self.among(vars(self.for_side_files()) | alike)

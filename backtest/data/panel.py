@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -11,11 +11,13 @@ from backtest.core.arrays import Flags, Ints, Names
 from backtest.core.errors import OutputError
 from backtest.core.folders import Output, output_folder, read_manifest
 from backtest.core.months import first_day, last_day, month_ends, month_name, parse_month
-from backtest.core.spans import DEFAULT_WINDOWS, Frequency, Span
+from backtest.core.options import takes
+from backtest.core.spans import DEFAULT_WINDOWS, PERIODS_A_YEAR, Frequency, Span
 from backtest.core.spreadsheets import save_csv
 from backtest.data import store
 from backtest.data.attributes import Attributes
 from backtest.data.contents import Contents, no_factors
+from backtest.data.options import AuditOptions, ImportOptions
 from backtest.data.provenance import SURVIVORSHIP_BIASED as SURVIVORSHIP_BIASED
 from backtest.data.provenance import Provenance
 from backtest.data.rows import MONTHLY_COLUMNS, Rows, distinct, name_array
@@ -67,6 +69,7 @@ class Panel:
         )
 
     @classmethod
+    @takes(AuditOptions)
     def from_frames(
         cls,
         returns: pd.DataFrame,
@@ -75,6 +78,7 @@ class Panel:
         factors: pd.DataFrame | list[pd.DataFrame] | None = None,
         daily: pd.DataFrame | None = None,
         attributes: pd.DataFrame | None = None,
+        **options: Any,
     ) -> "Panel":
         """Validate pandas tables of monthly, weekly or daily total returns in decimals.
 
@@ -85,7 +89,9 @@ class Panel:
         from backtest.data.frames import contents_of_frames
 
         return cls.from_contents(
-            contents_of_frames(returns, mcap=mcap, factors=factors, daily=daily, attributes=attributes)
+            contents_of_frames(
+                returns, ImportOptions.among(options), mcap=mcap, factors=factors, daily=daily, attributes=attributes
+            )
         )
 
     @classmethod
@@ -124,6 +130,9 @@ class Panel:
             store.write_factors(self.fine_factors, output.staged / store.FINE_FACTORS)
         if self.attributes.names:
             store.write_attributes(self.attributes, output.staged / store.ATTRIBUTES)
+        for frequency, tail in self._tails().items():
+            if len(tail):
+                store.write_rows(tail, output.staged / store.tail_file(frequency))
         output.commit(
             {
                 "data_hash": self.data_hash,
@@ -147,7 +156,7 @@ class Panel:
         return self._read(store.MONTHLY, self.columns, first, last, wanted)
 
     def fine_rows(self, first: int | None = None, last: int | None = None, wanted: Flags | None = None) -> Rows:
-        """Daily or weekly rows of those months, by day number. Only a `delisted` row may lack its return."""
+        """Daily or weekly rows of those months, by day number."""
         start = int(first_day(self.first_month if first is None else first))
         end = int(last_day(self.last_month if last is None else last))
         if self._held:
@@ -183,6 +192,13 @@ class Panel:
             return store.read_attributes(self.folder / store.ATTRIBUTES, self.assets)
         return self._held.attributes if self._held else Attributes()
 
+    def _tails(self) -> dict[Frequency, Rows]:
+        if self.folder is None:
+            return self._held.tails if self._held else {}
+        files = {frequency: store.tail_file(frequency) for frequency in PERIODS_A_YEAR}
+        saved = self._files_if_unchanged(self.folder)
+        return {frequency: store.read_tail(self.folder / file) for frequency, file in files.items() if file in saved}
+
     def contents(self) -> Contents:
         """Everything, read into memory."""
         return Contents(
@@ -192,6 +208,7 @@ class Panel:
             factors=self.factors,
             fine_factors=self.fine_factors,
             attributes=self.attributes,
+            tails=self._tails(),
             provenance=self.provenance,
         )
 
@@ -199,7 +216,7 @@ class Panel:
     def table(self) -> pd.DataFrame:
         """One row per asset and month: date, asset, ret, mcap, member, eligible, delisted, spans_gap."""
         rows = self.rows()
-        table = store.to_arrow(rows, is_monthly=True).drop_columns("date").to_pandas()
+        table = store.to_arrow(rows, True, MONTHLY_COLUMNS).drop_columns("date").to_pandas()
         table.insert(0, "date", month_ends(rows.time))
         return table.astype({"asset": "str", "member": "boolean"})
 
@@ -210,9 +227,8 @@ class Panel:
 
     def export(self, path: str | Path, *, flags: bool = False, overwrite: bool = False) -> None:
         """Write date, asset, ret and mcap as CSV, and with `flags` the store's other columns."""
-        own = ["store.json", *self._files_if_unchanged(self.folder)] if self.folder else []
         table = self.table if flags else self.table[["date", "asset", "ret", "mcap"]]
-        save_csv(table, path, overwrite, inputs=[Path(self.folder or "", name) for name in own])
+        save_csv(table, path, overwrite)
 
     def info(self, window: int | str | Span = DEFAULT_WINDOWS["monthly"]) -> pd.Series:
         """Span, coverage, the largest J available, extreme returns, delistings and provenance."""

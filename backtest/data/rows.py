@@ -1,22 +1,25 @@
 """The long layout that readers produce, stores hold and the engine reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from backtest.core.arrays import Flags, Floats, Ints
+from backtest.core.arrays import Flags, Floats, Ints, Names
 
+_PIECE = 1 << 16  # rows that stay in the cache
 FLAG_DEFAULTS = {"member": True, "eligible": True, "delisted": False, "spans_gap": False}
 MONTHLY_COLUMNS = ("ret", "mcap", *FLAG_DEFAULTS)
+FINE_COLUMNS = ("ret", "delisted", "spans_gap", "member")
+_DEFAULTS = FLAG_DEFAULTS | {"priced": False}
 
 
 @dataclass
 class Rows:
     """One row per asset and date. `asset` indexes the sorted `names`, and `time` is a month or a day."""
 
-    names: Any
+    names: Names
     asset: Ints
     time: Ints
     columns: dict[str, Any] = field(default_factory=dict)
@@ -25,13 +28,16 @@ class Rows:
         return len(self.asset)
 
     def __getitem__(self, column: str) -> Any:
-        if column not in self.columns and column in FLAG_DEFAULTS:
-            return np.full(len(self), FLAG_DEFAULTS[column])
+        if column not in self.columns and column in _DEFAULTS:
+            return np.full(len(self), _DEFAULTS[column])
         return self.columns[column]
 
     def take(self, chosen: Any) -> "Rows":
         columns = {name: values[chosen] for name, values in self.columns.items()}
         return Rows(self.names, self.asset[chosen], self.time[chosen], columns)
+
+    def copy(self) -> "Rows":
+        return Rows(self.names, self.asset, self.time, {name: values.copy() for name, values in self.columns.items()})
 
     def keep(self, chosen: Any) -> None:
         """`take` in place, a column at a time, so that a huge table is never held twice."""
@@ -60,6 +66,14 @@ class Rows:
         """Whether each row is its asset's last."""
         return np.roll(~self.same_asset(), -1)
 
+    def bounds(self) -> Ints:
+        """The rows of asset code i run from bounds[i] to bounds[i + 1]."""
+        return self.asset.searchsorted(np.arange(len(self.names) + 1, dtype=self.asset.dtype))
+
+    def lasts(self) -> Ints:
+        """The last row of each asset that has one."""
+        return np.unique(self.bounds())[1:] - 1
+
     def consecutive(self) -> Flags:
         """Whether each row continues the one before it: the same asset, one month later."""
         follows = self.same_asset()
@@ -79,8 +93,7 @@ class Rows:
             yield self.take(slice(start, end))
 
     def drop_unused_names(self) -> None:
-        used = np.zeros(len(self.names), bool)
-        used[self.asset[~self.same_asset()]] = True
+        used = np.diff(self.bounds()) > 0
         if not used.all():
             self.names, self.asset = self.names[used], (np.cumsum(used, dtype="int32") - 1)[self.asset]
 
@@ -92,7 +105,7 @@ def row_keys(asset: Ints, time: Ints) -> Ints:
     return keys
 
 
-def name_array(names: Any) -> Any:
+def name_array(names: Iterable[Any]) -> Names:
     return np.array([str(name) for name in names], dtype=object)
 
 
@@ -102,17 +115,45 @@ def codes_in(names: Any, wanted: Any) -> Ints:
     return np.array([position.get(name, -1) for name in wanted], dtype="int32")
 
 
-def from_wide(names: Sequence[Any], times: Ints, values: Floats, column: str = "ret") -> Rows:
-    """Rows of a (times, assets) table, from each asset's first value to its last."""
-    labels = name_array(names)
-    unique, codes = np.unique(labels, return_inverse=True)
+def with_names(rows: Rows, names: Names) -> Rows:
+    """Under other sorted names, without the assets that are not among them."""
+    if rows.names is names:
+        return rows
+    renamed = Rows(names, codes_in(names, rows.names)[rows.asset], rows.time, dict(rows.columns))
+    renamed.keep(renamed.asset >= 0)
+    return renamed
+
+
+def on_names(first: Rows, second: Rows) -> tuple[Rows, Rows]:
+    """Both under one list of names."""
+    names = np.union1d(first.names, second.names)
+    return with_names(first, names), with_names(second, names)
+
+
+def look_up(rows: Rows, other: Rows, column: str) -> Floats:
+    """A column of `other`, which has the same names, at the assets and times of `rows`, or NaN."""
+    if not len(other):
+        return np.full(len(rows), np.nan)
+    keys, wanted = other.keys(), rows.keys()
+    at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[at] == wanted, other[column][at], np.nan)
+
+
+def from_wide(names: Sequence[Any], times: Ints, tables: Mapping[str, Floats]) -> Rows:
+    """Rows of (times, assets) tables, from each asset's first value in the first table to its last."""
+    unique, codes = np.unique(name_array(names), return_inverse=True)
     by_name, by_time = np.argsort(codes, kind="stable"), np.argsort(times, kind="stable")
-    table = values.T[by_name][:, by_time]
-    known = ~np.isnan(table)
+    ordered = {name: table.T[by_name][:, by_time] for name, table in tables.items()}
+    known = ~np.isnan(next(iter(ordered.values())))
     alive = np.logical_or.accumulate(known, axis=1) & np.logical_or.accumulate(known[:, ::-1], axis=1)[:, ::-1]
     asset = np.repeat(codes[by_name].astype("int32"), alive.sum(axis=1))
-    time = np.broadcast_to(times[by_time].astype("int32"), table.shape)[alive]
-    return Rows(unique, asset, time, {column: table[alive]})
+    time = np.broadcast_to(times[by_time].astype("int32"), known.shape)[alive]
+    return Rows(unique, asset, time, {name: table[alive] for name, table in ordered.items()})
+
+
+def blank_column(name: str, kind: np.dtype[Any], length: int) -> Any:
+    """Missing values, or a flag's default."""
+    return np.full(length, FLAG_DEFAULTS.get(name, {"f": np.nan, "O": None}.get(kind.kind, 0)), kind)
 
 
 def concatenate(parts: list[Rows]) -> Rows:
@@ -127,9 +168,8 @@ def concatenate(parts: list[Rows]) -> Rows:
     columns = {}
     for name in dict.fromkeys(name for part in parts for name in part.columns):
         kind = next(part.columns[name].dtype for part in parts if name in part.columns)
-        absent = FLAG_DEFAULTS.get(name, np.nan if kind.kind == "f" else 0)
         columns[name] = np.concatenate(
-            [part.columns.pop(name) if name in part.columns else np.full(len(part), absent, kind) for part in parts]
+            [part.columns.pop(name) if name in part.columns else blank_column(name, kind, len(part)) for part in parts]
         )
     asset, time = (np.concatenate([getattr(part, name) for part in parts]) for name in ("asset", "time"))
     parts.clear()
@@ -148,6 +188,6 @@ def distinct(times: Ints) -> Ints:
         return times
     low = int(times.min())
     seen = np.zeros(int(times.max()) - low + 1, bool)
-    for start in range(0, len(times), 1 << 22):
-        seen[times[start : start + (1 << 22)] - low] = True
+    for start in range(0, len(times), _PIECE):
+        seen[times[start : start + (_PIECE)] - low] = True
     return (np.flatnonzero(seen) + low).astype("int32")

@@ -1,7 +1,8 @@
 """A store's Parquet files. Rows are sorted by asset, so that a reader can skip the ones it does not need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ FINE_FACTORS, ATTRIBUTES = "fine_factors.parquet", "attributes.parquet"
 _GROUP_ROWS = 1 << 18
 
 
-def to_arrow(rows: Rows, is_monthly: bool) -> pa.Table:
+def to_arrow(rows: Rows, is_monthly: bool, columns: Iterable[str]) -> pa.Table:
     """Unknown values are null: every monthly `member` without a membership table, every `mcap` without caps."""
     low, high = (int(rows.asset[0]), int(rows.asset[-1]) + 1) if len(rows) else (0, 0)
     days = _last_days(rows.time) if is_monthly and len(rows) else rows.time
@@ -30,7 +31,7 @@ def to_arrow(rows: Rows, is_monthly: bool) -> pa.Table:
         "date": pa.array(days, pa.int32()).view(pa.date32()),
         "asset": pa.DictionaryArray.from_arrays(rows.asset - low, pa.array(rows.names[low:high], pa.string())),
     }
-    for name in MONTHLY_COLUMNS if is_monthly else rows.columns:
+    for name in columns:
         if name in ("mcap", "member") and name not in rows.columns:
             table[name] = pa.nulls(len(rows), pa.float64() if name == "mcap" else pa.bool_())
         else:
@@ -43,14 +44,35 @@ def _last_days(months: Ints) -> Ints:
     return last_day(np.arange(low, months.max() + 1))[months - low]
 
 
+def _is_monthly(path: Path) -> bool:
+    return path.name.startswith("monthly")
+
+
+def tail_file(frequency: str) -> str:
+    return f"{frequency}_tail.parquet"
+
+
+def read_tail(path: Path) -> Rows:
+    with _opened(path) as file:
+        table = file.read().unify_dictionaries()
+    rows = _from_arrow(table, np.unique(table["asset"].to_numpy()))
+    return replace(rows, time=month_of(rows.time)) if _is_monthly(path) else rows
+
+
 def write_rows(rows: Rows, path: Path) -> None:
-    is_monthly = path.name == MONTHLY
-    schema = to_arrow(rows.take(slice(0, 0)), is_monthly).schema
+    is_monthly, columns = _is_monthly(path), MONTHLY_COLUMNS if path.name == MONTHLY else list(rows.columns)
+    schema = to_arrow(rows.take(slice(0, 0)), is_monthly, columns).schema
     packing = {name: "none" if name in ("ret", "mcap") else "snappy" for name in schema.names}  # floats barely pack
     with pq.ParquetWriter(
-        path, schema, store_schema=False, use_dictionary=["asset"], write_statistics=["asset"], compression=packing
+        path,
+        schema,
+        store_schema=False,
+        write_batch_size=_GROUP_ROWS,
+        use_dictionary=["asset"],
+        write_statistics=["asset"],
+        compression=packing,
     ) as file:
-        for table in one_ahead(to_arrow(chunk, is_monthly) for chunk in rows.chunks(_GROUP_ROWS)):
+        for table in one_ahead(to_arrow(chunk, is_monthly, columns) for chunk in rows.chunks(_GROUP_ROWS)):
             file.write_table(table)
 
 
@@ -73,7 +95,7 @@ def read_rows(path: Path, names: Names, columns: list[str], first: int, last: in
             if wanted is not None and not wanted[low : high + 1].any():
                 continue
             rows = _from_arrow(file.read_row_group(group, ["date", "asset", *columns], use_threads=False), names)
-            if path.name == MONTHLY:
+            if _is_monthly(path):
                 rows.time = month_of(rows.time)
             inside = (rows.time >= first) & (rows.time <= last)
             rows.keep(inside if wanted is None else inside & wanted[rows.asset])

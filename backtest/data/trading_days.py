@@ -1,20 +1,45 @@
-"""Whether dates are daily or monthly, and whether they cover their first and last months."""
+"""How often dates come, and whether they cover their first and last months."""
+
+from typing import Literal
 
 import numpy as np
 from dateutil.easter import easter
 
 from backtest.core.arrays import Ints
+from backtest.core.calendar import DAYS_A_WEEK, Calendar
 from backtest.core.months import first_day, last_day, month_of
-from backtest.core.spans import Frequency
+from backtest.core.spans import PERIODS_A_YEAR, Frequency
 
+MONDAY, THURSDAY, FRIDAY, SUNDAY = 0, 3, 4, 6
 _LONGEST_HOLIDAY = 3  # weekdays
+_SHORTEST_WEEK, _LONGEST_WEEK, _FEWEST_WEEKS = 5, 10, 3
 
 
-def frequency_of(steps: Ints) -> Frequency:
-    """From the steps in days between one series' dates."""
+def frequency_of(steps: Ints) -> Frequency | None:
+    """From the steps in days between one series' dates. None if there is no step."""
     steps = steps[steps > 0]
-    typical = np.median(steps) if len(steps) else 30
-    return "daily" if typical < 5 else "weekly" if typical <= 14 and len(steps) > 3 else "monthly"
+    if not len(steps):
+        return None
+    typical = np.median(steps)
+    if typical < _SHORTEST_WEEK:
+        return "daily"
+    return (
+        "weekly" if typical <= _LONGEST_WEEK and (len(steps) >= _FEWEST_WEEKS or typical == DAYS_A_WEEK) else "monthly"
+    )
+
+
+def weekday_of(days: Ints) -> Ints:
+    return (days + THURSDAY) % DAYS_A_WEEK  # day 0 was a Thursday
+
+
+def weekday_from(days: Ints, direction: Literal["forward", "backward"], further: int = 0) -> Ints:
+    """The nearest day from Monday to Friday, and then `further` such days on."""
+    return np.busday_offset(days.astype("datetime64[D]"), further, direction).astype("int32")
+
+
+def runs_from_sunday(days: Ints) -> bool:
+    """Whether the dates fall on every day from Sunday to Thursday, and on no other."""
+    return set(weekday_of(days).tolist()) == {SUNDAY, *range(MONDAY, FRIDAY)}
 
 
 def _holidays(years: range) -> np.ndarray:
@@ -42,12 +67,14 @@ def last_trading_days(months: Ints) -> Ints:
     return np.busday_offset(ends.astype("datetime64[D]"), 0, "backward", holidays=holidays).astype("int32")
 
 
-def _all_closed(first: int, last: int, calendar: Ints) -> bool:
+def all_closed(first: int, last: int, calendar: Ints) -> bool:
     """Whether the market was shut from day `first` to `last`.
 
     A date on which `calendar` never trades, though it fell on a weekday, is a local holiday.
     """
-    holidays = _holidays(range(_year(first), _year(first) + 1))
+    if Calendar.of_days(calendar).per_year > PERIODS_A_YEAR["daily"]:  # weekends trade
+        return first > last
+    holidays = _holidays(range(_year(first), _year(last) + 1))
     span = np.arange(first, last + 1).astype("datetime64[D]")
     weekdays = span[np.is_busday(span, holidays=holidays)]
     if len(weekdays) > _LONGEST_HOLIDAY:
@@ -62,10 +89,16 @@ def _all_closed(first: int, last: int, calendar: Ints) -> bool:
     return True
 
 
-def starts_month(calendar: Ints) -> bool:
-    """Whether sorted dates begin on their first month's first trading day."""
-    return _all_closed(int(first_day(month_of(calendar[:1]))[0]), int(calendar[0]) - 1, calendar)
+def starts_month(calendar: Ints, frequency: Frequency = "daily") -> bool:
+    """Whether sorted dates begin with their first month's first trading day, or first week."""
+    opening = int(first_day(month_of(calendar[:1]))[0])
+    if frequency == "weekly":
+        return int(calendar[0]) - DAYS_A_WEEK < opening
+    return all_closed(opening, int(calendar[0]) - 1, calendar)
 
 
-def ends_month(calendar: Ints) -> bool:
-    return _all_closed(int(calendar[-1]) + 1, int(last_day(month_of(calendar[-1:]))[0]), calendar)
+def ends_month(calendar: Ints, frequency: Frequency = "daily") -> bool:
+    closing = int(last_day(month_of(calendar[-1:]))[0])
+    if frequency == "weekly":
+        return int(calendar[-1]) + DAYS_A_WEEK > closing
+    return all_closed(int(calendar[-1]) + 1, closing, calendar)

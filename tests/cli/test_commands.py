@@ -8,7 +8,7 @@ import pytest
 
 from backtest import Result
 from backtest.strategies.registry import built_in
-from tests.helpers import ROOT, SAMPLES
+from tests.helpers import ROOT
 
 SUMMARY = ["strategy", "top", "months", "sd", "av", "sr", "turnover", "sd_net", "av_net", "sr_net"]
 
@@ -84,7 +84,6 @@ def test_a_failed_strategy_fails_the_command_and_the_rest_is_saved(cli, store, t
         (["report", "STORE"], "not a run"),
         (["study", "nothing.toml"], "No such file"),
         (["data", "import", "nothing.csv"], "does not exist"),
-        (["data", "import", SAMPLES], "is a folder"),
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing(cli, store, tmp_path, arguments, message):

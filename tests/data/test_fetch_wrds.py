@@ -11,7 +11,7 @@ import pytest
 
 from backtest import Panel, import_data
 from backtest.core.errors import DataError
-from backtest.data.fetch_wrds import connection_options, fetch_wrds
+from backtest.data.fetch_wrds import connection_options, fetch_wrds, password_file
 from tests.helpers import SAMPLES
 
 USER, PASSWORD = "some_login", "hunter2-secret"
@@ -102,6 +102,24 @@ def test_members_dates_and_daily_returns(login, tmp_path):
     assert len(panel.returns) == 4
     assert panel.table.groupby("asset")["member"].sum().tolist() == [4, 2, 0, 0]
     assert len(panel.fine_rows()) == 4
+
+
+def test_crsp_options_and_payment_dates_reach_the_import(login, cli, tmp_path):
+    with psycopg.connect(autocommit=True) as connection:
+        connection.execute("UPDATE crsp.msedelist SET dlpdt = dlstdt WHERE permno = 900006")
+        try:
+            options = ("--format", "legacy", "--all-securities", "--impute", "-0.5,-0.5")
+            cli("data", "fetch", "wrds", *options, "--out", tmp_path / "store")
+        finally:
+            connection.execute("UPDATE crsp.msedelist SET dlpdt = dlstdt + 1 WHERE permno = 900006")
+    own = Panel.open(tmp_path / "store").table.query("asset == '900006'")
+    assert own["eligible"].all()
+    assert own["ret"].iloc[-1] == pytest.approx(0.6 * 0.5 * 0.5 - 1)
+
+
+def test_the_password_file_is_the_systems_own():
+    assert "pgpass.conf" in password_file("nt") and "600" not in password_file("nt")
+    assert "~/.pgpass" in password_file("posix")
 
 
 def test_errors_name_the_remedy_and_no_credential(login, tmp_path, monkeypatch, free_port):

@@ -4,6 +4,7 @@ import pytest
 
 from backtest import import_data, run
 from backtest.core.errors import DataError
+from tests.data.made_up import CASES, by_month, fine_table, long
 from tests.helpers import SAMPLES
 
 LEGACY, CIZ, FRENCH, YAHOO = (SAMPLES / name for name in ("crsp_legacy", "crsp_ciz", "french", "yahoo"))
@@ -102,7 +103,70 @@ def test_daily_crsp_is_compounded_with_its_delistings(write, header, alive, last
     assert panel.returns.to_numpy() == pytest.approx(np.array([[1.01**22, 1.01**22], [1.01**20, 1.01**9 * 0.7]]) - 1)
     assert where(panel, "delisted") == ["2 02"]
     assert set(panel.table["mcap"]) == {500_000}
+    assert fine_table(panel)["2"].dropna().iloc[-2:].tolist() == pytest.approx([0.01, -0.3])
     assert any("Left out 2019-03" in note for note in panel.provenance.notes)
+
+
+def delisting_returns(*files, **options):
+    table = import_data(files, **options).table
+    return table[table["delisted"]].set_index("asset")["ret"].to_dict()
+
+
+def test_ciz_flags_say_whether_the_payoff_is_in(write):
+    stocks, events = CASES / "ciz-flag-g/msf_v2.csv", CASES / "ciz-flag-g/stkdelists.csv"
+    expected = pytest.approx({"10002": -0.955, "10003": -0.37, "10004": -0.37, "10005": -0.1, "10006": -0.1})
+    assert delisting_returns(stocks, events) == expected
+    merged = pd.read_csv(stocks).merge(pd.read_csv(events), how="left").fillna({"delactiontype": "N/A"})
+    assert delisting_returns(write(merged.to_csv(index=False))) == expected
+
+
+def test_an_action_type_describes_the_security_and_not_the_row(write):
+    file = CASES / "ciz-action-type/msf.csv"
+    assert delisting_returns(file) == {"10004": -0.5}
+    table = pd.read_csv(file, keep_default_na=False)
+    assert delisting_returns(write(table[table["MthCalDt"] < "2017"].to_csv(index=False))) == {}
+
+
+@pytest.mark.parametrize(
+    ("event", "expected"),
+    [
+        ("2019-02-14,574,2019-02-14,-0.2", 0.8 * 0.7 - 1),
+        ("2019-02-14,574,2019-02-15,-0.2", -0.2),
+        ("2019-02-14,574,,-0.2", -0.2),
+        ("2019-02-14,233,2019-02-14,-0.2", -0.2),
+    ],
+)
+def test_a_legacy_return_paid_by_the_delisting_lacks_the_payoff(write, event, expected):
+    rows = "1,2019-01-31,0.1,,,,\n2,2019-02-28,0.1,,,,\n1,2019-02-28,," + event
+    joined = write("permno,date,ret,dlstdt,dlstcd,dlpdt,dlret\n" + rows)
+    assert delisting_returns(joined) == pytest.approx({"1": expected})
+    table = write(f"permno,dlstdt,dlstcd,dlpdt,dlret\n1,{event}\n", "msedelist.csv")
+    assert delisting_returns(without(joined, write, "dlstdt"), table) == pytest.approx({"1": expected})
+
+
+def test_a_partial_return_in_a_web_export(write):
+    file = CASES / "legacy-partial-dlret/msf.csv"
+    assert delisting_returns(file) == pytest.approx({"10002": -0.55})
+    assert delisting_returns(write(pd.read_csv(file).assign(DLPRC=3).to_csv(index=False))) == {"10002": 0}
+
+
+def test_renaming_or_naming_columns_loses_no_delisting(write):
+    expected, text = delisting_returns(LEGACY / "msf_web.csv"), (LEGACY / "msf_web.csv").read_text()
+    assert delisting_returns(LEGACY / "msf_web.csv", value_column="RET", asset_column="PERMNO") == expected
+    assert delisting_returns(write(text.replace(",RET,", ",total_return,").replace("PERMNO", "asset"))) == expected
+
+
+def test_attached_days_lose_what_the_month_does(write):
+    days = pd.bdate_range("2019-01-02", "2019-03-29")
+    daily = pd.DataFrame({"1": 0.001, "2": pd.Series(-0.002, days[days <= "2019-02-14"])}, days)
+    months = long(by_month(daily)).assign(dlret=np.nan).rename(columns={"asset": "permno"})
+    months.loc[3, ["ret", "dlret"]] = np.nan, -0.6
+    dsf = write(long(daily).rename(columns={"asset": "permno"}).to_csv(index=False), "dsf.csv")
+    panel = import_data(write(months.to_csv(index=False)), daily=dsf)
+    assert panel.returns["2"].iloc[1] == -0.6
+    np.testing.assert_allclose(by_month(fine_table(panel).astype(float)), panel.returns, atol=1e-6)
+    flagged = fine_table(panel, "delisted").eq(True).stack()
+    assert flagged[flagged].index.tolist() == [(pd.Timestamp("2019-02-14"), "2")]
 
 
 def test_daily_excerpts_attach():

@@ -290,14 +290,12 @@ def test_percent_signs_in_one_column_do_not_vouch_for_the_others(write):
     assert import_data(file, unit="percent").returns.iloc[0].tolist() == pytest.approx([0.015, 0.024])
 
 
-@pytest.mark.parametrize(
-    ("option", "text"),
-    [("caps", "date,{}\n2019-01-31,5e9\n2019-02-28,6e9\n"), ("members", "ticker,from,to\n{},2019-01-01,2019-12-31\n")],
-)
-def test_a_zip_of_several_side_files_is_refused(option, text, write, tmp_path):
-    with zipfile.ZipFile(tmp_path / "side.zip", "w") as archive:
-        for name in "AB":
-            archive.writestr(f"{name}.csv", text.format(name))
-    returns = write("date,A,B\n2019-01-31,0.01,-0.02\n2019-02-28,-0.01,0.03\n")
-    with pytest.raises(DataError, match=f"side.zip holds 2 files, and --{option} takes one"):
-        import_data(returns, **{option: tmp_path / "side.zip"})
+def test_caps_may_come_in_several_files_and_members_may_not(write, tmp_path):
+    for option, text in {"caps": "date,{}\n2019-01-31,5e9\n", "members": "ticker,from,to\n{},2019-01-01,\n"}.items():
+        with zipfile.ZipFile(tmp_path / f"{option}.zip", "w") as archive:
+            for name in "AB":
+                archive.writestr(f"{name}.csv", text.format(name))
+    returns = write("date,A,B\n2019-01-31,0.01,-0.02\n")
+    assert import_data(returns, caps=tmp_path / "caps.zip").table["mcap"].tolist() == [5e9, 5e9]
+    with pytest.raises(DataError, match=r"members\.zip holds 2 files, and --members takes one"):
+        import_data(returns, members=tmp_path / "members.zip")

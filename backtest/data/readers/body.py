@@ -3,11 +3,13 @@
 import re
 import unicodedata
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 from backtest.core.arrays import Floats, Ints
@@ -15,64 +17,22 @@ from backtest.core.errors import DataError
 from backtest.core.prefetch import one_ahead
 from backtest.core.spreadsheets import FORMULA_START
 from backtest.data.options import Decimal, ImportOptions
+from backtest.data.readers.clocks import local_days
 from backtest.data.readers.dates import parse_dates, spelled
+from backtest.data.readers.header import Header
+from backtest.data.readers.headings import simplified
 from backtest.data.readers.numbers import MISSING, decimal_mark, parse_numbers
-from backtest.data.readers.sheets import Sheet
+from backtest.data.readers.sheets import NoTableError, as_strings
+from backtest.data.readers.vendors import NO_VENDOR, Vendor
 from backtest.data.rows import Rows, name_array
 
 MAX_ROWS = 300_000_000
+_PIECE = 1 << 16
+_SAMPLED_FOR_RUNS, _SAMPLED_FOR_DECIMALS = 2000, 20_000
 _GUARD = re.compile(f"^'(?={FORMULA_START})")
-_TRUTH = {
-    "true": 1,
-    "t": 1,
-    "yes": 1,
-    "y": 1,
-    "1": 1,
-    "1.0": 1,
-    "false": 0,
-    "f": 0,
-    "no": 0,
-    "n": 0,
-    "0": 0,
-    "0.0": 0,
-}
-
-
-def simplified(name: str) -> str:
-    """A column name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", name.lower())
-
-
-@dataclass
-class Header:
-    sheet: Sheet
-    row: int
-    cells: list[str]
-    positions: dict[str, int] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.positions = {simplified(cell): at for at, cell in reversed(list(enumerate(self.cells)))}
-
-    def find(self, names: Iterable[str]) -> int | None:
-        """The column with the first of these simplified names."""
-        found = next((name for name in names if name in self.positions), None)
-        if found is not None and sum(simplified(cell) == found for cell in self.cells) > 1:
-            raise DataError(
-                f"{self.sheet.name} has two columns named '{self.cells[self.positions[found]]}'. Remove one."
-            )
-        return None if found is None else self.positions[found]
-
-    def has(self, *names: str) -> bool:
-        return any(name in self.positions for name in names)
-
-
-def header_with(sheet: Sheet, *name_sets: Sequence[str]) -> Header | None:
-    """The first row that has a column from each set of names."""
-    for row, cells in enumerate(sheet.head):
-        header = Header(sheet, row, cells[:500])
-        if all(header.has(*names) for names in name_sets):
-            return Header(sheet, row, cells)
-    return None
+TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], 1) | dict.fromkeys(
+    ["false", "f", "no", "n", "0", "0.0"], 0
+)
 
 
 class Codes:
@@ -81,31 +41,34 @@ class Codes:
     def __init__(self) -> None:
         self.texts = [""]
         self._spaces: list[int] = []
-        self._categories = pl.Categories(uuid.uuid4().hex)
-        self._alive = pl.Series(self.texts, dtype=pl.Categorical(self._categories))
+        self._alive = pl.Series(self.texts, dtype=pl.Categorical(pl.Categories(uuid.uuid4().hex)))
+
+    def encode_runs(self, cells: pl.Series) -> tuple[Ints | None, Ints]:
+        """Where runs of one text start, and their codes. Identifiers come in long runs, and hashing is the slow part."""
+        sample = cells.head(_SAMPLED_FOR_RUNS)
+        if 4 * sample[1:].ne_missing(sample[:-1]).sum() >= len(sample):
+            return None, self.encode(cells)
+        starts = np.append(0, cells[1:].ne_missing(cells[:-1]).arg_true().to_numpy() + 1)
+        return starts, self.encode(cells.gather(starts))
 
     def encode(self, cells: pl.Series) -> Ints:
-        changes = cells[1:].ne_missing(cells[:-1])
-        if 4 * changes.sum() < len(cells):  # identifiers and codes come in long runs, and hashing is the slow part
-            starts = np.append(0, changes.arg_true().to_numpy() + 1)
-            return np.repeat(self._hash(cells.gather(starts)), np.diff(starts, append=len(cells)))
-        return self._hash(cells)
-
-    def _hash(self, cells: pl.Series) -> Ints:
-        codes = _as_strings(cells).cast(self._alive.dtype).to_physical().fill_null(0).to_numpy().view("int32")
-        if len(codes) and (count := int(codes.max()) + 1) > len(self.texts):
-            new = {code: str(self._categories[code]).strip() for code in range(len(self.texts), count)}
-            self.texts += new.values()
-            self._spaces += [code for code, text in new.items() if not text]
+        if cells.dtype.is_temporal():  # spelling each date once is far quicker
+            codes, distinct = pd.factorize(cells.to_physical().to_numpy(), use_na_sentinel=False)
+            first = np.zeros(len(distinct), int)
+            first[codes] = np.arange(len(codes))
+            return self.encode(as_strings(cells.gather(first)))[codes]
+        texts = as_strings(cells)
+        codes = texts.cast(self._alive.dtype).to_physical().fill_null(0).to_numpy().view("int32")
+        if len(codes) and codes.max() >= len(self.texts):
+            rows = np.flatnonzero(codes >= len(self.texts))
+            new = [text.strip() for text in texts.gather(rows[np.unique(codes[rows], return_index=True)[1]]).to_list()]
+            self._spaces += [code for code, text in enumerate(new, len(self.texts)) if not text]
+            self.texts += new
         return np.where(np.isin(codes, self._spaces), 0, codes) if self._spaces else codes
 
 
-def _as_strings(cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.Datetime:
-        cells = cells.dt.date()  # the local date
-    elif cells.dtype.is_float():
-        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return cells.cast(pl.String)
+def _spread(values: Ints, starts: Ints | None, length: int) -> Ints:
+    return values if starts is None else np.repeat(values, np.diff(starts, append=length))
 
 
 class Batch:
@@ -113,9 +76,18 @@ class Batch:
 
     def __init__(self, body: "Body", cells: dict[int, pl.Series], lines: Ints, date: Ints) -> None:
         self._body, self.cells, self.lines, self.date = body, cells, lines, date
+        self._encoded: dict[int, tuple[Ints | None, Ints]] = {}
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def filled(self, columns: list[int]) -> Ints:
+        """The rows in which any of these columns has something."""
+        return reduce(or_, (self.cells[at].is_not_null() for at in columns)).arg_true().to_numpy().astype(int)
+
+    def take(self, rows: Ints, columns: Iterable[int]) -> "Batch":
+        cells = {at: self.cells[at].gather(rows) for at in columns}
+        return Batch(self._body, cells, self.lines[rows], self.date[rows])
 
     def numbers(self, column: int | None, missing: str = MISSING) -> Floats:
         return np.full(len(self), np.nan) if column is None else self.table([column], missing)[:, 0]
@@ -127,7 +99,8 @@ class Batch:
             return np.column_stack([self.numbers(column, missing) for column in columns])
         stacked = pl.concat(cells)
         parsed = parse_numbers(stacked, body.decimal or "point", missing)
-        for position in parsed.unreadable[:1]:
+        if parsed.unreadable:
+            position = parsed.unreadable[0]
             column, row = divmod(position, len(self))
             raise DataError(
                 f"{self.place(row, columns[column])}: '{stacked[position]}' is not a number. "
@@ -143,27 +116,33 @@ class Batch:
     def _refuse_mixed_units(self, columns: list[int], stacked: pl.Series, values: Floats) -> None:
         signed = stacked.str.contains("%").fill_null(False).to_numpy().reshape(len(columns), -1)
         plain = (np.nan_to_num(values) != 0).reshape(signed.shape) & ~signed & signed.any(axis=1, keepdims=True)
-        for column, row in np.argwhere(plain)[:1].tolist():
+        if plain.any():
+            column, row = np.argwhere(plain)[0].tolist()
             raise DataError(
                 f"{self.place(row, columns[column])} lacks the percent sign that others in its column have."
             )
 
     def lookup(self, column: int, meanings: Mapping[str, int], otherwise: int) -> Ints:
         """Small integers for codes such as exchanges, ignoring letter case."""
-        codes = self._body.codes_of(column)
-        encoded = codes.encode(self.cells[column])
-        return np.array(
-            [meanings.get(unicodedata.normalize("NFKC", text).lower(), otherwise) for text in codes.texts], "int8"
-        )[encoded]
+        starts, codes = self._runs(column)
+        texts = (unicodedata.normalize("NFKC", text).lower() for text in self._body.codes_of(column).texts)
+        return _spread(np.array([meanings.get(text, otherwise) for text in texts], "int8")[codes], starts, len(self))
 
     def flags(self, column: int, default: bool) -> Any:
-        values = self.lookup(column, _TRUTH | {"": default}, -1)
-        for row in np.flatnonzero(values < 0)[:1].tolist():
+        values = self.lookup(column, TRUTH | {"": default}, -1)
+        if (values < 0).any():
+            row = int(values.argmin())
             raise DataError(f"{self.place(row, column)}: '{self.cells[column][row]}' is neither true nor false.")
         return values.astype(bool)
 
     def codes(self, column: int) -> Ints:
-        return self._body.codes_of(column).encode(self.cells[column])
+        starts, codes = self._runs(column)
+        return _spread(codes, starts, len(self))
+
+    def _runs(self, column: int) -> tuple[Ints | None, Ints]:
+        if column not in self._encoded:
+            self._encoded[column] = self._body.codes_of(column).encode_runs(self.cells[column])
+        return self._encoded[column]
 
     def place(self, row: int, column: int) -> str:
         header = self._body.header
@@ -174,15 +153,23 @@ class Batch:
 class Body:
     """Iterate for batches, `keep` arrays from each, then take them whole."""
 
-    def __init__(self, header: Header, date: int, numeric: list[int], other: list[int], options: ImportOptions) -> None:
+    def __init__(
+        self,
+        header: Header,
+        date: int,
+        numeric: list[int],
+        other: list[int],
+        options: ImportOptions,
+        vendor: Vendor = NO_VENDOR,
+    ) -> None:
+        self._vendor = vendor
         self.header, self._date, self._numeric, self._options = header, date, numeric, options
         self._columns = list(dict.fromkeys([date, *numeric, *other]))
         self._codes: dict[int, Codes] = {}
         self._is_date = np.zeros(0, bool)
         self._kept: dict[str, tuple[Any, bytearray]] = {}
-        self.decimal: Decimal | None = options.decimal if header.sheet.separator else None
+        self.decimal: Decimal | None = None
         self.percent_columns: set[int] = set()
-        self.witnesses = numeric  # a value in one of these shows that an undated row is no mere note
         self.kept_rows = 0
         self.may_be_empty = False
 
@@ -190,9 +177,6 @@ class Body:
         if column not in self._codes:
             self._codes[column] = Codes()
         return self._codes[column]
-
-    def share_codes(self, column: int, other: int) -> None:
-        self._codes[column] = self.codes_of(other)
 
     def __iter__(self) -> Iterator[Batch]:
         sheet, line, count = self.header.sheet, self.header.row + 1, 0
@@ -206,37 +190,39 @@ class Body:
                 self.decimal = self.decimal or self._decide_decimal(batch)
                 yield batch
         if not count and not self.may_be_empty:
-            raise DataError(f"{sheet.name} has a header but no rows with a date.")
+            raise NoTableError(f"{sheet.name} has a header but no rows with a date.")
 
     def _decide_decimal(self, batch: Batch) -> Decimal:
-        texts = [batch.cells[column].head(20_000) for column in self._numeric if batch.cells[column].dtype == pl.String]
+        texts = [
+            batch.cells[column].head(_SAMPLED_FOR_DECIMALS)
+            for column in self._numeric
+            if batch.cells[column].dtype == pl.String
+        ]
         sheet = self.header.sheet
-        return self._options.decimal or (
-            decimal_mark(pl.concat(texts), sheet.name, sheet.separator) if texts else "point"
-        )
+        return decimal_mark(pl.concat(texts), sheet, self._options.decimal) if texts else "point"
 
     def _dated_rows(self, cells: dict[int, pl.Series], lines: Ints) -> Batch:
         codes = self.codes_of(self._date)
         batch = Batch(self, cells, lines, codes.encode(cells[self._date]))
         news = [spelled(text) is not None for text in codes.texts[len(self._is_date) :]]
         self._is_date = np.append(self._is_date, np.array(news, bool))
-        dated = self._is_date[batch.date]
-        if dated.all():
+        if self._is_date[1:].all() and batch.date.all():
             return batch
+        dated = self._is_date[batch.date]
         is_heading = np.array([bool(text) and text == self.header.cells[self._date] for text in codes.texts])
         undated = np.flatnonzero(~dated & ~is_heading[batch.date])
-        for column in self.witnesses if len(undated) else ():
+        for column in self._numeric if len(undated) else ():  # a value shows that an undated row is no mere note
             has_value = (
                 cells[column].gather(undated).cast(pl.String).str.contains(r"^[\s(+\-−$]*[.,]?\d[\d.,eE+\-/\s%)]*$")
             )
-            for row in undated[has_value.arg_true().to_numpy()[:1]].tolist():
+            if has_value.any():
+                row = int(undated[has_value.arg_true()[0]])
                 text = codes.texts[batch.date[row]]
                 raise DataError(
                     f"{batch.place(row, self._date)}: '{text}' is not a date. "
                     f"Write dates as YYYY-MM-DD, or remove the row."
                 )
-        mask = pl.Series(dated)
-        return Batch(self, {at: one.filter(mask) for at, one in cells.items()}, lines[dated], batch.date[dated])
+        return batch.take(np.flatnonzero(dated), cells)
 
     def keep(self, **arrays: Any) -> None:
         """Buffers grow in place, so that a huge file is never held twice."""
@@ -258,21 +244,42 @@ class Body:
 
     def days_of_codes(self) -> Ints:
         texts, sheet = self.codes_of(self._date).texts, self.header.sheet
-        return parse_dates(texts, self._options.date_order, sheet.name, bool(sheet.separator))
+        days = parse_dates(texts, self._options.date_order, sheet.name, bool(sheet.separator))
+        return local_days(texts, days, self._vendor, self._options.timezone, sheet.name)
+
+    def days_in(self, column: int) -> Ints:
+        """By code, the dates of another column. Both columns decide between day-first and month-first."""
+        texts = self.codes_of(column).texts
+        both = [*texts, *self.codes_of(self._date).texts]
+        return parse_dates(both, self._options.date_order, self.header.sheet.name, False)[: len(texts)]
 
     def take_days(self) -> Ints:
-        return self.days_of_codes().take(self.take("date"))
+        return _translated(self.take("date"), self.days_of_codes())
 
     def take_rows(self, asset: int | str) -> Rows:
         """The rows from `keep_rows`. `asset` is their column, or the one name that they share."""
         texts = [asset] if isinstance(asset, str) else self.codes_of(asset).texts
-        if not isinstance(asset, str) and simplified(self.header.cells[asset]) == "permno":
-            texts = [text if text.isascii() and text.isdigit() else _permno(text) for text in texts]
+        heading = "" if isinstance(asset, str) else self.header.cells[asset]
         first = 0 if isinstance(asset, str) else 1  # code 0 is the empty cell
-        names, codes = np.unique(name_array(map(identifier, texts[first:])), return_inverse=True)
-        rows = Rows(names, np.append([0] * first, codes).astype("int32").take(self.take("asset")), self.take_days())
+        names, codes = np.unique(name_array(identifiers(texts[first:], heading)), return_inverse=True)
+        rows = Rows(names, _translated(self.take("asset"), np.append(np.zeros(first, int), codes)), self.take_days())
         rows.columns = {name: self.take(name) for name in list(self._kept)}
         return rows
+
+
+def _translated(codes: Ints, table: Ints) -> Ints:
+    """In place and in pieces: fresh memory costs more than the look-up."""
+    table = table.astype("int32")
+    for start in range(0, len(codes), _PIECE):
+        codes[start : start + _PIECE] = table.take(codes[start : start + _PIECE])
+    return codes
+
+
+def identifiers(texts: list[str], heading: str) -> list[str]:
+    """The cells of a column of identifiers, cleaned."""
+    if simplified(heading) == "permno":
+        return [text if text.isascii() and text.isdigit() else _permno(text) for text in texts]
+    return list(map(identifier, texts))
 
 
 def _permno(text: str) -> str:

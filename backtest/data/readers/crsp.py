@@ -1,38 +1,60 @@
 """CRSP exports, legacy and CIZ: stock files, and the name and delisting tables that go with them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from backtest.core.arrays import Floats
+from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError
-from backtest.data.options import ImportOptions, Observed
-from backtest.data.readers.body import Batch, Body, Header, header_with
-from backtest.data.readers.numbers import MISSING
+from backtest.data import crsp_rules as rules
+from backtest.data.crsp_rules import CrspTables
+from backtest.data.observed import Meaning, Observed
+from backtest.data.options import ImportOptions
+from backtest.data.readers import headings
+from backtest.data.readers.body import Batch, Body
+from backtest.data.readers.choice import as_told
+from backtest.data.readers.dates import NO_DATE
+from backtest.data.readers.header import Header, header_with
+from backtest.data.readers.headings import ASSET_NAMES, simplified
+from backtest.data.readers.layout import ASSET, CAP, DATE, VALUE, Layout
+from backtest.data.readers.numbers import LETTER_OR_MISSING
 from backtest.data.readers.sheets import Sheet
-from backtest.data.readers.tables import CAP_NAMES
+from backtest.data.readers.vendors import Vendor, vendor_of
 from backtest.data.rows import Rows, concatenate
 
-NYSE_OR_AMEX, NASDAQ = 1, 2
-# Why a stock left, as far as imputation cares.
-ACTIVE, OTHER_REASON, UNKNOWN_REASON, PERFORMANCE = 0, 1, 2, 3
-
-_RETURNS, _DATES = (
-    ("mthret", "dlyret", "ret"),
-    ("mthcaldt", "dlycaldt", "date", "caldt", "yyyymm", "yyyymmdd"),
-)
+CRSP = Vendor("CRSP")
+_RETURNS = ("mthret", "dlyret", "ret")
+_DATES = ("mthcaldt", "dlycaldt", "date", "caldt", "yyyymm", "yyyymmdd")
 _SPELL_STARTS, _DELISTING_DATES = ("namedt", "secinfostartdt"), ("dlstdt", "delistingdt")
-_LETTER_OR_MISSING = MISSING.replace("^(|", r"^(|\.?[a-z]|")
+_ONLY_IN_CRSP = ("dlret", "dlstcd", "shrcd", "mthret", "dlyret")
 _MISSING_CODES = (-44, -55, -66, -77, -88, -99)
+_THOUSAND = 1e3
+
+_FILTERS, _EXCHANGE = "common-stock filter", "exchange"
+_PRICE, _SHARES = "price", "shares"
+_FLAG, _PAYOFF, _CODE, _ACTION = "delisting flag", "delisting return", "delisting code", "delisting action"
+_LEFT_ON, _PAID_ON, _PRICED_LATER = "delisting date", "payment date", "price after delisting"
+_HEADINGS = {
+    _PRICE: ("mthprc", "dlyprc", "prc"),
+    _SHARES: ("shrout",),
+    _EXCHANGE: ("exchcd", "primaryexch"),
+    _FLAG: ("mthdelflg", "dlydelflg"),
+    _PAYOFF: ("dlret", "delret"),
+    _CODE: ("dlstcd",),
+    _ACTION: ("delactiontype",),
+    _LEFT_ON: ("dlstdt",),
+    _PAID_ON: ("dlpdt",),
+    _PRICED_LATER: ("dlprc",),
+}
 
 
 def _spellings(meanings: dict[int, int]) -> dict[str, int]:
     return {text: meaning for code, meaning in meanings.items() for text in (f"{code}", f"{code}.0")}
 
 
-_EXCHANGES = _spellings({1: NYSE_OR_AMEX, 2: NYSE_OR_AMEX, 3: NASDAQ, 31: NYSE_OR_AMEX, 32: NYSE_OR_AMEX, 33: NASDAQ})
-_EXCHANGES |= {"n": NYSE_OR_AMEX, "a": NYSE_OR_AMEX, "q": NASDAQ}
+_EXCHANGES = _spellings(dict.fromkeys([1, 2, 31, 32], rules.NYSE_OR_AMEX) | dict.fromkeys([3, 33], rules.NASDAQ))
+_EXCHANGES |= {"n": rules.NYSE_OR_AMEX, "a": rules.NYSE_OR_AMEX, "q": rules.NASDAQ}
 _COMMON_STOCK = {
     "shrcd": _spellings({10: 1, 11: 1}),
     "exchcd": _spellings({1: 1, 2: 1, 3: 1}),
@@ -45,133 +67,194 @@ _COMMON_STOCK = {
     },
 }  # fmt: skip
 _REASON_OF_CODE = _spellings(
-    {
-        code: ACTIVE if code < 200 else PERFORMANCE if code == 500 or 520 <= code <= 584 else OTHER_REASON
-        for code in range(100, 1000)
-    }
+    dict.fromkeys(range(100, 200), rules.ACTIVE)
+    | dict.fromkeys(range(200, 1000), rules.OTHER_REASON)
+    | dict.fromkeys([500, *range(520, 585)], rules.PERFORMANCE)
 )
+_UNSTATED = -1
+_REASON_OF_ACTION = {"gdr": rules.PERFORMANCE, "n/a": rules.ACTIVE, "na": rules.ACTIVE, "": _UNSTATED}
+_UNKNOWN_PAYOFFS = dict.fromkeys(["s", "t", "p", ".s", ".t", ".p"], 1) | _spellings({-55: 1, -66: 1, -99: 1})
+_LISTED, _PAYOFF_INCLUDED, _PAYOFF_EXCLUDED = 0, 1, 2
+_STATUS_OF_FLAG = {"n": _LISTED, "": _LISTED, "m": _PAYOFF_EXCLUDED, "g": _PAYOFF_EXCLUDED}
 
 
 @dataclass
-class CrspTables:
-    """What the CRSP files of one import hold, beside the returns."""
-
-    formats: set[str] = field(default_factory=set)
-    columns: set[str] = field(default_factory=set)  # simplified names, over all files
-    spells: list[Rows] = field(default_factory=list)  # from each date on: eligible, exchange
-    delistings: list[Rows] = field(default_factory=list)  # payoff, reason
+class CrspLayout(Layout):
+    format: str = ""  # of a stock file: legacy or CIZ
 
 
-def read_crsp(sheet: Sheet, options: ImportOptions, tables: CrspTables) -> Observed | str | None:
-    """A stock file's returns, a description of a side table that went into `tables`, or None."""
-    header = header_with(sheet, ["permno"], [*_DATES, *_SPELL_STARTS, *_DELISTING_DATES])
-    if header is None or options.value_column or options.asset_column or options.kind == "prices":
+def detect_crsp(sheet: Sheet, options: ImportOptions) -> CrspLayout | None:
+    dates = [*_DATES, *_SPELL_STARTS, *_DELISTING_DATES]
+    header = header_with(sheet, ["permno"], dates) or header_with(sheet, ASSET_NAMES, dates, _ONLY_IN_CRSP)
+    if header is None or options.kind == "prices" or vendor_of(header.cells).name:
         return None
-    if header.has(*_RETURNS) and header.has(*_DATES):
-        if header.has(*CAP_NAMES, "delisted") and not header.has("dlret", "dlstcd", "shrcd", "mthret", "dlyret"):
-            return None  # someone's cleaned table that kept CRSP's identifier
-        observed: Observed | str = _read_stock_file(header, options, tables)
-    elif header.has(*_DELISTING_DATES):
-        tables.delistings.append(_read_side_table(header, _DELISTING_DATES, options))
-        observed = "CRSP delistings"
-    elif header.has(*_SPELL_STARTS):
-        tables.spells.append(_read_side_table(header, _SPELL_STARTS, options))
-        observed = "CRSP security information"
-    elif header.has("prc", "retx", "mthprc", "mthretx", "dlyprc", "dlyretx"):
+    asset = (
+        header.named(options.asset_column)
+        if options.asset_column in header.cells
+        else header.find(["permno", *ASSET_NAMES])
+    )
+    is_unmistakable = header.has(*_ONLY_IN_CRSP)
+    has_caps = any(map(headings.cap_scale, header.cells))
+    if not is_unmistakable and (has_caps or header.has("delisted") or options.asset_column or options.cap_column):
+        return None  # someone's cleaned table that kept CRSP's identifier
+    roles = {role: [at] for role, names in _HEADINGS.items() if (at := header.find(names)) is not None}
+    roles[_FILTERS] = [header.positions[name] for name in _COMMON_STOCK if header.has(name)]
+    value = _return_column(header, options) if header.has(*_DATES) else None
+    if value is not None and (is_unmistakable or simplified(header.cells[value]) in _RETURNS):
+        return _stock_layout(header, {ASSET: [asset or 0], VALUE: [value], **roles}, options)
+    for names, shape in ((_DELISTING_DATES, "delistings"), (_SPELL_STARTS, "security information")):
+        if (date := header.find(names)) is not None:
+            return CrspLayout(header, shape, {DATE: [date], ASSET: [asset or 0], **roles}, vendor=CRSP)
+    has_returns = options.value_column or any(_is_total_return(name) for name in header.cells)
+    if not has_returns and header.has("prc", "retx", "mthprc", "mthretx", "dlyprc", "dlyretx"):
         raise DataError(f"{sheet.name} is a CRSP export without total returns. Export RET, MthRet or DlyRet.")
+    return None
+
+
+def _is_total_return(heading: str) -> bool:
+    meaning = headings.meaning_of(heading)
+    return meaning is not None and meaning.kind == "returns" and not meaning.lacks_dividends
+
+
+def _return_column(header: Header, options: ImportOptions) -> int | None:
+    """RET, perhaps renamed. An adjusted return is the user's own work, with delistings already in it."""
+    if options.value_column:
+        columns = [header.named(options.value_column)]
+    elif (own := header.find(_RETURNS)) is not None:
+        return own
     else:
-        return None
-    tables.columns |= set(header.positions)
-    return observed
+        columns = list(range(len(header.cells)))
+    names = {at: header.cells[at] for at in columns}
+    plain = [at for at, name in names.items() if _is_total_return(name) and "adjusted" not in headings.words_of(name)]
+    return plain[0] if len(plain) == 1 else None
 
 
-def _column(header: Header, *names: str) -> int:
-    column = header.find(names)
-    assert column is not None
-    return column
+def _stock_layout(header: Header, roles: dict[str, list[int]], options: ImportOptions) -> CrspLayout:
+    date = header.named(options.date_column) if options.date_column else header.find(_DATES)
+    own_caps = [at for at, name in enumerate(header.cells) if headings.cap_scale(name)]
+    if options.cap_column:
+        caps = [header.named(options.cap_column)]
+    else:
+        caps = [header.positions[name] for name in ("mthcap", "dlycap") if header.has(name)][:1] or own_caps[:1]
+    is_crsps_cap = not caps or simplified(header.cells[caps[0]]) in ("mthcap", "dlycap")
+    if caps or _PRICE not in roles:
+        roles.pop(_SHARES, None)
+    form = "CIZ" if header.has("mthret", "dlyret", "mthdelflg", "dlydelflg") else "legacy"
+    meaning = headings.meaning_of(header.cells[roles[VALUE][0]]) or Meaning("returns")
+    return CrspLayout(
+        header,
+        f"a {form} stock file",
+        {DATE: [date or 0], **roles, CAP: caps},
+        as_told(meaning, options),
+        CRSP,
+        cap_scale=_THOUSAND if is_crsps_cap else headings.cap_scale(header.cells[caps[0]]) or 1.0,
+        format=form,
+    )
 
 
-def _body(header: Header, dates: tuple[str, ...], numeric: list[int | None], options: ImportOptions) -> Body:
-    coded = ["permno", "dlstcd", "mthdelflg", "dlydelflg", "delactiontype", *_COMMON_STOCK]
-    others = [_column(header, name) for name in coded if header.has(name)]
-    return Body(header, _column(header, *dates), [at for at in numeric if at is not None], others, options)
+def read_crsp(layout: CrspLayout, options: ImportOptions, tables: CrspTables) -> Observed | None:
+    """A stock file's returns. Delistings and security information go into `tables`."""
+    numeric = [at for role in (VALUE, CAP, _PRICE, _SHARES, _PAYOFF) for at in layout.columns(role)]
+    others = [at for columns in layout.roles.values() for at in columns]
+    body = Body(layout.header, layout.only(DATE), numeric, others, options)
+    body.may_be_empty = not layout.format
+    tables.columns |= set(layout.header.positions)
+    if layout.format:
+        return _read_stock_file(layout, body, tables)
+    describes_delistings = layout.shape == "delistings"
+    for batch in body:
+        columns = _delistings(layout, batch)[1] if describes_delistings else _classification(layout, batch)
+        body.keep_rows(batch, layout.only(ASSET), columns)
+    rows = body.take_rows(layout.only(ASSET))
+    if describes_delistings:
+        tables.delistings.append(_with_payment(rows, layout, body))
+    else:
+        tables.spells.append(rows)
+    return None
+
+
+def _read_stock_file(layout: CrspLayout, body: Body, tables: CrspTables) -> Observed:
+    events = []
+    for batch in body:
+        columns = {"ret": _returns(batch, layout.only(VALUE)), **_classification(layout, batch)}
+        prices = np.abs(batch.numbers(layout.column(_PRICE), LETTER_OR_MISSING))
+        columns["priced"] = prices > 0
+        if layout.columns(CAP) or layout.columns(_SHARES):
+            size = batch.numbers(layout.column(CAP) if layout.columns(CAP) else layout.only(_SHARES), LETTER_OR_MISSING)
+            caps = size * layout.cap_scale if layout.columns(CAP) else prices * size * layout.cap_scale
+            columns["mcap"] = np.where(caps > 0, caps, np.nan)
+        if _FLAG in layout.roles:
+            status = batch.lookup(layout.only(_FLAG), _STATUS_OF_FLAG, _PAYOFF_INCLUDED)
+            columns["delisted"] = status != _LISTED
+            columns["unpaid"] = (status == _PAYOFF_EXCLUDED) | (columns["delisted"] & np.isnan(columns["ret"]))
+        body.keep_rows(batch, layout.only(ASSET), columns)
+        if layout.roles.keys() & {_PAYOFF, _CODE, _ACTION}:
+            at, delistings = _delistings(layout, batch)
+            events.append((body.kept_rows - len(batch) + at, delistings))
+    rows = body.take_rows(layout.only(ASSET))
+    if events:
+        found = concatenate([Rows(rows.names, rows.asset[at], rows.time[at], one) for at, one in events])
+        (tables.fates if layout.format == "CIZ" else tables.delistings).append(_with_payment(found, layout, body))
+    tables.formats.add(layout.format)
+    is_decimal = layout.only(VALUE) in body.percent_columns
+    return Observed(layout.name, rows, layout.meaning, is_decimal=is_decimal, is_crsp=True)
 
 
 def _returns(batch: Batch, column: int | None) -> Floats:
-    values = batch.numbers(column, _LETTER_OR_MISSING)
+    values = batch.numbers(column, LETTER_OR_MISSING)
     return np.where(np.isin(values, _MISSING_CODES), np.nan, values) if (values < -1).any() else values
 
 
-def _classification(header: Header, batch: Batch) -> dict[str, Any]:
+def _classification(layout: Layout, batch: Batch) -> dict[str, Any]:
     columns = {}
-    if tests := [
-        batch.lookup(_column(header, name), codes, 0) for name, codes in _COMMON_STOCK.items() if header.has(name)
-    ]:
+    if tests := [batch.lookup(at, _COMMON_STOCK[simplified(layout.label(at))], 0) for at in layout.columns(_FILTERS)]:
         columns["eligible"] = np.logical_and.reduce(tests)
-    if header.has("exchcd", "primaryexch"):
-        columns["exchange"] = batch.lookup(_column(header, "exchcd", "primaryexch"), _EXCHANGES, 0)
+    if _EXCHANGE in layout.roles:
+        columns["exchange"] = batch.lookup(layout.only(_EXCHANGE), _EXCHANGES, 0)
     return columns
 
 
-def _delisting(header: Header, batch: Batch) -> dict[str, Any]:
-    """The payoff of each row's delisting, and its reason. ACTIVE means that there was none."""
-    payoff_column = header.find(["dlret", "delret"])
-    payoff = _returns(batch, payoff_column)
-    is_event = np.ones(len(batch), bool) if not header.has(*_RETURNS) else ~np.isnan(payoff)
-    if payoff_column is not None and header.has("dlret") and not header.has("dlstcd"):
-        unknown = dict.fromkeys(["s", "t", "p", ".s", ".t", ".p"], 1) | _spellings({-55: 1, -66: 1, -99: 1})
-        is_event |= batch.lookup(payoff_column, unknown, 0) > 0
-    reason = np.where(is_event, UNKNOWN_REASON, ACTIVE).astype("int8")
-    if header.has("dlstcd"):
-        coded = batch.lookup(_column(header, "dlstcd"), _REASON_OF_CODE, -1)
-        reason = np.where(coded >= 0, coded, reason)
-    elif header.has("delactiontype"):
-        coded = batch.lookup(_column(header, "delactiontype"), {"gdr": PERFORMANCE, "": -1}, OTHER_REASON)
-        reason = np.where(coded >= 0, coded, reason)
-    return {"payoff": payoff, "reason": reason}
+def _delistings(layout: CrspLayout, batch: Batch) -> tuple[Ints, dict[str, Any]]:
+    """The rows that may tell of a delisting, and for each its payoff and reason. ACTIVE means that there was none."""
+    at = np.arange(len(batch))
+    if layout.format:  # nearly all rows of a stock file are blank here
+        at = batch.filled([column for role in (_PAYOFF, _CODE, _ACTION) for column in layout.columns(role)])
+        roles = (_PAYOFF, _CODE, _ACTION, _PAID_ON, _LEFT_ON, _PRICED_LATER)
+        batch = batch.take(at, [column for role in roles for column in layout.columns(role)])
+    payoff = _returns(batch, layout.column(_PAYOFF))
+    is_event = ~np.isnan(payoff) if layout.format else np.ones(len(batch), bool)
+    if _PAYOFF in layout.roles and _CODE not in layout.roles:
+        is_event |= batch.lookup(layout.only(_PAYOFF), _UNKNOWN_PAYOFFS, 0) > 0
+    reason = np.where(is_event, rules.UNKNOWN_REASON, rules.ACTIVE).astype("int8")
+    for role, reasons, otherwise in (
+        (_CODE, _REASON_OF_CODE, _UNSTATED),
+        (_ACTION, _REASON_OF_ACTION, rules.OTHER_REASON),
+    ):
+        if role in layout.roles:
+            stated = batch.lookup(layout.only(role), reasons, otherwise)
+            reason = np.where(stated == _UNSTATED, reason, stated)
+    columns = {"payoff": payoff, "reason": reason, "lacks_payoff": np.isnan(payoff) & (_PAYOFF in layout.roles)}
+    if _PAID_ON in layout.roles:
+        columns |= {
+            role: batch.codes(layout.only(role))
+            for role in (_PAID_ON, _LEFT_ON)
+            if role in layout.roles and layout.only(role) != layout.only(DATE)
+        }
+        columns[_PRICED_LATER] = np.abs(batch.numbers(layout.column(_PRICED_LATER), LETTER_OR_MISSING)) > 0
+    return at, columns
 
 
-def _read_stock_file(header: Header, options: ImportOptions, tables: CrspTables) -> Observed:
-    is_ciz = header.has("mthret", "dlyret")
-    permno, ret, flag = (
-        _column(header, "permno"),
-        _column(header, *_RETURNS),
-        header.find(["mthdelflg", "dlydelflg"]),
-    )
-    cap, price = header.find(["mthcap", "dlycap", *CAP_NAMES]), header.find(["mthprc", "dlyprc", "prc"])
-    shares = header.find(["shrout"]) if cap is None and price is not None else None
-    body = _body(header, _DATES, [ret, cap, price, shares, header.find(["dlret", "delret"])], options)
-    events = []
-    for batch in body:
-        columns = {"ret": _returns(batch, ret), **_classification(header, batch)}
-        prices = np.abs(batch.numbers(price, _LETTER_OR_MISSING))
-        columns["priced"] = prices > 0
-        if cap is not None or shares is not None:
-            thousands = batch.numbers(cap) if cap is not None else prices * batch.numbers(shares, _LETTER_OR_MISSING)
-            columns["mcap"] = np.where(thousands > 0, thousands * (1 if header.has(*CAP_NAMES) else 1000), np.nan)
-        if flag is not None:
-            status = batch.lookup(flag, {"n": 0, "": 0, "m": 2}, 1)
-            columns["delisted"] = status > 0
-            columns["unpaid"] = (status == 2) | (columns["delisted"] & np.isnan(columns["ret"]))
-        body.keep_rows(batch, permno, columns)
-        if header.has("dlret", "dlstcd", "delret", "delactiontype"):
-            delisting = _delisting(header, batch)
-            at = np.flatnonzero(delisting["reason"] != ACTIVE)
-            events.append((body.kept_rows - len(batch) + at, {name: values[at] for name, values in delisting.items()}))
-    rows = body.take_rows(permno)
-    if events:
-        tables.delistings.append(
-            concatenate([Rows(rows.names, rows.asset[at], rows.time[at], one) for at, one in events])
-        )
-    tables.formats.add("CIZ" if is_ciz else "legacy")
-    layout = f"a CRSP {'CIZ' if is_ciz else 'legacy'} stock file"
-    return Observed(header.sheet.name, layout, rows, unit_is_known=ret in body.percent_columns, bridges_gaps=True)
+def _with_payment(events: Rows, layout: Layout, body: Body) -> Rows:
+    """A legacy DLRET that is paid by the delisting date holds only the month's trading, and not the payoff."""
 
+    def days(role: str) -> Ints:
+        return body.days_in(layout.only(role))[events.columns.pop(role)]
 
-def _read_side_table(header: Header, dates: tuple[str, ...], options: ImportOptions) -> Rows:
-    permno = _column(header, "permno")
-    body = _body(header, dates, [header.find(["dlret", "delret"])], options)
-    body.may_be_empty = True
-    for batch in body:
-        body.keep_rows(batch, permno, (_classification if dates == _SPELL_STARTS else _delisting)(header, batch))
-    return body.take_rows(permno)
+    payment = np.full(len(events), rules.UNDATED, "int8")
+    if _PAID_ON in events.columns:
+        paid, left = days(_PAID_ON), days(_LEFT_ON) if _LEFT_ON in events.columns else events.time
+        is_partial = (paid <= np.where(left == NO_DATE, events.time, left)) & ~events.columns.pop(_PRICED_LATER)
+        partial = rules.PARTIAL if _LEFT_ON in layout.roles else rules.PERHAPS_PARTIAL
+        payment = np.select([paid == NO_DATE, is_partial], [rules.UNDATED, partial], rules.PAID).astype("int8")
+    events.columns["payment"] = payment
+    return events

@@ -10,23 +10,13 @@ import numpy as np
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import DataError
-from backtest.core.months import last_day, month_of
+from backtest.core.months import last_day, month_of, parse_month
 from backtest.data.options import DateOrder
 
-_NAMES = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
+_NAMES = (
+    "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november",
     "december",
-]
+)  # fmt: skip
 _MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, 4, 9)}
 _TIME = re.compile(r"[ t:]\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$")
 _FILLER = re.compile(r"^'|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+|(?<=\d)(st|nd|rd|th)\b|(?<=\d{5})\.0+$|\.$")
@@ -43,6 +33,7 @@ _FORMS = [
         r"(?P<name>[a-z]+)_*(?P<d>\d\d?)_+(?P<y>\d{4}|\d\d)",
     )
 ]
+_HORIZON = 2040  # a date that could be read two ways is taken to lie before this year
 _EPOCH = date(1970, 1, 1).toordinal()
 _EXCEL_EPOCH = date(1899, 12, 30).toordinal()
 _SAS_EPOCH = date(1960, 1, 1).toordinal()
@@ -61,6 +52,8 @@ class Spelled(NamedTuple):
 @lru_cache(maxsize=1 << 16)
 def spelled(text: str) -> Spelled | None:
     """The parts of anything that looks like a date."""
+    if text.startswith(("-", "0.")):  # a quick end for most returns
+        return None
     text = _FILLER.sub("", _TIME.sub("", text[:60].strip().lower()))
     if re.fullmatch(r"[1-9]\d{4}", text):
         day = date.fromordinal(_EXCEL_EPOCH + int(text))
@@ -71,9 +64,9 @@ def spelled(text: str) -> Spelled | None:
         parts = match.groupdict()
         year, is_short, is_open = int(parts["y"]), len(parts["y"]) == 2, "either" in parts
         if is_short:
-            year += 2000 if year <= date.today().year - 2000 else 1900
+            year += 2000 if year + 2000 < _HORIZON else 1900
         month = _MONTHS.get(parts["name"], 0) if "name" in parts else int(parts.get("m") or parts["either"])
-        if 1700 <= year <= 2200 and 1 <= month <= (31 if is_open else 12):
+        if 1700 <= year <= 2200 and 1 <= month <= (31 if is_open else len(_NAMES)):
             return Spelled(year, month, int(parts.get("d") or parts.get("other") or 0), is_open, is_short)
     return None
 
@@ -82,34 +75,48 @@ def parse_dates(texts: Sequence[str], order: DateOrder | None, source: str, is_t
     """Day numbers of a column's distinct texts, or NO_DATE. A month alone stands for its last day."""
     parts = {text: part for text in texts if (part := spelled(text))}
     _refuse_open_centuries(parts, source, is_text_file)
+    parts = _in_one_century(parts)
     open_parts = {text: part for text, part in parts.items() if part.order_is_open}
-    if open_parts and order is None:
-        order = _decide_order(open_parts, source)
+    if open_parts:
+        order = _decide_order(open_parts, source, order)
     days = {text: _day(part, order) for text, part in parts.items()}
     for text, day in days.items():
         if day is None:
-            advice = " Check --date-order." if text in open_parts else ""
-            raise DataError(f"{source}: '{text}' is not a real date.{advice}")
+            raise DataError(f"{source}: '{text}' is not a real date. Correct it.")
     return np.array([days.get(text, NO_DATE) for text in texts], "int32")
+
+
+def _in_one_century(parts: dict[str, Spelled]) -> dict[str, Spelled]:
+    """Two-digit years that run without a break up to the 1940s, such as CRSP's from 26, are all of that century."""
+    years = {part.year for part in parts.values() if part.year_is_short}
+    earliest = _HORIZON
+    while _HORIZON - 100 in years and earliest - 1 in years:
+        earliest -= 1
+    return {
+        text: part._replace(year=part.year - 100) if part.year_is_short and part.year >= earliest else part
+        for text, part in parts.items()
+    }
 
 
 def _day(part: Spelled, order: DateOrder | None) -> int | None:
     month, day = (part.day, part.month) if part.order_is_open and order == "dmy" else (part.month, part.day)
     if not day and not part.order_is_open:
-        return int(last_day((part.year - 1970) * 12 + month - 1))
+        return int(last_day(parse_month(f"{part.year}-{month}")))
     try:
         return date(part.year, month, day).toordinal() - _EPOCH
     except ValueError:
         return None
 
 
-def _decide_order(parts: dict[str, Spelled], source: str) -> DateOrder:
-    day_first = next((text for text, part in parts.items() if part.month > 12), None)
-    month_first = next((text for text, part in parts.items() if part.day > 12), None)
+def _decide_order(parts: dict[str, Spelled], source: str, tie_break: DateOrder | None) -> DateOrder:
+    day_first = next((text for text, part in parts.items() if part.month > len(_NAMES)), None)
+    month_first = next((text for text, part in parts.items() if part.day > len(_NAMES)), None)
     if day_first and month_first:
         raise DataError(f"{source} mixes day-first ('{day_first}') and month-first ('{month_first}') dates.")
     if day_first or month_first or all(part.month == part.day for part in parts.values()):
         return "dmy" if day_first else "mdy"
+    if tie_break:
+        return tie_break
     # Firsts of months over several years leave whole months empty when read the wrong way round.
     orders: list[DateOrder] = ["dmy", "mdy"]
     unbroken = [
@@ -131,7 +138,7 @@ def _refuse_open_centuries(parts: dict[str, Spelled], source: str, is_text_file:
     if len({part.year for part in parts.values() if part.year_is_short}) > 95:
         raise DataError(f"{source}: two-digit years are ambiguous over a whole century. Export four digits.")
     latest = max((part.serial for part in parts.values()), default=0)
-    if is_text_file and 0 < latest <= date.today().toordinal() - _SAS_EPOCH:
+    if is_text_file and 0 < latest <= date(_HORIZON, 1, 1).toordinal() - _SAS_EPOCH:
         raise DataError(
             f"{source}: dates such as '{latest}' could count days from 1900 (Excel) or from 1960 (SAS, Stata). "
             "Export them as YYYY-MM-DD."

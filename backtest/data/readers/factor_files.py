@@ -1,53 +1,77 @@
-"""Factors and the risk-free rate: French files, WRDS tables, FRED bills, or any wide table."""
+"""Factors and the risk-free rate: French files, WRDS tables, FRED bills, or any wide or long table."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from backtest.core.errors import DataError
 from backtest.core.months import month_ends, month_of
-from backtest.data.factors import FactorTable, canonical_name, monthly_table
-from backtest.data.options import ImportOptions, Record
+from backtest.core.spans import PERIODS_A_YEAR
+from backtest.data.audit.rates import Written, in_decimals
+from backtest.data.factors import FactorTable, canonical_name, factor_table, table_of_rows
+from backtest.data.options import ImportOptions
+from backtest.data.provenance import Record
 from backtest.data.readers import french
-from backtest.data.readers.layout import find_dated_table
+from backtest.data.readers.choice import choose_value
+from backtest.data.readers.header import find_dated_table, holds_text
+from backtest.data.readers.layout import ASSET, DATE, FACTOR, VALUE, Layout
 from backtest.data.readers.sheets import Sheet
-from backtest.data.readers.tables import read_columns, value_columns
+from backtest.data.readers.tables import read_columns, read_table
+from backtest.data.readers.vendors import NO_VENDOR, Vendor
+from backtest.data.readers.wide_tables import value_columns
 
 _BILLS = re.compile(r"(?i)[DW]?TB\d+(MS|WK|YR)?|D?GS[13]MO?|D?FF|FEDFUNDS")
-_NOT_FACTORS = ("year", "month", "dateff")
+_FACTOR_HEADINGS = ("name", "factor", "factorname", "characteristic", "signalname")
+_FRED, _WRDS = Vendor("FRED"), Vendor("WRDS")
+_YEARLY_RATE = "RF, as last month's mean / 1200"
 
 
-def read_factor_sheet(sheet: Sheet, options: ImportOptions, record: Record) -> FactorTable:
+def detect_factors(sheet: Sheet, options: ImportOptions) -> Layout:
     if french.is_french(sheet):
-        block = french.read_blocks(sheet, options)[0]
-        table = monthly_table(sheet.name, block.names, block.days, block.values / 100, record)
-        table.layout, table.details = "French factors in percent", french.vintage(sheet)
-        return table
-    header, date = find_dated_table(sheet, options)
-    columns = [at for at in value_columns(header, date) if header.cells[at].lower() not in _NOT_FACTORS]
-    names = [header.cells[at] for at in columns]
-    days, values, percent = read_columns(header, date, columns, options)
-    if len(names) == 1 and _BILLS.fullmatch(names[0]):
-        yearly = pd.Series(values[:, 0] * (100 if percent else 1)).groupby(month_of(days)).mean()
-        rates = pd.DataFrame({"RF": yearly.to_numpy() / 1200}, month_ends(yearly.index.to_numpy() + 1))
-        return FactorTable(sheet.name, f"FRED's {names[0]}, as RF = last month's mean / 1200", rates, is_bill=True)
-    if header.has("usrec", "observationdate") and len(names) == 1 and canonical_name(names[0]) != "RF":
-        raise DataError(f"{sheet.name}: FRED's {names[0]} is not a T-bill rate. Use TB3MS or DTB3.")
+        header = french.find_blocks(sheet)[0].header
+        roles = {DATE: [0], FACTOR: list(range(1, len(header.cells)))}
+        return Layout(header, "factors in percent", roles, vendor=french.FRENCH, details=french.vintage(sheet))
+    header, dates = find_dated_table(sheet, None)
+    columns, rows = value_columns(header, dates), header.first_rows(dates[0])
+    numeric = [at for at in columns if not holds_text(rows, at)]
+    if (name := header.find(_FACTOR_HEADINGS)) is not None and name not in numeric:
+        value, meaning = choose_value(sheet.name, {at: header.cells[at] for at in numeric}, rows, NO_VENDOR, options)
+        return Layout(header, "a long table of factors", {DATE: dates, ASSET: [name], VALUE: [value]}, meaning)
+    if not numeric:
+        raise DataError(f"{sheet.name} has dates but no column of numbers.")
+    lone = header.cells[numeric[0]] if len(numeric) == 1 else ""
+    if _BILLS.fullmatch(lone):
+        return Layout(header, "a T-bill rate", {DATE: dates, _YEARLY_RATE: numeric}, vendor=_FRED)
+    if lone and options.rf_unit and canonical_name(lone) not in ("Mom", "Mkt-RF", "SMB", "HML"):
+        return Layout(header, "a risk-free rate", {DATE: dates, FACTOR: numeric}, labels={numeric[0]: "RF"})
+    if lone and header.has("usrec", "observationdate") and canonical_name(lone) != "RF":
+        raise DataError(f"{sheet.name}: FRED's {lone} is not a T-bill rate. Use TB3MS or DTB3.")
+    return Layout(
+        header, "factors", {DATE: dates, FACTOR: numeric}, vendor=_WRDS if header.has("dateff") else NO_VENDOR
+    )
 
-    values = np.where(np.isin(values, french.MISSING_CODES), np.nan, values)
-    plain = np.array([at not in percent for at in columns])
-    is_percent = _is_percent(names, values * np.where(plain, 1, np.nan), len(set(month_of(days))) < len(days) / 2)
-    values[:, plain] /= 100 if is_percent else 1
-    table = monthly_table(sheet.name, names, days, values, record)
-    table.layout = f"factors in {'percent' if is_percent or percent else 'decimals'}"
-    return table
 
-
-def _is_percent(names: list[str], values: np.ndarray, is_daily: bool) -> bool:
-    """A typical factor moves 0.02 a month, or 2 in percent. No bill has paid 0.03 a month in dollars."""
-    is_rf = np.array([canonical_name(name) == "RF" for name in names])
-    sizes = np.abs(values if is_rf.all() else values[:, ~is_rf])
-    sizes = sizes[sizes > 0]
-    limit = (0.002 if is_daily else 0.03) if is_rf.all() else (0.06 if is_daily else 0.2)
-    return bool(len(sizes) and (sizes.max() if is_rf.all() else np.median(sizes)) > limit)
+def read_factors(layout: Layout, options: ImportOptions, record: Record) -> FactorTable:
+    if layout.shape == "a long table of factors":
+        observed = read_table(layout, options)
+        written = table_of_rows(layout.name, observed.rows)
+        written.is_signed[:] = observed.is_decimal
+        return factor_table(in_decimals(written, options, record))
+    columns = layout.columns(_YEARLY_RATE) or layout.columns(FACTOR)
+    names = [layout.label(at) for at in columns]
+    if layout.vendor is french.FRENCH:
+        days, values = french.read_block(layout.header, options)
+        return factor_table(Written(layout.name, names, days, values / 100))
+    days, values, signed = read_columns(layout.header, layout.only(DATE), columns, options)
+    if layout.vendor is _FRED:
+        yearly = pd.Series(values[:, 0] * (100 if signed else 1)).groupby(month_of(days)).mean()
+        rates = yearly.to_numpy() / (100 * PERIODS_A_YEAR["monthly"])
+        return FactorTable(
+            layout.name, pd.DataFrame({"RF": rates}, month_ends(yearly.index.to_numpy() + 1)), is_bill=True
+        )
+    if layout.vendor is _WRDS:
+        options = replace(options, factor_unit="decimal", rf_unit="decimal")
+    written = Written(layout.name, names, days, values, np.isin(columns, list(signed)))
+    return factor_table(in_decimals(written, options, record))

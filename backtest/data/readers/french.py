@@ -8,24 +8,35 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError
-from backtest.data.options import ImportOptions, Observed, Record
-from backtest.data.readers.body import Header, simplified
+from backtest.data.audit.units import MISSING_CODES
+from backtest.data.observed import Meaning, Observed
+from backtest.data.options import ImportOptions
+from backtest.data.provenance import Record
 from backtest.data.readers.dates import spelled
+from backtest.data.readers.header import Header
+from backtest.data.readers.headings import simplified
+from backtest.data.readers.layout import DATE, VALUE, Layout
 from backtest.data.readers.sheets import Grid, GridSheet, Sheet
 from backtest.data.readers.tables import read_columns
+from backtest.data.readers.vendors import Vendor
 from backtest.data.rows import from_wide
 
-MISSING_CODES = (-99.99, -999.0)
+FRENCH = Vendor("French's library")
 _PROSE = re.compile(r"(?i)CRSP database|Missing data are indicated|(Value|Equal) Weighted Returns|Kenneth R\. French")
 _PORTFOLIO = re.compile(r"(?i)SMALL Lo\w+|Agric|NoDur|Cnsmr|Lo (10|20|30)")
+_MILLION = 1e6
 
 
 @dataclass
 class Block:
     title: str
-    names: list[str]
-    days: Ints
-    values: Floats
+    header: Header
+
+
+@dataclass
+class PortfolioLayout(Layout):
+    firms: Block | None = None
+    sizes: Block | None = None
 
 
 def is_french(sheet: Sheet) -> bool:
@@ -48,8 +59,8 @@ def vintage(sheet: Sheet) -> dict[str, str]:
     return {"vintage": match[1]} if match else {}
 
 
-def read_blocks(sheet: Sheet, options: ImportOptions) -> list[Block]:
-    """The monthly or daily blocks. Annual ones are skipped."""
+def find_blocks(sheet: Sheet) -> list[Block]:
+    """The monthly, weekly or daily blocks. Annual ones are skipped."""
     rows = [(line, row) for line, row in enumerate(sheet.cells()) if any(row)]
     blocks, text = [], []
     for is_data, group in groupby(rows, lambda item: _is_data(item[1])):
@@ -57,19 +68,18 @@ def read_blocks(sheet: Sheet, options: ImportOptions) -> list[Block]:
         if not is_data:
             text = list(cells)
         elif text and spelled(cells[0][0]):
-            blocks.append(_block(sheet, text, list(cells), lines[0], options))
+            blocks.append(_block(sheet, text, list(cells), lines[0]))
     if not blocks:
         raise DataError(f"{sheet.name} looks like a French library file, but has no monthly or daily table.")
     return blocks
 
 
 def _is_data(row: list[str]) -> bool:
-    return bool(re.fullmatch(r"\d{4,8}", row[0]) or spelled(row[0])) and not re.search(
-        r"[a-df-z]{4}", " ".join(row[1:])
-    )
+    is_keyed = re.fullmatch(r"\d{4,8}", row[0]) or spelled(row[0])
+    return bool(is_keyed) and not re.search(r"[a-df-z]{4}", " ".join(row[1:]))
 
 
-def _block(sheet: Sheet, text: Grid, data: Grid, line: int, options: ImportOptions) -> Block:
+def _block(sheet: Sheet, text: Grid, data: Grid, line: int) -> Block:
     names = [name for name in text[-1] if name]
     width = max(sum(map(bool, row)) for row in data) - 1
     names = names[1:] if len(names) == width + 1 else names
@@ -77,43 +87,58 @@ def _block(sheet: Sheet, text: Grid, data: Grid, line: int, options: ImportOptio
         raise DataError(
             f"{sheet.name}, line {line}: {len(names)} headings stand over {width} columns. Use the CSV version."
         )
-    cells = ["date", *names]
-    grid = GridSheet(sheet.name, [*[[]] * (line - 1), cells, *data])  # padded, so that errors give true lines
-    days, values, percent = read_columns(Header(grid, line - 1, cells), 0, list(range(1, width + 1)), options)
-    values = values * np.where([at + 1 in percent for at in range(width)], 100, 1)
+    cells, padding = ["date", *names], [[""] for _ in range(line - 1)]  # so that errors give true lines
+    grid = GridSheet(sheet.name, [*padding, cells, *data])
+    return Block(" ".join(" ".join(row) for row in text[-2:-1]).lower(), Header(grid, line - 1, cells))
+
+
+def read_block(header: Header, options: ImportOptions) -> tuple[Ints, Floats]:
+    """Days in order, and values as the library writes them."""
+    columns = list(range(1, len(header.cells)))
+    days, values, signed = read_columns(header, 0, columns, options)
+    values = values * np.where(np.isin(columns, list(signed)), 100, 1)
     values[np.isin(values.round(6), MISSING_CODES)] = np.nan
-    return Block(" ".join(" ".join(row) for row in text[-2:-1]).lower(), names, days, values)
+    order = np.argsort(days, kind="stable")
+    return days[order], values[order]
 
 
-def read_portfolios(sheet: Sheet, options: ImportOptions, record: Record) -> Observed:
-    blocks = read_blocks(sheet, options)
+def detect_portfolios(sheet: Sheet, options: ImportOptions) -> PortfolioLayout:
+    blocks = find_blocks(sheet)
     weighting = options.weighting or "value"
     returns = _titled(blocks, rf"{weighting}.weight(ed)? returns")
     if returns is None and options.weighting and _titled(blocks, "weight(ed)? returns"):
         raise DataError(f"{sheet.name} has no {weighting}-weighted returns. Drop --weighting.")
     returns = returns or blocks[0]
-    if {"mktrf", "mom"} & set(map(simplified, returns.names)):
+    if returns.header.has("mktrf", "mom"):
         raise DataError(f"{sheet.name} holds factors, not assets. Pass it through --factors.")
-    order = np.argsort(returns.days, kind="stable")
-    days, values = returns.days[order], returns.values[order] / (1 if options.unit == "decimal" else 100)
-    rows = from_wide(returns.names, days, values)
-    firms, size = _titled(blocks, "number of firms"), _titled(blocks, "average (firm size|market cap)")
-    if (
-        firms
-        and size
-        and all(np.array_equal(one.days, returns.days) and one.names == returns.names for one in (firms, size))
-    ):
-        # French dates a size at the start of its month, so the next row holds this month-end's.
-        at_start = (firms.values * size.values * 1e6)[order]
-        at_end = np.vstack([at_start[1:], np.full(len(returns.names), np.nan)])
-        at_end = np.where(at_end > 0, at_end, at_start * (1 + values))
-        by_name = np.argsort(np.array(returns.names, object), kind="stable")
-        rows.columns["mcap"] = at_end[np.searchsorted(days, rows.time), by_name[rows.asset]]
-        record.note("A portfolio's cap is its number of firms times their average size, at each month-end.")
-    title = "equal-weighted " if "equal" in returns.title else "value-weighted " if "value" in returns.title else ""
-    return Observed(
-        sheet.name, f"French {title}portfolios in percent", rows, unit_is_known=True, details=vintage(sheet)
+    weighted = "equal-weighted " if "equal" in returns.title else "value-weighted " if "value" in returns.title else ""
+    return PortfolioLayout(
+        returns.header,
+        f"{weighted}portfolios",
+        {DATE: [0], VALUE: list(range(1, len(returns.header.cells)))},
+        Meaning("returns", is_percent=options.unit != "decimal", is_adjusted=True),
+        FRENCH,
+        details=vintage(sheet),
+        firms=_titled(blocks, "number of firms"),
+        sizes=_titled(blocks, "average (firm size|market cap)"),
     )
+
+
+def read_portfolios(layout: PortfolioLayout, options: ImportOptions, record: Record) -> Observed:
+    days, values = read_block(layout.header, options)
+    columns = {"ret": values / (100 if layout.meaning.is_percent else 1)}
+    if layout.firms and layout.sizes and layout.firms.header.cells == layout.sizes.header.cells == layout.header.cells:
+        (firm_days, firms), (size_days, sizes) = (
+            read_block(one.header, options) for one in (layout.firms, layout.sizes)
+        )
+        if np.array_equal(firm_days, days) and np.array_equal(size_days, days):
+            # French dates a size at the start of its month, so the next row holds this month-end's.
+            at_start = firms * sizes * _MILLION
+            at_end = np.vstack([at_start[1:], np.full(values.shape[1], np.nan)])
+            columns["mcap"] = np.where(at_end > 0, at_end, at_start * (1 + columns["ret"]))
+            record.note("A portfolio's cap is its number of firms times their average size, at each month-end.")
+    rows = from_wide(layout.header.cells[1:], days, columns)
+    return Observed(layout.name, rows, Meaning("returns", is_adjusted=True), is_decimal=True)
 
 
 def _titled(blocks: list[Block], pattern: str) -> Block | None:

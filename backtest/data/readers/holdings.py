@@ -1,41 +1,68 @@
-"""A user's current holdings."""
+"""A user's current holdings, as typed or as a broker exports them."""
 
-from contextlib import ExitStack
+import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-import polars as pl
 
-from backtest.core.errors import DataError
-from backtest.data.readers.body import header_with, identifier
-from backtest.data.readers.layout import ASSET_NAMES, cell
-from backtest.data.readers.numbers import decimal_mark, parse_numbers
-from backtest.data.readers.sheets import open_sheets
+from backtest.core.errors import DataError, first_few
+from backtest.data.readers.body import identifiers
+from backtest.data.readers.header import Header, header_with
+from backtest.data.readers.headings import ASSET_NAMES, simplified
+from backtest.data.readers.numbers import numbers_in
+from backtest.data.readers.sheets import first_sheet
 
-_WEIGHTS = ("weight", "weights", "w", "held", "holding", "allocation")
-_VALUES = ("value", "marketvalue", "amount", "dollars", "position")
+_ASSETS = ("asset", "ticker", "symbol", *ASSET_NAMES)
+_WEIGHT = re.compile(r"(current|portfolio)?(weights?|w|held|allocation)(pct|percent|in)?")
+_MONEY = re.compile(r"(current|market|mkt|position|total)*(value|val|dollars|mv)(in)?(usd|eur|gbp)?(marketvalue)?")
+_SHARE_OF_TOTAL = re.compile(r"(pct|percent)?of(the)?(account|portfolio|assets|total)|pct|percent")
+_COUNT = re.compile(r"positions?|shares|quantity|qty|units")
+_PRICE = re.compile(r"(last|current|market|close)?price|last")
+_VAGUE = re.compile(r"holdings?|amount")
+_TOTAL = r"(?i)^((account|grand|portfolio|sub) ?)?totals?:?$"
+_HIGHEST_FRACTION, _WHOLE_IN_PERCENT = 2.0, (98.0, 102.0)
 
 
 def read_holdings(path: Path) -> tuple[pd.Series, float | None]:
-    """Weights by asset, and the portfolio's value if the file gives amounts of money."""
-    with ExitStack() as cleanup:
-        sheet = next(open_sheets(path, None, cleanup))[0]
-        header = header_with(sheet, ASSET_NAMES, _WEIGHTS + _VALUES)
-        if header is None:
-            raise DataError(f"{path.name} needs a column 'asset', and a column 'weight' or 'value'.")
-        asset, amount = (header.find(names) or 0 for names in (ASSET_NAMES, _WEIGHTS + _VALUES))
-        batches = sheet.batches(header.row + 1, [asset, amount], len(header.cells))
-        names, cells = (
-            pl.concat(parts).cast(pl.String).str.strip_chars().fill_null("") for parts in zip(*batches, strict=True)
-        )
-    listed = (cells != "") & (cells != cell(header.cells, amount)) & (names.str.to_lowercase() != "total")
-    names, cells = names.filter(listed), cells.filter(listed)
-    parsed = parse_numbers(cells, decimal_mark(cells, path.name, sheet.separator))
-    for at in parsed.unreadable[:1]:
-        raise DataError(f"{path.name}: the holding of {names[at]}, '{cells[at]}', is not a number.")
-    held = pd.Series(parsed.values.to_numpy(), index=[identifier(name) for name in names])
-    if header.has(*_WEIGHTS):
-        return held, None
-    if not held.sum() > 0:
-        raise DataError(f"The values in {path.name} must add up to more than zero.")
-    return held / held.sum(), float(held.sum())
+    """Weights by identifier, and the portfolio's value if the file gives money. An asset's lots are added up."""
+    with first_sheet(path) as sheet:
+        header = header_with(sheet, _ASSETS)
+        columns, is_money = _amount_columns(header) if header else ([], False)
+        if header is None or not columns:
+            raise DataError(
+                f"{path.name} needs a column 'asset', and a column 'weight' or 'value' in money. "
+                "Numbers of shares need a column 'price'."
+            )
+        asset = header.find(_ASSETS) or 0
+        names, *cells = header.texts([asset, *columns])
+    is_note = (cells[0] == "") & names.str.contains(r":|(\s.*){3}")
+    listed = ~is_note & ~names.str.contains(_TOTAL)
+    names = names.filter(listed).str.replace(r"(?i)^cash\b.*", "cash")
+    amounts = np.prod([numbers_in(one.filter(listed), names, sheet) for one in cells], axis=0)
+    if (names == "").any():
+        raise DataError(f"{path.name} has an amount without an identifier. Add it, or remove the row if it is a total.")
+    if len(empty := names.filter(np.isnan(amounts))):
+        raise DataError(f"{path.name} has no amount for {first_few(empty, len(empty))}. Fill it in, or write 0.")
+    held = pd.Series(amounts, identifiers(names.to_list(), header.cells[asset])).groupby(level=0, sort=False).sum()
+    total = float(held.sum())
+    if is_money:
+        if not total > 0:
+            raise DataError(f"The values in {path.name} must add up to more than zero.")
+        return held / total, total
+    says_percent = re.search(r"(?i)%|pct|percent", header.cells[columns[0]]) and total > _HIGHEST_FRACTION
+    return held / 100 if says_percent or _WHOLE_IN_PERCENT[0] <= total <= _WHOLE_IN_PERCENT[1] else held, None
+
+
+def _amount_columns(header: Header) -> tuple[list[int], bool]:
+    """The columns whose product is the holding, and whether that is money."""
+
+    def find(pattern: re.Pattern[str]) -> list[int]:
+        return [at for at, name in enumerate(header.cells) if pattern.fullmatch(simplified(name))][:1]
+
+    for pattern, is_money in ((_WEIGHT, False), (_MONEY, True), (_SHARE_OF_TOTAL, False)):
+        if find(pattern):
+            return find(pattern), is_money
+    if find(_COUNT) and find(_PRICE):
+        return find(_COUNT) + find(_PRICE), True
+    return ([], False) if find(_PRICE) else (find(_VAGUE), header.has("amount"))

@@ -1,63 +1,51 @@
-"""Small undated tables that a run reads: holdings, lists of assets, and limits."""
+"""Small undated tables that a run reads: lists of assets, and limits."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import re
 from pathlib import Path
 
 import pandas as pd
 import polars as pl
 
-from backtest.core.arrays import Floats
 from backtest.core.errors import DataError
-from backtest.data.readers.body import Header, header_with, identifier
-from backtest.data.readers.layout import ASSET_NAMES, cell
-from backtest.data.readers.numbers import decimal_mark, parse_numbers
-from backtest.data.readers.sheets import GridSheet, Sheet, open_sheets
+from backtest.data.readers.body import identifiers
+from backtest.data.readers.header import header_with
+from backtest.data.readers.headings import ASSET_NAMES
+from backtest.data.readers.numbers import numbers_in
+from backtest.data.readers.sheets import first_sheet
 
-
-def _whole_sheet(path: Path) -> Sheet:
-    with ExitStack() as cleanup:
-        sheet = next(open_sheets(path, None, cleanup))[0]
-        whole = GridSheet(sheet.name, sheet.cells())
-        whole.separator = sheet.separator
-        return whole
-
-
-def _rows_under(header: Header) -> list[list[str]]:
-    return [row for row in header.sheet.cells()[header.row + 1 :] if any(row) and row != header.cells]
-
-
-def _numbers(texts: Sequence[str], labels: Sequence[str], sheet: Sheet) -> Floats:
-    cells = pl.Series(texts, dtype=pl.String)
-    parsed = parse_numbers(cells, decimal_mark(cells, sheet.name, sheet.separator))
-    if parsed.unreadable:
-        at = parsed.unreadable[0]
-        raise DataError(f"{sheet.name}: {labels[at]}, '{texts[at]}', is not a number.")
-    return parsed.values.to_numpy()
+_ASSETS = (*ASSET_NAMES, "assets", "tickers", "symbols")
 
 
 def read_assets(path: Path) -> list[str]:
     """The distinct identifiers in a list, or in a table's column of them."""
-    sheet = _whole_sheet(path)
-    header = header_with(sheet, ASSET_NAMES)
-    if header is None:
-        names = [text for row in sheet.cells() for text in row]
+    with first_sheet(path) as sheet:
+        header, rows = header_with(sheet, _ASSETS), sheet.cells()
+    if header is not None and sum(map(any, rows[: header.row])) < 3 and header.first_rows():
+        column = header.find(_ASSETS) or 0
+        heading, rows = header.cells[column], [row for row in rows[header.row + 1 :] if row != header.cells]
+        is_one_column = sum(map(bool, header.cells)) == 1
+        rows = rows if is_one_column else [row[column : column + 1] for row in rows]
     else:
-        names = [cell(row, header.find(ASSET_NAMES) or 0) for row in _rows_under(header)]
-    return list(dict.fromkeys(identifier(name) for name in names if name))
+        heading = ""
+    if sheet.separator == " " and len(rows) > 1:
+        rows = [[" ".join(row)] for row in rows]  # one on each line, such as IBM US Equity
+    names = [name.strip() for row in rows for text in row for name in re.split(r"[,;]\s*(?!\d{3}$)", text)]
+    return list(dict.fromkeys(identifiers([name for name in names if name], heading)))
 
 
 def read_limits(path: Path) -> pd.DataFrame:
     """Columns on and name as text, and min and max as floats that are NaN where empty."""
-    sheet = _whole_sheet(path)
-    header = header_with(sheet, ["on"], ["min", "max"])
-    if header is None:
-        raise DataError(f"{sheet.name} needs the columns on, name, min and max, with rows such as sector,*,,0.25.")
-    rows = _rows_under(header)
-    on, name, low, high = (
-        ["" if at is None else cell(row, at) for row in rows]
-        for at in (header.find([heading]) for heading in ("on", "name", "min", "max"))
-    )
-    labels = [f"a bound on {kind} {which}".strip() for kind, which in zip(on, name, strict=True)]
-    bounds = _numbers([*low, *high], labels * 2, sheet).reshape(2, -1)
-    return pd.DataFrame({"on": on, "name": list(map(identifier, name)), "min": bounds[0], "max": bounds[1]})
+    with first_sheet(path) as sheet:
+        header = header_with(sheet, ["on"], ["min", "max"])
+        if header is None:
+            raise DataError(f"{sheet.name} needs the columns on, name, min and max, with rows such as sector,*,,0.25.")
+        columns = {name: at for name in ("on", "name", "min", "max") if (at := header.find([name])) is not None}
+        cells = dict(zip(columns, header.texts(list(columns.values())), strict=True))
+    blank = pl.repeat("", len(cells["on"]), eager=True)
+    on, name, low, high = (cells.get(heading, blank) for heading in ("on", "name", "min", "max"))
+    labels = (on + " " + name).str.strip_chars()
+    bounds = numbers_in(pl.concat([low, high]), pl.concat([labels, labels]), sheet).reshape(2, -1)
+    names = identifiers(name.to_list(), "")
+    table = pd.DataFrame({"on": on.to_list(), "name": names, "min": bounds[0], "max": bounds[1]})
+    is_note = (name == "") & (low == "") & (high == "") & on.str.contains(" ")
+    return table[~is_note.to_numpy()].reset_index(drop=True)

@@ -2,12 +2,11 @@
 
 import ast
 import csv
-import io
 import re
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,18 @@ _MAX_WORKBOOK_BYTES = 2 << 30
 _BLOCK_BYTES = 8 << 20
 _BATCH_CELLS = 4_000_000
 
+_OTHER_FORMATS = {
+    "an R data file": ((b"RDX2\n", b"RDX3\n", b"X\n\0\0"), (".rds", ".rda", ".rdata"), "write.csv"),
+    "a MATLAB data file": ((b"MATLAB 5.0", b"MATLAB 7.3"), (".mat",), "writetable"),
+    "a Python pickle": ((b"\x80\x04\x95", b"\x80\x05\x95"), (".pkl", ".pickle"), "to_csv"),
+    "a Feather or HDF5 file": ((b"ARROW1", b"\x89HDF"), (), "to_csv"),
+}
+
 Grid = list[list[str]]
+
+
+class NoTableError(DataError):
+    """A sheet holds no table of the kind wanted, so the next sheet may be tried."""
 
 
 class Sheet(ABC):
@@ -63,7 +73,7 @@ class TextSheet(Sheet):
 
     def _split(self, lines: list[str]) -> Grid:
         if self.separator == " ":
-            return [line.split() for line in lines]
+            lines = [line.replace("\t", " ") for line in lines]
         try:
             rows = (
                 next(csv.reader([line.strip(" ")], delimiter=self.separator, skipinitialspace=True)) for line in lines
@@ -85,12 +95,13 @@ class TextSheet(Sheet):
                 *skipped, block = block.split(b"\n", skip)
                 skip -= len(skipped)
             if self.separator == " ":
-                block = re.sub(rb"[ \t]+", b"\t", re.sub(rb"(?m)^[ \t]+", b"", block))
+                block = _spaces_to_tabs(block)
             try:
                 batch = pl.read_csv(
-                    io.BytesIO(header + block),
+                    header + block,
                     separator=separator,
                     infer_schema=False,
+                    quote_char='"' if b'"' in block else None,
                     columns=wanted,
                     truncate_ragged_lines=True,
                 )
@@ -106,10 +117,18 @@ class TextSheet(Sheet):
             yield [batch[str(column)] for column in columns]
 
 
+def _spaces_to_tabs(block: bytes) -> bytes:
+    parts = re.sub(rb"(?m)^[ \t]+", b"", block).split(b'"')
+    parts[::2] = (re.sub(rb"[ \t]+", b"\t", unquoted) for unquoted in parts[::2])
+    return b'"'.join(parts)
+
+
 def _separator(lines: list[str]) -> str:
     """The first candidate that most rows with numbers have. Commas come late: they may be decimal."""
     unquoted = [re.sub(r'"[^"]*"', "0", line[:2000]).strip(" ") for line in lines]
     numeric = [line for line in unquoted if re.search(r"\d", line)]
+    if 2 * len(numeric) < sum(map(bool, unquoted)):  # a table of text
+        numeric = [line for line in unquoted if line]
     counts = {mark: sum(mark in line for line in numeric) for mark in "\t;|, "}
     prose = sum(" " in line and not line[0].isdigit() for line in numeric)
     counts[" "] -= prose
@@ -117,8 +136,8 @@ def _separator(lines: list[str]) -> str:
 
 
 class GridSheet(Sheet):
-    def __init__(self, name: str, rows: Grid) -> None:
-        self.name, self.head, self._rows = name, rows[:HEAD_ROWS], rows
+    def __init__(self, name: str, rows: Grid, separator: str = "") -> None:
+        self.name, self.head, self._rows, self.separator = name, rows[:HEAD_ROWS], rows, separator
 
     def cells(self) -> Grid:
         return self._rows
@@ -170,6 +189,15 @@ class TypedSheet(Sheet):
             raise DataError(f"{self.name} is not a readable {self._kind} file ({error}).") from error
 
 
+def as_strings(cells: pl.Series) -> pl.Series:
+    """Typed cells as a text file would have them."""
+    if isinstance(cells.dtype, pl.Datetime):
+        return cells.dt.strftime("%F %T%:z" if cells.dtype.time_zone else "%F %T")
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.cast(pl.String)
+
+
 def _header_rows(names: list[str]) -> Grid:
     """pandas saves two-level column names, as yfinance has them, as the text of tuples."""
     pairs = [ast.literal_eval(name) if re.fullmatch(r"\('[^'\\]*', '[^'\\]*'\)", name) else None for name in names]
@@ -210,11 +238,12 @@ def _workbook_sheets(name: str, path: Path, chosen: str | None) -> list[Sheet]:
     return [GridSheet(f"{name}[{title}]" if len(grids) > 1 else name, _as_grid(grid)) for title, grid in grids.items()]
 
 
-def open_sheets(path: Path, chosen: str | None, cleanup: ExitStack) -> Iterator[list[Sheet]]:
-    """For each file in `path`, its sheets. Only a workbook has several."""
+def open_sheets(path: Path, chosen: str | None, cleanup: ExitStack) -> Iterator[tuple[str, list[Sheet]]]:
+    """For each file in `path`, its name and its sheets that are not empty. Only a workbook has several."""
     for stream in open_streams(path):
-        with closing(stream.blocks(64)) as blocks:  # type: ignore[type-var]
+        with closing(stream.blocks(64)) as blocks:
             magic = next(blocks, b"")
+        _refuse_other_formats(stream.name, magic)
         kind = _binary_kind(magic, Path(stream.name).suffix.lower())
         sheets: list[Sheet]
         if kind is None:
@@ -223,12 +252,24 @@ def open_sheets(path: Path, chosen: str | None, cleanup: ExitStack) -> Iterator[
             sheets = _workbook_sheets(stream.name, _on_disk(stream, cleanup), chosen)
         else:
             sheets = [TypedSheet(stream.name, _on_disk(stream, cleanup), kind)]
-        sheets = [sheet for sheet in sheets if any(map(any, sheet.head))]
-        if not sheets:
-            raise DataError(f"{stream.name} is empty.")
-        if sheets[0].width > MAX_COLUMNS:
+        if any(sheet.width > MAX_COLUMNS for sheet in sheets):
             raise DataError(f"{stream.name} has more than {MAX_COLUMNS:,} columns, which is the limit.")
-        yield sheets
+        yield stream.name, [sheet for sheet in sheets if any(map(any, sheet.head))]
+
+
+@contextmanager
+def first_sheet(path: Path) -> Iterator[Sheet]:
+    with ExitStack() as cleanup:
+        name, sheets = next(open_sheets(path, None, cleanup))
+        if not sheets:
+            raise DataError(f"{name} is empty.")
+        yield sheets[0]
+
+
+def _refuse_other_formats(name: str, magic: bytes) -> None:
+    for what, (starts, suffixes, how) in _OTHER_FORMATS.items():
+        if magic.startswith(starts) or Path(name).suffix.lower() in suffixes:
+            raise DataError(f"{name} is {what}, which is not read. Export the table as CSV, with {how}.")
 
 
 def _binary_kind(magic: bytes, suffix: str) -> str | None:

@@ -4,7 +4,7 @@ import codecs
 import gzip
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,13 @@ MAX_EXPANSION = 200  # real exports pack 3 to 20 times
 MAX_LINE_BYTES = 16 << 20
 MAX_MEMBERS = 50_000
 _ALWAYS_UNPACKED = 32 << 20
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -28,7 +34,7 @@ class Stream:
     most_bytes: int
     path: Path | None = None  # set if the bytes lie unpacked on disk
 
-    def blocks(self, size: int) -> Iterator[bytes]:
+    def blocks(self, size: int) -> Generator[bytes, None, None]:
         total = 0
         try:
             with self.open() as file:
@@ -59,32 +65,35 @@ class Stream:
             yield rest + b"\n"
 
     def _as_utf8(self, size: int) -> Iterator[bytes]:
-        decoder = None
-        for block in self.blocks(size):
-            if decoder is None and block.isascii() and b"\0" not in block[:4]:
-                yield block
-                continue
-            from charset_normalizer import from_bytes
-
+        """Text is what its byte-order mark says, or else strict UTF-8, or else Windows-1252."""
+        marked = None
+        for number, block in enumerate(self.blocks(size)):
+            if number == 0 and (encoding := next((name for mark, name in _MARKS if block.startswith(mark)), None)):
+                marked = codecs.getincrementaldecoder(encoding)()
             try:
-                if decoder is None:
-                    match = from_bytes(block, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False).best()
-                    decoder = codecs.getincrementaldecoder(match.encoding if match else "utf_8")()
-                yield decoder.decode(block).removeprefix("\ufeff").encode()
+                yield marked.decode(block).encode() if marked else _unmarked_as_utf8(block)
             except UnicodeError as error:
-                raise DataError(f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252.") from error
+                raise DataError(
+                    f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
+                ) from error
+
+
+def _unmarked_as_utf8(block: bytes) -> bytes:
+    try:
+        return block if block.isascii() else block.decode().encode()
+    except UnicodeError:
+        return block.decode("cp1252").encode()
 
 
 def _read(file: IO[bytes], size: int) -> bytes:
-    """Ends on a line, so that no UTF-8 character is cut. Wide encodings hold NULs and are cut evenly."""
-    block = file.read(size)
-    return block if b"\0" in block[:8] else block + file.readline(1 << 16)
+    """Ends on a line, so that no UTF-8 character is cut."""
+    return file.read(size) + file.readline(MAX_LINE_BYTES)
 
 
 def open_streams(path: Path) -> list[Stream]:
     """The file itself, or what it unpacks to."""
     if not path.is_file():
-        raise DataError(f"{path} is a folder. Name the files in it." if path.is_dir() else f"{path} does not exist.")
+        raise DataError(f"{path} is a folder. Name a file in it." if path.is_dir() else f"{path} does not exist.")
     size = path.stat().st_size
     most = min(MAX_BYTES, max(_ALWAYS_UNPACKED, MAX_EXPANSION * size))
     with path.open("rb") as file:

@@ -1,188 +1,94 @@
-"""Long and wide tables of returns, prices or caps."""
+"""Long and wide tables of returns, prices or caps: detect the layout, then read what it says."""
 
-import re
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints
-from backtest.core.errors import DataError
-from backtest.data.factors import FACTOR_NAMES, canonical_name
-from backtest.data.options import ImportOptions, Observed, Record
-from backtest.data.readers.body import Body, Header, identifier, simplified
-from backtest.data.readers.layout import ASSET_NAMES, REMARK_NAMES, cell, named_column
-from backtest.data.readers.numbers import MISSING
-from backtest.data.rows import FLAG_DEFAULTS, from_wide
-
-RETURN_NAMES = (
-    "ret",
-    "totalreturn",
-    "return",
-    "returns",
-    "totalret",
-    "monthlyreturn",
-    "dailyreturn",
-    "retadj",
-    "r",
-)
-EXCESS_NAMES = ("excessreturn", "exret", "retexcess", "excessret")
-ADJUSTED_NAMES = ("adjclose", "adjustedclose", "adjusted", "adjprice", "adjustedprice", "totalreturnindex")
-PRICE_NAMES = (
-    *ADJUSTED_NAMES,
-    "close",
-    "closelast",
-    "closingprice",
-    "price",
-    "prices",
-    "prc",
-    "pxlast",
-    "nav",
-    "last",
-)
-CAP_NAMES = (
-    "mcap",
-    "marketcap",
-    "mktcap",
-    "marketcapusd",
-    "marketcapitalization",
-    "marketcapitalisation",
-    "marketvalue",
-    "marketequity",
-    "cap",
-    "me",
-    "mv",
-)
-_CAP_WITH_UNIT = re.compile(
-    r"(mcap|marketcap|mktcap)(in)?(usd)?(?P<scale>k|thousands|m[mn]?|millions?|bn?|billions?)?(usd)?"
-)
-_ROW_NUMBERS = ("unnamed0", "row", "no", "")
+from backtest.data.observed import Observed
+from backtest.data.options import ImportOptions
+from backtest.data.readers.body import Body
+from backtest.data.readers.header import Header, find_dated_table
+from backtest.data.readers.headings import simplified
+from backtest.data.readers.layout import ASSET, CAP, DATE, VALUE, Layout, Series
+from backtest.data.readers.long_tables import detect_long
+from backtest.data.readers.numbers import LETTER_OR_MISSING, MISSING
+from backtest.data.readers.sheets import Sheet
+from backtest.data.readers.vendors import NO_VENDOR, Vendor
+from backtest.data.readers.wide_tables import detect_fields, detect_wide
+from backtest.data.rows import FLAG_DEFAULTS, Rows, concatenate, from_wide
 
 
-def read_table(header: Header, date: int, options: ImportOptions, record: Record) -> Observed:
-    columns = _long_columns(header, date, options)
-    return _read_long(header, date, *columns, options, record) if columns else _read_wide(header, date, options, record)
+def detect_table(sheet: Sheet, options: ImportOptions, wants_caps: bool = False) -> Layout:
+    header, dates = find_dated_table(sheet, options.date_column)
+    fields = None if options.asset_column else detect_fields(header, dates, options, wants_caps)
+    return fields or detect_long(header, dates, options, wants_caps) or detect_wide(header, dates, options, wants_caps)
 
 
-def _long_columns(header: Header, date: int, options: ImportOptions) -> tuple[int | None, int] | None:
-    """The asset and value columns of a long table, or None for a wide one. One security has no asset column."""
-    body = [row for row in header.sheet.head[header.row + 1 :] if any(row)]
-    cap = _cap_column(header, options)
-    ignored = ("", *REMARK_NAMES, *map(simplified, FLAG_DEFAULTS))
-    others = [at for at, name in enumerate(header.cells) if at not in (date, cap) and simplified(name) not in ignored]
-    is_text = [at for at in others[:50] if any(_is_word(cell(row, at)) for row in body[:20])]
-    is_whole = [at for at in others[:50] if all(re.fullmatch(r"\d+([.,]0+)?", cell(row, at)) for row in body[:20])]
-    names = [*PRICE_NAMES * (options.kind == "prices"), *RETURN_NAMES, *EXCESS_NAMES, *PRICE_NAMES]
-    value = named_column(header, options.value_column) if options.value_column else header.find(names)
-    repeats = 2 * len({cell(row, date) for row in body}) <= len(set(map(tuple, body))) > 3
-
-    asset = named_column(header, options.asset_column) if options.asset_column else header.find(ASSET_NAMES)
-    if not (options.asset_column or repeats or asset in is_text or asset in is_whole):
-        asset = None  # a ticker such as ID may head a column of returns
-    if asset is None and len(is_text) == 1 and (len(others) == 2 or value is not None):
-        asset = is_text[0]
-    if asset is None:
-        is_one_security = header.has(*ADJUSTED_NAMES, "close", "closelast") and len(others) < 12
-        has_numbered_assets = header.has("ret", "return") and set(is_whole) - {value}
-        if len(others) > 1 and (repeats or (has_numbered_assets and not is_one_security)):
-            raise DataError(f"{header.sheet.name} looks like a long table. Pass --asset-column and --value-column.")
-        is_long = options.value_column or is_one_security or (len(others) == 1 and not header.has("r"))
-        return (None, value) if is_long and value is not None else None
-    if value is not None:
-        return asset, value
-    rest = [at for at in others if at != asset and at not in is_text] or ([] if cap is None else [cap])
-    if len(rest) != 1:
-        raise DataError(f"{header.sheet.name}: name the column of returns or prices with --value-column.")
-    return asset, rest[0]
+def read_table(layout: Layout, options: ImportOptions) -> Observed:
+    """A column with percent signs is in decimals once read."""
+    column = "price" if layout.meaning.kind == "prices" else "ret"
+    rows, signs = (_read_wide if layout.series else _read_long)(layout, column, options)
+    signed = bool(signs) and all(signs)
+    if "mcap" in rows.columns:
+        rows.columns["mcap"] = rows["mcap"] * layout.cap_scale
+    return Observed(
+        layout.name,
+        rows,
+        replace(layout.meaning, is_percent=False) if signed else layout.meaning,
+        is_decimal=signed,
+        has_signs=any(signs),
+        dates_are_exact=layout.vendor.dates_are_exact,
+        dead=frozenset(one.asset for one in layout.series if one.is_dead),
+    )
 
 
-def _cap_column(header: Header, options: ImportOptions) -> int | None:
-    if options.cap_column:
-        return named_column(header, options.cap_column)
-    return header.find([*CAP_NAMES, *(name for name in header.positions if _CAP_WITH_UNIT.fullmatch(name))])
-
-
-def _is_word(text: str) -> bool:
-    return bool(re.search(r"[^\W\deE_]|^[eE]", text)) and not re.match(MISSING, text)
-
-
-def _read_long(
-    header: Header, date: int, asset: int | None, value: int, options: ImportOptions, record: Record
-) -> Observed:
-    name, title = simplified(header.cells[value]), header.cells[value]
-    if name in EXCESS_NAMES and not options.excess and not options.value_column:
-        raise DataError(
-            f"{header.sheet.name}: '{title}' holds excess returns. Pass --excess, and RF through --factors."
-        )
-    is_prices = options.kind == "prices" or (options.kind is None and name in PRICE_NAMES)
-    if is_prices and name not in ADJUSTED_NAMES:
-        record.note(f"Prices in '{title}' are taken to be adjusted for splits and dividends.")
-    cap = _cap_column(header, options)
-    numbers = {"price" if is_prices else "ret": value} | ({} if cap is None else {"mcap": cap})
-    flags = {flag: at for flag in FLAG_DEFAULTS if (at := header.find([simplified(flag)])) is not None}
-    body = Body(header, date, list(numbers.values()), [*flags.values(), *([] if asset is None else [asset])], options)
+def _read_long(layout: Layout, column: str, options: ImportOptions) -> tuple[Rows, list[bool]]:
+    asset, value, caps = layout.column(ASSET), layout.column(VALUE), layout.columns(CAP)
+    flags = {flag: layout.only(flag) for flag in FLAG_DEFAULTS if flag in layout.roles}
+    others = [*flags.values(), *layout.columns(ASSET)[:1]]
+    body = Body(layout.header, layout.only(DATE), [*layout.columns(VALUE), *caps], others, options, layout.vendor)
+    missing = LETTER_OR_MISSING if asset is not None and simplified(layout.label(asset)) == "permno" else MISSING
     for batch in body:
-        columns = {column: batch.numbers(at) for column, at in numbers.items()}
-        body.keep_rows(
-            batch, asset, columns | {flag: batch.flags(at, FLAG_DEFAULTS[flag]) for flag, at in flags.items()}
-        )
-    rows = body.take_rows(Path(header.sheet.name).stem if asset is None else asset)
-    if cap is not None and (unit := _CAP_WITH_UNIT.fullmatch(simplified(header.cells[cap]))) and unit["scale"]:
-        rows.columns["mcap"] = rows["mcap"] * {"k": 1e3, "t": 1e3, "m": 1e6, "b": 1e9}[unit["scale"][0]]
-    is_yahoo = asset is None and header.has("open") and header.has("volume")
-    layout = "Yahoo prices" if is_yahoo else f"a long table ({', '.join(header.cells[at] for at in numbers.values())})"
-    return Observed(header.sheet.name, layout, rows, unit_is_known=value in body.percent_columns)
+        columns = {flag: batch.flags(at, FLAG_DEFAULTS[flag]) for flag, at in flags.items()}
+        if value is not None:
+            columns[column] = batch.numbers(value, missing)
+        if caps:
+            columns["mcap"] = batch.table(caps).prod(axis=1)
+        body.keep_rows(batch, asset, columns)
+    return body.take_rows(Path(layout.name).stem if asset is None else asset), [value in body.percent_columns]
 
 
 def read_columns(
-    header: Header, date: int, columns: list[int], options: ImportOptions
+    header: Header, date: int, columns: list[int], options: ImportOptions, vendor: Vendor = NO_VENDOR
 ) -> tuple[Ints, Floats, set[int]]:
     """Days, (days, columns) values, and the columns that had percent signs."""
-    body = Body(header, date, columns, [], options)
+    body = Body(header, date, columns, [], options, vendor)
     for batch in body:
         body.keep(date=batch.date, values=batch.table(columns))
     return body.take_days(), body.take("values").reshape(-1, len(columns)), body.percent_columns
 
 
-def value_columns(header: Header, date: int) -> list[int]:
-    """Every column beside the date, except empty ones, remarks and a saved row index."""
-    body = [row for row in header.sheet.head[header.row + 1 :] if any(row)]
-    for at, name in enumerate(header.cells):
-        if not name and at > date and any(cell(row, at) for row in body):
-            raise DataError(f"{header.sheet.name}: column {at + 1} has values but no heading. Name it or remove it.")
-    columns = [
-        at
-        for at, name in enumerate(header.cells)
-        if name
-        and at != date
-        and simplified(name) not in REMARK_NAMES
-        and not (at < date and simplified(name) in _ROW_NUMBERS)
-    ]
-    if not columns:
-        raise DataError(f"{header.sheet.name} has dates but no column of values.")
-    return columns
-
-
-def note_empty(source: str, empty: list[str], record: Record) -> None:
-    if empty:
-        record.note(f"{source}: no values for {', '.join(empty[:10])}{' and others' * (len(empty) > 10)}.")
-
-
-def _read_wide(header: Header, date: int, options: ImportOptions, record: Record) -> Observed:
-    source, columns = header.sheet.name, value_columns(header, date)
-    if header.has("mktrf"):  # RF alone could be a ticker
-        factors = [at for at in columns if canonical_name(header.cells[at]) in FACTOR_NAMES.values()]
-        columns = [at for at in columns if at not in factors]
-        if not columns or header.has("dateff"):
-            raise DataError(f"{source} holds factors, not assets. Pass it through --factors.")
-        record.note(
-            f"{source}: {', '.join(header.cells[at] for at in factors)} are factors, and are not held as assets."
-        )
-    days, values, percent = read_columns(header, date, columns, options)
-    if percent and options.unit == "percent":
-        values[:, [at not in percent for at in columns]] /= 100
-    names = [identifier(header.cells[at]) for at in columns]
-    empty = [name for name, column in zip(names, values.T, strict=True) if np.isnan(column).all()]
-    note_empty(source, empty, record)
-    rows = from_wide(names, days, values, "price" if options.kind == "prices" else "ret")
-    is_settled = options.unit == "percent" or len(percent) + len(empty) >= len(columns)
-    return Observed(source, "a wide table", rows, unit_is_known=bool(percent) and is_settled)
+def _read_wide(layout: Layout, column: str, options: ImportOptions) -> tuple[Rows, list[bool]]:
+    by_date: dict[int, list[Series]] = defaultdict(list)
+    for one in layout.series:
+        by_date[one.date].append(one)
+    parts, signs = [], []
+    for date, group in by_date.items():
+        with_caps = [(at, one.cap) for at, one in enumerate(group) if one.cap is not None and one.cap != one.value]
+        wanted = [*(one.value for one in group), *(cap for _, cap in with_caps)]
+        days, table, signed = read_columns(layout.header, date, wanted, options, layout.vendor)
+        values, is_signed = table[:, : len(group)], np.isin(wanted[: len(group)], list(signed))
+        if signed and layout.meaning.is_percent:
+            values[:, ~is_signed] /= 100
+            is_signed[:] = True
+        is_empty = np.isnan(values).all(axis=0)
+        signs += is_signed[~is_empty].tolist()
+        columns = {column if layout.columns(VALUE) else "mcap": values}
+        if with_caps:
+            columns["mcap"] = np.full(values.shape, np.nan)
+            columns["mcap"][:, [at for at, _ in with_caps]] = table[:, len(group) :]
+        parts.append(from_wide([one.asset for one in group], days, columns))
+    return concatenate(parts), signs

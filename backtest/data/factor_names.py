@@ -1,0 +1,41 @@
+"""One spelling for each factor."""
+
+import re
+from collections.abc import Callable, Sequence
+
+_SPELLINGS = {
+    "Mkt-RF": "mktrf mkt rmkt rmrf mktexcess",
+    "SMB": "smb",
+    "HML": "hml",
+    "RMW": "rmw",
+    "CMA": "cma",
+    "Mom": "mom umd",
+    "RF": "rf riskfree riskfreerate rfrate rfree tbill tbillrate",
+}
+_NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+
+
+def canonical_name(name: str) -> str:
+    return _NAMES.get(re.sub(r"[\W_]", "", name.lower()), name.strip())
+
+
+def canonical_names(names: Sequence[str]) -> list[str]:
+    """For one table. Beside Mkt-RF itself, Mkt is the market's total return."""
+    has_excess = any(re.fullmatch(r"(?i)mkt\W?_?rf", name) for name in names)
+    return [name if has_excess and name.lower() == "mkt" else canonical_name(name) for name in names]
+
+
+def factors_among(names: Sequence[str], is_a_rate: Callable[[int], bool]) -> list[int]:
+    """The positions of factors among the names of assets. RF, CMA and others are also tickers."""
+    known = {at: name for at, written in enumerate(names) if (name := canonical_name(written)) in _SPELLINGS}
+    has_market = any(re.fullmatch(r"(?i)mkt\W?_?rf", names[at]) for at in known)
+    if not has_market and len(set(known.values()) & {"Mkt-RF", "SMB", "HML", "RMW"}) < 2:
+        return [at for at, name in known.items() if name == "RF" and is_a_rate(at)]
+    has_five = "RMW" in known.values()
+    return [at for at, name in known.items() if (name != "CMA" or has_five) and (name != "RF" or is_a_rate(at))]
+
+
+def looks_like_a_rate(values: Sequence[float]) -> bool:
+    """A rate hardly ever falls below zero, and unlike a price it is small."""
+    known = [value for value in values if value == value]
+    return bool(known) and min(known) > -0.002 and sorted(known)[len(known) // 2] < 1

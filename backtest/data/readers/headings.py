@@ -1,0 +1,152 @@
+"""What a heading says its column holds. A heading is understood only if every word in it is."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from backtest.data.observed import Meaning
+
+DATE_NAMES = (
+    "date", "dates", "datetime", "observationdate", "caldt", "datadate", "tradedate", "monthend", "eom", "trdmnt",
+    "trddt", "yyyymmdd", "yyyymm", "yearmonth", "month", "period", "time", "timestamp", "day", "datum", "fecha",
+)  # fmt: skip
+ASSET_NAMES = (
+    "asset", "permno", "assetid", "securityid", "id", "isin", "cusip", "sedol", "ric", "gvkey", "stkcd", "tscode",
+    "ticker", "symbol", "tic", "security", "stock", "instrument", "identifier", "code", "portfolio", "name", "company",
+)  # fmt: skip
+REMARK_NAMES = ("remarks", "remark", "notes", "comments", "comment")
+DESCRIPTIVE_NAMES = ("currency", "ccy", "exchange", "series", "sector", "industry", "country", "source", "type", "per")
+
+_SPELLINGS = {
+    "return": "return returns ret rets rtn rendite rendement retorno rentabilidad rendimento 收益率 回报率",
+    "close": "close closing zamkniecie schluss cloture cierre fechamento chiusura 收盘 收盘价 終値 종가",
+    "price": "price prices prc px nav kurs cours precio preco prezzo",
+    "last": "last zuletzt dernier ultimo",
+    "adjusted": "adj adjusted",
+    "unadjusted": "unadj unadjusted",
+    "total": "total tot tr",
+    "index": "index ind",
+    "log": "log ln logarithmic",
+    "excess": "excess exc ex xs",
+    "percent": "pct percent percentage %",
+    "no dividends": "x exdiv exdividend exdividends splitadjusted",
+    "change": "change chg",
+    "another period": "lead fwd forward next future lag lagged prev pre previous prior cum cumulative ytd annual",
+    "another field": "open high low volume vol bid ask vwap turnover openint shares otwarcie najwyzszy najnizszy wolumen",
+    "event": "dividend dividends div split splits factor coefficient",
+    "": "monthly weekly daily month week day mth dly 1m 1d simple raw stock share usd eur gbp local in dvds gross net",
+}
+_WORDS = {spelling: word for word, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_CAP = re.compile(
+    r"(mcap|m(ar)?ke?tcap(itali[sz]ation)?|marketvalue|marketequity|cap|me|mv)(in)?(usd)?"
+    r"(?P<scale>k|thousands|m[mn]?|millions?|bn?|billions?)?(usd)?"
+)
+_SCALES = {"k": 1e3, "t": 1e3, "m": 1e6, "b": 1e9}
+_OTHER_PERIODS = re.compile(r"lead|fwd|forward|next|future|lag|prev|cum|ytd|annual|expected|tplus")
+_NOT_ITS_OWN = re.compile(r"mkt|market|bench|^[ve]wret|^sprtrn|abnormal|yield|volum|volat|^dlret|^delret")
+_LIKE_A_RETURN = re.compile(r"ret(?!ai)|rtn|^tri?$|^ri$|perf|rend(?!$)|excess|^log")
+_LIKE_A_TOTAL_RETURN = re.compile(r"(tot|adj|div).*(ret|rtn)|(ret|rtn).*(tot|adj|div)")
+_LIKE_AN_ADJUSTMENT = re.compile(r"adj|aju|div|split|factor")
+
+
+def simplified(name: str) -> str:
+    """A column name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+@lru_cache(maxsize=1 << 12)
+def words_of(heading: str) -> frozenset[str]:
+    """The telling words of a heading such as 'adjClose' or 'Total return (%)'. Empty if any part is unknown."""
+    plain = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", heading.lower())))
+    return frozenset(_split(re.sub(r"[^\w%]|_", "", plain)[:60]) or ()) - {""}
+
+
+@lru_cache(maxsize=1 << 12)
+def _split(text: str) -> tuple[str, ...] | None:
+    if not text:
+        return ()
+    for length in range(len(text), 0, -1):
+        if text[:length] in _WORDS and (rest := _split(text[length:])) is not None:
+            return (_WORDS[text[:length]], *rest)
+    return None
+
+
+def meaning_of(heading: str) -> Meaning | None:
+    """For a heading of this period's own returns or prices."""
+    words = words_of(heading)
+    return None if words & {"another period", "another field", "event", "change"} else values_in(heading)
+
+
+def values_in(heading: str) -> Meaning | None:
+    """What a heading says of returns or prices, of whichever period."""
+    words = words_of(heading)
+    is_price = bool(words & {"close", "price", "last"})
+    if {"total", "index"} <= words:
+        return Meaning("prices", is_adjusted=True)
+    if "return" in words and "index" not in words:
+        return Meaning(
+            "returns",
+            says_percent="percent" in words,
+            is_log="log" in words,
+            is_excess="excess" in words,
+            is_adjusted=True,
+            lacks_dividends="no dividends" in words or (is_price and "adjusted" not in words),
+        )
+    if (is_price or words == {"adjusted"}) and not words & {"log", "percent", "excess"}:
+        lacks_dividends = bool(words & {"unadjusted", "no dividends"})
+        return Meaning("prices", is_adjusted=bool(words & {"adjusted", "total"}), lacks_dividends=lacks_dividends)
+    return None
+
+
+def preference(heading: str, meaning: Meaning) -> tuple[object, ...]:
+    """Lowest is best: a total return, an adjusted price, an excess return, a value without dividends, a raw price."""
+    words = words_of(heading)
+    if meaning.kind == "prices" and not meaning.is_adjusted:
+        rank = 4
+    elif meaning.lacks_dividends:
+        rank = 3
+    else:
+        rank = 2 if meaning.is_excess else 1 if meaning.kind == "prices" else 0
+    is_plain = not words & {"total", "adjusted"}
+    is_bare = simplified(heading) in _WORDS
+    return rank, "unadjusted" in words, meaning.is_log, is_plain, "close" not in words, "last" in words, not is_bare
+
+
+def is_field(heading: str) -> bool:
+    """Whether it names something about an asset, such as 'Open' or 'Market cap', and not an asset."""
+    return bool(words_of(heading) - {"index", "total", "no dividends", "excess"}) or cap_scale(heading) is not None
+
+
+def could_be_ticker(heading: str) -> bool:
+    return bool(re.fullmatch(r"[A-Z]{1,4}|[a-z]{1,2}", heading))
+
+
+def cap_scale(heading: str) -> float | None:
+    """The units of money in one unit of a column of market caps, or None for any other heading."""
+    match = _CAP.fullmatch(simplified(heading))
+    if not match or (match["scale"] and len(match[1]) < len("mcap") and heading.isalpha()):  # MEM, MVB, CAPM
+        return None
+    return _SCALES[match["scale"][0]] if match["scale"] else 1.0
+
+
+def is_another_period(heading: str) -> bool:
+    return bool(_OTHER_PERIODS.search(simplified(heading)))
+
+
+def hints_at_returns(heading: str) -> bool:
+    return bool(_LIKE_A_RETURN.search(simplified(heading)))
+
+
+def is_beside_the_point(heading: str) -> bool:
+    """Whether it plainly is not this asset's value for this period."""
+    is_other_field = bool(words_of(heading) & {"another field", "change"})
+    return is_other_field or is_another_period(heading) or bool(_NOT_ITS_OWN.search(simplified(heading)))
+
+
+def could_beat(heading: str, chosen: Meaning) -> bool:
+    """Whether a heading that is not understood may hold something better than the chosen values."""
+    name = simplified(heading)
+    if chosen.kind == "returns" and not (chosen.lacks_dividends or chosen.is_excess):
+        return bool(_LIKE_A_TOTAL_RETURN.search(name))
+    is_whole = chosen.is_adjusted and not chosen.lacks_dividends
+    return hints_at_returns(heading) or (not is_whole and bool(_LIKE_AN_ADJUSTMENT.search(name)))

@@ -1,0 +1,184 @@
+"""The files of one import: found in folders and archives, each with the layout that detection gives it."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from backtest.core.errors import DataError, first_few
+from backtest.core.manifests import KINDS
+from backtest.data.assemble import Inputs
+from backtest.data.crsp_rules import CrspTables
+from backtest.data.observed import Observed
+from backtest.data.options import ImportOptions
+from backtest.data.provenance import Record
+from backtest.data.readers import french
+from backtest.data.readers.attribute_files import detect_attributes, read_attributes
+from backtest.data.readers.crsp import CrspLayout, detect_crsp, read_crsp
+from backtest.data.readers.factor_files import detect_factors, read_factors
+from backtest.data.readers.layout import Layout
+from backtest.data.readers.members import detect_members, read_spells
+from backtest.data.readers.sheets import NoTableError, Sheet, open_sheets
+from backtest.data.readers.streams import WORKBOOKS
+from backtest.data.readers.tables import detect_table, read_table
+
+_TABLES = (".csv", ".tsv", ".txt", ".dat", ".prn", ".gz", ".zip", ".parquet", ".dta", ".sas7bdat", *WORKBOOKS)
+_MOST_LISTED = 3  # files of one layout
+_Detect = Callable[[Sheet, ImportOptions], Layout]
+
+
+def files_in(paths: Iterable[Path], others: Iterable[Path] = ()) -> list[Path]:
+    """Each folder stands for the tables in it, without hidden files, our own output and the `others`."""
+    files, excluded = [], {path.resolve() for path in others}
+    for path in paths:
+        found = (
+            [
+                file
+                for file in _walk(path)
+                if excluded.isdisjoint(
+                    [file.resolve(), *file.resolve().parents[: len(file.relative_to(path).parts) - 1]]
+                )
+            ]
+            if path.is_dir()
+            else [path]
+        )
+        if not found:
+            raise DataError(f"{path} has no CSV, Excel, Parquet, Stata or SAS file to import.")
+        files += found
+    return files
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    if any((folder / f"{kind}.json").exists() for kind in KINDS):
+        return
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "~$", "__")):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            yield from _walk(path)
+        elif path.suffix.lower() in _TABLES:
+            yield path
+
+
+@dataclass
+class Sources:
+    """The files of each role, which is the option that takes them. The main files have the role ''."""
+
+    files: dict[str, list[Path]]
+    options: ImportOptions
+    record: Record
+    _described: list[tuple[str, str, list[str], dict[str, str]]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, main: list[Path], options: ImportOptions, record: Record) -> "Sources":
+        given = {role: getattr(options, role) or () for role in ("factors", "daily", "caps", "members", "attributes")}
+        side = {role: [paths] if isinstance(paths, Path) else list(paths) for role, paths in given.items()}
+        files = {"": files_in(main, [path for paths in side.values() for path in paths])}
+        return cls(files | {role: files_in(paths) for role, paths in side.items()}, options, record)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for paths in self.files.values() for path in paths]
+
+    def options_for(self, role: str) -> ImportOptions:
+        if role == "daily":
+            return self.options.for_daily_files()
+        return self.options.for_side_files() if role else self.options
+
+    def layouts(self, role: str) -> Iterator[Layout]:
+        """Of each file's first sheet that holds a table. Among several files, those without one are named."""
+        detectors: dict[str, _Detect] = {
+            "factors": detect_factors,
+            "caps": partial(detect_table, wants_caps=True),
+            "members": detect_members,
+            "attributes": detect_attributes,
+        }
+        detect, options, skipped = detectors.get(role, _detect_returns), self.options_for(role), []
+        may_skip = role in ("", "daily")
+        for path in self.files[role]:
+            with ExitStack() as cleanup:
+                members = list(open_sheets(path, options.sheet, cleanup))
+                for name, sheets in members:
+                    try:
+                        layout = self._first_table(name, sheets, detect, options)
+                    except NoTableError:
+                        is_one_of_several = len(self.files[role]) + len(members) > 2
+                        if not (may_skip and is_one_of_several and _has_few_numbers(sheets)):
+                            raise
+                        skipped.append(name)
+                        continue
+                    self._described.append((layout.name, layout.title, layout.lines(), layout.details))
+                    yield layout
+        if skipped:
+            self.record.note(f"Without a table, and left out: {first_few(skipped, len(skipped))}.")
+
+    def _first_table(self, name: str, sheets: list[Sheet], detect: _Detect, options: ImportOptions) -> Layout:
+        failure = NoTableError(f"{name} is empty.")
+        for sheet in sheets:
+            try:
+                layout = detect(sheet, options)
+            except NoTableError as error:
+                failure = error
+                continue
+            if unread := [other.name for other in sheets if other is not sheet]:
+                self.record.note(f"Not read: {first_few(unread, len(unread))}. --sheet picks another sheet.")
+            return layout
+        raise failure
+
+    def describe(self) -> list[str]:
+        """The layouts found since the last call, each once however many files have it. They go on the record."""
+        texts = []
+        ordered = sorted(self._described, key=lambda one: [other[1:] for other in self._described].index(one[1:]))
+        for (title, lines, details), group in groupby(ordered, lambda one: one[1:]):
+            names = [one[0] for one in group]
+            files = ", ".join(names) if len(names) <= _MOST_LISTED else f"{names[0]} and {len(names) - 1:,} other files"
+            self.record.provenance.sources.append({"file": files, "layout": title, **details})
+            facts = "".join(f", {key} {value}" for key, value in details.items())
+            texts.append("\n  ".join([f"{files}: {title}{facts}", *lines]))
+        self._described.clear()
+        return texts
+
+    def read(self) -> Inputs:
+        inputs, side, record = Inputs(), self.options.for_side_files(), self.record
+        inputs.main = self._returns("", inputs.crsp)
+        if inputs.crsp.columns and not inputs.crsp.formats:
+            raise DataError("CRSP name and delisting tables need a CRSP stock file beside them.")
+        inputs.daily = self._returns("daily", CrspTables())
+        inputs.factors = [read_factors(layout, side, record) for layout in self.layouts("factors")]
+        inputs.caps = [read_table(layout, side) for layout in self.layouts("caps")]
+        inputs.attributes = [read_attributes(layout, side) for layout in self.layouts("attributes")]
+        spells = [read_spells(layout, side, record) for layout in self.layouts("members")]
+        if len(spells) > 1:
+            raise DataError(f"{self.options.members} holds {len(spells)} files, and --members takes one. Combine them.")
+        inputs.spells = next(iter(spells), None)
+        return inputs
+
+    def _returns(self, role: str, crsp: CrspTables) -> list[Observed]:
+        options, found = self.options_for(role), []
+        for layout in self.layouts(role):
+            if isinstance(layout, CrspLayout):
+                observed = read_crsp(layout, options, crsp)
+            elif isinstance(layout, french.PortfolioLayout):
+                observed = french.read_portfolios(layout, options, self.record)
+            else:
+                observed = read_table(layout, options)
+            if observed is not None:
+                found.append(observed)
+        if self.files[role] and not found and not crsp.columns:
+            raise DataError("None of the files holds returns or prices.")
+        return found
+
+
+def _detect_returns(sheet: Sheet, options: ImportOptions) -> Layout:
+    if crsp := detect_crsp(sheet, options):
+        return crsp
+    return french.detect_portfolios(sheet, options) if french.is_french(sheet) else detect_table(sheet, options)
+
+
+def _has_few_numbers(sheets: list[Sheet]) -> bool:
+    """A failed download or a note, and not data that we failed to understand."""
+    rows = (row for sheet in sheets for row in sheet.head)
+    return sum(any(re.fullmatch(r"[-+]?[\d.,]+", text) for text in row) for row in rows) < 2

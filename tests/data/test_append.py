@@ -1,0 +1,192 @@
+"""Updates give the store that one import would have, and leave its history alone."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from backtest import Panel, import_data
+from backtest.core.errors import BacktestError, DataError, OutputError
+from backtest.core.months import days_of
+from tests.data.made_up import DAYS, MONTHS, by_month, fine_table, long, market, notes, prices_of, same
+from tests.helpers import ROOT, SAMPLES
+
+RETURNS, FACTORS = market()
+DAILY, DAILY_FACTORS = market(DAYS)
+WEEKLY = market(pd.date_range("2014-01-03", "2015-06-26", freq="W-FRI", name="date"))[0]
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "store"
+
+
+def with_comings_and_goings(returns):
+    returns, count = returns.copy(), len(returns)
+    returns.iloc[: int(count * 0.8), 0] = returns.iloc[int(count * 0.7) :, 1] = np.nan
+    return returns
+
+
+@pytest.mark.parametrize("overlap", [0, 1, 9])
+@pytest.mark.parametrize("kind", ["returns", "prices"])
+@pytest.mark.parametrize("returns", [RETURNS, DAILY, WEEKLY], ids=["monthly", "daily", "weekly"])
+def test_updates_add_up_to_one_import(save, out, returns, kind, overlap):
+    table = with_comings_and_goings(returns)
+    table = prices_of(table) if kind == "prices" else table
+    half = len(table) // 2
+    import_data(save(table.iloc[:half]), out, kind=kind)
+    for start, end in ((half, half + 1), (half + 1, half + 14), (half + 14, None)):
+        before = Panel.open(out).returns
+        panel = import_data(save(table.iloc[start - overlap : end]), out, append=True, kind=kind)
+        pd.testing.assert_frame_equal(panel.returns.loc[before.index, before.columns], before, check_exact=True)
+        assert "restates" not in notes(panel)
+    panel, whole = Panel.open(out), import_data(save(table), kind=kind)
+    pd.testing.assert_frame_equal(panel.table, whole.table, atol=1e-14)
+    if returns is not RETURNS:
+        same(fine_table(panel), fine_table(whole), 0)
+    assert bool(panel.provenance.caveats) == (kind == "prices" and not overlap)
+
+
+def test_prices_adjusted_anew_join_at_their_overlap(save, out):
+    import_data(save(prices_of(DAILY)[:"2015-03-17"]), out, kind="prices")
+    panel = import_data(save(prices_of(DAILY)["2015-03-17":] / 10), out, append=True, kind="prices")
+    same(panel.returns, by_month(DAILY).iloc[1:])
+
+
+def test_every_side_file_appends(save, out):
+    def files(span):
+        caps = prices_of(by_month(DAILY))[span]
+        return {
+            "files": save(by_month(DAILY)[span]),
+            "daily": save(DAILY[span], "d.csv"),
+            "caps": save(caps, "c.csv"),
+            "factors": save(DAILY_FACTORS[span], "f.csv"),
+            "attributes": save(long(caps, "signal"), "a.csv"),
+            "members": save(
+                pd.DataFrame({"ticker": ["S00", "S01"], "from": "2014-02-05", "to": ["2015-02-11", ""]}), "m.csv"
+            ),
+        }
+
+    whole = import_data(**files(slice(None)))
+    import_data(**files(slice("2014-12")), out=out)
+    shutil.copytree(out, out.with_name("piecemeal"))
+    update = files(slice("2015", None))
+    assert import_data(**update, out=out, append=True).data_hash == whole.data_hash
+    members = update.pop("members")
+    for name, file in update.items():
+        panel = import_data(**{name: file}, members=members, out=out.with_name("piecemeal"), append=True)
+    assert panel.data_hash == whole.data_hash
+
+
+def test_restated_history_is_named_and_kept_unless_asked(save, out, write):
+    caps, sectors = prices_of(RETURNS), write("asset,sector\nS00,old\n", "a.csv")
+    import_data(
+        save(RETURNS[:50]), out, factors=save(FACTORS[:50], "f.csv"), caps=save(caps[:50], "c.csv"), attributes=sectors
+    )
+    before, returns, factors = Panel.open(out).table, RETURNS + 1e-9, FACTORS.copy()
+    returns.iloc[40, 2], factors.iloc[41, 1], caps.iloc[42, 3] = 0.123, 0.05, 7
+    write("asset,sector\nS00,new\n", "a.csv")
+    update = {
+        "files": save(returns),
+        "factors": save(factors, "f.csv"),
+        "caps": save(caps, "c.csv"),
+        "attributes": sectors,
+    }
+    panel = import_data(**update, out=out, append=True)
+    for named in ("1 returns: S02 2003-05", "SMB 2003-06", "1 caps: S03 2003-07", "S00 (old to new)"):
+        assert named in notes(panel)
+    pd.testing.assert_frame_equal(
+        panel.table[panel.table["date"] <= MONTHS[49]].reset_index(drop=True), before, check_exact=True
+    )
+    same(panel.factors, FACTORS, 1e-15)
+    panel = import_data(**update, out=out, append=True, restate=True)
+    after = panel.table[panel.table["date"] <= MONTHS[49]].reset_index(drop=True)
+    assert after[after["ret"] != before["ret"]]["ret"].tolist() == [0.123]
+    assert after[after["mcap"] != before["mcap"]]["mcap"].tolist() == [7]
+    assert panel.factors["SMB"].iloc[41] == 0.05
+    assert panel.attributes.known_on(days_of(MONTHS)[0], [0])["sector"][0] == "new"
+
+
+@pytest.mark.parametrize(
+    ("first", "update", "options", "message"),
+    [
+        (RETURNS[:50], RETURNS[51:], {}, "no returns at all for 2004-03"),
+        (DAILY[:"2015-03-17"], DAILY["2015-03-19":], {}, "start on or before 2015-03-17"),
+        (RETURNS[:50], WEEKLY, {}, "weekly and the store is monthly"),
+        (RETURNS[:50], RETURNS[50:].add_suffix(".N"), {}, "match no asset"),
+        (RETURNS[:50], prices_of(RETURNS)[50:], {"kind": "prices"}, "Add the prices of S00 2004-02"),
+        (long(RETURNS[:50]).assign(member=lambda rows: rows.index > 3), RETURNS[50:], {}, "Pass --members again"),
+        (long(RETURNS[:50]).assign(eligible=lambda rows: rows.index > 3), RETURNS[50:], {}, "not eligible"),
+        (RETURNS[:50], RETURNS[50:].assign(S00=[-2] + [0.1] * 9), {}, "below -100%"),
+    ],
+)
+def test_a_bad_update_changes_nothing(save, out, first, update, options, message):
+    import_data(save(first), out)
+    before = {file.name: file.read_bytes() for file in out.glob("*.*") if file.is_file()}
+    with pytest.raises(DataError, match=message):
+        import_data(save(update), out, append=True, **options)
+    assert {file.name: file.read_bytes() for file in out.glob("*.*") if file.is_file()} == before
+
+
+def test_the_join_is_audited_and_one_row_is_not_guessed_at(save, out):
+    prices = prices_of(RETURNS)
+    import_data(save(prices[:59]), out, kind="prices")
+    with pytest.raises(DataError, match="imported with --kind prices"):
+        import_data(save(prices[59:] / 100), out, append=True)
+    with pytest.raises(DataError, match="change of unit"):
+        import_data(save(prices[59:] * 100), out, append=True, kind="prices")
+
+
+def test_a_dead_stock_stays_dead(save, out):
+    prices = prices_of(RETURNS)
+    prices.iloc[40:, 0] = prices.iloc[39, 0]
+    import_data(save(prices[:59]), out, kind="prices")
+    assert import_data(save(prices[58:]), out, append=True, kind="prices").returns["S00"].count() == 39
+
+
+def test_a_file_that_was_out_of_date_completes_its_month(save, out):
+    stale = DAILY.copy()
+    stale.loc["2015-06-11":, "S00"] = np.nan
+    import_data(save(stale), out)
+    panel = import_data(save(DAILY.loc["2015-06-11":, ["S00"]]), out, append=True)
+    same(panel.returns, by_month(DAILY), 1e-7)
+
+
+def test_crsp_appends_with_its_delistings(save, out):
+    table = pd.read_csv(SAMPLES / "crsp_legacy/msf_web.csv", dtype=str, keep_default_na=False)
+    import_data(save(table[table["date"] < "2019-04"]), out)
+    panel = import_data(save(table[table["date"] > "2019-04"]), out, append=True)
+    pd.testing.assert_frame_equal(panel.table, import_data(save(table)).table)
+
+
+def test_a_store_of_the_first_format_takes_an_update(save, out):
+    shutil.copytree(ROOT / "tests/formats/1/store", out)
+    old = Panel.open(out)
+    before, days = old.returns, fine_table(old)
+    update = before.iloc[-2:].dropna(axis=1).shift(2, freq="ME")
+    panel = import_data(save(update), out, append=True)
+    same(panel.returns, pd.concat([before, update]), 1e-15)
+    same(fine_table(panel), days, 0)
+
+
+def test_overwrite_with_a_much_shorter_store_points_to_append(cli, save, out):
+    import_data(save(RETURNS[:58]), out)
+    command = ("data", "import", save(RETURNS[58:]), "--out", out)
+    assert "Pass --append" in cli(*command, "--overwrite", code=1).err
+    assert "2000-01 to 2004-12" in cli(*command, "--append").out
+    assert "2004-11 to 2004-12" in cli(*command, "--overwrite", "--start", "2004-11").out
+    with pytest.raises(BacktestError, match="without --append first"):
+        import_data(save(RETURNS), out.with_name("nowhere"), append=True)
+
+
+def test_no_input_and_no_store_is_written_over(save, tmp_path, out):
+    long(RETURNS).to_parquet(tmp_path / "monthly.parquet")
+    with pytest.raises(OutputError, match="is an input"):
+        import_data(tmp_path / "monthly.parquet", tmp_path, overwrite=True)
+    import_data(save(RETURNS), out)
+    with pytest.raises(OutputError, match="is an input"):
+        import_data(out / "monthly.parquet", out, overwrite=True)
+    with pytest.raises(OutputError, match="part of the store"):
+        Panel.open(out).export(out / "monthly.parquet", overwrite=True)
+    same(Panel.open(out).returns, RETURNS)

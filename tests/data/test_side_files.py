@@ -1,0 +1,286 @@
+"""Daily data, caps, members, attributes, factors and holdings must match the returns."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from backtest import Panel, import_data
+from backtest.core.errors import DataError
+from backtest.core.months import days_of
+from backtest.data.identifiers import match_identifiers
+from backtest.data.readers.holdings import read_holdings
+from backtest.data.readers.lists import read_assets, read_limits
+from tests.data.made_up import CASES, DAYS, by_month, fine_table, long, market, notes, prices_of, same
+
+DAILY, DAILY_FACTORS = market(DAYS, 8)
+MONTHLY = by_month(DAILY)
+THREE = CASES / "membership/r.csv"
+
+
+def test_the_matching_rule():
+    known = ["BRK-B", "ko", "001690", "A", "a", "GOOGL"]
+    names = ["BRK.B", "brk/b", "KO ", "1690.0", "A", "GOOG.L", "BRKB"]
+    assert match_identifiers(names, known) == {
+        "BRK.B": "BRK-B",
+        "brk/b": "BRK-B",
+        "KO ": "ko",
+        "1690.0": "001690",
+        "A": "A",
+    }
+    assert match_identifiers(["x.y"], ["X-Y", "X/Y"]) == {}
+
+
+def spoilt(column, rows, change):
+    daily = DAILY.copy()
+    daily.loc[rows, column] = change(daily[column])
+    return daily
+
+
+@pytest.mark.parametrize(
+    ("daily", "named"),
+    [
+        (spoilt(["S01", "S02"], slice(None), lambda days: days / 100), "for S01; S02\\."),
+        (spoilt("S03", slice(None), lambda days: days.shift(-1)), "for S03"),
+        (spoilt("S04", slice(None), lambda days: DAILY["S05"]), "for S04"),
+        (spoilt("S05", "2014-05-14", lambda days: -0.3), "S05 2014-05"),
+    ],
+)
+def test_daily_data_is_checked_asset_by_asset(daily, named):
+    with pytest.raises(DataError, match=f"{named}.*--drop-invalid"):
+        Panel.from_frames(MONTHLY, daily=daily)
+    panel = Panel.from_frames(MONTHLY, daily=daily, drop_invalid=True)
+    same(panel.returns, MONTHLY)
+    kept = fine_table(panel)
+    assert np.nanmax(np.abs(kept - DAILY[kept.columns])) < 1e-8
+    assert kept["S00"].count() == len(DAYS)
+
+
+def test_daily_data_is_checked_date_by_date():
+    with pytest.raises(DataError, match="S00 2014-05"):
+        Panel.from_frames(
+            by_month(spoilt(list(DAILY), "2014-05-14", lambda days: -0.04)),
+            daily=DAILY.drop(pd.Timestamp("2014-05-14")),
+        )
+
+
+@pytest.mark.parametrize(
+    "early", [DAILY.shift(-1).dropna(), DAILY.shift(-1, freq="D")], ids=["a row", "a calendar day"]
+)
+def test_days_dated_early_are_refused_and_mended(early):
+    with pytest.raises(DataError, match="--daily-shift 1"):
+        Panel.from_frames(MONTHLY, daily=early)
+    same(fine_table(Panel.from_frames(MONTHLY, daily=early, daily_shift=1))["2014-02":], DAILY["2014-02":], 1e-8)
+
+
+def test_rounded_daily_data_under_other_spellings_may_end_early(save):
+    daily = prices_of(DAILY)[:"2014-12"].round(2).rename(columns=str.lower)
+    panel = import_data(save(MONTHLY), daily=save(daily, "d.csv"), daily_kind="prices")
+    assert list(fine_table(panel)) == list(MONTHLY)
+    assert "Daily returns end before the monthly ones: S00 2014-12-31" in notes(panel)
+
+
+@pytest.mark.parametrize("option", ["caps", "daily", "members", "attributes"])
+def test_strangers_are_named_and_many_are_refused(save, option):
+    def side_file(misspelt):
+        names = [f"{name}.N" if at < misspelt else name for at, name in enumerate(MONTHLY)]
+        table = {
+            "caps": (MONTHLY * 0 + 1e9).set_axis(names, axis=1),
+            "daily": DAILY.set_axis(names, axis=1),
+            "members": pd.DataFrame({"ticker": names, "from": "2000-01-01", "to": ""}),
+            "attributes": pd.DataFrame({"asset": names, "sector": "x"}),
+        }[option]
+        return {option: save(table, "side.csv")}
+
+    assert "have no S00.N." in notes(import_data(save(MONTHLY), **side_file(1)))
+    with pytest.raises(DataError, match=r"3 identifiers in side.csv .*S02.N.*--allow-unmatched"):
+        import_data(save(MONTHLY), **side_file(3))
+    assert "S02.N" in notes(import_data(save(MONTHLY), **side_file(3), allow_unmatched=True))
+    with pytest.raises(DataError, match="shares no identifier"):
+        import_data(save(MONTHLY), **side_file(8), allow_unmatched=True)
+
+
+def test_caps_are_each_months_last_and_never_carried_on(save):
+    caps = prices_of(DAILY)[:"2014-06"]
+    table = long(caps, "Market Cap ($M)").assign(price=1.0)
+    for file, scale in ((save(table, "long.csv"), 1e6), (save(caps, "wide.csv"), 1)):
+        panel = import_data(save(MONTHLY), caps=file)
+        found = panel.table.pivot(index="date", columns="asset", values="mcap")
+        same(found / scale, caps.resample("ME").last().reindex(MONTHLY.index))
+        assert "No caps for 2014-07" in notes(panel)
+
+
+def test_tie_breaks_reach_side_files_and_leave_clear_files_alone(write):
+    returns = write("date,A\n01/31/2019,0.125\n02/28/2019,-0.1\n")
+    caps = write("date;A\n01/02/2019;1,234\n", "caps.csv")
+    with pytest.raises(DataError, match="--decimal"):
+        import_data(returns, caps=caps)
+    with pytest.raises(DataError, match="--date-order"):
+        import_data(returns, caps=caps, decimal="comma")
+    table = import_data(returns, caps=caps, decimal="comma", date_order="dmy").table
+    np.testing.assert_array_equal(table[["ret", "mcap"]], [[0.125, np.nan], [-0.1, 1.234]])
+
+
+def member_months(file):
+    return (
+        import_data(THREE, members=file)
+        .table.groupby("asset")["member"]
+        .agg(lambda flags: "".join(str(int(one)) for one in flags))
+        .tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ticker,start,end\nKO,,2000-04-10\nPG,,\nbrk.b,2000-03-15,2000-08-09\nKO,2000-11-02,present\n",
+        "date,ticker,action\n1990-01-02,PG,add\n2000-03-15,BRK.B,Added\n2000-04-11,KO,removed\n2000-08-10,BRK.B,drop\n2000-11-02,KO,add\n",
+        'date,add,remove\n2000-11-02,KO,\n2000-08-10,,BRK.B\n2000-04-11,,KO\n2000-03-15,BRK.B,\n1990-01-02,"KO,PG",\n',
+        'date,tickers\n1999-01-04,"KO,PG"\n2000-03-15,"BRK.B,KO,PG"\n2000-04-11,"BRK.B,PG"\n2000-08-10,PG\n2000-11-02,"KO,PG"\n',
+        "date,BRK.B,KO,PG\n1999-01-04,0,1,1\n2000-03-15,1,1,1\n2000-04-11,1,0,1\n2000-08-10,0,0,1\n2000-11-02,0,1,1\n",
+    ],
+)
+def test_every_form_of_membership_is_the_same(write, text):
+    assert member_months(write(text)) == ["00111110000000", "11100000001111", "11111111111111"]
+
+
+def test_the_last_list_of_members_goes_stale(write):
+    monthly = "".join(f"2000-0{month},{name}\n" for month in (1, 2, 3) for name in ("KO", "PG"))
+    assert member_months(write("date,ticker\n" + monthly))[1] == "11100000000000"
+    assert member_months(write("date,tickers\n1999-06-30,KO PG\n"))[1] == "11111100000000"
+    assert member_months(CASES / "membership/dot.csv") == ["1" * 14] * 3
+    with pytest.raises(DataError, match="--assets"):
+        member_months(write("ticker\nKO\n"))
+
+
+def test_membership_counts_from_its_own_day(save, write):
+    panel = import_data(save(DAILY), members=write("ticker,from,to\nS01,2014-03-12,2014-04-08\n", "m.csv"))
+    is_member = fine_table(panel, "member")
+    assert is_member.sum().sum() == is_member.loc["2014-03-12":"2014-04-08", "S01"].sum() == 20
+
+
+def test_attributes_are_known_only_from_their_date(save, write, tmp_path):
+    sectors = write("Ticker;Sector;SIC;Cost\ns00;Énergie;2911;1,5\nS01;#N/A;100;\n", "sectors.csv")
+    signals = write(
+        "date,asset,signal\n2014-03-31,S00,-1\n2014-02-28,S00,0.5\n2014-04-30,S00,\n2014-03-31,S01,2\n", "signals.csv"
+    )
+    made = import_data(save(MONTHLY), tmp_path / "store", attributes=[sectors, signals])
+    for panel in (made, Panel.open(tmp_path / "store")):
+        dates = days_of(pd.to_datetime(["2014-02-27", "2014-02-28", "2014-04-29", "2014-04-30"]))
+        known = [panel.attributes.known_on(day, np.array([0, 1, 2])) for day in dates]
+        nan = np.nan
+        np.testing.assert_array_equal(
+            [one["signal"] for one in known], [[nan] * 3, [0.5, nan, nan], [-1, 2, nan], [nan, 2, nan]]
+        )
+        assert known[0]["Sector"].tolist() == ["Énergie", None, None]
+        assert known[0]["SIC"].tolist() == ["2911", "100", None]
+        np.testing.assert_array_equal(known[0]["Cost"], [1.5, nan, nan])
+        assert panel.contents().digest() == panel.data_hash
+    assert (
+        len(
+            {
+                made.data_hash,
+                import_data(save(MONTHLY), attributes=sectors).data_hash,
+                import_data(save(MONTHLY)).data_hash,
+            }
+        )
+        == 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("asset,sector\nS00,a\nS00,b\n", "sector has conflicting duplicate rows: S00"),
+        ("asset,cost\nS00,1\nS01,2\nS02,3O\n", "'3O', for the cost of S02"),
+        ("asset,date,x\nS00,soon,1\n", "'soon' is not a date"),
+        ("sector\na\n", "needs a column 'asset'"),
+    ],
+)
+def test_bad_attributes_are_named(save, write, text, message):
+    with pytest.raises(DataError, match=message):
+        import_data(save(MONTHLY), attributes=write(text, "a.csv"))
+
+
+def test_daily_factors_are_kept_and_complete_the_months_where_they_agree(save, tmp_path):
+    total = DAILY_FACTORS.assign(**{"Mkt-RF": DAILY_FACTORS["Mkt-RF"] + DAILY_FACTORS["RF"]})
+    compounded = by_month(total).assign(**{"Mkt-RF": lambda table: table["Mkt-RF"] - table["RF"]})
+    stated = compounded[:"2014-12"].round(4).assign(SMB=lambda table: -table["SMB"])
+    import_data(save(DAILY), tmp_path / "store", factors=[save(DAILY_FACTORS, "d.csv"), save(stated, "m.csv")])
+    panel = Panel.open(tmp_path / "store")
+    same(panel.fine_factors, DAILY_FACTORS)
+    same(panel.factors, pd.concat([stated, compounded["2015":].assign(SMB=np.nan)]))
+    assert "Daily SMB does not compound" in notes(panel)
+    assert panel.data_hash != Panel.from_frames(DAILY, factors=panel.factors).data_hash
+
+
+def test_a_bill_file_takes_the_place_of_the_daily_rate_too(save, write):
+    panel = import_data(
+        save(DAILY), factors=[save(DAILY_FACTORS, "d.csv"), write("DATE,TB3MS\n2014-01-01,6\n2014-02-01,6\n", "b.csv")]
+    )
+    assert panel.factors["RF"].dropna().tolist() == [0.005, 0.005]
+    assert "RF" not in panel.fine_factors
+
+
+@pytest.mark.parametrize(
+    ("file", "first"),
+    [
+        ("q5.csv", {"RF": 0.0041, "Mkt-RF": -0.047, "R_ME": 0.051}),
+        ("jkp.csv", {"size": 0.01, "value": 0.01}),
+        ("liq.txt", {"Level": 0.01, "Traded": np.nan}),
+    ],
+)
+def test_other_factor_layouts(file, first):
+    factors = import_data(CASES / "factor-layouts/r.csv", factors=CASES / "factor-layouts" / file).factors
+    assert factors.loc["2000-01-31"].to_dict() == pytest.approx(first, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("asset,weight\nA,0.6\nB,0.4\n", None),
+        ("asset,weight\nA,60\nB,40\n", None),
+        ("Ticker;Weight\nA;60,0%\nB;40,0%\nTotal;100,0%\n", None),
+        ("Symbol,Position,Mkt Value\nA,1,600\nB,90,400\n", 1000),
+        ('Symbol,% of Account,Current Value\nA,20,$200\nB,40,"$400.00"\nA,40,$400\n\nSource: my broker\n', 1000),
+        ("symbol,shares,price\nA,6,100\nB,80,5\n", 1000),
+    ],
+)
+def test_holdings(write, text, value):
+    held, total = read_holdings(write(text))
+    assert (held.to_dict(), total) == (pytest.approx({"A": 0.6, "B": 0.4}), value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Symbol,Position\nA,10\n", "need a column 'price'"),
+        ("Symbol,Position,Mkt Value\nA,1,\nB,2,5\n", "no amount for A"),
+    ],
+)
+def test_share_counts_and_blanks_are_no_holdings(write, text, message):
+    with pytest.raises(DataError, match=message):
+        read_holdings(write(text))
+
+
+@pytest.mark.parametrize(
+    "text", ["NA\n007\nA B\n", "ticker\nNA\n007\n\nA B\nNA", "NA, 007, A B", "Name,Symbol\nx,NA\ny,007\nz,A B\n"]
+)
+def test_lists_of_assets(write, text):
+    assert read_assets(write(text)) == ["NA", "007", "A B"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "on,name,min,max\nasset,NA,0.01,0.05\nsector,*,,0.25\nbeta,,0.8,\n",
+        "My limits\nOn;Name;Min;Max\nasset;NA;1%;0,05\n\nsector;*;;25%\nbeta;;0,8;\n",
+    ],
+)
+def test_limits(write, text):
+    expected = {
+        "on": ["asset", "sector", "beta"],
+        "name": ["NA", "*", ""],
+        "min": [0.01, np.nan, 0.8],
+        "max": [0.05, 0.25, np.nan],
+    }
+    pd.testing.assert_frame_equal(read_limits(write(text)), pd.DataFrame(expected))
