@@ -177,14 +177,16 @@ class Spectral(Covariance):
 
     def matrix(self) -> Floats:
         # Each part is a matrix times its own transpose, which halves the work and is exactly symmetric.
-        excess = self.values - self.rest
-        scaled, is_below = self.basis.vectors() * np.sqrt(np.abs(excess)), excess < 0
-        above = scaled[:, ~is_below]
+        vectors = self.basis.vectors()
+        # Where the vectors span every direction, any floor will do, and the least value leaves nothing below it.
+        floor = self.values.min() if len(vectors) == len(self.values) else self.rest
+        scaled, is_below = vectors * np.sqrt(np.abs(self.values - floor)), self.values < floor
+        above = scaled[:, ~is_below] if is_below.any() else scaled
         total = above @ above.T
         if is_below.any():
             below = scaled[:, is_below]
             total -= below @ below.T
-        total.flat[:: len(total) + 1] += self.rest
+        total.flat[:: len(total) + 1] += floor
         return total
 
 
@@ -205,7 +207,9 @@ class Rescaled(Covariance):
 
 def unit_diagonal(matrix: Floats) -> Floats:
     scale = matrix.diagonal() ** -0.5
-    return matrix * np.outer(scale, scale)
+    scaled = np.outer(scale, scale)
+    scaled *= matrix
+    return scaled
 
 
 def symmetric(matrix: Floats) -> Floats:

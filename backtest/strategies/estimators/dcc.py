@@ -3,7 +3,7 @@
 import numpy as np
 
 from backtest.core.arrays import Floats
-from backtest.strategies.covariance import Covariance, Dense, Factored, unit_diagonal
+from backtest.strategies.covariance import Covariance, Dense, Factored
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.numerics.fine_returns import HISTORY, Days, fine_returns
 from backtest.strategies.numerics.garch import Garch, fit_dcc, fit_garch
@@ -55,18 +55,20 @@ def _forecast(window: Window, garch: Garch, standard: Floats, per_year: float) -
     target = shrunk_correlation(standard)
     a, b = fit_dcc(standard, target)
 
-    # The recursion for Q, unrolled to tomorrow.
+    # The recursion, unrolled: tomorrow's Q is kept * target + recent' recent.
     weights = a * b ** np.arange(len(standard))[::-1]
-    matter = weights > _NEGLIGIBLE
+    kept, matter = 1 - weights.sum(), weights > _NEGLIGIBLE
     recent = standard[matter] * np.sqrt(weights[matter])[:, None]
-    q = recent.T @ recent
-    q += (1 - weights.sum()) * target
-    departure = unit_diagonal(q)
-    departure -= target
-    # Volatilities and correlations return to their long-run values, day by day.
+    q_diagonal = kept + np.einsum("tj,tj->j", recent, recent)
+
+    # Day by day, volatilities return to their long-run values, and correlations fade from Q's to the target.
     ahead = np.arange(window.holding.whole_periods(per_year))[:, None]
     expected = 1 + (garch.a + garch.b) ** ahead * (np.maximum(garch.tomorrow, _LOWEST_VARIANCE) - 1)
     sd = np.sqrt(expected * garch.long_run * per_year / (window.per_year * len(ahead)))
-    fading = sd * (a + b) ** (ahead / 2)
-    departure *= fading.T @ fading
-    return target * (sd.T @ sd) + departure
+    fading = (a + b) ** ahead
+    on_q, on_target = sd * np.sqrt(fading / q_diagonal), sd * np.sqrt(1 - fading)
+    on_target = np.vstack([on_target, on_q * np.sqrt(kept)])
+    forecast = recent.T @ recent
+    forecast *= on_q.T @ on_q
+    forecast += target * (on_target.T @ on_target)
+    return forecast
