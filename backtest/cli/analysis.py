@@ -24,7 +24,8 @@ def compare(runs: opt.Runs, out: opt.OutFile = None, overwrite: opt.Overwrite = 
     comparison = compare_lineup(lineup, periods, chosen)
     if out:
         save_csv(comparison, out, overwrite, inputs=runs)
-    tables, said = all_tables(lineup, by_period(lineup, periods, comparison)), set()
+    tables = all_tables(lineup, by_period(lineup, periods, comparison))
+    said: set[str] = set()
     for table in tables:  # a terminal needs a long explanation only once
         table.notes = [note for note in table.notes if note not in said]
         said.update(note for note in table.notes if len(note) > NOTE_WIDTH and note not in lineup.caveats)

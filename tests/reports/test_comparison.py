@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backtest import compare, run, synthetic_market
+from backtest import Panel, compare, run, synthetic_market
 from backtest.core.errors import SettingsError
 from backtest.core.months import parse_month
 from backtest.reports.measures import break_even, drawdowns_within
@@ -126,6 +126,17 @@ def test_a_factor_baseline_with_alpha_and_tracking_error(market, result):
         }
         assert table.loc["lw", list(expected)].to_dict() == pytest.approx(expected)
     assert "beta_SMB" not in compare(result, factors="Mkt-RF")
+
+
+def test_other_costs_keep_the_borrowing_fee(market):
+    table = compare(run(market, "sample", top=15, window=24, borrow_bps=300, jobs=1), costs=[50])
+    assert table["av_net_50bps"][0] == pytest.approx(table["av_net"][0])
+
+
+def test_raw_returns_get_no_alpha(market):
+    result = run(Panel.from_frames(market.returns, factors=market.factors.drop(columns="RF")), "ew", jobs=1)
+    assert "Mkt-RF" in result.factors
+    assert "alpha" not in compare(result)
 
 
 def test_presets():

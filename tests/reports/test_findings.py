@@ -21,7 +21,8 @@ def test_a_small_p_value_is_more_than_noise(result):
     text = words(result, "ew", (np.nan, 0.0002, 0.5), (0.3, 1, 0.5))
     assert text.startswith("LW had the lowest risk: an annual standard deviation of 0.150.")
     assert "25.0% below the 0.200 of EW, a gap that is more than noise (Holm-adjusted p < 0.001)." in text
-    assert ". FF3F could be as good." in text
+    assert text.count("could be as good") == 1
+    assert ". FF3F could be as good. The highest Sharpe ratio was 0.850, by LW." in text
 
 
 def test_a_gap_called_noise_does_not_rule_the_rival_out(result):

@@ -8,7 +8,7 @@ import pytest
 
 from backtest import compare, run, synthetic_market
 from backtest.core.errors import SettingsError
-from backtest.reports.inference import diebold_mariano_p
+from backtest.reports.inference import Draws, Pair, diebold_mariano_p
 from backtest.reports.lineup import load_lineup
 from backtest.reports.periods import choose_periods
 from backtest.reports.series import View
@@ -91,3 +91,28 @@ def test_thinned_lines_keep_the_last_value_and_the_deepest_drawdown(daily):
     assert [line.y[-1] for line in view.cumulative_sd().lines] == pytest.approx(table["sd_net"].tolist())
     assert [-np.nanmin(line.y) for line in view.drawdown().lines] == pytest.approx(table["max_drawdown_net"].tolist())
     assert np.isnan(view.wealth().lines[0].y).sum() == 1  # no line crosses the recession of 2001
+
+
+@pytest.mark.parametrize(("basis", "suffix"), [("gross", ""), ("net", "_net")])
+def test_each_p_value_comes_from_its_own_test_on_blocks_of_months(daily, basis, suffix):
+    row = compare(daily, baseline="ew", draws=499, seed=4).set_index("strategy").loc["lw"]
+    returns = daily.returns.pivot(index="date", columns="strategy", values=basis)
+    months = (12 * returns.index.year + returns.index.month).to_numpy()
+    pair = Pair(returns["lw"].to_numpy(), returns["ew"].to_numpy(), months=months)
+    expected = pair.bootstrap_p(Draws.random(48, 499, 4, block=7))
+    assert (row[f"p_sd{suffix}"], row[f"p_sr{suffix}"]) == (expected["variance"], expected["sharpe"])
+    assert row[f"in_mcs{suffix}"] == (row[f"mcs_p{suffix}"] > 0.1)
+
+
+def test_the_figures_of_a_daily_run(daily):
+    lineup = load_lineup(daily, needs_baseline=True)
+    view = View(lineup, 8, choose_periods("all", lineup.months)[0])
+    own, base = (daily.returns[daily.returns["strategy"] == name] for name in ("lw", "ew"))
+    assert view.wealth().lines[1].y[-1] == pytest.approx((1 + own["gross"] + own["rf"]).prod())
+    assert view.rolling_sd().lines[1].y[-1] == pytest.approx(252**0.5 * own["gross"].tail(252).std())
+    assert view.sd_against_turnover().lines[1].x == pytest.approx(daily.summary["turnover"][1])
+    costs = view.sharpe_against_cost().lines[1]
+    assert costs.y[costs.x == 50] == pytest.approx(daily.summary["sr_net"][1])
+    _, error = Pair(own["gross"].to_numpy(), base["gross"].to_numpy(), months=lineup.months).estimate("variance")
+    low, high = view.relative_sd().lines[0].band
+    assert np.log(high[-1] / low[-1]) == pytest.approx(2.4 * error, rel=0.35)  # Student's t, with 7 blocks

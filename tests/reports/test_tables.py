@@ -9,9 +9,13 @@ from rich.cells import cell_len
 
 from backtest import run
 from backtest.reports.cells import Number, Table, digits_for, p_value, stars, with_best
+from backtest.reports.comparison import compare_lineup
 from backtest.reports.latex import document
-from backtest.reports.layouts import run_table
+from backtest.reports.layouts import by_period, run_table
+from backtest.reports.lineup import load_lineup
 from backtest.reports.names import display_name
+from backtest.reports.options import CompareOptions
+from backtest.reports.periods import choose_periods
 from backtest.reports.tables import to_csv, to_latex, to_markdown, to_text
 
 needs_latex = pytest.mark.skipif(
@@ -105,3 +109,15 @@ def test_latex_lines_up_its_decimals_and_keeps_notes_and_names_within_the_table(
     notes = [(left, right) for text, left, right in words if text == "word"]
     assert max(right for _, right in notes) - min(left for left, _ in notes) < 260  # points; the text is 500 wide
     assert sum(text == "9.000" for text, *_ in words) == 80
+
+
+def test_stars_follow_holm_and_unlike_runs_each_have_a_best(market, result):
+    options = CompareOptions(baseline="ew", draws=999)
+    lineup = load_lineup([result, run(market, "oas,hrp", top=15, window=60, jobs=1)], options)
+    periods = choose_periods("all", lineup.months)
+    comparison = compare_lineup(lineup, periods, options)
+    comparison = comparison.assign(p_sd=0.001, p_sd_holm=np.linspace(0, 0.14, len(comparison)))
+    cells = [row[1] for row in by_period(lineup, periods, comparison)[0].performance().rows if not isinstance(row, str)]
+    assert [cell.marks for cell in cells] == list(map(stars, comparison["p_sd_holm"]))
+    lowest = comparison["sd"].round(3).groupby([comparison["top"], comparison["terms"]]).transform("min")
+    assert [cell.is_best for cell in cells] == (comparison["sd"].round(3) == lowest).tolist()
