@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 import unicodedata
 from functools import lru_cache
 
@@ -43,12 +44,10 @@ def _name(text: str) -> str:
 
 
 def _heading(text: str, widest: int = _WIDEST_HEADING, align: str = "r") -> str:
-    """A long heading takes two lines, split at the space nearest its middle."""
-    spaces = [at for at, character in enumerate(text) if character == " "]
-    if len(text) <= widest or not spaces:
+    """A long heading takes several lines, so that it does not widen its columns."""
+    if len(text) <= widest:
         return escaped(text)
-    middle = min(spaces, key=lambda at: abs(2 * at - len(text)))
-    lines = rf"{escaped(text[:middle])}\\{escaped(text[middle + 1 :])}"
+    lines = r"\\".join(map(escaped, textwrap.wrap(text.replace("/", "/ "), widest, break_long_words=False)))
     return rf"\begin{{tabular}}[b]{{@{{}}{align}@{{}}}}{lines}\end{{tabular}}"
 
 

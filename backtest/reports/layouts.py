@@ -135,6 +135,8 @@ class Layouts:
         records = [record for record in self.records if not self.lineup.entrants[record["strategy"]].is_factor]
         known, months = value_of(records[0], "alpha_months"), records[0]["months"]
         notes = [f"The factors are known in {known:.0f} of these {months} months."] if known < months else []
+        if not self.lineup.factors and self.lineup.frequency != "monthly":
+            notes.append(f"No alpha: the run has no {self.lineup.frequency} factors.")
         return self._listing("benchmark", f"Benchmarks {basis_phrase(self.lineup, basis)}", columns, notes, records)
 
     def scores(self) -> Table:

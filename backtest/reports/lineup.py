@@ -14,7 +14,16 @@ from backtest.core.months import days_of, last_day, month_name, month_of, months
 from backtest.core.spans import Frequency
 from backtest.engine.result import size_of
 from backtest.reports.alignment import Records, Runs, at_one_frequency, common_days, factors_of, opened
-from backtest.reports.entrants import Entrant, chosen, entrants_of, factor_entrant, only_match, renamed, with_own_terms
+from backtest.reports.entrants import (
+    Entrant,
+    chosen,
+    entrants_of,
+    factor_entrant,
+    matching,
+    only_match,
+    renamed,
+    with_own_terms,
+)
 from backtest.reports.exposures import Exposures, by_attribute
 from backtest.reports.options import CompareOptions
 
@@ -109,7 +118,7 @@ def load_lineup(
         raise SettingsError("Some of these runs have raw returns and some excess returns. Import RF for all of them.")
     records = at_one_frequency({run: as_run[run] for run in infos}, options.frequency)
     first, factors = next(iter(records.values())), factors_of(records)
-    benchmark = _factor(factors, baseline.label) if baseline and baseline.is_factor else None
+    benchmark = _factor(factors, baseline.label, first.frequency) if baseline and baseline.is_factor else None
     days = common_days(records, benchmark)
     by_size = _performances(records, shown, days)
     if benchmark is not None:
@@ -117,7 +126,7 @@ def load_lineup(
             held = _held_free(benchmark.loc[days].to_numpy(), like=next(iter(group.values())))
             by_size[top] = {str(benchmark.name): held} | group
     run_factors = [name for name in first.info["settings"]["factors"] or () if name in factors]
-    for_alpha = [_factor(factors, name) for name in options.factors or run_factors or factors]
+    for_alpha = [_factor(factors, name, first.frequency) for name in options.factors or run_factors or factors]
     exposures, fits, responses = (
         _gathered({} if returns_only else as_run, shown, name, days, first.frequency)
         for name in ("exposures", "fits", "responses")
@@ -141,13 +150,19 @@ def load_lineup(
 
 
 def _baseline(entrants: list[Entrant], records: Records, name: str) -> Entrant:
-    return only_match([*entrants, *map(factor_entrant, factors_of(records))], name, "baseline")
+    """A store that has a factor at any frequency has it by month."""
+    factors = factors_of(at_one_frequency(records, "monthly"))
+    if not factors and not matching(entrants, name):
+        mistake = unknown("baseline", name, [one.label for one in entrants])
+        raise SettingsError(f"{mistake} For a factor, run again on a store that has it and RF.")
+    return only_match([*entrants, *map(factor_entrant, factors)], name, "baseline")
 
 
-def _factor(factors: dict[str, pd.Series], name: str) -> pd.Series:
+def _factor(factors: dict[str, pd.Series], name: str, frequency: Frequency) -> pd.Series:
     by_lower = {known.lower(): series for known, series in factors.items()}
     if name.lower() not in by_lower:
-        raise unknown("factor", name, factors)
+        remedy = "" if frequency == "monthly" else " A monthly factor needs --frequency monthly."
+        raise SettingsError(f"{unknown(f'{frequency} factor', name, factors)}{remedy}")
     return by_lower[name.lower()]
 
 

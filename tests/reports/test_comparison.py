@@ -133,6 +133,14 @@ def test_other_costs_keep_the_borrowing_fee(market):
     assert table["av_net_50bps"][0] == pytest.approx(table["av_net"][0])
 
 
+def test_a_factor_that_ends_early_cuts_the_comparison_only_as_a_baseline(market):
+    factors = market.factors.copy()
+    factors.loc["2006-01-01":, "HML"] = np.nan
+    result = run(Panel.from_frames(market.returns, factors=factors), "ew", window=12, jobs=1)
+    assert compare(result)[["months", "alpha_months"]].to_numpy().tolist() == [[138, 120]]
+    assert compare(result, baseline="HML")["last"].tolist() == ["2005-12"] * 2
+
+
 def test_raw_returns_get_no_alpha(market):
     result = run(Panel.from_frames(market.returns, factors=market.factors.drop(columns="RF")), "ew", jobs=1)
     assert "Mkt-RF" in result.factors

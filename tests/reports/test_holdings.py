@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, compare, report, run, synthetic_market
+from backtest.core.errors import SettingsError
 from backtest.reports.lineup import load_lineup
 from backtest.reports.networks import networks_table
 from tests.helpers import market_frames
@@ -34,6 +35,14 @@ def test_a_periods_exposure_is_that_of_the_portfolios_formed_for_it(panel, attri
     row = compare(result, "1992", baseline="vw", frequency="monthly").iloc[0]
     assert row["exposure_sector_Oil"] == pytest.approx(held.query("sector == 'Oil'")["weight"].sum() / 12)
     assert row["exposure_value"] == pytest.approx((held["weight"] * held["value"]).sum() / 12)
+
+
+def test_monthly_factors_serve_a_daily_run_only_by_month(panel):
+    result = run(panel, "lw", frequency="daily", window="100d", jobs=1)
+    with pytest.raises(SettingsError, match="needs --frequency monthly"):
+        compare(result, baseline="Mkt-RF")
+    table = compare(result, baseline="Mkt-RF", frequency="monthly").set_index("strategy")
+    assert table.loc["lw", ["tracking_error", "alpha"]].notna().all()
 
 
 def test_exposures_are_drawn_and_tabulated(panel, tmp_path):

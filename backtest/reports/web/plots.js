@@ -119,7 +119,7 @@ function heatPlot(view, choice, width) {
     customdata: names.map(name => view.periods.map(period => `${name}<br>${wrapped(period, 40)}`)),
     hovertemplate: "%{customdata}<br>%{z:.3f}<extra></extra>",
   };
-  const layout = { height: 150 + rowHeight * rows.length, xaxis: ticks(periods), yaxis: { ...ticks(names), autorange: "reversed" } };
+  const layout = { height: 180 + rowHeight * rows.length, xaxis: { ...ticks(periods), tickangle: isNarrow ? -90 : -35 }, yaxis: { ...ticks(names), autorange: "reversed" } };
   return { traces: [trace], layout, keys: [] };
 }
 
