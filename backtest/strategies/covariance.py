@@ -44,7 +44,7 @@ def _factorised(matrix: Floats) -> Cholesky:
         factor = Cholesky(matrix)
     except np.linalg.LinAlgError:
         raise not_positive_definite() from None
-    if not np.all(factor.packed.diagonal() ** 2 > _SINGULAR * matrix.diagonal()):
+    if not (factor.packed.diagonal() ** 2 > _SINGULAR * matrix.diagonal()).all():
         raise not_positive_definite()
     return factor
 
@@ -120,7 +120,7 @@ class Factored(Covariance):
 
     def _has_clear_residual(self) -> bool:
         """Woodbury's identity loses its digits where the factors explain an asset fully."""
-        return bool(np.all(self.residual > 1e-8 * np.einsum("jk,jk->j", self.loadings, self.loadings)))
+        return bool((self.residual > 1e-8 * np.einsum("jk,jk->j", self.loadings, self.loadings)).all())
 
     def matrix(self) -> Floats:
         total = self.loadings @ self.loadings.T

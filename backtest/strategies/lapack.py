@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cython_lapack
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from backtest.core.arrays import Floats
 
 _LOWER = b"L"
+_BRIEF = 128  # rows; a smaller factorisation is over too soon to repay the slower call and the handover of the GIL
 _REDUCTION_BLOCK = 8  # columns; the reduction waits on memory, and LAPACK's 32 are slower
 _REFLECTION_BLOCK = 64
 
@@ -62,11 +64,16 @@ class Cholesky:
 
     def __init__(self, matrix: Floats) -> None:
         self.packed = _square_copy(matrix)
-        _call("dpotrf", _LOWER, len(matrix), self.packed, len(matrix))
+        if len(matrix) >= _BRIEF:
+            _call("dpotrf", _LOWER, len(matrix), self.packed, len(matrix))
+        elif dpotrf(self.packed, lower=True, clean=False, overwrite_a=True)[1]:
+            raise np.linalg.LinAlgError("the matrix is not positive definite")
 
     def solve(self, right: Floats) -> Floats:
         size = len(self.packed)
         solution = _columns_copy(right, size)
+        if size < _BRIEF:
+            return dpotrs(self.packed, solution, lower=True, overwrite_b=True)[0]
         _call("dpotrs", _LOWER, size, solution.size // size, self.packed, size, solution, size)
         return solution
 

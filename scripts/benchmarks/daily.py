@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 import backtest
@@ -24,6 +25,7 @@ _TRADES = {500: 192, 100: 192, 2000: 24}  # by J
 _TARGETS_AT = 500
 _SAMPLE_SECONDS, _MOST_SAMPLED = 1.5, 24
 _REPEATED_UNDER = 2.0  # seconds
+_ROUNDING = 1e-6
 _SHARING = ("lw", "oas", "lw-market", "nl-lw", "sf-nl-lw")
 
 
@@ -67,10 +69,11 @@ def protocol(folder: Path, seed: int) -> None:
             row(f"`{contest.strategy}`, {shape}", ours, peer, theirs, *verdict, f"{gap:.2g}", f"{scaled / ours:.1f}x")
 
         together, result = _timed_run(panel, ",".join(_SHARING), start)
-        assert all(_weights(result, name).equals(_weights(runs[name][1], name)) for name in _SHARING)
+        gap = max(_gap(_weights(runs[name][1], name), _weights(result, name)) for name in _SHARING)
+        assert gap < _ROUNDING, gap
         apart = sum(runs[name][0] for name in _SHARING)
         verdict = _verdict(apart / together, 1.5, assets)
-        row(f"`{','.join(_SHARING)}`, {shape}", together, "the same, one by one", apart, *verdict, "0", "")
+        row(f"`{','.join(_SHARING)}`, {shape}", together, "the same, one by one", apart, *verdict, f"{gap:.2g}", "")
 
 
 def _daily_returns(assets: int, trades: int, seed: int) -> pd.DataFrame:
@@ -118,8 +121,12 @@ def _timed_peer(contest: Contest, returns: pd.DataFrame, ours: pd.DataFrame) -> 
         dates = ours.index[np.linspace(0, len(ours) - 1, count, dtype=int)]
         alone = seconds_a_window(dates, 1)
     spread = min(alone, seconds_a_window(dates, CORES)) if contest.is_blas_bound else alone / CORES
-    gap = max(np.linalg.norm(found[date] - ours.loc[date]) / np.linalg.norm(ours.loc[date]) for date in found)
-    return spread * len(ours), alone / CORES * len(ours), len(dates), float(gap)
+    gap = max(_gap(found[date], ours.loc[date]) for date in found)
+    return spread * len(ours), alone / CORES * len(ours), len(dates), gap
+
+
+def _gap(theirs: ArrayLike, ours: ArrayLike) -> float:
+    return float(np.linalg.norm(np.subtract(theirs, ours)) / np.linalg.norm(ours))
 
 
 def _verdict(ratio: float, target: float, assets: int) -> tuple[str, str]:

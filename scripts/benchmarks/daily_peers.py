@@ -82,9 +82,7 @@ def _garch(unit: Floats) -> tuple[Floats, Floats]:
             rows, bounds = [[1, 1, 1], [-1, -1, -1], [0, -1, -1]], [1 - 1e-6, -1 - 1e-6, -0.999]
             return np.vstack([left, rows]), np.append(right, bounds)
 
-    fit = ZeroMean(unit, volatility=Targeted(), rescale=False).fit(
-        disp="off", show_warning=False, backcast=1.0
-    )
+    fit = ZeroMean(unit, volatility=Targeted(), rescale=False).fit(disp="off", show_warning=False, backcast=1.0)
     omega, a, b = fit.params
     tomorrow = omega + a * unit[-1] ** 2 + b * fit.conditional_volatility[-1] ** 2
     return fit.std_resid, 1 + (a + b) ** np.arange(_DAYS_AHEAD) * (tomorrow - 1)

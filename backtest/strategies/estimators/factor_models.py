@@ -15,7 +15,9 @@ from backtest.strategies.window import Window
 def exact_factor_model(window: Window) -> Factored:
     """Exact factor model: B Sf B' plus diagonal residual variances."""
     fit = regress_on_factors(window)
-    return Factored(fit.loadings, (fit.residuals**2).mean(axis=0), fitted=fit.fitted)
+    return Factored(
+        fit.loadings, np.einsum("tj,tj->j", fit.residuals, fit.residuals) / len(fit.residuals), fitted=fit.fitted
+    )
 
 
 @estimator("sfm-poet", citation="Fan, Liao and Mincheva (2011, 2013)", needs="factors")

@@ -18,8 +18,7 @@ def _squared_norm(gram: Floats, divisor: int) -> float:
 
 def _sampling_noise(window: Window, squared_norm: float) -> float:
     """pi: the summed asymptotic variances of the entries of S, given ||S||^2."""
-    centred = moments.centred(window)
-    lengths = np.einsum("tj,tj->t", centred, centred)
+    lengths = moments.squared_lengths(window)
     return float(lengths @ lengths / (len(lengths) - 1) - squared_norm)
 
 

@@ -23,8 +23,9 @@ def _plain(window: Window, shrinker: Shrinker, guard: bool) -> Covariance:
 def _around_market(window: Window, shrinker: Shrinker, guard: bool) -> Covariance:
     moments.require(window, LEAST_PERIODS, "nonlinear shrinkage")
     periods, assets = window.returns.shape
-    gram = moments.gram(window) if assets <= periods else None
-    return shrink_around_market(moments.centred(window), shrinker, guard, gram)
+    if assets > periods:
+        return shrink_around_market(moments.centred(window), shrinker, guard)
+    return shrink_around_market(window.returns, shrinker, guard, moments.gram(window))
 
 
 @estimator("nl-lw", citation="Ledoit and Wolf (2017, 2020)", low_rank=True)

@@ -18,8 +18,7 @@ def completed(returns: Floats) -> Floats:
 
     A missing return is the asset's fit on the market and on its peers, plus noise the size of its residuals, larger
     in turbulent periods. The market is the mean of the assets with the longest histories. The noise is fixed, so the
-    result depends on `returns` alone.
-    Without NaN, `returns` itself comes back.
+    result depends on `returns` alone. Without NaN, `returns` itself comes back.
     """
     missing = np.isnan(returns)
     short = np.flatnonzero(missing.any(axis=0))

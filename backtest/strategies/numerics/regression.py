@@ -20,7 +20,7 @@ def regress_on_factors(window: Window) -> LinearFit:
     assert window.factors is not None
     periods, count = window.factors.shape
     moments.require(window, count + 3, f"a model of {count} factors")
-    basis, strength, _ = np.linalg.svd(window.factors - window.factors.mean(axis=0), full_matrices=False)
+    basis, strength, _ = np.linalg.svd(window.factors - window.factors.sum(axis=0) / periods, full_matrices=False)
     basis = basis[:, strength > 1e-10 * np.abs(window.factors).max()]
     centred = moments.centred(window)
     exposures = centred.T @ basis

@@ -21,7 +21,7 @@ _KERNEL_CELLS = 16_000  # worked on at a time, so that they stay in the cache
 
 def intensity(noise: float, distance: float, freedom: int) -> float:
     """The weight on a linear shrinkage target, (pi - rho) / (m gamma), within [0, 1]."""
-    return float(np.clip(noise / (freedom * distance), 0, 1)) if distance > 0 else 1.0
+    return min(max(float(noise / (freedom * distance)), 0.0), 1.0) if distance > 0 else 1.0
 
 
 def shrink_nonlinearly(centred: Floats, shrinker: Shrinker, guard: bool = True) -> Spectral:
@@ -152,7 +152,7 @@ def shrink_around_market(
     """Whiten by the single-index model T, shrink, and colour again: T^(1/2) NL(X T^(-1/2)) T^(1/2).
 
     Any root of T gives the same result. This one is a diagonal times a rank-one stretch.
-    `gram` is X'X, if it is at hand.
+    `gram` is X'X, if it is at hand, and then only the shape of X is read.
     """
     (periods, assets), freedom = centred.shape, len(centred) - 1
     if gram is None and assets <= periods:

@@ -5,6 +5,7 @@ stock again. Estimators that track volatility see what it would have done withou
 beyond doubt, and long enough to mislead the others too, the stock is hidden from them all.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -82,8 +83,8 @@ def takeover_targets(returns: Floats, per_year: float, history: Callable[[], Flo
     harmful, long = max(1, round(_HARMFUL_SHARE * len(returns))), _LONG.whole_periods(per_year)
     least, level = (harmful, _HIDDEN_BELOW) if harmful < long else (long, _LONG_HIDDEN_BELOW)
     moves = np.abs(returns[-least:]).sum(axis=0)
-    is_calm = moves < level * np.exp(-_CALM_CHANCE / least) * moves.mean()
-    if not is_calm.any():  # most windows end here, at little cost
+    is_calm = moves < level * math.exp(-_CALM_CHANCE / least) * float(moves.sum()) / len(moves)
+    if not np.count_nonzero(is_calm):  # most windows end here, at little cost
         return is_calm
     evidence = history() if len(returns) < LOOKBACK.periods(per_year) else returns
     return is_calm & (pinned_periods(evidence, per_year, _CERTAIN) >= least)
