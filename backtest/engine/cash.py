@@ -6,16 +6,17 @@ from backtest.core.arrays import Flags, Floats, Ints
 from backtest.engine.series import Series
 
 CASH_SD, CASH_SHARE_OF_MEDIAN = 0.01, 0.1
+_SHORTEST_WINDOW, _FEWEST_RETURNS = 12, 6  # over fewer periods, stocks look calm by chance
 
 
 class CashFinder:
     """Cash has an annual SD under 1% over the window, and under a tenth of the median asset's.
 
-    A price that never moves is stale, and not cash.
+    A price that has never moved is stale, and not cash.
     """
 
     def __init__(self, series: Series, window: int, min_history: int) -> None:
-        self._series, self._window = series, window
+        self._series, self._window = series, max(window, _SHORTEST_WINDOW)
         self._is_ever_calm = self._ever_calm(max(1, min(window, min_history) // 3))
 
     def _ever_calm(self, length: int) -> Flags:
@@ -37,16 +38,16 @@ class CashFinder:
         is_cash = self._is_ever_calm[assets]
         if not is_cash.any():
             return None
-        sd, moves = self._risk(assets[is_cash], day)
-        is_calm = (sd < CASH_SD) & moves
+        stop = self._series.calendar.ended_by(day)
+        sd = self._annual_sd(assets[is_cash], stop)
+        is_calm = sd < CASH_SD
         if is_calm.any():
-            is_calm &= sd < CASH_SHARE_OF_MEDIAN * np.median(self._risk(assets, day)[0])
+            is_calm &= sd < CASH_SHARE_OF_MEDIAN * np.median(self._annual_sd(assets, stop))
+            past = self._series.block(assets[is_cash][is_calm], 0, stop)
+            is_calm[is_calm] = (np.abs(past) > 0).any(axis=0) & (np.isfinite(past).sum(axis=0) >= _FEWEST_RETURNS)
         is_cash[is_cash] = is_calm
         return is_cash
 
-    def _risk(self, assets: Ints, day: int) -> tuple[Floats, Flags]:
-        calendar = self._series.calendar
-        stop = calendar.ended_by(day)
+    def _annual_sd(self, assets: Ints, stop: int) -> Floats:
         returns = self._series.block(assets, stop - self._window, stop)
-        sd = np.nanstd(returns, axis=0, ddof=1, dtype=float) * np.sqrt(calendar.per_year)
-        return sd, np.nanmax(np.abs(returns), axis=0) > 0
+        return np.nanstd(returns, axis=0, ddof=1, dtype=float) * np.sqrt(self._series.calendar.per_year)

@@ -40,7 +40,7 @@ def test_the_daily_ledger_equals_a_plain_loop(rebalance):
     returns, rf = frames()["daily"], frames()["fine_factors"]["RF"]
     days = returns.loc["1990-06-29":].index
     month_ends = days.to_series().groupby(days.to_period("M")).max()
-    trades = {"1m": month_ends, "3m": month_ends[::3], "21d": days[::21], "1w": days[days.weekday == 4]}[rebalance]
+    trades = {"1m": month_ends, "3m": month_ends.iloc[::3], "21d": days[::21], "1w": days[days.dayofweek == 4]}[rebalance]
     rows, held = [], None
     for day in days:
         if held is not None:
@@ -259,3 +259,31 @@ def test_scores_follow_their_formulas(spec):
     rows, found = np.array(rows), result.summary[["qlike", "frobenius", "bias", "bias_ew"]].to_numpy()
     assert found[0] == pytest.approx([*rows[:, :2].mean(axis=0), *rows[:, 2:].std(axis=0, ddof=1)], rel=1e-5)
     assert np.isnan(found[1]).all()
+
+
+def test_months_compound_net_returns_and_the_market_factor():
+    result = run(panel_of(frames()), "lw", **DAILY)
+    days, view = result.returns.set_index("date"), result.at_frequency("monthly").returns
+    expected = (1 + days["net"] + days["rf"]).resample("ME").prod() - 1
+    assert (view["net"] + view["rf"]).to_numpy() == pytest.approx(expected.to_numpy())
+    assert view["net"].to_numpy() == pytest.approx((view["gross"] - 0.005 * view["cost_base"]).to_numpy())
+    daily = frames()["fine_factors"].loc["1990-10-08":"1990-10-12"]
+    week = run(panel_of(frames()), "ew", frequency="weekly", window="20w").factors.loc["1990-10-12"]
+    assert week["Mkt-RF"] + week["RF"] == pytest.approx((1 + daily["Mkt-RF"] + daily["RF"]).prod() - 1, abs=1e-12)
+
+
+def test_membership_and_delisting_count_from_their_own_day():
+    table = frames()["daily"].rename_axis(index="date", columns="asset").stack().rename("ret").reset_index()
+    table["member"] = (table["asset"] != "S00001") | (table["date"] < "1990-11-14")
+    table["delisted"] = (table["asset"] == "S00002") & (table["date"] == "1990-11-22")
+    table = table[(table["asset"] != "S00002") | (table["date"] <= "1990-11-22")]
+    last_held = run(table, "ew", rebalance="1w", **DAILY).weights.groupby("asset")["date"].max()
+    assert list(last_held[["S00001", "S00002"]].astype(str)) == ["1990-11-09", "1990-11-16"]
+
+
+def test_one_assets_daily_returns_that_have_stopped_are_not_shown_as_its_latest():
+    daily = frames()["daily"].copy()
+    monthly = (1 + daily).resample("ME").prod() - 1
+    daily.loc["1990-10":, "S00002"] = np.nan
+    window = spy_on(Panel.from_frames(monthly, daily=daily), {"uses": "daily"}, window=6, start="1990-12")[0]
+    assert np.isnan(window.daily).all(axis=0).tolist() == [False, False, True, False, False, False]

@@ -144,3 +144,12 @@ def test_an_edited_helper_anywhere_is_recomputed(rerun, write, tmp_path_factory,
     for body, windows in (("A = 1", 6), ("A = 1", 0), ("A = 2", 6)):
         (folder / "far.py").write_text(body)
         assert len(rerun(plugins=[plugin])[0]) == windows
+
+
+def test_a_window_longer_than_the_screens_look_back_is_keyed_on_all_of_it(rerun, market):
+    options = {"data": market, "strategies": "lw", "window": 60, "start": "2007-05"}
+    rerun(**options)
+    assert len(rerun(**options | {"expanding": True})[0]) == 3
+    table = market.table.copy()
+    table.loc[(table["asset"] == "S00001") & (table["date"] == "2002-06-30"), "ret"] += 0.01
+    assert len(rerun(**options | {"data": Panel.from_frames(table, factors=market.factors)})[0]) == 2

@@ -55,7 +55,8 @@ def test_the_quick_search_finds_what_the_whole_matrix_does(seed):
 
 @pytest.mark.parametrize("name", ["lw", "ew"])
 def test_cash_is_left_out_in_every_month_and_named(name):
-    bills = np.where(np.arange(140) < 50, 0.004 + noise(0.0005), 0).round(4)  # later it looks stale
+    bills = np.where(np.isin(np.arange(140), range(50, 135)), 0, 0.004 + noise(0.0005))  # for years it looks stale
+    assert "BIL" not in held(stocks().assign(BIL=bills), name, window=24)[0]
     weights, result = held(stocks().assign(BIL=bills), name)
     pd.testing.assert_frame_equal(weights, held(stocks(), name)[0])
     assert any("cash" in note and "BIL" in note for note in result.info["notes"])
