@@ -40,7 +40,7 @@ def test_the_daily_ledger_equals_a_plain_loop(rebalance):
     returns, rf = frames()["daily"], frames()["fine_factors"]["RF"]
     days = returns.loc["1990-06-29":].index
     month_ends = days.to_series().groupby(days.to_period("M")).max()
-    trades = {"1m": month_ends, "3m": month_ends.iloc[::3], "21d": days[::21], "1w": days[days.dayofweek == 4]}[rebalance]
+    trades = {"1m": month_ends, "3m": month_ends.iloc[::3], "21d": days[::21], "1w": days[days.day_of_week == 4]}[rebalance]
     rows, held = [], None
     for day in days:
         if held is not None:
