@@ -30,6 +30,7 @@ _CERTAIN = Collapse(0.42, 12.0)
 _STEP, _SHORTEST_STEPS, _LONGEST = Span(1, "w"), 2, Span(18, "m")
 _LEAST_BEFORE, _LEAST_PERIODS_BEFORE = Span(3, "m"), 12
 _HARMFUL_SHARE, _LONG = 0.2, Span(6, "m")  # pinned for less of a window than both, a stock does it little harm
+_STILL = 1e-6  # of the usual moves; stands in for none at all, which has no logarithm
 # Shares of the universe's moves:
 _CALM = 0.65  # a wild stock that has merely settled down stays above this
 _HIDDEN_BELOW, _LONG_HIDDEN_BELOW = 0.5, 0.35  # in a short window, and in a long one, which a bid harms less
@@ -37,39 +38,41 @@ _CALM_CHANCE = 4.0  # lowers those two over few periods, as in a Collapse
 _LOW_RISK = 0.35  # an asset that was always below this is a fund, not a target
 
 
-def pinned_periods(returns: Floats, per_year: float, collapse: Collapse = _LIKELY) -> Ints:
-    """For each asset of (n, J) returns, which may hold NaN, how many of its last periods are pinned. Mostly 0.
+def pinned_periods(
+    returns: Floats, per_year: float, collapse: Collapse = _LIKELY, among: Flags | slice = slice(None)
+) -> Ints:
+    """For each asset `among` the (n, J) returns, which may hold NaN, how many of its last periods are pinned.
 
     Its mean absolute return must have collapsed, both from its own past and by more than the universe's did.
     """
     step = _STEP.whole_periods(per_year)
     steps = min(len(returns), LOOKBACK.whole_periods(per_year)) // step
-    lengths = np.zeros(returns.shape[1], int)
+    lengths = np.zeros(returns.shape[1], int)[among]
     if steps <= _SHORTEST_STEPS:
         return lengths
     moves = np.abs(returns[-steps * step :].T)
-    is_known = moves == moves
-    if not is_known.all():
-        moves[~is_known] = 0.0
-    # Sums over the last 1, 2, ... steps, (J, steps), and then over the time before each.
-    sums, counts = (
-        np.cumsum((values.reshape(-1, step) @ np.ones(step)).reshape(-1, steps)[:, ::-1], axis=1)
-        for values in (moves, is_known)
-    )
+    is_missing = np.isnan(moves)
+    moves[is_missing] = 0.0
     stretches = slice(_SHORTEST_STEPS - 1, _LONGEST.whole_periods(per_year) // step)
-    since, before = sums[:, stretches], sums[:, -1:] - sums[:, stretches]
-    count_since, count_before = counts[:, stretches], counts[:, -1:] - counts[:, stretches]
+
+    def since_and_before(values: Floats | Flags) -> tuple[Floats, Floats]:
+        """Sums over the last few steps, and over the time before them. A last row is the universe's."""
+        rows = np.vstack([values[among], values.sum(axis=0)], dtype=float)
+        sums = np.cumsum((rows.reshape(-1, step) @ np.ones(step)).reshape(-1, steps)[:, ::-1], axis=1)
+        return sums[:, stretches], sums[:, -1:] - sums[:, stretches]
+
+    (since, before), (count_since, count_before) = since_and_before(moves), since_and_before(~is_missing)
     with np.errstate(divide="ignore", invalid="ignore"):
         now, usual = since / count_since, before / count_before
-        all_now, all_usual = since.sum(axis=0) / count_since.sum(axis=0), before.sum(axis=0) / count_before.sum(axis=0)
+        bound = collapse.depth * np.exp(-collapse.chance / count_since) * np.minimum(now[-1] / usual[-1], 1)
         is_pinned = (
-            (now < usual * np.minimum(all_now / all_usual, 1) * collapse.depth * np.exp(-collapse.chance / count_since))
-            & (now < _CALM * all_now)
-            & (usual > _LOW_RISK * all_usual)
+            (now < bound * usual)
+            & (now < _CALM * now[-1])
+            & (usual > _LOW_RISK * usual[-1])
             & (count_before >= max(_LEAST_BEFORE.periods(per_year), _LEAST_PERIODS_BEFORE))
         )
-        for asset in np.flatnonzero(is_pinned.any(axis=1)):  # the bid came where a break fits best
-            calm = np.maximum(now[asset], 1e-6 * usual[asset])
+        for asset in np.flatnonzero(is_pinned[:-1].any(axis=1)):  # the bid came where a break fits best
+            calm = np.maximum(now[asset], _STILL * usual[asset])
             misfit = count_since[asset] * np.log(calm) + count_before[asset] * np.log(usual[asset])
             lengths[asset] = step * (_SHORTEST_STEPS + np.where(is_pinned[asset], misfit, np.inf).argmin())
     return lengths
@@ -87,7 +90,9 @@ def takeover_targets(returns: Floats, per_year: float, history: Callable[[], Flo
     if not np.count_nonzero(is_calm):  # most windows end here, at little cost
         return is_calm
     evidence = history() if len(returns) < LOOKBACK.periods(per_year) else returns
-    return is_calm & (pinned_periods(evidence, per_year, _CERTAIN) >= least)
+    is_target = np.zeros_like(is_calm)
+    is_target[is_calm] = pinned_periods(evidence, per_year, _CERTAIN, among=is_calm) >= least
+    return is_target
 
 
 def unpinned(window: Window, returns: Floats, frequency: Frequency) -> Floats:
