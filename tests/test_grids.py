@@ -9,7 +9,10 @@ import pytest
 
 import backtest
 from backtest.core.errors import BacktestError, SettingsError, StrategyFailedWarning
+from backtest.reports.entrants import Entrant
 from backtest.reports.grid_ranks import Ranking
+from backtest.reports.grid_table import grid_table
+from backtest.reports.tables import to_markdown
 from backtest.studies import read_study
 from backtest.studies.entries import entries_of
 from backtest.studies.grid import variants_of
@@ -163,6 +166,21 @@ def test_ranks_gaps_and_wins():
     assert ranking.summary["mean_gap"].tolist() == pytest.approx([np.nan, 100 / 3, 375 / 3], nan_ok=True)
     sharpe = Ranking("sr", values, values.isna(), values * np.nan)
     assert (sharpe.ranks.iloc[0].tolist(), sharpe.gaps.iloc[0].tolist()) == ([3, 2, 1], [3, 2, 0])
+
+
+def test_the_table_shows_the_ranking():
+    values = pd.DataFrame({"a": [0.1, 0.3], "b": [0.2, np.nan]}, index=[1, 2])
+    p_values = pd.DataFrame({"a": np.nan, "b": [0.03, np.nan]}, index=[1, 2])
+    settings = pd.DataFrame({"window": ["60", ""], "seed": ["", "1"]}, index=[1, 2])
+    entrants = [Entrant("a", "A"), Entrant("b", "B")]
+    table = grid_table([Ranking("sd", values, values.isna(), p_values)], settings, entrants, entrants[0], [])
+    assert to_markdown(table).splitlines()[5:10] == [
+        r"| 1. window=60 | **0.100** | 1 | 0.200\*\* | 2 |",
+        "| 2. seed=1 | **0.300** | 1 | failed | 2 |",
+        "| Share of wins, % | 100 |  | 0 |  |",
+        "| Mean gap, % above the lowest | 0.0 | 1.0 | - | 2.0 |",
+        "| Worst gap, % above the lowest | 0.0 | 1 | - | 2 |",
+    ]
 
 
 def test_a_parameter_goes_to_the_strategies_that_have_it_and_leave_it_open(write):
