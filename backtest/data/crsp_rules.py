@@ -90,7 +90,7 @@ def _classify(rows: Rows, spells: Rows) -> None:
 
 def _delistings_by_month(rows: Rows, tables: CrspTables, audit: Audit) -> Rows:
     kinds = {"payoff": float, "reason": "int8", "payment": "int8", "lacks_payoff": bool}
-    nothing = Rows(rows.names, rows.asset[:0], rows.time[:0], {name: np.zeros(0, kind) for name, kind in kinds.items()})  # type: ignore[call-overload]
+    nothing = Rows(rows.names, rows.asset[:0], rows.time[:0], {name: np.zeros(0, kind) for name, kind in kinds.items()})
     events = _on_assets_of(rows, [nothing, *tables.delistings])
     events.time = month_of(events.time)
     if tables.fates:

@@ -3,6 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from backtest.core.arrays import Floats
+
+_LOWEST_RATE = -0.002
+_EXCESS_MARKET = re.compile(r"(?i)mkt\W?_?rf")
 _SPELLINGS = {
     "Mkt-RF": "mktrf mkt rmkt rmrf mktexcess",
     "SMB": "smb",
@@ -21,21 +27,21 @@ def canonical_name(name: str) -> str:
 
 def canonical_names(names: Sequence[str]) -> list[str]:
     """For one table. Beside Mkt-RF itself, Mkt is the market's total return."""
-    has_excess = any(re.fullmatch(r"(?i)mkt\W?_?rf", name) for name in names)
+    has_excess = any(_EXCESS_MARKET.fullmatch(name) for name in names)
     return [name if has_excess and name.lower() == "mkt" else canonical_name(name) for name in names]
 
 
 def factors_among(names: Sequence[str], is_a_rate: Callable[[int], bool]) -> list[int]:
     """The positions of factors among the names of assets. RF, CMA and others are also tickers."""
     known = {at: name for at, written in enumerate(names) if (name := canonical_name(written)) in _SPELLINGS}
-    has_market = any(re.fullmatch(r"(?i)mkt\W?_?rf", names[at]) for at in known)
+    has_market = any(_EXCESS_MARKET.fullmatch(names[at]) for at in known)
     if not has_market and len(set(known.values()) & {"Mkt-RF", "SMB", "HML", "RMW"}) < 2:
-        return [at for at, name in known.items() if name == "RF" and is_a_rate(at)]
+        return [at for at, name in known.items() if name == "RF" and names[at].lower() == "rf" and is_a_rate(at)]
     has_five = "RMW" in known.values()
     return [at for at, name in known.items() if (name != "CMA" or has_five) and (name != "RF" or is_a_rate(at))]
 
 
-def looks_like_a_rate(values: Sequence[float]) -> bool:
+def looks_like_a_rate(values: Floats) -> bool:
     """A rate hardly ever falls below zero, and unlike a price it is small."""
-    known = [value for value in values if value == value]
-    return bool(known) and min(known) > -0.002 and sorted(known)[len(known) // 2] < 1
+    known = values[~np.isnan(values)]
+    return bool(len(known) and known.min() > _LOWEST_RATE and np.median(known) < 1)

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 from backtest.core.arrays import Names
 from backtest.core.errors import DataError, first_few
-from backtest.data.options import ImportOptions
-from backtest.data.provenance import Record
+from backtest.data.audit.cells import Audit
 from backtest.data.rows import Rows, codes_in, distinct
 
 _MANY = 0.25  # of the assets
@@ -40,45 +39,50 @@ def _loosely(name: str) -> str:
     return re.sub(r"[-./_\s]+", ".", text)
 
 
-def matched(
-    rows: Rows, known: Names, source: str, options: ImportOptions, record: Record, *, is_complete: bool = True
-) -> Rows:
-    """A side file's rows under the store's names, sorted. What matches nothing is named.
-
-    Args:
-        is_complete: the file should have every asset, so those that it lacks are named too.
-    """
-    used = rows.names[distinct(rows.asset)]
-    matches = match_identifiers(used, known)
-    if not matches:
-        raise DataError(
-            f"{source} shares no identifier with the returns: it has {first_few(used, len(used), 3)}, and they have {first_few(known, len(known), 3)}. Use the same identifiers."
-        )
-    strangers = [name for name in used if name not in matches]
-    lacking = sorted(set(known) - set(matches.values()))
-    refuse_many_unmatched(
-        strangers, lacking if is_complete else strangers, len(known) if is_complete else len(used), source, options
-    )
-    if strangers:
-        record.note(f"{source}: the returns have no {first_few(strangers, len(strangers))}.")
-    if lacking and is_complete:
-        record.note(f"{source} has nothing for {first_few(lacking, len(lacking))}.")
+def renamed(rows: Rows, known: Names) -> Rows:
+    """Sorted rows under the `known` names, without the assets that match none."""
+    matches = match_identifiers(rows.names, known)
     codes = codes_in(known, [matches.get(name) for name in rows.names])
-    rows = Rows(known, codes[rows.asset], rows.time, rows.columns)
+    rows = Rows(known, codes[rows.asset], rows.time, dict(rows.columns))
     rows.keep(rows.asset >= 0)
     rows.sort()
     return rows
 
 
-def refuse_many_unmatched(
-    strangers: list[str], lacking: list[str], total: int, source: str, options: ImportOptions
-) -> None:
-    """A file may cover more assets than the returns, or fewer. Both at once suggests different spellings."""
-    count = min(len(strangers), len(lacking))
-    is_wider_universe = len(strangers) > _FAR_MORE * len(lacking) and 2 * len(lacking) < total
-    if count > max(1, _MANY * total) and not is_wider_universe and not options.allow_unmatched:
-        others = "" if lacking is strangers else f", and it has nothing for {first_few(lacking, len(lacking))}"
+def matched(rows: Rows, known: Names, expected: Names | None, audit: Audit) -> Rows:
+    """A side file's rows, `renamed`. What matches nothing is named, and so are the `expected` assets that it lacks."""
+    used = rows.names[distinct(rows.asset)]
+    matches = match_identifiers(used, known)
+    if not matches:
         raise DataError(
-            f"{len(strangers):,} identifiers in {source} match no asset ({first_few(strangers, len(strangers))}){others}. "
-            "Correct them, or pass --allow-unmatched if they are other assets."
+            f"{audit.source} shares no identifier with the returns: it has {first_few(used, len(used), 3) or 'none'}, "
+            f"and they have {first_few(known, len(known), 3)}. Use the same identifiers."
+        )
+    strangers = [name for name in used if name not in matches]
+    lacking = [] if expected is None else sorted(set(expected) - set(matches.values()))
+    if _is_many(strangers, len(used)) if expected is None else looks_misspelt(strangers, lacking, len(expected)):
+        refuse_unmatched(strangers, lacking, audit)
+    if strangers:
+        audit.record.note(f"{audit.source}: the returns have no {first_few(strangers, len(strangers))}.")
+    if lacking:
+        audit.record.note(f"{audit.source} has nothing for {first_few(lacking, len(lacking))}.")
+    return renamed(rows, known)
+
+
+def _is_many(names: list[str], total: int) -> bool:
+    return len(names) > max(1, _MANY * total)
+
+
+def looks_misspelt(strangers: list[str], lacking: list[str], total: int) -> bool:
+    """A file may cover more assets than the returns, or fewer. Both at once suggests different spellings."""
+    is_wider_universe = len(strangers) > _FAR_MORE * len(lacking) and 2 * len(lacking) < total
+    return _is_many(strangers, total) and _is_many(lacking, total) and not is_wider_universe
+
+
+def refuse_unmatched(strangers: list[str], lacking: list[str], audit: Audit) -> None:
+    if not audit.options.allow_unmatched:
+        others = f", and it has nothing for {first_few(lacking, len(lacking))}" if lacking else ""
+        raise DataError(
+            f"{len(strangers):,} identifiers in {audit.source} match no asset ({first_few(strangers, len(strangers))})"
+            f"{others}. Correct them, or pass --allow-unmatched if they are other assets."
         )

@@ -12,7 +12,6 @@ from backtest.core.folders import output_folder
 from backtest.core.manifests import own_manifest
 from backtest.core.months import month_name, parse_month
 from backtest.core.options import takes
-from backtest.data.append import Past
 from backtest.data.assemble import Inputs, assemble
 from backtest.data.dating import MID_MONTH
 from backtest.data.options import ImportOptions
@@ -22,7 +21,9 @@ from backtest.data.sources import Sources
 
 Paths = str | Path | Iterable[str | Path]
 _LONG_STORE, _MUCH_SHORTER = 24, 4  # months, and times
-_AS_READ = {"kind": "returns", "unit": "decimal"}  # options that an update must repeat, and what they default to
+# An update must say again how its values are read, and it keeps the store's rules.
+_DESCRIPTIONS = ("kind", "unit", "log_returns", "excess", "shift")
+_RULES = ("all_securities", "impute", "delistings_included")
 
 
 @takes(ImportOptions)
@@ -49,13 +50,14 @@ def import_data(
                 for layout in sources.describe():
                     log.info(layout)
             if stored:
-                _refuse_unlike_update(stored, inputs, chosen)
-            contents = assemble(inputs, chosen, record, Past(stored.contents(), chosen, record) if stored else None)
-        provenance = record.provenance
-        provenance.read_as = {name: value for name in _AS_READ if inputs.main and (value := getattr(chosen, name))}
-        panel = Panel.from_contents(
-            replace(contents, provenance=stored.provenance.joined(provenance) if stored else provenance)
-        )
+                _refuse_unlike_update(stored.provenance, inputs, chosen)
+                kept = {name: value for name, value in stored.provenance.read_as.items() if name in _RULES}
+                chosen = replace(chosen, **(kept | _changed(chosen, _RULES)))
+            contents = assemble(inputs, chosen, record, stored.contents() if stored else None)
+        if inputs.main:
+            record.provenance.read_as = _changed(chosen, _DESCRIPTIONS + _RULES)
+        contents.provenance = stored.provenance.joined(record.provenance) if stored else record.provenance
+        panel = Panel.from_contents(contents)
         if output:
             if not (append or chosen.start or chosen.end):
                 _refuse_much_shorter(output.path, panel)
@@ -89,24 +91,37 @@ def _check_request(sources: Sources, out: str | Path | None, append: bool, overw
         raise SettingsError("--restate goes with --append.")
     if append and (out is None or not own_manifest(Path(out), "store")):
         raise OutputError(
-            f"--append adds to the store that --out names, and {out or 'there'} is none. Import without --append first."
+            "--append adds to the store that --out names, and there is none. Import without --append first."
         )
 
 
-def _refuse_unlike_update(stored: Panel, inputs: Inputs, options: ImportOptions) -> None:
-    """A few rows are too few to tell prices or percentages from returns, so the first import's word is needed again."""
-    for name, value in stored.provenance.read_as.items():
-        is_stated = [
-            one.meaning.kind
-            if name == "kind"
-            else one.is_decimal or one.meaning.is_percent or one.meaning.kind == "prices"
-            for one in inputs.main
-        ]
-        if value != _AS_READ[name] and getattr(options, name) is None and not all(is_stated):
-            raise DataError(
-                f"The store was imported with --{name} {value}. Pass that again, or --{name} {_AS_READ[name]} if the update differs."
-            )
-    if inputs.factors and any(caveat.startswith(MID_MONTH) for caveat in stored.provenance.caveats):
+def _changed(options: ImportOptions, names: tuple[str, ...]) -> dict[str, Any]:
+    given, defaults = options.as_json(), ImportOptions().as_json()
+    return {name: given[name] for name in names if given[name] != defaults[name]}
+
+
+def _refuse_unlike_update(stored: Provenance, inputs: Inputs, options: ImportOptions) -> None:
+    """A few rows are too few to tell prices or percentages from returns."""
+    for one in inputs.main:
+        is_plain = options.kind == "returns" or one.meaning.kind == "prices"
+        doubts = {
+            "kind": ("returns", one.meaning.kind is None),
+            "unit": (
+                "decimal",
+                not (options.unit or one.is_decimal or one.meaning.is_percent or one.meaning.kind == "prices"),
+            ),
+            "shift": (0, options.shift is None),
+            "log_returns": (False, not (one.meaning.is_log or is_plain)),
+            "excess": (False, not (one.meaning.is_excess or is_plain)),
+        }
+        for name, (plain, is_unstated) in doubts.items():
+            if is_unstated and (value := stored.read_as.get(name, plain)) != plain:
+                flag = f"--{name.replace('_', '-')}"
+                again, other = (flag, "--kind returns") if value is True else (f"{flag} {value}", f"{flag} {plain}")
+                raise DataError(
+                    f"The store was imported with {again}. Pass that again, or {other} if the update differs."
+                )
+    if inputs.factors and any(caveat.startswith(MID_MONTH) for caveat in stored.caveats):
         raise DataError("The store's months run from mid-month, so factors do not match them. Use month-end prices.")
 
 

@@ -113,4 +113,5 @@ def _fine_factors(factors: pd.DataFrame) -> str:
 def _fine_returns(rows: Rows | None) -> str:
     if rows is None:
         return "none"
-    return f"{len(rows):,} of {len(distinct(rows.asset)):,} assets, {day_name(rows.time.min())} to {day_name(rows.time.max())}"
+    span = f"{day_name(rows.time.min())} to {day_name(rows.time.max())}"
+    return f"{len(rows):,} of {len(distinct(rows.asset)):,} assets, {span}"

@@ -1,10 +1,13 @@
 """Index membership, tested when a portfolio is formed and never used to drop returns."""
 
+from pathlib import Path
+
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import DataError, SettingsError, first_few
 from backtest.core.months import day_name, first_day, last_day, month_name, parse_month
+from backtest.data.audit.cells import Audit
 from backtest.data.identifiers import matched
 from backtest.data.options import ImportOptions
 from backtest.data.provenance import SURVIVORSHIP_BIASED, Record
@@ -15,19 +18,19 @@ OPEN_END = 2**30
 
 
 def membership(
-    monthly: Rows, fine: Rows | None, spells: Rows, source: str, options: ImportOptions, record: Record
+    monthly: Rows, fine: Rows | None, spells: Rows, options: ImportOptions, record: Record
 ) -> tuple[Flags, Flags | None]:
     """For the monthly rows, and for the fine ones if it is point in time. Spells are dated at their start."""
-    first, last = int(monthly.time.min()), int(monthly.time.max())
-    since, until = (_day_of(options.members_on),) * 2 if options.members_on else (first_day(first), last_day(last))
+    source, first, last = Path(options.members or "").name, int(monthly.time.min()), int(monthly.time.max())
+    since, until = int(first_day(first)), int(last_day(last))
+    if options.members_on:
+        since = until = _day_of(options.members_on)
     spells = spells.take((spells.time <= until) & (spells["end"] >= since))
     if not len(spells):
-        raise DataError(
-            f"{source} has no member from {day_name(int(since))} to {day_name(int(until))}. Check its dates."
-        )
-    spells = matched(spells, monthly.names, source, options, record, is_complete=False)
+        raise DataError(f"{source} has no member from {day_name(since)} to {day_name(until)}. Check its dates.")
+    spells = matched(spells, monthly.names, None, Audit(source, "daily", options, record))
     if options.members_on:
-        return _survivors(monthly, spells, int(since), record), None
+        return _survivors(monthly, spells, since, record), None
     is_member = _within(monthly, last_trading_days(np.arange(first, last + 1))[monthly.time - first], spells)
     record.note("Membership is point in time: an asset is eligible only while it is a member.")
     if len(outsiders := np.delete(monthly.names, spells.asset)):

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from backtest.core.errors import DataError
 
@@ -19,7 +20,7 @@ class Provenance:
     sources: list[dict[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
-    read_as: dict[str, str] = field(default_factory=dict)  # options that an update must repeat
+    read_as: dict[str, Any] = field(default_factory=dict)  # the options that matter to an update
 
     def joined(self, update: "Provenance") -> "Provenance":
         """After an update. The notes are the update's own: earlier ones speak of ends that have since moved."""

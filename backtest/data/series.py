@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from backtest.core.arrays import Flags
 from backtest.core.calendar import Calendar, month_of_day
 from backtest.core.errors import DataError, first_few
 from backtest.core.months import days_of, last_day, months_of
@@ -13,7 +14,7 @@ from backtest.data.append import Past
 from backtest.data.audit import jumps, padding, units, values
 from backtest.data.audit.cells import Audit
 from backtest.data.audit.dating import check_dating
-from backtest.data.compounding import LONGEST_GAP, compound, mark_gaps, returns_from_prices
+from backtest.data.compounding import compound, mark_gaps, returns_from_prices
 from backtest.data.factors import Factors
 from backtest.data.observed import Observed, Origin
 from backtest.data.options import ImportOptions
@@ -58,9 +59,9 @@ def to_series(
     if is_mid_month and origin.is_prices:
         dating.settle_mid_month_prices(calendar, not factors.monthly.empty, audit)
     dating.to_periods(rows, calendar, all(one.dates_are_exact for one in files), audit)
-    dating.cut(rows, options, audit.frequency, margin=LONGEST_GAP if origin.is_prices else 1)
+    dating.cut(rows, options, audit.frequency, margin=1)
     _to_total_returns(rows, files, factors, audit)
-    if past:
+    if past and len(rows):
         rows = past.continued_by(rows, audit)
 
     jumps.drop_false_jumps(rows, origin, audit)
@@ -135,8 +136,9 @@ def _to_total_returns(rows: Rows, files: list[Observed], factors: Factors, audit
         audit.record.caveat(
             f"Dividends are left out of {first_few(lacking, len(lacking), 3)}, so average returns are too low."
         )
-    if files[0].meaning.is_excess:
+    if files[0].meaning.is_excess or audit.frequency == "monthly":
         dating.cut(rows, audit.options, audit.frequency)
+    if files[0].meaning.is_excess:
         _add_back_rf(rows, factors, files[0].meaning.is_log, audit)
 
 
@@ -177,7 +179,7 @@ def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audi
     if not trading_days.ends_month(calendar, audit.frequency):
         last -= 1
     tail = _tail(rows, int(last_day(last if until is None else min(last, until))))
-    flags = {name: rows[name] for name in ("spans_gap", "stored") if name in rows.columns}
+    flags: dict[str, Flags] = {name: rows[name] for name in ("spans_gap", "stored") if name in rows.columns}
     rows.columns = {"ret": rows["ret"].astype("float32"), "delisted": rows["delisted"], **flags}
     if origin.is_crsp:
         rows.columns["ends_listing"] = rows.ends_asset()

@@ -94,7 +94,7 @@ def test_restated_history_is_named_and_kept_unless_asked(save, out, write):
         "attributes": sectors,
     }
     panel = import_data(**update, out=out, append=True)
-    for named in ("1 returns: S02 2003-05", "SMB 2003-06", "1 caps: S03 2003-07", "S00 (old to new)"):
+    for named in ("monthly returns: S02 2003-05", "SMB 2003-06", "caps: S03 2003-07", "S00 (old to new)"):
         assert named in notes(panel)
     pd.testing.assert_frame_equal(
         panel.table[panel.table["date"] <= MONTHS[49]].reset_index(drop=True), before, check_exact=True
@@ -138,6 +138,13 @@ def test_the_join_is_audited_and_one_row_is_not_guessed_at(save, out):
         import_data(save(prices[59:] * 100), out, append=True, kind="prices")
 
 
+def test_an_update_says_again_how_it_is_read(save, out):
+    import_data(save(np.log1p(RETURNS[:59])), out, log_returns=True)
+    with pytest.raises(DataError, match=r"with --log-returns\. Pass that again, or --kind returns"):
+        import_data(save(RETURNS[59:]), out, append=True)
+    same(import_data(save(RETURNS[59:]), out, append=True, kind="returns").returns, RETURNS)
+
+
 def test_a_dead_stock_stays_dead(save, out):
     prices = prices_of(RETURNS)
     prices.iloc[40:, 0] = prices.iloc[39, 0]
@@ -155,9 +162,10 @@ def test_a_file_that_was_out_of_date_completes_its_month(save, out):
 
 def test_crsp_appends_with_its_delistings(save, out):
     table = pd.read_csv(SAMPLES / "crsp_legacy/msf_web.csv", dtype=str, keep_default_na=False)
-    import_data(save(table[table["date"] < "2019-04"]), out)
-    panel = import_data(save(table[table["date"] > "2019-04"]), out, append=True)
-    pd.testing.assert_frame_equal(panel.table, import_data(save(table)).table)
+    rules = {"all_securities": True, "impute": (-0.1, -0.2)}
+    import_data(save(table[table["date"] < "2019-03"]), out, **rules)
+    panel = import_data(save(table[table["date"] > "2019-03"]), out, append=True)
+    pd.testing.assert_frame_equal(panel.table, import_data(save(table), **rules).table)
 
 
 def test_a_store_of_the_first_format_takes_an_update(save, out):

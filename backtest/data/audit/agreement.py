@@ -52,7 +52,9 @@ def drop_disagreements(
         daily.keep(~np.isin(daily.asset, assets) & ~in_cells)
         return
     if 2 * len(assets) > len(np.unique(rows.asset)):
-        advice = "Check --daily-kind and --daily-unit. If the days are dated one early pass --daily-shift 1, and if one late -1."
+        advice = (
+            "Check --daily-kind and --daily-unit. Pass --daily-shift 1 if the dates are a day early, or -1 if late."
+        )
     else:
         advice = "Correct them, or pass --drop-invalid to leave those daily returns out."
     audit.record.fault(f"{finding} {advice}")

@@ -11,6 +11,7 @@ from backtest.data.audit.units import MISSING_CODES
 from backtest.data.factor_names import canonical_name
 from backtest.data.options import ImportOptions
 from backtest.data.provenance import Record
+from backtest.data.rows import distinct
 from backtest.data.trading_days import frequency_of
 
 _CODES = (*MISSING_CODES, -99.0)
@@ -34,7 +35,7 @@ class Written:
 
     @property
     def frequency(self) -> Frequency:
-        return frequency_of(np.diff(np.unique(self.days))) or "monthly"
+        return frequency_of(np.diff(distinct(self.days))) or "monthly"
 
 
 def in_decimals(table: Written, options: ImportOptions, record: Record) -> Written:
@@ -106,6 +107,6 @@ def _unit_of_rate(table: Written, rates: Floats, beside: str | None, record: Rec
     period = PERIOD_NAMES[table.frequency]
     record.fault(
         f"{table.source}: RF runs from {rates.min():.4g} to {rates.max():.4g}, which does not settle its unit. Pass "
-        f"--rf-unit decimal or percent for a rate per {period}, or annual-decimal or annual-percent for a rate per year."
+        f"--rf-unit decimal or percent for a rate per {period}, or annual-decimal or annual-percent for a yearly one."
     )
     return None

@@ -82,7 +82,8 @@ def _refuse_other_values(observed: Observed, audit: Audit, was_percent: bool) ->
         signed = " --unit percent applies to the columns without percent signs." if observed.has_signs else ""
         raise DataError(
             f"{name}: the values of {names} {like} {_typical(rows.take(strays))}, unlike the decimal returns of the "
-            f"others.{signed} Correct them, pass --drop-invalid to leave them out, or pass --kind returns --unit decimal if they are right."
+            f"others.{signed} Correct them, pass --drop-invalid to leave them out, or pass "
+            "--kind returns --unit decimal if they are right."
         )
     if was_percent:
         advice = "even as percentages. If they are basis points, divide them by 100 first."

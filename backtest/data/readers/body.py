@@ -44,7 +44,7 @@ class Codes:
         self._alive = pl.Series(self.texts, dtype=pl.Categorical(pl.Categories(uuid.uuid4().hex)))
 
     def encode_runs(self, cells: pl.Series) -> tuple[Ints | None, Ints]:
-        """Where runs of one text start, and their codes. Identifiers come in long runs, and hashing is the slow part."""
+        """Where runs of one text start, and their codes. Identifiers come in long runs, and hashing is slow."""
         sample = cells.head(_SAMPLED_FOR_RUNS)
         if 4 * sample[1:].ne_missing(sample[:-1]).sum() >= len(sample):
             return None, self.encode(cells)

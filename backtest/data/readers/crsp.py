@@ -216,7 +216,7 @@ def _classification(layout: Layout, batch: Batch) -> dict[str, Any]:
 
 def _delistings(layout: CrspLayout, batch: Batch) -> tuple[Ints, dict[str, Any]]:
     """The rows that may tell of a delisting, and for each its payoff and reason. ACTIVE means that there was none."""
-    at = np.arange(len(batch))
+    at: Ints = np.arange(len(batch))
     if layout.format:  # nearly all rows of a stock file are blank here
         at = batch.filled([column for role in (_PAYOFF, _CODE, _ACTION) for column in layout.columns(role)])
         roles = (_PAYOFF, _CODE, _ACTION, _PAID_ON, _LEFT_ON, _PRICED_LATER)

@@ -32,7 +32,7 @@ _SPELLINGS = {
     "no dividends": "x exdiv exdividend exdividends splitadjusted",
     "change": "change chg",
     "another period": "lead fwd forward next future lag lagged prev pre previous prior cum cumulative ytd annual",
-    "another field": "open high low volume vol bid ask vwap turnover openint shares otwarcie najwyzszy najnizszy wolumen",
+    "another field": "open high low volume vol bid ask vwap turnover openint otwarcie najwyzszy najnizszy wolumen",
     "event": "dividend dividends div split splits factor coefficient",
     "": "monthly weekly daily month week day mth dly 1m 1d simple raw stock share usd eur gbp local in dvds gross net",
 }

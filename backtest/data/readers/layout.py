@@ -69,7 +69,7 @@ class Layout:
         """One for each role, with its columns."""
         used = {at for columns in self.roles.values() for at in columns}
         named = (at for at in range(self.header.sheet.width) if at in self.labels or cell(self.header.cells, at))
-        listed = defaultdict(list)
+        listed: dict[str, list[str]] = defaultdict(list)
         for role, columns in (self.roles | {IGNORED: [at for at in named if at not in used]}).items():
             listed[self.meaning.words if role == VALUE else role] += dict.fromkeys(map(self.label, columns))
         return [f"{role}: {first_few(names, len(names), _MOST_LISTED)}" for role, names in listed.items() if names]

@@ -116,7 +116,7 @@ def _is_one_security(
 
 
 def _holds_a_range(rows: Grid, columns: list[int]) -> bool:
-    """Whether four columns stay within a few moves of each other, one always highest and one always lowest, in whatever language."""
+    """Whether four columns stay within a few moves of each other, one always highest and one always lowest."""
     if len(rows) < _FEWEST_BARS or len(columns) > _MOST_IN_A_BAR:
         return False
     plain = [[cell(row, at).replace(",", ".") for row in rows] for at in columns]

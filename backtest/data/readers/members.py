@@ -149,7 +149,7 @@ def _changes(cells: dict[str, list[str]], days: list[int], source: str) -> list[
 
 def _spells_of_changes(changes: Iterable[tuple[int, bool, str]]) -> list[_Spell]:
     """A change holds from its own date. An asset whose first change is a removal was a member from the beginning."""
-    spells, since, seen = [], {}, set()
+    spells, since, seen = [], dict[str, int](), set()
     for day, joins, asset in sorted(changes):
         if joins:
             since.setdefault(asset, day)

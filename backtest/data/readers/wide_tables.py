@@ -221,7 +221,7 @@ def detect_wide(header: Header, dates: list[int], options: ImportOptions, wants_
 
 def _holds_a_rate(header: Header, rows: Grid, column: int) -> bool:
     cells = pl.Series([cell(row, column) for row in rows], dtype=pl.String)
-    return looks_like_a_rate(numbers_in(cells, ["RF"] * len(cells), header.sheet, "point").tolist())
+    return looks_like_a_rate(numbers_in(cells, ["RF"] * len(cells), header.sheet, "point"))
 
 
 def _is_stray_field(heading: str, names: list[str]) -> bool:
