@@ -14,7 +14,7 @@ from backtest.data.audit import rates, values
 from backtest.data.contents import Contents, no_factors
 from backtest.data.crsp_rules import CrspTables, apply_crsp_rules
 from backtest.data.delistings import date_delistings
-from backtest.data.factor_names import factors_among, looks_like_a_rate
+from backtest.data.factor_names import factors_among
 from backtest.data.factors import Factors, FactorTable, factor_table, join_factors, months_of_factors, table_of_rows
 from backtest.data.membership import membership
 from backtest.data.merging import Merger
@@ -82,7 +82,7 @@ class _Assembly:
         rows, column = observed.rows, "price" if "price" in observed.rows.columns else "ret"
         if observed.is_crsp:
             return None
-        codes = factors_among(list(rows.names), lambda code: looks_like_a_rate(rows[column][rows.asset == code]))
+        codes = factors_among(list(rows.names), lambda code: rows[column][rows.asset == code])
         if not codes:
             return None
         if len(codes) == len(rows.names):

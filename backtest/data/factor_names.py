@@ -1,13 +1,16 @@
 """One spelling for each factor."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from backtest.core.arrays import Floats
 
+_COMPANIONS = re.compile(r"(?i)market|(mkt|market).?ret(urn)?|[sl]t.?rev|qmj|bab|liq|wml")  # factors only beside others
 _LOWEST_RATE = -0.002
+_FEWEST_ALONE = 18  # values, for which a stock would hardly ever fail to fall
 _EXCESS_MARKET = re.compile(r"(?i)mkt\W?_?rf")
 _SPELLINGS = {
     "Mkt-RF": "mktrf mkt rmkt rmrf mktexcess",
@@ -22,6 +25,7 @@ _NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling 
 
 
 def canonical_name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)
     return _NAMES.get(re.sub(r"[\W_]", "", name.lower()), name.strip())
 
 
@@ -31,17 +35,22 @@ def canonical_names(names: Sequence[str]) -> list[str]:
     return [name if has_excess and name.lower() == "mkt" else canonical_name(name) for name in names]
 
 
-def factors_among(names: Sequence[str], is_a_rate: Callable[[int], bool]) -> list[int]:
+def factors_among(names: Sequence[str], values_of: Callable[[int], Floats]) -> list[int]:
     """The positions of factors among the names of assets. RF, CMA and others are also tickers."""
     known = {at: name for at, written in enumerate(names) if (name := canonical_name(written)) in _SPELLINGS}
     has_market = any(_EXCESS_MARKET.fullmatch(names[at]) for at in known)
     if not has_market and len(set(known.values()) & {"Mkt-RF", "SMB", "HML", "RMW"}) < 2:
-        return [at for at, name in known.items() if name == "RF" and names[at].lower() == "rf" and is_a_rate(at)]
+        return [at for at in known if names[at].lower() == "rf" and _is_a_rate(values_of(at), _FEWEST_ALONE)]
     has_five = "RMW" in known.values()
-    return [at for at, name in known.items() if (name != "CMA" or has_five) and (name != "RF" or is_a_rate(at))]
+    companions = [at for at, name in enumerate(names) if _COMPANIONS.fullmatch(name)]
+    return companions + [
+        at
+        for at, name in known.items()
+        if (name != "CMA" or has_five) and (name != "RF" or _is_a_rate(values_of(at), 1))
+    ]
 
 
-def looks_like_a_rate(values: Floats) -> bool:
-    """A rate hardly ever falls below zero, and unlike a price it is small."""
+def _is_a_rate(values: Floats, fewest: int) -> bool:
+    """Unlike a return it hardly ever falls below zero, and unlike a price it is small."""
     known = values[~np.isnan(values)]
-    return bool(len(known) and known.min() > _LOWEST_RATE and np.median(known) < 1)
+    return bool(len(known) >= fewest and known.min() > _LOWEST_RATE and np.median(known) < 1)

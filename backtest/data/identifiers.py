@@ -36,7 +36,7 @@ def _loosely(name: str) -> str:
     text = unicodedata.normalize("NFKC", name).strip().casefold()
     if number := re.fullmatch(r"0*(\d+)(\.0+)?", text):
         return number[1]
-    return re.sub(r"[-./_\s]+", ".", text)
+    return re.sub(r"[-./_\s]+", ".", text).strip(".")
 
 
 def renamed(rows: Rows, known: Names) -> Rows:

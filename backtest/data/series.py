@@ -109,7 +109,7 @@ def _in_one_table(files: list[Observed], past: Past | None, audit: Audit) -> Row
         elif one.meaning.is_excess or one.meaning.is_log:
             raise DataError(f"--excess and --log-returns describe returns, and {one.name} holds prices.")
         else:
-            units.refuse_returns_as_prices(one)
+            units.refuse_other_prices(one, audit)
     rows = concatenate([one.rows for one in files])
     has_moved = values.unify_letter_case(rows, audit.record) or len(files) > 1
     if past:

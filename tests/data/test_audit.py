@@ -251,6 +251,14 @@ def test_columns_in_another_unit_are_not_mended_by_converting_all(save):
         import_data(save(RETURNS), kind="prices", drop_invalid=True)
 
 
+def test_a_stretch_in_percent_is_dropped_whole(save):
+    table = RETURNS.copy()
+    table.iloc[40:, 0] *= 100
+    with pytest.raises(DataError, match="percentages: S00 from 2003-05-31 to 2004-12-31"):
+        import_data(save(table))
+    same(import_data(save(table), drop_invalid=True).returns, RETURNS.mask(table != RETURNS))
+
+
 @needs_real_data
 @pytest.mark.parametrize(
     ("monthly", "daily"), [("sp500_monthly.csv.gz", "sp500_daily.parquet"), ("us_monthly.parquet", "us_daily.parquet")]

@@ -60,6 +60,7 @@ def test_the_best_value_wins_wherever_it_stands(save, best, others, order):
         ({"close": ADJUSTED, "dividend": RAW * 0}, "may be 'close' itself", {"value_column": "close"}),
         ({"ret_usd": RETURNS, "ret_eur": RETURNS * 2}, "equally good", {"value_column": "ret_usd"}),
         ({"logret_c2c": np.log1p(RETURNS)}, "--log-returns", {"value_column": "logret_c2c", "log_returns": True}),
+        ({"xret": RETURNS}, "--excess", {"value_column": "xret"}),
         ({"Return %": RETURNS}, "--unit decimal", {"unit": "decimal"}),
         ({"ret": 1 + RETURNS}, "--kind gross-returns", {"kind": "gross-returns"}),
     ],
@@ -119,6 +120,20 @@ def test_bars_in_an_unknown_language_are_refused_until_the_close_is_named(save):
     same(import_data(file, kind="prices", value_column="Päätös").returns, LATER[["S00"]])
 
 
+def test_a_volume_under_an_unknown_heading_is_refused(save):
+    volumes = np.random.default_rng(0).integers(10**5, 10**6, 60)
+    file = save(pd.DataFrame({"Cena": ADJUSTED["S00"], "Obrot": volumes}), "S00.csv")
+    with pytest.raises(DataError, match=r"Obrot .* like volumes.*--value-column"):
+        import_data(file, kind="prices")
+    same(import_data(file, kind="prices", value_column="Cena").returns, LATER[["S00"]])
+    assert len(import_data(save((ADJUSTED * 1000).round()), kind="prices").assets) == 2
+
+
+def test_stacked_fields_are_refused(save):
+    with pytest.raises(DataError, match="stacks several fields"):
+        import_data(save(long(ADJUSTED, "value").assign(field="close")), kind="prices", duplicates="last")
+
+
 def test_a_stray_volume_is_no_asset_and_tickers_that_look_like_fields_are(save):
     table = ADJUSTED.set_axis(["LOW", "OPEN"], axis=1).assign(**{"Volume": 1e6, "LOW Volume": 1e6, "VOL": RAW["S00"]})
     assert list(import_data(save(table), kind="prices").assets) == ["LOW", "OPEN", "VOL"]
@@ -151,6 +166,8 @@ def test_factors_among_assets_become_factors(save, shape):
 def test_regions_financial_is_an_asset_beside_factors(save):
     table = RETURNS.rename(columns={"S01": "RF"}).join(FACTORS.drop(columns="RF"))
     assert list(import_data(save(table)).assets) == ["RF", "S00"]
+    assert list(import_data(save(table[["RF", "S00"]].abs().head(3))).assets) == ["RF", "S00"]
+    assert list(import_data(save(RETURNS.join(FACTORS["RF"]))).factors) == ["RF"]
 
 
 @pytest.mark.parametrize(

@@ -159,7 +159,7 @@ def test_membership_counts_from_its_own_day(save, write):
 
 
 def test_attributes_are_known_only_from_their_date(save, write, tmp_path):
-    sectors = write("Ticker;Sector;SIC;Cost\ns00;Énergie;2911;1,5\nS01;#N/A;100;\n", "sectors.csv")
+    sectors = write("Ticker;Sector;SIC;Cost\ns00;Énergie;2911;1,5\nS01;#N/A;100;\nS02;ÉNERGIE;;\n", "sectors.csv")
     signals = write(
         "date,asset,signal\n2014-03-31,S00,-1\n2014-02-28,S00,0.5\n2014-04-30,S00,\n2014-03-31,S01,2\n", "signals.csv"
     )
@@ -171,7 +171,7 @@ def test_attributes_are_known_only_from_their_date(save, write, tmp_path):
         np.testing.assert_array_equal(
             [one["signal"] for one in known], [[nan] * 3, [0.5, nan, nan], [-1, 2, nan], [nan, 2, nan]]
         )
-        assert known[0]["Sector"].tolist() == ["Énergie", None, None]
+        assert known[0]["Sector"].tolist() == ["Énergie", None, "Énergie"]
         assert known[0]["SIC"].tolist() == ["2911", "100", None]
         np.testing.assert_array_equal(known[0]["Cost"], [1.5, nan, nan])
         assert panel.contents().digest() == panel.data_hash

@@ -147,6 +147,7 @@ def test_a_legacy_return_paid_by_the_delisting_lacks_the_payoff(write, event, ex
 def test_a_partial_return_in_a_web_export(write):
     file = CASES / "legacy-partial-dlret/msf.csv"
     assert delisting_returns(file) == pytest.approx({"10002": -0.55})
+    assert delisting_returns(write(pd.read_csv(file).to_csv(sep=";", decimal=","))) == pytest.approx({"10002": -0.55})
     assert delisting_returns(write(pd.read_csv(file).assign(DLPRC=3).to_csv(index=False))) == {"10002": 0}
 
 

@@ -23,22 +23,24 @@ class _Limits:
 
     Attributes:
         neighbours: the periods on each side that show what is ordinary.
-        calm: the SD under which even a halving stands out.
+        calm, raw_sds: in prices that may be unadjusted, the SD under which even a halving stands out, and the
+            number of SDs from which any fall does.
         large, large_sds: the size, and the number of SDs, from which a round ratio stands out in any asset.
         spike_sds: the number of SDs from which a small jump that is undone at once stands out.
     """
 
     neighbours: int
     calm: float
+    raw_sds: float
     large: float
     large_sds: float
     spike_sds: float
 
 
 _LIMITS = {
-    "daily": _Limits(20, calm=0.025, large=log(3.5), large_sds=45, spike_sds=22),
-    "weekly": _Limits(15, calm=0.045, large=log(3.5), large_sds=28, spike_sds=16),
-    "monthly": _Limits(12, calm=0.07, large=log(7), large_sds=20, spike_sds=12),
+    "daily": _Limits(20, calm=0.025, raw_sds=36, large=log(3.5), large_sds=45, spike_sds=22),
+    "weekly": _Limits(15, calm=0.045, raw_sds=20, large=log(3.5), large_sds=28, spike_sds=16),
+    "monthly": _Limits(12, calm=0.07, raw_sds=12, large=log(7), large_sds=20, spike_sds=12),
 }
 _SMALLEST = 1.8  # ratio
 _SPIKE, _ABSURD = log(5), log(20)
@@ -48,7 +50,7 @@ _SPLITS = np.log([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50])
 _UNITS, _NEAR_A_UNIT = np.log([100, 1000, 10_000]), 0.3
 _AFTERMATH, _FEWEST_AFTER, _FEWEST_NEIGHBOURS = 5, 3, 8  # periods
 _MOST_ZEROS = 0.25  # thinly traded penny stocks move by whole ticks
-_EXACT = 2e-4
+_EXACT, _ORDINARY_SDS = 2e-4, 3  # by which a jump misses its ratio
 
 
 def drop_false_jumps(rows: Rows, origin: Origin, audit: Audit) -> None:
@@ -146,8 +148,9 @@ def _is_round_ratio(rows: Rows, at: Ints, sizes: Floats, origin: Origin, limits:
         may_split &= (miss > _EXACT) & ~np.isclose(rows["ret"][at], rows["ret"][at].round(2), rtol=0, atol=1e-7)
     for one in np.flatnonzero(may_split & ~is_round).tolist():
         sd, size = _ordinary_sd(rows, at[one], at[one], limits), abs(sizes[one])
-        stands_out = (size >= limits.large and size >= limits.large_sds * sd) or (may_halve and sd <= limits.calm)
-        is_round[one] = stands_out and miss[one] <= 3 * sd
+        stands_out = size >= limits.large and size >= limits.large_sds * sd
+        stands_out |= may_halve and sizes[one] < 0 and (sd <= limits.calm or size >= limits.raw_sds * sd)
+        is_round[one] = stands_out and miss[one] <= _ORDINARY_SDS * sd
     return is_round
 
 

@@ -12,6 +12,8 @@ from backtest.data.rows import Rows
 MISSING_CODES = (-99.99, -999.0, -999.99, -9999.0)
 _SAMPLE = 200_000
 _FEW, _SOME, _MANY = 3, 12, 24  # values
+_MOST_OF_SOME, _SHARE_OF_FALLS = 9, 0.2
+_SMALLEST_VOLUME, _ROWS_OF_VOLUME = 1000, 250
 _LARGEST_TYPICAL = {"monthly": 0.3, "weekly": 0.2, "daily": 0.15}  # no asset's median move is larger
 _LARGEST_OF_FEW = 0.9
 _SMALL_AS_DECIMALS = 0.5
@@ -48,6 +50,7 @@ def to_decimal_returns(observed: Observed, audit: Audit) -> None:
         rows.columns["ret"] = (rows["ret"] - 1).round(15)
     if not observed.is_decimal:
         _refuse_other_values(observed, audit, is_percent)
+        _drop_percent_stretches(rows, audit)
     if meaning.is_log:
         with np.errstate(over="ignore"):
             rows.columns["ret"] = np.expm1(rows["ret"])
@@ -96,6 +99,25 @@ def _refuse_other_values(observed: Observed, audit: Audit, was_percent: bool) ->
     raise DataError(f"{name}: the values {like} {_typical(rows)}, {advice}")
 
 
+def _drop_percent_stretches(rows: Rows, audit: Audit) -> None:
+    """Dropping only the impossible values of a stretch in percent would keep the others, as returns."""
+    returns, stretches = rows["ret"], []
+    impossible = np.flatnonzero(returns < -1)
+    bounds = rows.bounds() if len(impossible) else impossible
+    for asset in np.unique(rows.asset[impossible]).tolist():
+        own = returns[bounds[asset] : bounds[asset + 1]]
+        is_large, window = np.abs(own) > _LARGEST_TYPICAL[audit.frequency], np.ones(_SOME)
+        large, rises = (np.convolve(flags, window) for flags in (is_large, is_large & (own > 0)))
+        is_inside = np.convolve((large >= _MOST_OF_SOME) & (rises >= _FEW), window, "valid") > 0
+        if (own[is_inside] < -1).any():
+            first, last = np.flatnonzero(is_inside & is_large)[[0, -1]]
+            days = rows.time[bounds[asset] + np.array([first, last])]
+            stretches.append(f"{rows.names[asset]} from {day_name(days[0])} to {day_name(days[1])}")
+            own[first : last + 1] = np.nan
+    if stretches:
+        audit.reject("stretches that look like percentages", first_few(stretches, len(stretches)))
+
+
 def _odd_assets(rows: Rows, audit: Audit) -> dict[int, str]:
     """The assets whose own values are no returns."""
     limit = _LARGEST_TYPICAL[audit.frequency] * 2
@@ -121,14 +143,22 @@ def _misread_as(values: Floats, audit: Audit, least: int) -> str | None:
     return _GROSS if from_one < min(0.2, 1.5 * from_neighbour) else _PRICES
 
 
-def refuse_returns_as_prices(observed: Observed) -> None:
-    """Dropping the negative half of a column of returns would leave something that passes for prices."""
-    rows = observed.rows
-    falls = np.bincount(rows.asset[(rows["price"] < 0) & (rows["price"] > -1)], minlength=len(rows.names))
-    if falls.max() >= _FEW:
-        assets = np.flatnonzero((falls >= _FEW) & (5 * falls > np.bincount(rows.asset, minlength=len(falls))))
-        if len(assets):
-            raise DataError(
-                f"{observed.name}: the values of {first_few(rows.names[assets], len(assets))} are often negative, like "
-                "returns and not prices. Pass --kind returns (or --daily-kind), or keep each kind in its own file."
-            )
+def refuse_other_prices(observed: Observed, audit: Audit) -> None:
+    """Returns with their negative half dropped, or volumes under an unknown heading, would pass for prices."""
+    rows, prices = observed.rows, observed.rows["price"]
+    bounds = rows.bounds()
+    lengths, falls = np.diff(bounds), np.bincount(rows.asset[(prices < 0) & (prices > -1)], minlength=len(rows.names))
+    if len(names := rows.names[(falls >= _FEW) & (falls > _SHARE_OF_FALLS * lengths)]):
+        raise DataError(
+            f"{observed.name}: the values of {first_few(names, len(names))} are often negative, like returns and not "
+            "prices. Pass --kind returns (or --daily-kind), or keep each kind in its own file."
+        )
+    for asset in np.flatnonzero(lengths >= _SOME).tolist():
+        own = prices[bounds[asset] : bounds[asset + 1]][:_ROWS_OF_VOLUME]
+        if own[0] % 1 == 0 and (own := own[own >= _SMALLEST_VOLUME]).size >= _SOME and not (own % 1).any():
+            moves = np.abs(np.diff(np.log(own)))
+            if np.median(moves) > _LARGEST_TYPICAL[audit.frequency] / 2:
+                raise DataError(
+                    f"{observed.name}: the values of {rows.names[asset]} are whole numbers that jump about, like "
+                    "volumes. Remove that column, or name the one with prices through --value-column."
+                )

@@ -70,5 +70,9 @@ def _values(texts: pl.Series, assets: pl.Series, name: str, layout: Layout, opti
     is_code = _GROUPS.search(simplified(name)) and present.str.contains(r"^\d+(\.0)?$").all()
     if 2 * present.str.contains(LIKE_A_NUMBER).sum() > len(present) and not is_code:
         return numbers_in(texts, f"the {name} of " + assets, layout.header.sheet, options.decimal)
-    labels = texts.str.strip_suffix(".0") if is_code else texts.str.normalize("NFC")
+    labels = texts.str.strip_suffix(".0") if is_code else texts.str.normalize("NFKC").str.replace_all(r"\s+", " ")
+    # One group must not become two through letter case.
+    labels = (
+        labels.to_frame("label").select(pl.col("label").first().over(pl.col("label").str.to_lowercase())).to_series()
+    )
     return np.where(is_missing.to_numpy(), None, labels.to_numpy())  # type: ignore[call-overload]

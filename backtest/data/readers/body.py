@@ -30,9 +30,7 @@ MAX_ROWS = 300_000_000
 _PIECE = 1 << 16
 _SAMPLED_FOR_RUNS, _SAMPLED_FOR_DECIMALS = 2000, 20_000
 _GUARD = re.compile(f"^'(?={FORMULA_START})")
-TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], 1) | dict.fromkeys(
-    ["false", "f", "no", "n", "0", "0.0"], 0
-)
+TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], 1) | dict.fromkeys(["false", "f", "no", "n", "0"], 0)
 
 
 class Codes:
@@ -125,7 +123,7 @@ class Batch:
     def lookup(self, column: int, meanings: Mapping[str, int], otherwise: int) -> Ints:
         """Small integers for codes such as exchanges, ignoring letter case."""
         starts, codes = self._runs(column)
-        texts = (unicodedata.normalize("NFKC", text).lower() for text in self._body.codes_of(column).texts)
+        texts = (_whole(unicodedata.normalize("NFKC", text).lower()) for text in self._body.codes_of(column).texts)
         return _spread(np.array([meanings.get(text, otherwise) for text in texts], "int8")[codes], starts, len(self))
 
     def flags(self, column: int, default: bool) -> Any:
@@ -287,9 +285,14 @@ def _permno(text: str) -> str:
     text = unicodedata.normalize("NFKC", text)
     if re.fullmatch(r"\d{2,3}[,. ]\d{3}", text):
         return re.sub(r"\D", "", text)
-    return re.sub(r"\.0+$", "", text)
+    return _whole(text)
+
+
+def _whole(text: str) -> str:
+    """574 for 574.0, as a column with blanks is often written."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
 def identifier(text: str) -> str:
     """With accents in one form, and without the apostrophe that keeps a name from running as a formula."""
-    return _GUARD.sub("", unicodedata.normalize("NFC", text))
+    return _GUARD.sub("", unicodedata.normalize("NFC", _whole(text)))

@@ -50,7 +50,7 @@ _HEADINGS = {
 
 
 def _spellings(meanings: dict[int, int]) -> dict[str, int]:
-    return {text: meaning for code, meaning in meanings.items() for text in (f"{code}", f"{code}.0")}
+    return {str(code): meaning for code, meaning in meanings.items()}
 
 
 _EXCHANGES = _spellings(dict.fromkeys([1, 2, 31, 32], rules.NYSE_OR_AMEX) | dict.fromkeys([3, 33], rules.NASDAQ))

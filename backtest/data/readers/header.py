@@ -62,7 +62,7 @@ class Header:
         whole = [pl.concat(part) for part in zip(*parts, strict=True)] or [pl.Series(dtype=pl.String) for _ in columns]
         is_filler = pl.repeat(True, len(whole[0]), eager=True)
         for at, texts in zip(columns, whole, strict=True):
-            is_filler &= (texts == "") | (texts == self.cells[at])
+            is_filler &= texts.is_in(["", "-", self.cells[at]])
         return [texts.filter(~is_filler) for texts in whole]
 
     def joining(self, columns: list[int]) -> "Header":
@@ -78,7 +78,7 @@ class _JoinedSheet(Sheet):
     def _join(self, grid: Grid) -> Grid:
         first, joined = self._columns[0], grid[: self._row + 1]
         for row in grid[self._row + 1 :]:
-            text = "-".join(filter(None, (cell(row, at) for at in self._columns)))
+            text = "-".join(filter(None, (cell(row, at).removesuffix(".0") for at in self._columns)))
             joined.append([*row[:first], text, *row[first + 1 :]])
         return joined
 
@@ -87,7 +87,7 @@ class _JoinedSheet(Sheet):
 
     def batches(self, skip: int, columns: list[int], width: int) -> Iterator[list[pl.Series]]:
         for batch in self._sheet.batches(skip, [*columns, *self._columns], width):
-            parts = [pl.lit(as_strings(one).str.strip_chars()) for one in batch[len(columns) :]]
+            parts = [pl.lit(as_strings(one).str.strip_chars().str.strip_suffix(".0")) for one in batch[len(columns) :]]
             joined = pl.select(pl.concat_str(parts, separator="-", ignore_nulls=True)).to_series()
             yield [joined if at == self._columns[0] else one for at, one in zip(columns, batch, strict=False)]
 
@@ -144,7 +144,7 @@ def _date_candidate(rows: Grid, column: int, names: Sequence[str]) -> tuple[int,
     for first, date in enumerate(dates):
         if not date:
             continue
-        above = first - 1
+        above = first - 1 - (first > 1 and _holds_units(rows[first - 1]))
         for higher in range(first - 1, max(first - 2 - _MOST_SUBHEADINGS, -1), -1):
             is_wide_enough = sum(map(bool, rows[higher])) >= sum(map(bool, rows[first])) / 2
             if simplified(texts[higher]) in names and (higher == first - 1 or is_wide_enough):
@@ -157,6 +157,10 @@ def _date_candidate(rows: Grid, column: int, names: Sequence[str]) -> tuple[int,
             rank = names.index(heading) if heading in names else len(names)
             return rank, not first, bool(date.serial), -sum(map(bool, dates)), column, above, first
     return None
+
+
+def _holds_units(row: list[str]) -> bool:
+    return all(re.fullmatch(r"[-%$€£]?|[(\[].*[)\]]", text) for text in row)
 
 
 def _with_dates_down(sheet: Sheet) -> Sheet:

@@ -22,14 +22,14 @@ _SPELLINGS = {
     "close": "close closing zamkniecie schluss cloture cierre fechamento chiusura 收盘 收盘价 終値 종가",
     "price": "price prices prc px nav kurs cours precio preco prezzo",
     "last": "last zuletzt dernier ultimo",
-    "adjusted": "adj adjusted",
+    "adjusted": "adj adjusted 复权 后复权 前复权",
     "unadjusted": "unadj unadjusted",
     "total": "total tot tr",
     "index": "index ind",
     "log": "log ln logarithmic",
     "excess": "excess exc ex xs",
     "percent": "pct percent percentage %",
-    "no dividends": "x exdiv exdividend exdividends splitadjusted",
+    "no dividends": "exdiv exdividend exdividends splitadjusted",
     "change": "change chg",
     "another period": "lead fwd forward next future lag lagged prev pre previous prior cum cumulative ytd annual",
     "another field": "open high low volume vol bid ask vwap turnover openint otwarcie najwyzszy najnizszy wolumen",
@@ -41,12 +41,13 @@ _CAP = re.compile(
     r"(mcap|m(ar)?ke?tcap(itali[sz]ation)?|marketvalue|marketequity|cap|me|mv)(in)?(usd)?"
     r"(?P<scale>k|thousands|m[mn]?|millions?|bn?|billions?)?(usd)?"
 )
+_LONGEST_HEADING = 60
 _SCALES = {"k": 1e3, "t": 1e3, "m": 1e6, "b": 1e9}
 _OTHER_PERIODS = re.compile(r"lead|fwd|forward|next|future|lag|prev|cum|ytd|annual|expected|tplus")
 _NOT_ITS_OWN = re.compile(r"mkt|market|bench|^[ve]wret|^sprtrn|abnormal|yield|volum|volat|^dlret|^delret")
-_LIKE_A_RETURN = re.compile(r"ret(?!ai)|rtn|^tri?$|^ri$|perf|rend(?!$)|excess|^log")
+_LIKE_A_RETURN = re.compile(r"ret(?!ai)|rtn|^tri?$|^ri$|perf|rend(?!$)|excess|^log|log$|^ln|.rf$|^r[xe]$")
 _LIKE_A_TOTAL_RETURN = re.compile(r"(tot|adj|div).*(ret|rtn)|(ret|rtn).*(tot|adj|div)")
-_LIKE_AN_ADJUSTMENT = re.compile(r"adj|aju|div|split|factor")
+_LIKE_AN_ADJUSTMENT = re.compile(r"adj|aju|div|split|factor|close")
 
 
 def simplified(name: str) -> str:
@@ -58,7 +59,8 @@ def simplified(name: str) -> str:
 def words_of(heading: str) -> frozenset[str]:
     """The telling words of a heading such as 'adjClose' or 'Total return (%)'. Empty if any part is unknown."""
     plain = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", heading.lower())))
-    return frozenset(_split(re.sub(r"[^\w%]|_", "", plain)[:60]) or ()) - {""}
+    letters = re.sub(r"[^\w%]|_", "", plain).replace("retx", "retexdiv")  # CRSP's return without dividends
+    return frozenset(_split(letters[:_LONGEST_HEADING]) or ()) - {""}
 
 
 @lru_cache(maxsize=1 << 12)

@@ -38,7 +38,10 @@ def detect_long(header: Header, dates: list[int], options: ImportOptions, wants_
     if not assets and not _is_one_security(source, fields, rows, vendor, options, dates_repeat):
         return None
     fields = {at: name for at, name in fields.items() if at not in assets}
-    if (stacked := header.find(_FIELD_NAMES)) is not None and len(set(filled_cells(rows, stacked))) > 1:
+    stacked = header.find(_FIELD_NAMES)
+    if stacked is not None and (
+        (header.has("value") and not options.value_column) or len({cell(row, stacked) for row in rows}) > 1
+    ):
         raise DataError(f"{source} stacks several fields in '{header.cells[stacked]}'. Give each its own column.")
 
     caps, scale = choose_cap(source, fields, vendor, options)

@@ -14,7 +14,7 @@ from backtest.data.attributes import ALWAYS
 from backtest.data.membership import OPEN_END
 from backtest.data.options import ImportOptions
 from backtest.data.provenance import Record
-from backtest.data.readers.body import TRUTH, identifiers
+from backtest.data.readers.body import TRUTH, identifier, identifiers
 from backtest.data.readers.dates import NO_DATE, parse_dates
 from backtest.data.readers.header import find_dated_table, header_with
 from backtest.data.readers.headings import ASSET_NAMES, DATE_NAMES
@@ -59,7 +59,7 @@ _SHAPES = (
     (_LISTS, (DATE, ASSET, _FLAG)),
     (_LISTS, (DATE, ASSET)),
 )
-_JOINS, _LEAVES = r"(?i)add|in(c|$)|join|enter|\+", r"(?i)rem|del|drop|out|ex[ci]|leave|-"
+_JOINS, _LEAVES = r"add|in(c|$)|join|enter|\+", r"rem|del|drop|out|ex[ci]|leave|-"
 
 _Spell = tuple[str, int, int]
 
@@ -71,7 +71,11 @@ def detect_members(sheet: Sheet, _: ImportOptions) -> Layout:
     if not header_with(sheet, ASSET_NAMES):
         header, dates = find_dated_table(sheet, None)
         columns = value_columns(header, dates)
-        if all(text.lower() in (*TRUTH, "") for row in header.first_rows(dates[0]) for text in row[columns[0] :]):
+        if all(
+            identifier(text.lower()) in (*TRUTH, "")
+            for row in header.first_rows(dates[0])
+            for text in row[columns[0] :]
+        ):
             return Layout(header, _GRID, {DATE: dates, _FLAG: columns})
     raise NoTableError(
         f"{sheet.name} is not a membership table. It needs columns such as ticker, start and end; date, ticker and "
@@ -137,7 +141,7 @@ def _changes(cells: dict[str, list[str]], days: list[int], source: str) -> list[
     for row, day in enumerate(days):
         if _ACTION not in cells:
             found = [(role == _ADDED, name) for role in (_ADDED, _REMOVED) for name in _listed(cells[role][row])]
-        elif re.match(f"{_JOINS}|{_LEAVES[4:]}", action := cells[_ACTION][row]):
+        elif re.match(f"{_JOINS}|{_LEAVES}", action := cells[_ACTION][row].lower()):
             found = [(bool(re.match(_JOINS, action)), cells[ASSET][row])]
         elif cells[ASSET][row]:
             raise DataError(f"{source}: the action '{action}' for {cells[ASSET][row]} is neither 'add' nor 'remove'.")
@@ -159,14 +163,18 @@ def _spells_of_changes(changes: Iterable[tuple[int, bool, str]]) -> list[_Spell]
     return spells + [(asset, start, OPEN_END) for asset, start in since.items()]
 
 
+def _is_true(text: str) -> bool:
+    return bool(TRUTH.get(identifier(text.lower())))
+
+
 def _lists(
     cells: dict[str, list[str]], texts: dict[int, list[str]], days: list[int], layout: Layout
 ) -> dict[int, set[str]]:
     lists: dict[int, set[str]] = defaultdict(set)
     for row, day in enumerate(days):
         if layout.shape == _GRID:
-            names = [layout.label(at) for at in layout.columns(_FLAG) if TRUTH.get(texts[at][row].lower())]
-        elif _FLAG in cells and not TRUTH.get(cells[_FLAG][row].lower()):
+            names = [layout.label(at) for at in layout.columns(_FLAG) if _is_true(texts[at][row])]
+        elif _FLAG in cells and not _is_true(cells[_FLAG][row]):
             names = []
         else:
             names = _listed(cells[_LIST][row]) if _LIST in cells else cells[ASSET][row].split(",")

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from backtest.core.arrays import Floats
 from backtest.core.errors import DataError
-from backtest.data.factor_names import factors_among, looks_like_a_rate
+from backtest.data.factor_names import factors_among
 from backtest.data.observed import Meaning
 from backtest.data.options import ImportOptions
 from backtest.data.readers import headings
@@ -65,7 +66,7 @@ def detect_fields(header: Header, dates: list[int], options: ImportOptions, want
         value, meaning = (caps[0], Meaning()) if wants_caps else choose_value(source, fields, rows, vendor, options)
         meanings[meaning] = f"'{fields[value]}' for {asset}"
         scales |= {scale} if caps else set()
-        is_dead = bool(re.search(r"\b(DEAD|DELIST)", labels[value].description))
+        is_dead = bool(re.search(r"(?i)\b(dead\b|delist)", labels[value].description))
         series.append(Series(identifier(asset), date, value, next(iter(caps), None), is_dead))
     if len({(one.kind, one.is_log, one.is_excess) for one in meanings}) > 1 or len(scales) > 1:
         raise DataError(
@@ -210,7 +211,7 @@ def detect_wide(header: Header, dates: list[int], options: ImportOptions, wants_
     """One column for each asset. Factors among them are set apart, and so is a stray field such as Volume."""
     columns, rows = value_columns(header, dates), header.first_rows(dates[0])
     names = [header.cells[at] for at in columns]
-    factors = [columns[at] for at in factors_among(names, lambda at: _holds_a_rate(header, rows, columns[at]))]
+    factors = [columns[at] for at in factors_among(names, lambda at: _first_numbers(header, rows, columns[at]))]
     assets = [at for at in columns if at not in factors and not _is_stray_field(header.cells[at], names)]
     if not assets or (factors and header.has("dateff")):
         raise DataError(f"{header.sheet.name} holds factors or fields, not assets. Pass factors through --factors.")
@@ -219,9 +220,9 @@ def detect_wide(header: Header, dates: list[int], options: ImportOptions, wants_
     return Layout(header, "a wide table", roles, as_told(Meaning(), options), series=series)
 
 
-def _holds_a_rate(header: Header, rows: Grid, column: int) -> bool:
+def _first_numbers(header: Header, rows: Grid, column: int) -> Floats:
     cells = pl.Series([cell(row, column) for row in rows], dtype=pl.String)
-    return looks_like_a_rate(numbers_in(cells, ["RF"] * len(cells), header.sheet, "point"))
+    return numbers_in(cells, [header.cells[column]] * len(cells), header.sheet, "point")
 
 
 def _is_stray_field(heading: str, names: list[str]) -> bool:
