@@ -63,7 +63,8 @@ def test_each_cell_is_the_backtest_that_it_names(grid, market, write, tmp_path):
         assets = "few.csv"
         max-weight = [0.2, "none"]
     """
-    cells = grid(lines, "lw,P=poet").cells
+    found = grid(lines, "lw,P=poet")
+    cells = found.cells
     expected = [
         *({"top": top, "strategies": f"lw,poet:k={k}"} for k in (1, 2) for top in (8, 12)),
         *({"random": 9, "seed": seed} for seed in (1, 2)),
@@ -77,6 +78,9 @@ def test_each_cell_is_the_backtest_that_it_names(grid, market, write, tmp_path):
         assert own["rank_sd"].tolist() == alone["sd"].rank().tolist()
         assert own["rank_sr_net"].tolist() == alone["sr_net"].rank(ascending=False).tolist()
     assert cells[["poet.k", "top", "seed"]].iloc[[2, 10]].to_numpy().tolist() == [["1", "12", ""], ["", "all", "2"]]
+    assert "does not say: poet.k=none, random=none, seed=0, assets=none, max_weight=none." in " ".join(
+        found.table.notes
+    )
     assert backtest.Result.open(tmp_path / "out/runs/4").info["settings"]["seed"] == 2
 
 

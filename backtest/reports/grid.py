@@ -23,6 +23,7 @@ from backtest.reports.options import ReportOptions
 from backtest.reports.periods import choose_periods
 from backtest.reports.tables import Table, save_tables, to_text
 from backtest.reports.terms import differences, terms_of
+from backtest.strategies.parameters import spell
 
 FILES = (
     "cells.csv",
@@ -92,11 +93,11 @@ class Cells:
     measures: tuple[str, ...]
     _settings: list[dict[str, Any]] = field(default_factory=list)  # of each cell
     _rows: list[dict[str, Any]] = field(default_factory=list)
-    _infos: list[dict[str, Any]] = field(default_factory=list)
+    _infos: dict[int, dict[str, Any]] = field(default_factory=dict)  # by run
     _failures: list[str] = field(default_factory=list)
 
     def add(self, run: int, name: str, choices: Mapping[str, str], record: RunRecord) -> None:
-        self._infos.append(record.info)
+        self._infos[run] = record.info
         self._failures += [f"With {name}, {message}" for message in record.failures]
         sizes, found = record.info["settings"]["top"] or [None], {}
         present = [one.strategy for one in self.entrants if one.strategy in set(record.returns["strategy"])]
@@ -160,21 +161,24 @@ class Cells:
         wins = pd.concat([ranking.summary.reset_index() for ranking in rankings], ignore_index=True)
 
         shown = [name for name in settings if name != "run" and settings[name].nunique() > 1]
-        caveats = list(dict.fromkeys(caveat for info in self._infos for caveat in info["caveats"]))
+        caveats = list(dict.fromkeys(caveat for info in self._infos.values() for caveat in info["caveats"]))
         notes = [*self._notes(rows, settings, shown, copies), *self._failure_notes(), *caveats]
         table = grid_table(rankings, settings[shown], entrants, self.baseline, notes)
         return Robustness(cells, wins, self._failures, table, rankings, settings[shown], entrants, " ".join(caveats))
 
     def _notes(self, rows: pd.DataFrame, settings: pd.DataFrame, shown: list[str], copies: dict[str, str]) -> list[str]:
-        terms = [terms_of(info) for info in self._infos]
+        terms = [terms_of(info) for info in self._infos.values()]
         varied = differences(terms)
         shared = [phrase for topic, phrase in terms[0].items() if phrase and topic not in ("data", *varied)]
         notes = [f"In every cell: {'; '.join(shared)}."] if shared else []
-        if (settings[shown] == "").any(axis=None):
-            notes.append("A blank setting is as in [run], or its default.")
-        done, info = rows[~rows["failed"]], self._infos[0]
+        unnamed = {axis: self._values_of(axis, settings.loc[settings[axis] == "", "run"]) for axis in shown}
+        if defaults := [f"{axis}={values}" for axis, values in unnamed.items() if values]:
+            notes.append(f"Where a cell does not say: {', '.join(defaults)}.")
+        done, info = rows[~rows["failed"]], next(iter(self._infos.values()))
         fewest, most = int(done["fewest_assets"].min()), int(done["most_assets"].max())
-        frequencies = listed(list(dict.fromkeys(self.options.frequency or one["frequency"] for one in self._infos)))
+        frequencies = listed(
+            list(dict.fromkeys(self.options.frequency or one["frequency"] for one in self._infos.values()))
+        )
         spans = list(dict.fromkeys(done["first"] + " to " + done["last"]))
         notes.append(
             f"Annualised from {frequencies} {info['returns']} returns, in decimals, "
@@ -187,12 +191,25 @@ class Cells:
         ]
         return [*notes, self._repairs()]
 
+    def _values_of(self, axis: str, runs: Iterable[int]) -> str:
+        """What a setting or a parameter was in those runs."""
+        owner, _, name = axis.lower().rpartition(".")
+        values = []
+        for info in (self._infos[run] for run in runs if run in self._infos):
+            own = [
+                parameters[name]
+                for label, parameters in info["strategies"].items()
+                if name in parameters and owner in ("", label.lower(), info["estimators"][label])
+            ]
+            values += own if (owner and own) or name not in info["settings"] else [info["settings"][name]]
+        return " or ".join(dict.fromkeys(spell(value).removesuffix(".0") for value in values))
+
     def _failure_notes(self) -> list[str]:
         more = len(self._failures) - _MOST_FAILURES
         return self._failures[:_MOST_FAILURES] + ([f"study.json has {more:,} more failures."] if more > 0 else [])
 
     def _repairs(self) -> str:
-        counts = pd.DataFrame([row for info in self._infos for row in info["counts"]])
+        counts = pd.DataFrame([row for info in self._infos.values() for row in info["counts"]])
         totals = counts.groupby("strategy")[["repairs", "windows"]].sum()
         repaired = [
             f"{one.name} in {totals['repairs'][one.strategy]:,} of {totals['windows'][one.strategy]:,} windows"
