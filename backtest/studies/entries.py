@@ -12,7 +12,7 @@ from backtest.reports.names import display_name
 from backtest.reports.options import ReportOptions
 from backtest.strategies.plugins import load_files
 from backtest.strategies.registry import PAPER_STRATEGIES, registered
-from backtest.strategies.strategy import Strategy, split_specs, choose_strategies
+from backtest.strategies.strategy import Strategy, choose_strategies, split_specs
 
 COMMON_PARAMETERS = ("frequency", "window", "seed")
 
