@@ -96,6 +96,14 @@ def daily() -> None:
     table.notes = ["Annualised, before costs. 1,260-day windows, or 120 months where named; monthly trades.", US_CAVEAT]
     publish(table)
 
+
+def daily_networks() -> None:
+    """Over more years than J = 1,000 allows."""
+    monthly = "DNN-FM monthly=dnn-fm:frequency=monthly,SDNN-FM monthly=sdnn-fm:frequency=monthly"
+    sizes, span = [100, 500], "2010-01 to 2025-12"
+    options = {"frequency": "daily", "start": "2010-01", "end": "2025-12", "overwrite": True, "figure": False}
+    strategies = f"nl-lw,linear-fm,dnn-fm,sdnn-fm,{monthly}"
+    result = backtest.run(store("us"), strategies, top=sizes, out=work / "daily-networks", **options)
     header = ["Daily network", "Against", "J", "Daily SD, %", "p", "Monthly SD, %", "p"]
     table = Table("daily/networks-against", f"What daily data and the networks each add, {span}", header)
     pairs = [("dnn-fm", "DNN-FM monthly"), ("sdnn-fm", "SDNN-FM monthly"), ("dnn-fm", "linear-fm"), ("dnn-fm", "nl-lw")]
@@ -113,7 +121,7 @@ def daily() -> None:
     publish(table)
 
 
-STEPS = {step.__name__: step for step in (paper, every_strategy, seeds, daily)}
+STEPS = {step.__name__: step for step in (paper, every_strategy, seeds, daily, daily_networks)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -109,9 +109,8 @@ def select_universe(
     for stop, until in zip(trades, [*trades[1:], stops[-1]], strict=True):
         assets, caps, left_out = eligibility.at(stop)
         cash.update(left_out.tolist())
-        if len(assets) < (settings.random or max(settings.top, default=1)):
-            most = max(len(eligibility.at(other)[0]) for other in trades)
-            raise _too_few(clocks, settings, stop, len(assets), most)
+        if len(assets) < _fewest(settings):
+            raise _too_few(clocks, settings, stop, {other: len(eligibility.at(other)[0]) for other in trades})
         if draws is not None:  # each asset keeps its draw, so the universe changes only as assets come and go
             drawn = np.sort(np.argsort(draws[assets])[: settings.random])
             assets, caps = assets[drawn], caps[drawn]
@@ -131,12 +130,20 @@ def select_universe(
     return Universe(stops, formations, bounds)
 
 
-def _too_few(clocks: Clocks, settings: Settings, stop: Stop, count: int, most: int) -> SettingsError:
-    option = f"--random {settings.random}" if settings.random else f"--top {max(settings.top)}" if settings.top else ""
-    wanted = f", fewer than {option}" if option else ""
+def _fewest(settings: Settings) -> int:
+    return settings.random or max(settings.top, default=1)
+
+
+def _too_few(clocks: Clocks, settings: Settings, stop: Stop, counts: dict[Stop, int]) -> SettingsError:
+    option = "--random" if settings.random else "--top" if settings.top else ""
+    wanted = f", fewer than {option} {_fewest(settings)}" if option else ""
     gaps = "with no gap" if clocks.lens.frequency == "monthly" else f"of which it may lack {MISSING_SHARE:.1%}"
+    last_short = max(one.month for one, count in counts.items() if count < _fewest(settings))
+    later = (
+        f" There are enough from --start {month_name(last_short + 2)}." if last_short + 1 < max(counts).month else ""
+    )
     return SettingsError(
-        f"Only {count} assets are eligible in {clocks.of_ledger.name(stop.day)}{wanted} (the most at any trade is "
-        f"{most}). An asset needs {clocks.of_run.count(clocks.min_history)} of returns {gaps}. "
-        f"Change {option.split()[0] + ', ' if option else ''}--min-history, --window, --start or --end."
+        f"Only {counts[stop]} assets are eligible in {clocks.of_ledger.name(stop.day)}{wanted} (the most at any trade "
+        f"is {max(counts.values())}). An asset needs {clocks.of_run.count(clocks.min_history)} of returns {gaps}. "
+        f"Change {f'{option}, ' if option else ''}--min-history, --window, --start or --end.{later}"
     )
