@@ -172,11 +172,6 @@ class Past:
                 "Give it the same columns as the first import."
             )
 
-    def refuse_days_without_membership(self, fine: Rows | None) -> None:
-        held = self.contents.fine
-        if held is not None and fine is not None and "member" in held.columns and len(fine) > len(held):
-            raise DataError("The store has index membership, and the new days have none. Pass --members again.")
-
     def completed_months(self, monthly: Rows, fine: Rows) -> Flags:
         """The monthly rows that gain days: what is stored for them covered only part of the month."""
         if self.contents.fine is None:

@@ -21,7 +21,7 @@ from backtest.data.merging import Merger
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.provenance import Record
-from backtest.data.rows import FINE_COLUMNS, MONTHLY_COLUMNS, Rows, with_names
+from backtest.data.rows import FINE_COLUMNS, FLAG_DEFAULTS, MONTHLY_COLUMNS, Rows, with_names
 from backtest.data.series import to_series
 
 
@@ -121,8 +121,11 @@ class _Assembly:
         return held
 
     def _add_fine_rows(self, contents: Contents, fine: Rows, frequency: Frequency) -> None:
-        contents.fine = fine if contents.fine is None else self.merge.rows(contents.fine, fine, frequency)
-        contents.finest = frequency
+        held, contents.finest = contents.fine, frequency
+        contents.fine = fine if held is None else self.merge.rows(held, fine, frequency)
+        lacks_membership = "member" not in fine.columns and self.inputs.spells is None
+        if held and "member" in held.columns and lacks_membership and len(contents.fine) > len(held):
+            raise DataError("The store has index membership, and the new days have none. Pass --members again.")
 
     def _with_column(self, rows: Rows, name: str, column: np.ndarray, frequency: Frequency) -> Rows:
         """A side file's column takes the place of the main files' own, and yields to the store's."""
@@ -143,8 +146,6 @@ class _Assembly:
     def _apply_membership(self, contents: Contents) -> None:
         monthly, fine, spells = contents.monthly, contents.fine, self.inputs.spells
         if spells is None:
-            if self.past:
-                self.past.refuse_days_without_membership(fine)
             return
         by_month, by_day = membership(monthly, fine, spells, self.options, self.record)
         contents.monthly = self._with_column(monthly, "member", by_month, "monthly")
@@ -212,6 +213,8 @@ def _finish_fine_rows(contents: Contents) -> None:
         fine = with_names(fine, monthly.names)
         fine.keep((fine.time >= first_day(monthly.time.min())) & (fine.time <= last_day(monthly.time.max())))
         date_delistings(monthly, fine)
-        is_kept = {name: name in ("ret", "member") or fine[name].any() for name in FINE_COLUMNS if name in fine.columns}
-        fine.columns = {name: fine[name] for name, keeps in is_kept.items() if keeps}
+        flags = [
+            name for name, default in FLAG_DEFAULTS.items() if name in fine.columns and (fine[name] != default).any()
+        ]
+        fine.columns = {name: fine[name] for name in FINE_COLUMNS if name == "ret" or name in flags}
     contents.fine, contents.finest = (fine, contents.finest) if fine else (None, "monthly")

@@ -21,6 +21,8 @@ from backtest.data.options import ImportOptions
 from backtest.data.provenance import Record
 from backtest.data.rows import Rows, concatenate, distinct
 
+_THIN = 0.5  # of a month's days
+
 
 @dataclass
 class Series:
@@ -52,7 +54,7 @@ def to_series(
     origin, frequency = Origin.of(files), dating.shared_frequency(files)
     if past:
         frequency = past.frequency_of_update(frequency, files, is_attached=until is not None)
-    audit = Audit(name, frequency or "monthly", options, record)
+    audit = Audit(name, frequency or "monthly", options, record, is_attached=until is not None)
     rows = _in_one_table(files, past, audit)
     calendar = distinct(rows.time)
     is_mid_month = audit.frequency == "monthly" and dating.is_mid_month(calendar)
@@ -74,7 +76,6 @@ def to_series(
         rows,
         factors.on(audit.frequency, rows.time),
         audit,
-        flag="--shift" if until is None else "--daily-shift",
         is_mid_month=is_mid_month,
         each_asset=audit.frequency == "monthly" and not origin.is_crsp,
     )
@@ -103,11 +104,13 @@ def _sorted_and_filled(files: list[Observed], name: str) -> list[Observed]:
 
 
 def _in_one_table(files: list[Observed], past: Past | None, audit: Audit) -> Rows:
+    units.refuse_mixed_files(files, audit)
     for one in files:
         if "ret" in one.rows.columns:
             units.to_decimal_returns(one, audit)
         elif one.meaning.is_excess or one.meaning.is_log:
-            raise DataError(f"--excess and --log-returns describe returns, and {one.name} holds prices.")
+            remedy = "Pass --daily-kind prices." if audit.is_attached else "Drop --excess and --log-returns."
+            raise DataError(f"{one.name} holds prices, which are not log or excess returns. {remedy}")
         else:
             units.refuse_other_prices(one, audit)
     rows = concatenate([one.rows for one in files])
@@ -173,13 +176,13 @@ def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audi
     # The notes would be about months, which attached returns do not supply.
     monthly = compound(rows, calendar, audit.frequency, audit.record if until is None else Record(is_silent=True))
     goes_on = ~monthly.ends_asset() & ~np.isnan(monthly["ret"])
-    if not origin.bridges_gaps and (thin := int((goes_on & (monthly["coverage"] < 0.5)).sum())):
+    if not origin.bridges_gaps and (thin := int((goes_on & (monthly["coverage"] < _THIN)).sum())):
         audit.record.caveat(f"{thin:,} monthly returns compound fewer than half of their month's days.")
     last = month_of_day(calendar[-1])
     if not trading_days.ends_month(calendar, audit.frequency):
         last -= 1
     tail = _tail(rows, int(last_day(last if until is None else min(last, until))))
-    flags: dict[str, Flags] = {name: rows[name] for name in ("spans_gap", "stored") if name in rows.columns}
+    flags: dict[str, Flags] = {name: rows[name] for name in ("spans_gap", "member", "stored") if name in rows.columns}
     rows.columns = {"ret": rows["ret"].astype("float32"), "delisted": rows["delisted"], **flags}
     if origin.is_crsp:
         rows.columns["ends_listing"] = rows.ends_asset()
@@ -190,7 +193,7 @@ def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audi
 def _tail(rows: Rows, end: int) -> Rows:
     """The rows after `end`, and before them each asset's last price."""
     is_later = rows.time > end
-    columns = [name for name in ("ret", "price", "delisted", "spans_gap") if name in rows.columns]
+    columns = [name for name in ("ret", "price", "delisted", "spans_gap", "member") if name in rows.columns]
     if "price" in rows.columns:
         is_later |= rows.ends_asset() | np.append(is_later[1:], False)
     return replace(rows, columns={name: rows[name] for name in columns}).take(is_later)

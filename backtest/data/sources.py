@@ -1,15 +1,16 @@
 """The files of one import: found in folders and archives, each with the layout that detection gives it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from backtest.core.errors import DataError, first_few
-from backtest.core.manifests import KINDS
+from backtest.core.manifests import KINDS, own_manifest
 from backtest.data.assemble import Inputs
 from backtest.data.crsp_rules import CrspTables
 from backtest.data.observed import Observed
@@ -27,38 +28,27 @@ from backtest.data.readers.tables import detect_table, read_table
 
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".prn", ".gz", ".zip", ".parquet", ".dta", ".sas7bdat", *WORKBOOKS)
 _MOST_LISTED = 3  # files of one layout
-_Detect = Callable[[Sheet, ImportOptions], Layout]
 
 
 def files_in(paths: Iterable[Path], others: Iterable[Path] = ()) -> list[Path]:
     """Each folder stands for the tables in it, without hidden files, our own output and the `others`."""
     files, excluded = [], {path.resolve() for path in others}
     for path in paths:
-        found = (
-            [
-                file
-                for file in _walk(path)
-                if excluded.isdisjoint(
-                    [file.resolve(), *file.resolve().parents[: len(file.relative_to(path).parts) - 1]]
-                )
-            ]
-            if path.is_dir()
-            else [path]
-        )
+        found = list(_tables_in(path, excluded)) if path.is_dir() else [path]
         if not found:
             raise DataError(f"{path} has no CSV, Excel, Parquet, Stata or SAS file to import.")
         files += found
     return files
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    if any((folder / f"{kind}.json").exists() for kind in KINDS):
-        return
+def _tables_in(folder: Path, excluded: set[Path]) -> Iterator[Path]:
+    manifests = filter(None, (own_manifest(folder, kind) for kind in KINDS))
+    excluded = excluded | {(folder / name).resolve() for manifest in manifests for name in manifest["files"]}
     for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "~$", "__")):
+        if path.name.startswith((".", "~$", "__")) or path.resolve() in excluded:
             continue
         if path.is_dir() and not path.is_symlink():
-            yield from _walk(path)
+            yield from _tables_in(path, excluded)
         elif path.suffix.lower() in _TABLES:
             yield path
 
@@ -70,7 +60,7 @@ class Sources:
     files: dict[str, list[Path]]
     options: ImportOptions
     record: Record
-    _described: list[tuple[str, str, list[str], dict[str, str]]] = field(default_factory=list)
+    _by_layout: dict[tuple[Any, ...], list[str]] = field(default_factory=lambda: defaultdict(list))
 
     @classmethod
     def of(cls, main: list[Path], options: ImportOptions, record: Record) -> "Sources":
@@ -90,55 +80,36 @@ class Sources:
 
     def layouts(self, role: str) -> Iterator[Layout]:
         """Of each file's first sheet that holds a table. Among several files, those without one are named."""
-        detectors: dict[str, _Detect] = {
-            "factors": detect_factors,
-            "caps": partial(detect_table, wants_caps=True),
-            "members": detect_members,
-            "attributes": detect_attributes,
-        }
-        detect, options, skipped = detectors.get(role, _detect_returns), self.options_for(role), []
-        may_skip = role in ("", "daily")
+        options, skipped, unread = self.options_for(role), [], []
         for path in self.files[role]:
             with ExitStack() as cleanup:
                 members = list(open_sheets(path, options.sheet, cleanup))
+                may_skip = role in ("", "daily") and max(len(self.files[role]), len(members)) > 1
                 for name, sheets in members:
                     try:
-                        layout = self._first_table(name, sheets, detect, options)
+                        layout, sheet = _first_table(name, sheets, role, options)
                     except NoTableError:
-                        is_one_of_several = len(self.files[role]) + len(members) > 2
-                        if not (may_skip and is_one_of_several and _has_few_numbers(sheets)):
+                        if not (may_skip and _has_few_numbers(sheets)):
                             raise
                         skipped.append(name)
                         continue
-                    self._described.append((layout.name, layout.title, layout.lines(), layout.details))
+                    unread += [other.name for other in sheets if other is not sheet]
+                    self._by_layout[layout.title, tuple(layout.details.items()), *layout.lines()].append(layout.name)
                     yield layout
         if skipped:
             self.record.note(f"Without a table, and left out: {first_few(skipped, len(skipped))}.")
-
-    def _first_table(self, name: str, sheets: list[Sheet], detect: _Detect, options: ImportOptions) -> Layout:
-        failure = NoTableError(f"{name} is empty.")
-        for sheet in sheets:
-            try:
-                layout = detect(sheet, options)
-            except NoTableError as error:
-                failure = error
-                continue
-            if unread := [other.name for other in sheets if other is not sheet]:
-                self.record.note(f"Not read: {first_few(unread, len(unread))}. --sheet picks another sheet.")
-            return layout
-        raise failure
+        if unread:
+            advice = "" if role else " --sheet picks another sheet."
+            self.record.note(f"Not read: {first_few(unread, len(unread))}.{advice}")
 
     def describe(self) -> list[str]:
-        """The layouts found since the last call, each once however many files have it. They go on the record."""
+        """The layouts found, each once however many files have it. They go on the record."""
         texts = []
-        ordered = sorted(self._described, key=lambda one: [other[1:] for other in self._described].index(one[1:]))
-        for (title, lines, details), group in groupby(ordered, lambda one: one[1:]):
-            names = [one[0] for one in group]
+        for (title, details, *lines), names in self._by_layout.items():
             files = ", ".join(names) if len(names) <= _MOST_LISTED else f"{names[0]} and {len(names) - 1:,} other files"
-            self.record.provenance.sources.append({"file": files, "layout": title, **details})
-            facts = "".join(f", {key} {value}" for key, value in details.items())
+            self.record.provenance.sources.append({"file": files, "layout": title, **dict(details)})
+            facts = "".join(f", {key} {value}" for key, value in details)
             texts.append("\n  ".join([f"{files}: {title}{facts}", *lines]))
-        self._described.clear()
         return texts
 
     def read(self) -> Inputs:
@@ -176,6 +147,33 @@ def _detect_returns(sheet: Sheet, options: ImportOptions) -> Layout:
     if crsp := detect_crsp(sheet, options):
         return crsp
     return french.detect_portfolios(sheet, options) if french.is_french(sheet) else detect_table(sheet, options)
+
+
+_DETECTORS: dict[str, Callable[[Sheet, ImportOptions], Layout]] = {
+    "": _detect_returns,
+    "daily": _detect_returns,
+    "factors": detect_factors,
+    "caps": partial(detect_table, wants_caps=True),
+    "members": detect_members,
+    "attributes": detect_attributes,
+}
+
+
+def _first_table(name: str, sheets: list[Sheet], role: str, options: ImportOptions) -> tuple[Layout, Sheet]:
+    failure = NoTableError(f"{name} is empty.")
+    for sheet in sheets:
+        try:
+            return _DETECTORS[role](sheet, options), sheet
+        except NoTableError as error:
+            failure = error
+        except DataError as error:
+            if role and "-column" in str(error):
+                raise DataError(
+                    f"{error} Those options reach only the main files: in a --{role} file, keep just the columns "
+                    "that are meant, headed date, asset, and ret, adj close or mcap."
+                ) from None
+            raise
+    raise failure
 
 
 def _has_few_numbers(sheets: list[Sheet]) -> bool:

@@ -241,7 +241,7 @@ def test_missing_codes_are_missing(save):
 
 def test_columns_in_another_unit_are_not_mended_by_converting_all(save):
     file = save(RETURNS * [1, 1, 1, 1, 100, 100])
-    with pytest.raises(DataError, match=r"S04; S05 look like percentages.*unlike") as refusal:
+    with pytest.raises(DataError, match=r"unlike the others.*S04; S05 look like percentages") as refusal:
         import_data(file)
     assert "--unit percent" not in str(refusal.value)
     same(import_data(file, drop_invalid=True).returns, RETURNS.iloc[:, :4])
@@ -249,6 +249,15 @@ def test_columns_in_another_unit_are_not_mended_by_converting_all(save):
         import_data(save(RETURNS * 10_000), unit="percent")
     with pytest.raises(DataError, match="like returns and not prices"):
         import_data(save(RETURNS), kind="prices", drop_invalid=True)
+
+
+def test_a_file_or_a_date_in_another_unit_is_named(save):
+    files = [save(RETURNS.iloc[:, :3]), save(RETURNS.iloc[:, 3:] * 100, "other.csv")]
+    with pytest.raises(DataError, match=r"other\.csv look like percentages, unlike"):
+        import_data(files)
+    table = DAILY.copy()
+    table.iloc[50] = [-1.5, 0.4, 2.2, -0.7, 0.9, 0.1]
+    assert len(import_data(save(table), drop_invalid=True).fine_days) == len(DAYS) - 1
 
 
 def test_a_stretch_in_percent_is_dropped_whole(save):

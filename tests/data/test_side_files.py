@@ -72,6 +72,22 @@ def test_days_dated_early_are_refused_and_mended(early):
     same(fine_table(Panel.from_frames(MONTHLY, daily=early, daily_shift=1))["2014-02":], DAILY["2014-02":], 1e-8)
 
 
+def test_advice_for_a_daily_file_names_its_own_options(save):
+    for daily, flag, remedy in ((DAILY * 100, "unit", "percent"), (prices_of(DAILY), "kind", "prices")):
+        with pytest.raises(DataError, match=f"Pass --daily-{flag} {remedy}"):
+            import_data(save(MONTHLY), daily=save(daily, "d.csv"))
+        panel = import_data(save(MONTHLY), daily=save(daily, "d.csv"), **{f"daily_{flag}": remedy})
+        same(fine_table(panel).iloc[-9:], DAILY.iloc[-9:], 1e-8)
+    with pytest.raises(DataError, match="in a --daily file, keep just"):
+        import_data(save(MONTHLY), daily=save(long(DAILY, "a").assign(b=0.1), "d.csv"))
+
+
+def test_a_daily_tables_own_membership_is_kept():
+    table = long(DAILY).assign(member=lambda rows: (rows["asset"] != "S00") | (rows["date"] < "2014-03-12"))
+    assert fine_table(Panel.from_frames(table), "member")["S00"].idxmin() == pd.Timestamp("2014-03-12")
+    assert Panel.from_frames(table.assign(member=True)).fine_columns == ["ret"]
+
+
 def test_rounded_daily_data_under_other_spellings_may_end_early(save):
     daily = prices_of(DAILY)[:"2014-12"].round(2).rename(columns=str.lower)
     panel = import_data(save(MONTHLY), daily=save(daily, "d.csv"), daily_kind="prices")

@@ -13,7 +13,7 @@ from backtest.data.rows import Rows, look_up, row_keys
 _ROUNDING, _SHARE_OF_TYPICAL = 0.002, 0.1
 _GROSS, _WHOLE_MARKET = 0.05, 0.01
 _ENOUGH_DAYS = 0.8  # of the month's
-_FEWEST = 5
+_FEWEST, _MOSTLY = 5, 0.6
 _STRETCH, _OFF_IN_STRETCH = 12, 10
 
 
@@ -32,7 +32,7 @@ def drop_disagreements(
     typical = _medians(np.abs(rows["stated"]), rows.asset)
     is_off = gaps > np.maximum(_ROUNDING, _SHARE_OF_TYPICAL * typical)
     assets = _assets_at_odds(rows, is_off)
-    if len(rows) >= _STRETCH and is_off.mean() > 0.6:
+    if len(rows) >= _STRETCH and is_off.mean() > _MOSTLY:
         assets = np.unique(rows.asset)
     is_odd = (_medians(gaps, rows.time) > _WHOLE_MARKET) & (
         np.bincount(rows.time - rows.time.min())[rows.time - rows.time.min()] >= _FEWEST

@@ -32,6 +32,11 @@ class Audit:
     frequency: Frequency
     options: ImportOptions
     record: Record
+    is_attached: bool = False
+
+    def flag(self, name: str) -> str:
+        """The option by that name for this source: daily files that are attached have their own."""
+        return f"--daily-{name}" if self.is_attached else f"--{name}"
 
     def when(self, time: int) -> str:
         return month_name(time) if self.frequency == "monthly" else day_name(time)

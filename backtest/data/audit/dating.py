@@ -16,16 +16,15 @@ _CLIPPED_AT = 0.5
 # Asian markets follow New York's previous day, with correlations of up to about 0.6.
 _TELLING = {"monthly": 0.55, "weekly": 0.55, "daily": 0.7}
 _TELLING_T = {"average": 3.5, "asset": 6.0}
-_STRADDLING = 0.3
+_TELLING_FOR_ONE_ASSET = 0.4
+_STRADDLING, _STRADDLING_T = 0.3, 2.5
 
 
-def check_dating(
-    rows: Rows, factors: pd.DataFrame, audit: Audit, *, flag: str, is_mid_month: bool, each_asset: bool
-) -> None:
-    """`factors` are of the rows' frequency, and `flag` is the option that moves their dates."""
+def check_dating(rows: Rows, factors: pd.DataFrame, audit: Audit, *, is_mid_month: bool, each_asset: bool) -> None:
+    """`factors` are of the rows' frequency."""
     if "Mkt-RF" not in factors or audit.options.shift is not None:
         return
-    market = factors["Mkt-RF"].dropna()
+    market, flag = factors["Mkt-RF"].dropna(), audit.flag("shift")
     times = months_of(market.index) if audit.frequency == "monthly" else days_of(market.index)
     if len(times) < _FEWEST_PERIODS:
         return
@@ -52,7 +51,7 @@ def check_dating(
             f"market factor, and of {fits[best]:.2f} when moved. Pass {flag} {best}, or correct the factors' dates, "
             f"or pass {flag} 0 if both are right."
         )
-    elif is_mid_month and fits[-1] > max(_STRADDLING, fits[0] / 2, 2.5 / np.sqrt(len(seen))):
+    elif is_mid_month and fits[-1] > max(_STRADDLING, fits[0] / 2, _STRADDLING_T / np.sqrt(len(seen))):
         audit.record.fault(
             f"{audit.source} has returns that run from mid-month to mid-month, so they do not match the factors: their "
             f"correlation with the market is {fits[0]:.2f}, and {fits[-1]:.2f} with its previous month. Use returns "
@@ -62,7 +61,7 @@ def check_dating(
         lengths, own = np.bincount(rows.asset), _correlations(rows.asset, returns, moved(periods, 0))
         for shift, word in ((1, "early"), (-1, "late")):
             other = _correlations(rows.asset, returns, moved(periods, shift))
-            is_misdated = _is_telling(other, own, lengths, 0.4, _TELLING_T["asset"]) & (
+            is_misdated = _is_telling(other, own, lengths, _TELLING_FOR_ONE_ASSET, _TELLING_T["asset"]) & (
                 lengths >= _FEWEST_FOR_ONE_ASSET
             )
             if len(names := rows.names[np.flatnonzero(is_misdated)]):
