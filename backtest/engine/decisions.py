@@ -67,7 +67,7 @@ class Decision:
 def decide(job: Job, estimate: Estimate, facts: Facts, per_year: float, warm: Floats | None) -> Decision:
     """`estimate` is over the groups of `facts.screen`, and for one of `per_year` periods a year."""
     screen, rule = facts.screen, job.rule
-    hidden = int((screen.group < 0).sum())
+    hidden = 0 if screen.changes_nothing else int((screen.group < 0).sum())
     decision = Decision(weights=np.zeros(0), hidden=hidden, merged=len(screen.group) - hidden - len(screen.shown))
     if isinstance(estimate, Covariance):
         decision.repair, decision.model = estimate.repair, estimate.model

@@ -104,5 +104,5 @@ def _diagnostics(job: Job, views: Views, place: Place, trained: Trained) -> Piec
     view, returns = views.get(formation, book.top, lens), job.market.returns[lens.frequency]
     window, screen = view.seen_by(job.strategies[book.strategy])
     later = later_periods(job, job.universe.formations[formation], lens.frequency)
-    earned = screen.combine(returns.excess(view.assets, later.start, later.stop))
+    earned = screen.combine(returns.excess.block(view.assets, later.start, later.stop))
     return {"shown": screen.shown, **examine(trained, window, returns.factors[later.start : later.stop], earned)}

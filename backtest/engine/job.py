@@ -1,6 +1,7 @@
 """What a backtest is to compute."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from backtest.engine.clocks import Clocks, Lens
@@ -40,7 +41,7 @@ class Job:
     def run_returns(self) -> Returns:
         return self.market.returns[self.clocks.lens.frequency]
 
-    @property
+    @cached_property
     def reads_attributes(self) -> bool:
         return any(one.reads_attributes for one in self.strategies)
 

@@ -1,13 +1,15 @@
 """The data that workers need: returns, factors and attributes of the assets that are ever held."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from backtest.core.arrays import Floats, Ints, Names
+from backtest.core.arrays import Floats, Names
 from backtest.core.calendar import Calendar, month_of_day
 from backtest.core.errors import DataError
+from backtest.core.lazy import lazy
 from backtest.core.months import month_name
 from backtest.core.spans import Frequency
 from backtest.data.attributes import Attributes
@@ -44,9 +46,12 @@ class Returns:
     def calendar(self) -> Calendar:
         return self.total.calendar
 
-    def excess(self, assets: Ints, start: int, stop: int) -> Floats:
-        """(stop - start, J), NaN where missing."""
-        return self.total.block(assets, start, stop) - self.rf[start:stop, None]
+    @lazy
+    def excess(self) -> Series:
+        return self.total.less(self.rf)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in list(vars(self).items()) if name != "excess"}
 
     def check_known(self, start: int, stop: int, with_factors: bool) -> None:
         names = [*self.factor_names, RISK_FREE] if with_factors else [RISK_FREE]
@@ -77,4 +82,6 @@ class Market:
 
     @property
     def nbytes(self) -> int:
-        return sum(one.total.values.nbytes for one in self.returns.values())
+        return sum(
+            one.total.values.nbytes + one.total.values.size * np.dtype(float).itemsize for one in self.returns.values()
+        )

@@ -1,6 +1,6 @@
 """Returns on a calendar, held as one unbroken stretch for each asset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -51,6 +51,15 @@ class Series:
         first, end = self.first * wanted, self.end * wanted
         return Series(self.calendar, values, np.cumsum(end - first) - end, first, end, self.has_gaps & wanted)
 
+    def less(self, by_period: Floats) -> "Series":
+        """Each value less its period's, in double precision."""
+        values = self.values.astype(float)
+        if by_period.any():
+            for asset in np.flatnonzero(self.end > self.first).tolist():
+                origin, first, end = self.origin[asset], self.first[asset], self.end[asset]
+                values[origin + first : origin + end] -= by_period[first:end]
+        return replace(self, values=values)
+
     def block(self, assets: Ints, start: int, stop: int) -> Floats:
         """(stop - start, J), a copy in Fortran order, with NaN where an asset has no value."""
         is_whole = (self.first[assets] <= start) & (self.end[assets] >= stop)
@@ -65,12 +74,12 @@ class Series:
             table[row, low[row] - start : high[row] - start] = self.values[origin + low[row] : origin + high[row]]
         return table.T
 
-    def is_whole(self, assets: Ints, periods: range) -> bool:
-        """Whether these assets have a value in every one of those periods."""
-        if self.first[assets].max() > periods.start or self.end[assets].min() < periods.stop:
-            return False
-        gapped = assets[self.has_gaps[assets]]
-        return not len(gapped) or not np.isnan(self.block(gapped, periods.start, periods.stop)).any()
+    def whole(self, assets: Ints, periods: range) -> Floats | None:
+        """`block`, or None if any value is missing."""
+        if np.count_nonzero((self.first[assets] > periods.start) | (self.end[assets] < periods.stop)):
+            return None
+        table = self._stretches(len(periods))[self.origin[assets] + periods.start]
+        return None if np.count_nonzero(self.has_gaps[assets]) and np.isnan(table.min()) else table.T
 
     def at(self, assets: Ints, periods: Ints) -> Floats:
         """The value of each asset in its own periods, which are broadcast against it."""

@@ -28,7 +28,7 @@ def facts_of(job: Job, formation: Formation, top: int | None) -> Facts:
         assets=job.market.names[assets],
         screen=Screen.everything(len(assets)),
         values=values,
-        date=job.clocks.of_ledger.name(formation.stop.day),
+        date=formation.date,
         costs=costs,
     )
 
@@ -46,7 +46,7 @@ def momentum(job: Job, formation: Formation, top: int | None) -> Floats:
 def beta(job: Job, formation: Formation, top: int | None) -> Floats:
     """The least-squares slope over the run's window, on Mkt-RF or else on the universe's mean return."""
     returns, periods = job.run_returns, window_periods(job, formation, top, job.clocks.lens)
-    excess = returns.excess(formation.held(top), periods.start, periods.stop)
+    excess = returns.excess.block(formation.held(top), periods.start, periods.stop)
     known = np.isfinite(excess)
     excess[~known] = 0
     with np.errstate(divide="ignore", invalid="ignore"):

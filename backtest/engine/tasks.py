@@ -83,7 +83,7 @@ def _decide(
     decision = decide(
         job,
         estimate,
-        facts if len(screen.shown) == len(screen.group) else replace(facts, screen=screen),
+        facts if screen.changes_nothing else replace(facts, screen=screen),
         window.per_year,
         warm,
     )

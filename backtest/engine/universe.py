@@ -27,6 +27,7 @@ class Formation:
 
     stop: Stop
     until: Stop
+    date: str
     assets: Ints
     caps: Floats
     ranks: Ints  # 0 for the largest cap
@@ -106,7 +107,8 @@ def select_universe(
     trades = [stop for stop in stops if stop.trades]
     draws = np.array([digest(settings.seed, name) for name in names]).argsort().argsort() if settings.random else None
     formations, cash = [], set()
-    for stop, until in zip(trades, [*trades[1:], stops[-1]], strict=True):
+    dates = clocks.of_ledger.names(np.array([stop.day for stop in trades]))
+    for stop, until, date in zip(trades, [*trades[1:], stops[-1]], dates, strict=True):
         assets, caps, left_out = eligibility.at(stop)
         cash.update(left_out.tolist())
         if len(assets) < _fewest(settings):
@@ -114,14 +116,12 @@ def select_universe(
         if draws is not None:  # each asset keeps its draw, so the universe changes only as assets come and go
             drawn = np.sort(np.argsort(draws[assets])[: settings.random])
             assets, caps = assets[drawn], caps[drawn]
-        ranks = np.zeros(len(assets), np.int32)
+        ranks = np.zeros(len(assets), int)
         if settings.top:
-            largest = np.argsort(-caps, kind="stable")[: max(settings.top)]
-            ranks[:] = len(assets)
-            ranks[largest] = np.arange(len(largest))
-            is_held = ranks < len(largest)
+            ranks[(-caps).argsort(kind="stable")] = np.arange(len(assets))
+            is_held = ranks < settings.top[-1]
             assets, caps, ranks = assets[is_held], caps[is_held], ranks[is_held]
-        formations.append(Formation(stop, until, assets, caps, ranks))
+        formations.append(Formation(stop, until, date, assets, caps, ranks))
     if cash:
         notes.append(
             f"Left out as cash, with an annual SD under {CASH_SD:.0%}: {first_few(names[sorted(cash)], len(cash))}. "

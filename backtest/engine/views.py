@@ -13,16 +13,16 @@ from backtest.engine.cash import CASH_SD
 from backtest.engine.clocks import LEAST_PERIODS, Lens
 from backtest.engine.job import Job, Place
 from backtest.engine.market import Market
+from backtest.engine.suspects import Suspects, find_suspects, shared_stops
 from backtest.engine.universe import Formation
 from backtest.strategies.forecast import screened
 from backtest.strategies.numerics.completion import LEAST_KNOWN, completed
 from backtest.strategies.portfolio.screen import Screen
-from backtest.strategies.screening import find_screen, possible_copies, stale_assets, under_bid
+from backtest.strategies.screening import find_screen, stale_assets, under_bid
 from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Before, Window
 
 _ROLLING_CELLS = 1e5
-_SHARED_PART = 8  # windows that share a search for copies differ by at most this part of their length
 _NO_VARIANCE = 1e-20
 
 
@@ -83,7 +83,7 @@ class View:
     def __init__(
         self, job: Job, formation: Formation, top: int | None, lens: Lens, views: "Views | None" = None
     ) -> None:
-        self._job, self._formation, self._top, self.lens = job, formation, top, lens
+        self._job, self._formation, self.top, self.lens = job, formation, top, lens
         self._views = views or Views(job, [formation])
         self._returns = job.market.returns[lens.frequency]
         self.assets = formation.held(top)
@@ -103,47 +103,46 @@ class View:
     @property
     def attributes(self) -> dict[str, np.ndarray]:
         known = self._job.market.attributes.known_on(self._formation.stop.known, self.assets)
-        return known | {"mcap": self._formation.caps[self._formation.among(self._top)].copy()}
+        return known | {"mcap": self._formation.caps[self._formation.among(self.top)].copy()}
 
     @lazy
-    def _total(self) -> Floats:
-        return self._returns.total.block(self.assets, self.periods.start, self.periods.stop)
+    def _unbroken(self) -> Floats | None:
+        """Excess returns, if none is missing."""
+        return self._returns.excess.whole(self.assets, self.periods)
 
     @lazy
     def _excess(self) -> Floats:
-        rf = self._returns.rf[self.periods.start : self.periods.stop, None]
-        if self._total.dtype == float:
-            return self._total - rf if self._job.market.has_rf else self._total
-        excess = self._total.astype(float)
-        return np.subtract(excess, rf, out=excess) if self._job.market.has_rf else excess
+        return self._returns.excess.block(self.assets, self.periods.start, self.periods.stop)
 
-    @lazy
-    def _known(self) -> Flags | None:
-        """Which returns are known, or None if all are."""
-        return None if self._returns.total.is_whole(self.assets, self.periods) else np.isfinite(self._total)
+    def _total(self, chosen: Flags) -> Floats:
+        return self._returns.total.block(self.assets[chosen], self.periods.start, self.periods.stop)
 
     @lazy
     def whole(self) -> Window:
         """Before any screen. Estimators get copies, so that no view leads to a later date."""
-        job, returns, stop = self._job, self._returns, self._formation.stop
-        excess, factors = self._excess, returns.factors[self.periods.start : self.periods.stop].copy()
-        names = job.market.names[self.assets]
-        if self._known is not None:
-            is_kept = self._known.mean(axis=1) >= LEAST_KNOWN
-            if (is_short := self._known[is_kept].sum(axis=0) < LEAST_PERIODS).any():
+        job, returns, calendar = self._job, self._returns, self._returns.calendar
+        excess, names = self._unbroken, job.market.names[self.assets]
+        factors = returns.factors[self.periods.start : self.periods.stop].copy()
+        if excess is None:
+            is_kept = np.isfinite(self._excess).mean(axis=1) >= LEAST_KNOWN
+            if (is_short := np.isfinite(self._excess[is_kept]).sum(axis=0) < LEAST_PERIODS).any():
                 short = first_few(names[is_short], int(is_short.sum()), 3)
                 raise EstimationError(f"{short} have almost no {self.lens.frequency} returns in its window")
-            excess, factors = np.asfortranarray(completed(excess[is_kept])), factors[is_kept]
-        by_month = self.lens.frequency == "monthly"
+            excess, factors = np.asfortranarray(completed(self._excess[is_kept])), factors[is_kept]
+        date = self._formation.date
+        if (self.lens.frequency == "monthly") != (job.clocks.ledger == "monthly"):
+            by_month = self.lens.frequency == "monthly"
+            ends = calendar.ends[self.periods.stop - 1] if by_month else self._formation.stop.day
+            date = calendar.name(ends)
         return Window(
             returns=excess,
             factors=factors if returns.factor_names else None,
             factor_names=returns.factor_names,
             assets=names,
-            date=returns.calendar.name(returns.calendar.ends[self.periods.stop - 1] if by_month else stop.day),
+            date=date,
             seed=job.settings.seed,
             frequency=self.lens.frequency,
-            per_year=returns.calendar.per_year,
+            per_year=calendar.per_year,
             holding=job.settings.rebalance,
             attributes=self.attributes if job.reads_attributes else {},
             device=job.settings.device,
@@ -152,27 +151,25 @@ class View:
 
     @lazy
     def _screened(self) -> tuple[Window, Screen]:
-        window, settings = self.whole, self._job.settings
-        stale = stale_assets(self._total, self._excess, self.lens.frequency)
-        hidden = stale | under_bid(window, stale)
-        if settings.keep_cash and hidden.any():
-            hidden &= ~self._is_cash()
-        if self._known is None:
-            suspects = self._views.possible_copies(self.lens, self.periods.stop)[self.assets]
-            screen = find_screen(window.returns, hidden, settings.max_correlation, suspects)
-        else:  # copies are judged on the rows since the youngest asset listed
-            recent = max(len(self._known) - int(self._known.argmax(axis=0).max()), LEAST_PERIODS)
-            screen = find_screen(window.returns[-recent:], hidden, settings.max_correlation)
-        window = screened(window, screen)
-        if self._known is None and rolls(self._job, self.lens):
-            plain = np.where(screen.copies == 1, self.assets[screen.shown], -1)
-            window = self._views.after_the_last(self._top, self.lens, _Seen(window, plain, self.periods))
-        return window, screen
+        window, nobody, most = self.whole, np.zeros(len(self.assets), bool), self._job.settings.max_correlation
+        if self._unbroken is None:  # copies are judged on the rows since the youngest asset listed
+            recent = max(len(self._excess) - int(np.isfinite(self._excess).argmax(axis=0).max()), LEAST_PERIODS)
+            screen = find_screen(window.returns[-recent:], self._hidden(window, self._excess, ~nobody), most)
+            return screened(window, screen), screen
+        stale, copies = (nobody if one is None else one[self.assets] for one in self._views.suspects(self))
+        screen = find_screen(window.returns, self._hidden(window, window.returns, stale), most, copies)
+        return self._views.after_the_last(self, screened(window, screen), screen), screen
 
-    def _is_cash(self) -> Flags:
-        """Cash that is kept is no stale price, if it has some variance to estimate."""
-        variances = np.nanvar(self._excess, axis=0) * self._returns.calendar.per_year
-        return (variances > _NO_VARIANCE) & (variances < CASH_SD**2) & (np.nanmax(self._total, axis=0) > 0)
+    def _hidden(self, window: Window, excess: Floats, may_be_stale: Flags) -> Flags:
+        stale = may_be_stale.copy()
+        if np.count_nonzero(stale):
+            stale[may_be_stale] = stale_assets(self._total(may_be_stale), excess[:, may_be_stale], self.lens.frequency)
+        hidden = stale | under_bid(window, stale)
+        if self._job.settings.keep_cash and hidden.any():  # cash is no stale price, if it has variance to estimate
+            variances = np.nanvar(excess[:, hidden], axis=0) * window.per_year
+            earns = np.nanmax(self._total(hidden), axis=0) > 0
+            hidden[hidden] = ~((variances > _NO_VARIANCE) & (variances < CASH_SD**2) & earns)
+        return hidden
 
 
 class _Seen(NamedTuple):
@@ -196,7 +193,8 @@ class Views:
         for formation in formations:
             self._is_held[formation.assets] = True
         self._made: dict[tuple[int, int | None, Lens], View] = {}
-        self._suspects: dict[tuple[Lens, int], Flags] = {}
+        self._suspects: dict[tuple[Lens, range], Suspects] = {}
+        self._rolling = {lens for lens in job.clocks.lenses if rolls(job, lens)}
         self._last: dict[tuple[int | None, Lens], _Seen] = {}
 
     def get(self, formation: int, top: int | None, lens: Lens) -> View:
@@ -208,20 +206,18 @@ class Views:
     def forget(self, formation: int) -> None:
         self._made = {key: view for key, view in self._made.items() if key[0] != formation}
 
-    def possible_copies(self, lens: Lens, stop: int) -> Flags:
-        """By asset. It reads only periods that a year of windows have in common, and so serves them all."""
-        returns = self._job.market.returns[lens.frequency]
-        step = max(1, min(round(returns.calendar.per_year), lens.periods // _SHARED_PART))
-        anchor = stop - stop % step
-        if (lens, anchor) not in self._suspects:
-            shared = returns.excess(np.flatnonzero(self._is_held), max(anchor + step - 1 - lens.periods, 0), anchor)
-            suspects = self._suspects[lens, anchor] = np.zeros(len(self._is_held), bool)
-            suspects[self._is_held] = possible_copies(shared, self._job.settings.max_correlation)
-        return self._suspects[lens, anchor]
+    def suspects(self, view: View) -> Suspects:
+        stops = shared_stops(self._job, view.lens, view.periods.stop)
+        if (view.lens, stops) not in self._suspects:
+            self._suspects[view.lens, stops] = find_suspects(self._job, view.lens, stops, self._is_held)
+        return self._suspects[view.lens, stops]
 
-    def after_the_last(self, top: int | None, lens: Lens, seen: _Seen) -> Window:
-        """The window, linked to the one before it."""
-        last, self._last[top, lens] = self._last.get((top, lens)), seen
+    def after_the_last(self, view: View, window: Window, screen: Screen) -> Window:
+        """The view's screened window, linked to the one before it where moments are updated."""
+        if view.lens not in self._rolling:
+            return window
+        seen = _Seen(window, np.where(screen.copies == 1, view.assets[screen.shown], -1), view.periods)
+        last, self._last[view.top, view.lens] = self._last.get((view.top, view.lens)), seen
         if last is None or len(last.periods) != len(seen.periods) or seen.periods.start not in last.periods:
             return seen.window
         columns = np.full(len(self._is_held) + 1, -1)

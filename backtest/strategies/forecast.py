@@ -22,7 +22,7 @@ _LEAST_GAP = 1e-6  # the variance by which copies differ, as a share of their ow
 
 def screened(window: Window, screen: Screen) -> Window:
     """The window without hidden assets, and with the mean of each group of near-copies in their place."""
-    if len(screen.shown) == len(screen.group):
+    if screen.changes_nothing:
         return window
     return replace(
         window,
@@ -122,7 +122,7 @@ def for_every_asset(estimate: Estimate, returns: Floats, screen: Screen) -> Esti
     """
     if not isinstance(estimate, Covariance):
         return screen.spread(estimate)
-    if len(screen.shown) == len(screen.group):
+    if screen.changes_nothing:
         return estimate
     inner = estimate.matrix()
     matrix = inner[np.ix_(screen.group, screen.group)]

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -53,7 +53,7 @@ class Estimator:
         declared = parameters_of(type(self.fit)) if self.fit else {}
         return {name: replace(one, default=getattr(self.fit, name)) for name, one in declared.items()}
 
-    @property
+    @cached_property
     def is_built_in(self) -> bool:
         return getattr(self.function, "__module__", "").startswith(f"{_BUILT_INS}.")
 

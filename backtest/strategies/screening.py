@@ -1,5 +1,7 @@
 """Assets that would wreck any minimum-variance portfolio: stale ones, takeover targets and near-copies."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
@@ -15,38 +17,38 @@ _UNCHANGED = 1e-12
 _ROUNDING = 1e-4
 _LEAST_ROWS = 12  # with fewer, unrelated assets are often almost perfectly correlated
 _SAMPLED_ROWS = 32
-_SAMPLE_SLACK = 15  # times the allowed distance from a correlation of 1
+_SAMPLE_SLACK, _SLACK = 15, 5  # times the allowed distance from a correlation of 1
 _TILE = 256
+
+
+def unchanged(changes: Floats) -> Flags:
+    return np.abs(changes) < _UNCHANGED
 
 
 def stale_assets(total: Floats, excess: Floats, frequency: Frequency) -> Flags:
     """Assets whose return has not changed of late, or is mostly zero. Both (n, J) tables may hold NaN."""
-    stale = np.zeros(total.shape[1], bool)
-    is_zero = total == 0
-    if np.count_nonzero(is_zero):
-        zeros = np.add.reduce(is_zero.view(np.uint8), axis=0, dtype=np.int32)
-        if len(suspects := np.flatnonzero(zeros > 1)):
-            stale[suspects] = 2 * zeros[suspects] > np.isfinite(total[:, suspects]).sum(axis=0)
-    since = max(len(total) - HALTED_PERIODS[frequency], 0)
-    for returns in (total,) if excess is total else (total, excess):
-        if not np.abs(returns[-1] - returns[since]).min() >= _UNCHANGED:  # true of NaN too
-            stale |= np.fmax.reduce(returns[since:]) - np.fmin.reduce(returns[since:]) < _UNCHANGED
+    stale = 2 * (total == 0).sum(axis=0) > np.isfinite(total).sum(axis=0)
+    for returns in (total, excess):
+        recent = returns[-HALTED_PERIODS[frequency] :]
+        stale |= unchanged(np.fmax.reduce(recent) - np.fmin.reduce(recent))
     return stale
 
 
 def under_bid(window: Window, stale: Flags) -> Flags:
     """Assets whose volatility has collapsed, as it does under a takeover bid, while their true risk has not."""
-    count = np.count_nonzero(stale)
-    live: Flags | slice = ~stale if count else slice(None)
-
-    def history() -> Floats:
-        longer = window.history(window.frequency, LOOKBACK)
-        return (window.returns if longer is None else longer)[:, live]
-
+    if not np.count_nonzero(stale):
+        return takeover_targets(window.returns, window.per_year, lambda: _lookback(window))
     found = np.zeros(len(stale), bool)
-    if count < len(stale):
-        found[live] = takeover_targets(window.returns[:, live], window.per_year, history)
+    if not stale.all():
+        found[~stale] = takeover_targets(
+            window.returns[:, ~stale], window.per_year, lambda: _lookback(window)[:, ~stale]
+        )
     return found
+
+
+def _lookback(window: Window) -> Floats:
+    longer = window.history(window.frequency, LOOKBACK)
+    return window.returns if longer is None else longer
 
 
 def find_screen(returns: Floats, hidden: Flags, max_correlation: float, suspects: Flags | None = None) -> Screen:
@@ -54,16 +56,23 @@ def find_screen(returns: Floats, hidden: Flags, max_correlation: float, suspects
 
     `suspects` is the result of `possible_copies`, where the caller has it.
     """
-    live = np.flatnonzero(~hidden)
+    if suspects is None:
+        suspects = possible_copies(
+            returns[sample_rows(len(returns))], lambda chosen: returns[:, chosen], max_correlation
+        )
+    first = (
+        _first_copies(returns, np.flatnonzero(suspects & ~hidden), max_correlation)
+        if np.count_nonzero(suspects)
+        else None
+    )
+    if first is None and not np.count_nonzero(hidden):
+        return Screen.everything(len(hidden))
+    live, group = np.flatnonzero(~hidden), np.full(len(hidden), -1)
     if not len(live):
         raise EstimationError("every asset is halted or has stale prices")
-    suspects = possible_copies(returns, max_correlation) if suspects is None else suspects
-    first = _first_copies(returns, np.flatnonzero(suspects & ~hidden), max_correlation)
-    group = np.full(len(hidden), -1)
-    if first is None:
-        group[live] = np.arange(len(live))
-        return Screen(live, group, np.ones(len(live), int))
-    shown, group[live], copies = np.unique(first[live], return_inverse=True, return_counts=True)
+    shown, group[live], copies = np.unique(
+        live if first is None else first[live], return_inverse=True, return_counts=True
+    )
     return Screen(shown, group, copies)
 
 
@@ -84,14 +93,24 @@ def _first_copies(returns: Floats, suspects: Ints, max_correlation: float) -> In
     return first if merged else None
 
 
-def possible_copies(returns: Floats, max_correlation: float) -> Flags:
-    """Assets that track another loosely on a sample of the rows. All the correlations would cost as much as `lw`.
+def sample_rows(rows: int) -> slice:
+    return slice(None, None, -max(1, rows // _SAMPLED_ROWS))
 
-    A gap in the sample makes an asset no suspect, so pass rows that have none.
+
+def possible_copies(sample: Floats, every_row: Callable[[Flags], Floats], max_correlation: float) -> Flags:
+    """Assets that track another loosely on the `sample_rows`, and closely on every row of those assets.
+
+    All the correlations would cost as much as `lw`. A gap in its rows makes an asset no suspect.
     """
-    threshold = 1 - _SAMPLE_SLACK * (1 - min(max_correlation, MAX_CORRELATION))
-    sample = returns[:: -max(1, len(returns) // _SAMPLED_ROWS)]
-    unit = _unit_columns(np.ascontiguousarray(sample, np.float32))
+    distance = 1 - min(max_correlation, MAX_CORRELATION)
+    suspects = _correlated(sample, 1 - _SAMPLE_SLACK * distance)
+    if suspects.any():
+        suspects[suspects] = _correlated(every_row(suspects), 1 - _SLACK * distance)
+    return suspects
+
+
+def _correlated(returns: Floats, threshold: float) -> Flags:
+    unit = _unit_columns(np.ascontiguousarray(returns, np.float32))
     unit[np.isnan(unit)] = 0
     suspects = np.zeros(unit.shape[1], bool)
     for start in range(0, unit.shape[1], _TILE):

@@ -1,7 +1,7 @@
 """How the assets that an estimator sees stand for a whole universe."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,13 +16,21 @@ class Screen:
     group: Ints  # for each asset, its group's position among the shown, or -1 if it is hidden
     copies: Ints  # assets in each group
 
-    @classmethod
-    def everything(cls, assets: int) -> Self:
-        return cls(np.arange(assets), np.arange(assets), np.ones(assets, int))
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def everything(assets: int) -> "Screen":
+        screen = Screen(np.arange(assets), np.arange(assets), np.ones(assets, int))
+        for array in vars(screen).values():
+            array.setflags(write=False)
+        return screen
+
+    @property
+    def changes_nothing(self) -> bool:
+        return len(self.shown) == len(self.group)
 
     def spread(self, weights: Floats) -> Floats:
         """Weights over the universe, from those of the groups."""
-        return np.append(weights / self.copies, 0.0)[self.group]
+        return weights if self.changes_nothing else np.append(weights / self.copies, 0.0)[self.group]
 
     def gather(self, weights: Floats) -> Floats:
         """Each group's total."""
@@ -30,7 +38,7 @@ class Screen:
 
     def combine(self, values: Floats) -> Floats:
         """Each group's mean, along the last axis: what a unit of weight on the group earns or is exposed to."""
-        if len(self.shown) == len(self.group):
+        if self.changes_nothing:
             return values
         combined = values[..., self.shown]
         for group in np.flatnonzero(self.copies > 1):
