@@ -11,10 +11,19 @@ from backtest.engine.job import Job
 from backtest.execution.checkpoint import Piece
 from backtest.strategies.covariance import Covariance, Dense
 from backtest.strategies.forecast import Estimate
-from backtest.strategies.portfolio.risk import minimum_variance
 from backtest.strategies.portfolio.rules import Facts, Rule
 
 _NUMBERS = ("variance", "repair", "hidden", "merged")
+
+
+@dataclass
+class _Solved(Dense):
+    """A matrix that has passed its one factorisation, with inv(Sigma) 1."""
+
+    direction: Floats
+
+    def solve(self, right: Floats) -> Floats:
+        return self.direction if right.ndim == 1 and (right == 1).all() else super().solve(right)
 
 
 @dataclass(frozen=True)
@@ -72,9 +81,9 @@ def decide(job: Job, estimate: Estimate, facts: Facts, per_year: float, warm: Fl
     if isinstance(estimate, Covariance):
         decision.repair, decision.model = estimate.repair, estimate.model
         if rule.trade_penalty:
-            minimum_variance(estimate, len(screen.shown))  # a singular estimate fails here, and is never sent
+            solved = _Solved(estimate.matrix(), estimate.solve(np.ones(len(screen.shown))))
             for_period = replace(rule, trade_penalty=rule.trade_penalty * PERIODS_A_YEAR["monthly"] / per_year)
-            decision.pending = Pending(Dense(estimate.matrix()), facts, for_period, per_year)
+            decision.pending = Pending(solved, facts, for_period, per_year)
             return decision
     decision.weights, variance = rule.choose(estimate, facts, warm)
     decision.variance = variance * per_year
