@@ -198,3 +198,18 @@ def test_no_input_and_no_store_is_written_over(save, tmp_path, out):
     with pytest.raises(OutputError, match="part of the store"):
         Panel.open(out).export(out / "monthly.parquet", overwrite=True)
     same(Panel.open(out).returns, RETURNS)
+
+
+def test_an_update_may_spell_names_otherwise_and_need_not_defend_stored_jumps(save, out):
+    prices = prices_of(RETURNS)
+    prices.iloc[40:, 0] /= 10
+    import_data(save(prices[:55]), out, kind="prices", keep_jumps=True)
+    panel = import_data(save(prices[54:].rename(columns=str.lower)), out, append=True, kind="prices")
+    same(panel.returns, prices.pct_change().iloc[1:])
+
+
+def test_new_days_need_membership_too(save, out, write):
+    members = write("ticker,from,to\nS00,2014-02-05,\n", "m.csv")
+    import_data(save(by_month(DAILY)), out, daily=save(DAILY[:"2014-12"], "d.csv"), members=members)
+    with pytest.raises(DataError, match="Pass --members again"):
+        import_data(out=out, append=True, daily=save(DAILY["2015":], "d.csv"))

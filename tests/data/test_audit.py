@@ -284,3 +284,43 @@ def test_real_panels_raise_no_false_alarm(monthly, daily):
 def test_the_corrupt_panel_is_refused():
     with pytest.raises(DataError, match=r"(?s)DXC.*WELL"):
         import_data(REAL / "corrupt_sp500_monthly.csv.gz")
+
+
+def test_turmoil_an_odd_ratio_or_thin_trading_make_a_jump_real(save):
+    def is_kept(returns):
+        return import_data(save(prices_of(returns)), kind="prices").table["ret"].min() < -0.4
+
+    turmoil, odd, thin = DAILY.copy(), DAILY.copy(), DAILY.copy()
+    turmoil.iloc[100:105, 0] = [-0.5, 0.05, -0.05, 0.05, -0.05]
+    odd.iloc[100, 0] = -0.59
+    thin.iloc[::2, 0], thin.iloc[101, 0] = 0, -0.5
+    assert is_kept(turmoil) and is_kept(odd) and is_kept(thin)
+
+
+def test_crsps_own_crashes_and_quiet_spells_are_kept(save):
+    returns = RETURNS.set_axis([f"1000{at}" for at in range(6)], axis=1)
+    returns.iloc[30, 0], returns.iloc[20:40, 1], returns.iloc[40:, 1] = -0.9007, 0, np.nan
+    file = save(long(returns).rename(columns={"asset": "permno"}))
+    same(import_data(file, delistings_included=True).returns, returns)
+
+
+def test_a_market_that_stands_still_as_a_whole_is_not_padded():
+    returns = RETURNS.copy()
+    returns.iloc[40:] = 0
+    same(Panel.from_frames(returns).returns, returns)
+
+
+def test_smoothed_returns_are_not_misdated():
+    smoothed = (RETURNS + RETURNS.shift()).dropna() / 2
+    same(Panel.from_frames(smoothed, factors=FACTORS).returns, smoothed)
+
+
+def test_a_lone_rate_above_a_tenth_a_year_needs_its_unit(save):
+    with pytest.raises(DataError, match="--rf-unit"):
+        import_data(save(RETURNS), factors=save((RATES + 0.009).to_frame("RF"), "f.csv"))
+
+
+def test_a_new_historys_partial_first_month_has_no_return():
+    daily = DAILY.copy()
+    daily.loc["2014-03":"2015-02-10", "S00"] = np.nan
+    assert Panel.from_frames(daily).returns["S00"].dropna().index[2] == pd.Timestamp("2015-03-31")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backtest import import_data
+from backtest import Panel, import_data
 from backtest.core.errors import DataError
 from backtest.data.readers.dates import parse_dates
 from tests.data.made_up import CASES, DAYS, by_month, fine_table, long, market, notes, prices_of, same
@@ -330,3 +330,23 @@ def test_weekly_returns_get_their_own_weeks_factors(save, tmp_path):
         import_data(save(weekly.shift(-2, freq="D")), factors=save(expected, "f.csv"))
     with pytest.raises(DataError, match="only weekly returns"):
         import_data(save(returns), factors=save(expected, "f.csv"))
+
+
+def test_a_week_has_one_date_and_only_whole_weeks_have_factors():
+    returns, factors = market(WEEKS, 2)[0], market(DAYS, 2)[1][:"2015-03-18"]
+    table = long(returns)
+    table.loc[20, "date"] -= pd.Timedelta(days=1)
+    panel = Panel.from_frames(table, factors=factors, shift=0)
+    same(fine_table(panel), returns, 1e-8)
+    assert panel.fine_factors.index[-1] == pd.Timestamp("2015-03-13")
+
+
+def test_investing_coms_weeks_start_on_sunday(save):
+    returns = market(WEEKS, 2)[0][["S00"]]
+    table = pd.DataFrame({"Price": prices_of(returns)["S00"], "Open": 1, "Change %": "1%"}).shift(-5, freq="D")
+    same(fine_table(import_data(save(table, "S00.csv"))), returns["2014-02":], 1e-8)
+
+
+def test_where_weekends_trade_a_month_needs_its_last_days():
+    returns = market(pd.date_range("2020-01-01", "2020-02-28", name="date"), 2)[0]
+    assert len(Panel.from_frames(returns).returns) == 1

@@ -300,3 +300,28 @@ def test_limits(write, text):
         "max": [0.05, 0.25, np.nan],
     }
     pd.testing.assert_frame_equal(read_limits(write(text)), pd.DataFrame(expected))
+
+
+def test_a_year_of_wrong_days_in_a_long_history_is_found():
+    daily = market(pd.bdate_range("2010", "2013-12-31", name="date"))[0]
+    monthly = by_month(daily)
+    monthly.loc["2012", "S00"] += 0.02
+    with pytest.raises(DataError, match="for S00"):
+        Panel.from_frames(monthly, daily=daily)
+
+
+def test_a_delisting_month_may_differ_from_its_days():
+    table = long(MONTHLY).assign(delisted=lambda rows: rows.index == rows.index[-1])
+    table.loc[table["delisted"], "ret"] = -0.6
+    assert Panel.from_frames(table, daily=DAILY).returns.iloc[-1, -1] == -0.6
+
+
+def test_a_file_of_a_wider_universe_or_of_other_years_is_no_misspelling(save):
+    names = [*MONTHLY.columns[3:], *(f"X{at}" for at in range(20))]
+    assert Panel.from_frames(MONTHLY, attributes=pd.DataFrame({"sector": "x"}, names)).attributes.names == ["sector"]
+    spells = pd.DataFrame({"ticker": names, "from": "1990-01-01", "to": [""] * 5 + ["1999-12-31"] * 20})
+    assert import_data(save(MONTHLY), members=save(spells, "m.csv")).table["member"].mean() == 5 / 8
+
+
+def test_a_removal_holds_from_its_own_date(write):
+    assert member_months(write("date,ticker,action\n2000-03-31,KO,remove\n"))[1] == "11" + "0" * 12

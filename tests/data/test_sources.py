@@ -255,3 +255,21 @@ def test_datastream_padding_is_not_read_as_zero_returns():
     panel = import_data(SAMPLES / "excel/datastream.xlsx")
     assert panel.returns["U:CCCX"].dropna().tolist() == pytest.approx([-0.5, -0.64])
     assert where(panel, "delisted") == ["U:CCCX 03"]
+
+
+def test_datastreams_first_of_the_month_ends_the_month_before(write):
+    text = "Name,X - TOT RETURN IND\nCode,X(RI)\n2019-01-01,10\n2019-02-01,11\n2019-03-01,12\n"
+    assert import_data(write(text)).returns["X"]["2019-01-31"] == pytest.approx(0.1)
+
+
+def test_the_last_known_exchange_decides_what_is_imputed(write):
+    text = "permno,date,ret,exchcd,dlstcd,dlret\n1,2019-01-31,0.1,3,,\n1,2019-02-28,,0,,\n1,2019-03-29,,,574,\n"
+    assert delisting_returns(write(text + "2,2019-02-28,0.1,1,,\n2,2019-03-29,0.1,1,,\n")) == {"1": -0.55}
+
+
+def test_a_payoff_on_the_next_months_first_day_is_counted_once(write):
+    monthly = write("permno,mthcaldt,mthret,mthdelflg\n1,2019-01-31,0.1,M\n2,2019-01-31,0,N\n2,2019-02-28,0,N\n")
+    days = pd.bdate_range("2019-01-02", "2019-02-28")
+    rows = [f"2,{day:%F},0,N" for day in days] + [f"1,{day:%F},{0.1 * (day.day == 31)},N" for day in days[:22]]
+    daily = write("\n".join(["permno,dlycaldt,dlyret,dlydelflg", *rows, "1,2019-02-01,,Y"]), "dsf.csv")
+    assert fine_table(import_data(monthly, daily=daily))["1"].dropna().iloc[-2:].tolist() == pytest.approx([0.1, -0.3])

@@ -21,6 +21,7 @@ def test_a_store_holds_everything_and_reads_only_what_is_asked(tmp_path, monkeyp
     opened = Panel.open(tmp_path / "store")
     pd.testing.assert_frame_equal(opened.table, panel.table)
     pd.testing.assert_frame_equal(opened.factors, panel.factors, check_freq=False)
+    assert np.array_equal(opened.fine_days, np.unique(panel.fine_rows().time))
     wanted = np.isin(np.arange(20), [3, 17])
     for read in (Panel.rows, Panel.fine_rows):
         found, expected = (read(one, panel.first_month + 5, panel.first_month + 40, wanted) for one in (opened, panel))
