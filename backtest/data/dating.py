@@ -17,7 +17,7 @@ from backtest.data.trading_days import FRIDAY, MONDAY, weekday_from, weekday_of
 
 MID_MONTH = "Each month's return ends on about"
 _BAR_DAYS = 4  # a monthly bar is dated this close to its month's start
-_CLOSING_DAYS = 7  # and a month's close this close to its end
+_CLOSING_DAYS = 4  # and a month's close this close to its end
 _ROWS_SAMPLED, _STEPS_TO_TELL = 500_000, 4
 
 
@@ -36,11 +36,9 @@ def shared_frequency(files: list[Observed]) -> Frequency | None:
         return next(iter(found))
     pooled = trading_days.frequency_of(np.concatenate(list(steps.values())))
     has_file_per_date = pooled is None and len(files) > 1
-    return (
-        trading_days.frequency_of(np.diff(distinct(np.concatenate([one.rows.time for one in files]))))
-        if has_file_per_date
-        else pooled
-    )
+    if has_file_per_date:
+        return trading_days.frequency_of(np.diff(distinct(np.concatenate([one.rows.time for one in files]))))
+    return pooled
 
 
 def is_mid_month(calendar: Ints) -> bool:

@@ -18,7 +18,6 @@ from backtest.data import store
 from backtest.data.attributes import Attributes
 from backtest.data.contents import Contents, no_factors
 from backtest.data.options import AuditOptions, ImportOptions
-from backtest.data.provenance import SURVIVORSHIP_BIASED as SURVIVORSHIP_BIASED
 from backtest.data.provenance import Provenance
 from backtest.data.rows import MONTHLY_COLUMNS, Rows, distinct, name_array
 

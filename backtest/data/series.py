@@ -95,7 +95,7 @@ def _sorted_and_filled(files: list[Observed], name: str) -> list[Observed]:
         one.rows.sort()
     files = [one for one in files if len(one.rows)]
     if not files:
-        raise DataError(f"{name} has no values.")
+        raise DataError(f"{name} has no values in the column that was read. --value-column names another.")
     kinds = {("price" in one.rows.columns, one.meaning.is_excess): one for one in files}
     if len(kinds) > 1:
         listing = " and ".join(f"{one.name} holds {one.meaning.words}" for one in kinds.values())

@@ -179,8 +179,9 @@ def test_mid_month_values_never_pass_for_month_ends(save):
     file, factor_file = save(prices), save(by_month(factors), "f.csv")
     with pytest.raises(DataError, match="do not match factors"):
         import_data(file, kind="prices", factors=factor_file, mid_month=True)
-    with pytest.raises(DataError, match="--mid-month"):
-        import_data(file, kind="prices")
+    for day in (6, 15, 25):
+        with pytest.raises(DataError, match="--mid-month"):
+            import_data(save(prices_of(returns)[returns.index.day == day], "other.csv"), kind="prices")
     assert "ends on about day 15" in import_data(file, kind="prices", mid_month=True).provenance.caveats[0]
     with pytest.raises(DataError, match="mid-month to mid-month"):
         import_data(save(prices.pct_change().iloc[1:]), factors=factor_file)

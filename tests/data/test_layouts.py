@@ -129,14 +129,22 @@ def test_a_volume_under_an_unknown_heading_is_refused(save):
     assert len(import_data(save((ADJUSTED * 1000).round()), kind="prices").assets) == 2
 
 
+def test_returns_that_start_late_in_the_file_still_beat_prices(save):
+    returns = market(DAYS, 2)[0]
+    table = fields(close=prices_of(returns - 0.001), ret=returns[["S01"]]).sort_values(["asset", "date"])
+    same(import_data(save(table)).returns, by_month(returns[["S01"]]))
+
+
 def test_stacked_fields_are_refused(save):
     with pytest.raises(DataError, match="stacks several fields"):
         import_data(save(long(ADJUSTED, "value").assign(field="close")), kind="prices", duplicates="last")
 
 
 def test_a_stray_volume_is_no_asset_and_tickers_that_look_like_fields_are(save):
-    table = ADJUSTED.set_axis(["LOW", "OPEN"], axis=1).assign(**{"Volume": 1e6, "LOW Volume": 1e6, "VOL": RAW["S00"]})
-    assert list(import_data(save(table), kind="prices").assets) == ["LOW", "OPEN", "VOL"]
+    table = ADJUSTED.set_axis(["LOW", "OPEN"], axis=1).assign(
+        **{"Volume": 1e6, "LOW Volume": 1e6, "Market Cap": 1e9, "VOL": RAW["S00"], "KO": RAW["S01"]}
+    )
+    assert list(import_data(save(table), kind="prices").assets) == ["KO", "LOW", "OPEN", "VOL"]
 
 
 def test_a_currency_or_a_row_number_does_not_name_the_asset(save):

@@ -1,5 +1,6 @@
 """Choose the values and the caps among the fields that a file has for one asset."""
 
+import re
 from dataclasses import replace
 
 from backtest.core.errors import DataError, first_few, unknown
@@ -24,7 +25,6 @@ def choose_value(
             raise DataError(f"{source}: '{fields[at]}' belongs to another period. Export each period's own return.")
         return at, as_told(vendor.meaning_of(fields[at]) or headings.values_in(fields[at]) or Meaning(), options)
     offered = {at: meaning for at, name in fields.items() if (meaning := vendor.meaning_of(name))}
-    offered = {at: meaning for at, meaning in offered.items() if filled_cells(rows, at)} or offered
     others = {at: name for at, name in fields.items() if not vendor.meaning_of(name) and not holds_text(rows, at)}
     if not offered:
         return _only_candidate(source, others), as_told(Meaning(), options)
@@ -49,10 +49,10 @@ def as_told(meaning: Meaning, options: ImportOptions) -> Meaning:
 
 
 def _named(source: str, fields: Fields, wanted: str) -> int:
-    for is_same in (wanted.__eq__, lambda name: simplified(name) == simplified(wanted)):
-        if found := [at for at, name in fields.items() if is_same(name)]:
-            return found[0]
-    raise unknown(f"column of {source}", wanted, list(fields.values())[:50])
+    found = [at for at, name in fields.items() if simplified(name) == simplified(wanted)]
+    if not found:
+        raise unknown(f"column of {source}", wanted, fields.values())
+    return max(found, key=lambda at: fields[at] == wanted)
 
 
 def _quoted(names: list[str]) -> str:
@@ -78,9 +78,8 @@ def _best(source: str, fields: Fields, offered: dict[int, Meaning], vendor: Vend
 
 def _only_candidate(source: str, fields: Fields) -> int:
     """A lone column of numbers holds the values, unless its heading suggests something else."""
-    if misdated := [
-        name for name in fields.values() if headings.is_another_period(name) and headings.hints_at_returns(name)
-    ]:
+    misdated = [name for name in fields.values() if headings.is_another_period(name)]
+    if any(map(headings.hints_at_returns, misdated)):
         raise DataError(f"{source}: {_quoted(misdated)} belongs to another period. Export each period's own return.")
     if len(fields) == 1:
         ((at, name),) = fields.items()
@@ -100,7 +99,7 @@ def _is_rival(heading: str, cells: list[str], chosen: Meaning, vendor: Vendor) -
     if headings.is_beside_the_point(heading) or simplified(heading) in vendor.harmless:
         return False
     is_raw_price = chosen.kind == "prices" and not chosen.is_adjusted
-    falls = [text for text in cells if text.startswith(("-0.", "-0,", "-."))]
+    falls = [text for text in cells if re.match(r"-\d?[.,]", text)]
     moves_like_returns = is_raw_price and not vendor.name and 0 < len(falls) < len(cells)
     return moves_like_returns or headings.could_beat(heading, chosen)
 

@@ -34,7 +34,7 @@ def detect_long(header: Header, dates: list[int], options: ImportOptions, wants_
     unread = ("", *REMARK_NAMES, *map(simplified, flags))
     fields = {at: name for at, name in enumerate(header.cells) if at not in dates and simplified(name) not in unread}
     dates_repeat = 2 * len({cell(row, dates[0]) for row in rows}) <= len(set(map(tuple, rows))) > 3
-    assets = asset_columns(header, fields, rows, vendor, options.asset_column, dates_repeat)
+    assets = _asset_columns(header, fields, rows, vendor, options.asset_column, dates_repeat)
     if not assets and not _is_one_security(source, fields, rows, vendor, options, dates_repeat):
         return None
     fields = {at: name for at, name in fields.items() if at not in assets}
@@ -59,7 +59,7 @@ def detect_long(header: Header, dates: list[int], options: ImportOptions, wants_
     return Layout(header.joining(assets), shape, roles, meaning, vendor, cap_scale=scale)
 
 
-def asset_columns(
+def _asset_columns(
     header: Header, fields: Fields, rows: Grid, vendor: Vendor, named: str | None, is_certain: bool
 ) -> list[int]:
     """The columns that identify an asset, if any. Unless one `is_certain`, it may be a ticker over returns."""
@@ -106,9 +106,9 @@ def _is_one_security(
         return True
     if len(names) > _MOST_FIELDS and 2 * len(known) < len(names):
         return False
-    if not all(map(headings.could_be_ticker, values)) or (
-        len(known) == len(names) and any(map(vendor.meaning_of, names))
-    ):
+    has_only_fields = len(known) == len(names)
+    telling = [name for name in values if vendor.meaning_of(name) or has_only_fields]
+    if not all(map(headings.could_be_ticker, telling)) or (has_only_fields and any(map(vendor.meaning_of, names))):
         return True
     if not all(map(headings.could_be_ticker, names)) and _holds_a_range(rows, list(fields)):
         raise DataError(
