@@ -48,7 +48,7 @@ class Drift:
 
         growth = 1 + self.returns
         if job.settings.accounting == "paper":  # it drifts by excess returns
-            growth -= job.market.returns[job.clocks.ledger].rf[periods] * is_held
+            growth -= np.where(is_held, job.market.returns[job.clocks.ledger].rf[periods], 0)
         self.weights = np.empty((len(steps) + 1, len(self.assets)))
         np.concatenate([one.weights for one in holdings], out=self.weights[0])
         for step, factor in enumerate(growth):

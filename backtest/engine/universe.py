@@ -1,6 +1,7 @@
 """When a backtest starts, and the assets that it holds at each trade."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from backtest.core.errors import DataError, SettingsError, first_few
 from backtest.core.months import month_name
 from backtest.engine.cash import CASH_SD
 from backtest.engine.clocks import Clocks
-from backtest.engine.eligibility import MISSING_SHARE, Eligibility
+from backtest.engine.eligibility import MISSING_SHARE, TOO_YOUNG, Eligibility
 from backtest.engine.schedule import Bounds, Stop, month_ends
 from backtest.engine.settings import Settings
 
@@ -112,7 +113,7 @@ def select_universe(
         assets, caps, left_out = eligibility.at(stop)
         cash.update(left_out.tolist())
         if len(assets) < _fewest(settings):
-            raise _too_few(clocks, settings, stop, {other: len(eligibility.at(other)[0]) for other in trades})
+            raise _too_few(eligibility, clocks, settings, stop, trades)
         if draws is not None:  # each asset keeps its draw, so the universe changes only as assets come and go
             drawn = np.sort(np.argsort(draws[assets])[: settings.random])
             assets, caps = assets[drawn], caps[drawn]
@@ -134,16 +135,24 @@ def _fewest(settings: Settings) -> int:
     return settings.random or max(settings.top, default=1)
 
 
-def _too_few(clocks: Clocks, settings: Settings, stop: Stop, counts: dict[Stop, int]) -> SettingsError:
+def _too_few(
+    eligibility: Eligibility, clocks: Clocks, settings: Settings, stop: Stop, trades: list[Stop]
+) -> SettingsError:
+    counts = {one: len(eligibility.at(one)[0]) for one in trades}
     option = "--random" if settings.random else "--top" if settings.top else ""
     wanted = f", fewer than {option} {_fewest(settings)}" if option else ""
-    gaps = "with no gap" if clocks.lens.frequency == "monthly" else f"of which it may lack {MISSING_SHARE:.1%}"
-    last_short = max(one.month for one, count in counts.items() if count < _fewest(settings))
-    later = (
-        f" There are enough from --start {month_name(last_short + 2)}." if last_short + 1 < max(counts).month else ""
-    )
-    return SettingsError(
+    said = [
         f"Only {counts[stop]} assets are eligible in {clocks.of_ledger.name(stop.day)}{wanted} (the most at any trade "
-        f"is {max(counts.values())}). An asset needs {clocks.of_run.count(clocks.min_history)} of returns {gaps}. "
-        f"Change {f'{option}, ' if option else ''}--min-history, --window, --start or --end.{later}"
-    )
+        f"is {max(counts.values())})."
+    ]
+    reasons = Counter(eligibility.reasons(stop).values())
+    if reasons:
+        said.append(f"Each of the others {' or '.join(f'{why} ({count:,})' for why, count in reasons.most_common())}.")
+    if TOO_YOUNG in reasons:
+        gaps = "with no gap" if clocks.lens.frequency == "monthly" else f"of which it may lack {MISSING_SHARE:.1%}"
+        said.append(f"An asset needs {clocks.of_run.count(clocks.min_history)} of returns {gaps}: see --min-history.")
+    said.append(f"Change {f'{option}, ' if option else ''}--start or --end, or import what is missing.")
+    last_short = max(one.month for one, count in counts.items() if count < _fewest(settings))
+    if last_short + 1 < trades[-1].month:
+        said.append(f"There are enough from --start {month_name(last_short + 2)}.")
+    return SettingsError(" ".join(said))

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, run, synthetic_market
-from backtest.core.errors import DataError
+from backtest.core.errors import DataError, SettingsError
 from backtest.strategies.screening import find_screen
 
 
@@ -111,3 +111,13 @@ def test_an_expanding_window_with_young_assets_runs_from_the_command_line(cli, t
     synthetic_market(120, 300, seed=1, churn=0.8, lifetime=200).save(tmp_path / "store")
     options = ["--expanding", "--window", 60, "--top", 30, "--start", "2014-07", "--no-figure", "--jobs", 1]
     assert "DNN-FM" in cli("run", tmp_path / "store", "-s", "dnn-fm", *options, "--out", tmp_path / "run").out.upper()
+
+
+def test_too_few_assets_are_explained_with_a_start_that_works():
+    table = stocks().iloc[:40, :6].copy()
+    table.iloc[:10, 0] = np.nan
+    caps = (1e9 * (1 + table).cumprod()).assign(S00001=lambda caps: caps["S00001"].iloc[15:])
+    panel = Panel.from_frames(table, mcap=caps)
+    with pytest.raises(SettingsError, match=r"history \(1\) or has no market cap \(1\).*from --start 1991-11"):
+        run(panel, "ew", top=6, window=12, start="1991-01")
+    assert run(panel, "ew", top=6, window=12, start="1991-11").summary["months"][0] == 18
