@@ -4,7 +4,6 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-import backtest
 from backtest.execution.checkpoint import open_checkpoint
 from backtest.execution.fingerprint import code_fingerprint
 
@@ -57,7 +56,7 @@ def test_a_damaged_piece_counts_as_missing(tmp_path, damage):
     [("engine/a.py", True), ("strategies/a.npz", True), ("reports/a.py", False), ("cli/a.py", False)],
 )
 def test_the_fingerprint_covers_what_decides_the_numbers(tmp_path, monkeypatch, name, matters):
-    monkeypatch.setattr(backtest, "__file__", str(tmp_path / "__init__.py"))
+    monkeypatch.setattr("backtest.execution.fingerprint.__file__", str(tmp_path / "execution/fingerprint.py"))
     (tmp_path / name).parent.mkdir()
     prints = set()
     for content in ("before", "after"):
