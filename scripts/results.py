@@ -85,6 +85,11 @@ def seeds() -> None:
     publish(Table("sp500/seeds", title, ["Strategy", "Lowest", "Mean", "Highest"], rows, [SP500_CAVEAT]))
 
 
+def robustness() -> None:
+    backtest.study(REPORTS / "robustness.toml", work / "robustness", store=store("sp500"), overwrite=True)
+    copy(work / "robustness", ["figures/robustness.png", "tables/robustness.*", "wins.csv"], "robustness")
+
+
 def daily() -> None:
     result = backtest.study(REPORTS / "daily.toml", work / "daily", store=store("us"), overwrite=True, progress=True)
     copy(work / "daily", ["figures/cumulative-sd.png", "tables/networks*.md", "run/summary.csv"], "daily")
@@ -121,7 +126,7 @@ def daily_networks() -> None:
     publish(table)
 
 
-STEPS = {step.__name__: step for step in (paper, every_strategy, seeds, daily, daily_networks)}
+STEPS = {step.__name__: step for step in (paper, every_strategy, seeds, robustness, daily, daily_networks)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
