@@ -9,7 +9,7 @@ import numpy as np
 from backtest.core.arrays import Floats, Ints
 from backtest.core.calendar import Calendar, month_of_day
 from backtest.core.errors import SettingsError
-from backtest.core.months import day_name, last_day, month_of
+from backtest.core.months import day_name, last_day
 from backtest.core.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Span
 from backtest.data.eligibility import history_lengths, investable
 from backtest.data.panel import Panel
@@ -57,28 +57,29 @@ class TrainingData:
         for at in range(0, len(months), _DATES_A_READ):
             block = months[at : at + _DATES_A_READ]
             codes = np.unique(np.concatenate([self.pools[month] for month in block]))
-            first = max(0, fine.ended_by(last_day(block[0] - 1)) - fine.periods(HISTORY))
-            end = fine.ended_by(last_day(block[-1])) + _target_periods(fine)
+            first = max(0, fine.ended_by(int(last_day(block[0] - 1))) - fine.periods(HISTORY))
+            end = fine.ended_by(int(last_day(block[-1]))) + _target_periods(fine)
             returns = self._table(codes, first, end)
             periods = coarse.periods_of(fine.ends[first:end])
             compounded = returns if coarse is fine else _compounded(returns, periods - periods[0])
             for month in block:
-                day, columns = last_day(month), np.searchsorted(codes, self.pools[month])
+                day, columns = int(last_day(month)), np.searchsorted(codes, self.pools[month])
                 now = fine.ended_by(day) - first
                 history = compounded[: coarse.ended_by(day) - periods[0]][-coarse.periods(HISTORY) :]
                 traded = np.abs(returns[:now][-fine.periods(YEAR) :, columns]) > 0
                 columns = columns[traded.sum(axis=0) >= _LEAST_TRADED * fine.periods(YEAR)]
                 if len(columns) >= _LEAST_ASSETS:
                     past, future = returns[:now][-fine.periods(HISTORY) :], returns[now : now + _target_periods(fine)]
-                    years_ago = (month_of_day(self.cut_off) - month) / _MONTHS_A_YEAR
-                    yield month, Episode(years_ago, history[:, columns], past[:, columns], future[:, columns])
+                    tables = (table[:, columns] for table in (history, past, future))
+                    yield month, Episode(month_of_day(self.cut_off) - month, codes[columns], *tables)
 
     def _table(self, codes: Ints, first: int, end: int) -> Floats:
         """(periods, assets) returns, delisting returns among them."""
         ends = self.calendar.ends[first:end]
         wanted = np.isin(np.arange(len(self.panel.assets)), codes)
         is_monthly = self.panel.finest == "monthly"
-        rows = (self.panel.rows if is_monthly else self.panel.fine_rows)(*month_of(ends[[0, -1]]).tolist(), wanted)
+        read = self.panel.rows if is_monthly else self.panel.fine_rows
+        rows = read(month_of_day(ends[0]), month_of_day(ends[-1]), wanted)
         days = last_day(rows.time) if is_monthly else rows.time
         kept = (days >= ends[0]) & (days <= ends[-1])
         table = np.full((len(ends), len(codes)), np.nan, np.float32)
@@ -90,7 +91,7 @@ class TrainingData:
 def too_little(until: int) -> SettingsError:
     return SettingsError(
         f"There is too little to train on before {day_name(until)}. It takes {_LEAST_DATES} month-ends at which "
-        f"{_LEAST_ASSETS} assets have over a year of returns, with returns to follow. Use a later --until, or more data."
+        f"{_LEAST_ASSETS} assets have over a year of returns, and more to follow. Use a later --until, or more data."
     )
 
 
@@ -108,8 +109,14 @@ def _pools(panel: Panel, calendar: Calendar, seed: int) -> dict[int, Ints]:
     months = months[has_targets & (ended > calendar.periods(YEAR)) & (counts >= _LEAST_ASSETS)]
     if len(months) > _MOST_DATES:
         months = np.sort(np.random.default_rng(seed).choice(months, _MOST_DATES, replace=False))
-    rng = np.random.default_rng(seed)
-    return {int(month): np.sort(rng.permutation(rows.asset[rows.time == month])[:LARGEST_POOL]) for month in months}
+    rows = rows.take(np.isin(rows.time, months))
+    # One order serves a whole year, so that pools overlap from month to month.
+    known, rng, pools = np.unique(rows.asset), np.random.default_rng(seed), {}
+    for year in np.unique(months // _MONTHS_A_YEAR):
+        order = rng.permutation(known)
+        for month in months[months // _MONTHS_A_YEAR == year]:
+            pools[int(month)] = np.sort(order[np.isin(order, rows.asset[rows.time == month])][:LARGEST_POOL])
+    return pools
 
 
 def _compounded(returns: Floats, periods: Ints) -> Floats:

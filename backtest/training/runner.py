@@ -1,7 +1,7 @@
 """`train`: from a store to a file of weights."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from backtest.core.arrays import Floats
+from backtest.core.digests import digest
 from backtest.core.errors import SettingsError
 from backtest.core.folders import output_file, refuse_existing
-from backtest.core.months import day_name
+from backtest.core.months import day_name, parse_day
 from backtest.core.options import takes
 from backtest.core.spans import PERIODS_A_YEAR, Frequency
 from backtest.data.panel import PanelSource, as_panel
@@ -22,7 +23,7 @@ from backtest.strategies.learned import weights
 from backtest.strategies.learned.designs import DESIGNS
 from backtest.strategies.learned.fitting import Fit
 from backtest.strategies.learned.forecast import one_torch_thread
-from backtest.strategies.learned.scenes import scenes_of
+from backtest.strategies.learned.scenes import Scene, scenes_of
 from backtest.strategies.numerics.networks import check_device
 from backtest.training.episodes import TrainingData, too_little
 from backtest.training.options import TrainingOptions
@@ -48,8 +49,8 @@ def train(
     panel = as_panel(data)
     inputs = [path for path in (panel.folder, chosen.model) if path]
     refuse_existing(out, overwrite, inputs)
-    training = TrainingData.of(panel, weights.parse_day(until), chosen.seed)
-    start = _starting_weights(chosen, weights.parse_day(until))
+    training = TrainingData.of(panel, parse_day(until), chosen.seed)
+    start = _starting_weights(chosen, parse_day(until))
     frequencies = [one for one in DESIGNS if PERIODS_A_YEAR[one] <= PERIODS_A_YEAR[panel.finest]]
     work = out.with_name(f".{out.name}.work")
     work.mkdir(parents=True, exist_ok=True)
@@ -95,18 +96,19 @@ def _work_of(training: TrainingData, chosen: TrainingOptions) -> float:
 def _train_one(
     training: TrainingData,
     frequency: Frequency,
-    start: Any,
+    start: Mapping[str, Floats] | None,
     chosen: TrainingOptions,
     checkpoint: Checkpoint,
     advance: Callable[[float], None],
 ) -> dict[str, Floats]:
-    origin = start and {name: values.tobytes() for name, values in start.items()}
+    origin = digest(*(values.tobytes() for values in start.values())) if start else None
     key = (training.panel.data_hash, training.cut_off, frequency, replace(chosen, model=None), origin)
     if finished := checkpoint.get((key, "finished")):
         advance(_work_of(training, chosen))
         return finished
 
-    design, scenes = DESIGNS[frequency], []
+    design = DESIGNS[frequency]
+    scenes: list[Scene] = []
     for month, episode in training.episodes(frequency):
         rng = np.random.default_rng([chosen.seed, month - training.panel.first_month])
         scenes += scenes_of(episode, design, rng, chosen.device)

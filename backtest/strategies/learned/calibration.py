@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from backtest.core.spans import PERIODS_A_YEAR, Frequency
-from backtest.strategies.learned.designs import Design
+from backtest.strategies.learned.designs import STEADIEST, Design
 from backtest.strategies.learned.model import Parameters
 from backtest.strategies.learned.summary import Summary, decay
 
@@ -31,16 +31,19 @@ class Portfolios(NamedTuple):
         weights: (B, J) of least variance.
         variances: (B, 3) for the `LEVELS`, in the units of returns. That of assets is a geometric mean.
         features: (B, 3, F) from which each is corrected.
+        lead_lag: (B, 3, 2) a constant, and the log variance ratio of the market's sums to its single periods.
     """
 
     weights: Tensor
     variances: Tensor
     features: Tensor
+    lead_lag: Tensor
 
 
 def uncalibrated() -> Parameters:
-    """`periods` corrects, in logs, for the lead and lag within a day, a week or a month."""
-    return {"levels": torch.zeros(len(LEVELS), _FEATURES), "periods": torch.zeros(len(PERIODS_A_YEAR), len(LEVELS))}
+    """`levels` corrects every forecast, and each frequency's weights allow for lead and lag within its period."""
+    periods: Parameters = {period: torch.zeros(len(LEVELS), 2) for period in PERIODS_A_YEAR}
+    return {"levels": torch.zeros(len(LEVELS), _FEATURES), **periods}
 
 
 def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: Design) -> Portfolios:
@@ -57,7 +60,12 @@ def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: Design)
     gap = (variances[:, 1] / variances[:, 2]).log()
     shared = torch.cat([context, gap[:, None], lately[:, 0, ::2]], dim=1)
     features = torch.cat([shared[:, None].expand(-1, len(LEVELS), -1), lately], dim=-1)
-    return Portfolios(weights, variances * unit.to(shape.dtype).square()[:, None], features)
+
+    spreads = summary.spreads.mT[:, :, None]
+    market = (spreads @ summary.correlations @ spreads.mT)[..., 0, 0].log()
+    ratio = (market[:, -1] - market[:, STEADIEST]).clamp(-1, 1).to(shape.dtype)
+    lead_lag = torch.stack([torch.ones_like(ratio), ratio], dim=1)[:, None].expand(-1, len(LEVELS), -1)
+    return Portfolios(weights, variances * unit.to(shape.dtype).square()[:, None], features, lead_lag)
 
 
 def level_squares(returns: Tensor, weights: Tensor, asset_variances: Tensor) -> Tensor:
@@ -67,14 +75,14 @@ def level_squares(returns: Tensor, weights: Tensor, asset_variances: Tensor) -> 
     return torch.stack([assets, (weights[:, None] @ returns)[:, 0].square(), returns.mean(1).square()], dim=1)
 
 
-def corrections(parameters: Parameters, features: Tensor) -> Tensor:
+def corrections(weights: Tensor, features: Tensor) -> Tensor:
     """(B, 3) multiples of the shape's variances."""
-    return (features * parameters["levels"]).sum(-1).clamp(-_LARGEST_CORRECTION, _LARGEST_CORRECTION).exp()
+    return (features * weights).sum(-1).clamp(-_LARGEST_CORRECTION, _LARGEST_CORRECTION).exp()
 
 
 def calibrated(parameters: Parameters, shape: Tensor, found: Portfolios, period: Frequency) -> Tensor:
     """(B, J, J) covariances of a return over `period`, divided by its length in the design's own periods."""
-    scales = corrections(parameters, found.features) * parameters["periods"][list(PERIODS_A_YEAR).index(period)].exp()
+    scales = corrections(parameters["levels"], found.features) * corrections(parameters[period], found.lead_lag)
     assets, minimum, equal = scales.unbind(1)
     unit = found.variances[:, 2] / shape.mean((1, 2))
     least, mean = (found.variances[:, 1:] / unit[:, None]).unbind(1)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from backtest.core.spans import PERIODS_A_YEAR, Frequency, Span
 
 HISTORY = Span(10, "y")
+QUICKEST, STEADIEST = 0, 2  # places among a design's correlations
 
 
 class View(NamedTuple):
@@ -20,10 +21,11 @@ class Design:
     """
     Attributes:
         reference: half-life of the volatility that standardises returns, and that the features are ratios to.
-        correlations: one correlation matrix each. The first is the quickest and the third the steadiest.
+        correlations: one correlation matrix each. The last has the longest sums.
         half_lives: of the volatilities among the features, shortest first.
         summed: further volatilities, of sums, which see the lead and lag that single periods miss.
         trends: lengths of the past returns among the features.
+        has_neighbours: whether correlations are exact enough to say which assets are alike.
     """
 
     frequency: Frequency
@@ -32,6 +34,7 @@ class Design:
     half_lives: tuple[float, ...]
     summed: tuple[View, ...]
     trends: tuple[int, ...]
+    has_neighbours: bool = False
 
     def periods(self, span: Span) -> int:
         return span.whole_periods(PERIODS_A_YEAR[self.frequency])
@@ -45,6 +48,7 @@ DESIGNS: dict[Frequency, Design] = {
         half_lives=(5, 20, 60, 250, 1000),
         summed=(View(5, 60), View(5, 500), View(21, 500)),
         trends=(5, 21, 63, 252, 756),
+        has_neighbours=True,
     ),
     "weekly": Design(
         "weekly",

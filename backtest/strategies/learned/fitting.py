@@ -17,11 +17,12 @@ from backtest.strategies.learned.scenes import Sampler, Scene
 
 _PEAK_RATE, _WARM_UP_SHARE, _LARGEST_GRADIENT = 0.01, 0.1, 1.0
 _ASSETS_A_STEP, _MOST_UNIVERSES = 900, 16
+_TURNOVER_WEIGHT = 0.2  # log variance for each unit traded from month to month
 _SUMMED = Span(2, "w")
 # Pulls toward the starting weights, over the number of dates: a short store moves them less.
-_READOUT_PULL, _SHARED_PULL, _LEVEL_PULL = 6.0, 0.1, 3.0
+_READOUT_PULL, _SHARED_PULL, _LEVEL_PULL = 4.0, 0.1, 3.0
 _CALIBRATION_SHARE = 0.4  # batches for each step
-_LEVEL_HALF_LIFE = 20  # years
+_LEVEL_HALF_LIFE, _LEAD_LAG_HALF_LIFE = 20, 6  # years; autocorrelation has fallen from decade to decade
 
 
 class Fit:
@@ -38,7 +39,7 @@ class Fit:
         seed: int,
     ) -> None:
         self.design, self.targets, self.steps, self.seed, self.done = design, targets, steps, seed, 0
-        self.sampler, self.dates = Sampler(scenes), len({scene.years_ago for scene in scenes})
+        self.sampler, self.dates = Sampler(scenes), len({scene.months_ago for scene in scenes})
         device = str(scenes[0].future.device)
         self.start = starting_parameters(design, start, device)
         self.shape = {name: self.start[name].clone().requires_grad_() for name in model.untrained(design)}
@@ -46,8 +47,10 @@ class Fit:
 
     def step(self) -> None:
         batch = self.sampler.draw(np.random.default_rng([self.seed, self.done]), _ASSETS_A_STEP, _MOST_UNIVERSES)
-        shape = model.shape(self.shape, batch.summary, model.split(batch.summary))
-        loss = risk_and_likelihood(shape, batch.future, self._periods(_SUMMED)).mean()
+        shape = model.shape(self.shape, batch.summary, model.split(batch.summary, self.design))
+        losses, weights = risk_and_likelihood(shape, batch.future, self._periods(_SUMMED))
+        traded = (weights[batch.pairs] - weights[batch.pairs + 1]).abs().sum()
+        loss = losses.mean() + _TURNOVER_WEIGHT * traded / max(len(batch.pairs), 1)
         for name, values in self.shape.items():
             pull = _READOUT_PULL if name == "readout" else _SHARED_PULL
             loss = loss + pull / self.dates * (values - self.start[name]).square().sum()
@@ -89,32 +92,35 @@ class Fit:
         return span.whole_periods(PERIODS_A_YEAR[self.targets])
 
     def _calibration(self) -> model.Parameters:
-        """A gamma regression makes realised over forecast variance 1 on average, which is a bias statistic of 1."""
-        years_ago, features, ratios = self._realised_over_forecast()
-        weights = 0.5 ** (years_ago / _LEVEL_HALF_LIFE)
-        levels, periods = self.start["levels"].clone(), self.start["periods"].clone()
-        missed = ratios[self.targets] / calibration.corrections(self.start, features)
-        for level in range(len(levels)):
-            regression = GammaRegressor(alpha=_LEVEL_PULL / self.dates, fit_intercept=False, max_iter=1000)
-            regression.fit(features[:, level].cpu().double(), missed[:, level].cpu().double() + 1e-6, weights)
-            levels[level] += levels.new_tensor(regression.coef_)
-        expected = calibration.corrections({"levels": levels}, features)
-        shares = levels.new_tensor(weights / weights.sum())
-        for period, ratio in ratios.items():
-            periods[list(PERIODS_A_YEAR).index(period)] = (shares @ (ratio / expected)).log()
-        return {"levels": levels, "periods": periods}
+        years_ago, found, ratios = self._realised_over_forecast()
+        levels = self._regressed("levels", found.features, ratios[self.targets], years_ago / _LEVEL_HALF_LIFE)
+        expected, ages = calibration.corrections(levels, found.features), years_ago / _LEAD_LAG_HALF_LIFE
+        periods: model.Parameters = {
+            one: self._regressed(one, found.lead_lag, ratio / expected, ages) for one, ratio in ratios.items()
+        }
+        return {"levels": levels, **periods}
 
-    def _realised_over_forecast(self) -> tuple[Floats, Tensor, dict[Frequency, Tensor]]:
-        """For many universes: their age, their features, and the ratios over each period that the targets can serve."""
+    def _regressed(self, name: str, features: Tensor, ratios: Tensor, half_lives_ago: Floats) -> Tensor:
+        """A gamma regression makes realised over forecast variance 1 on average, which is a bias statistic of 1."""
+        weights = self.start[name].clone()
+        missed = (ratios / calibration.corrections(weights, features)).cpu().double() + 1e-6
+        for level in range(len(weights)):
+            regression = GammaRegressor(alpha=_LEVEL_PULL / self.dates, fit_intercept=False, max_iter=1000)
+            regression.fit(features[:, level].cpu().double(), missed[:, level], 0.5**half_lives_ago)
+            weights[level] += weights.new_tensor(regression.coef_)
+        return weights
+
+    def _realised_over_forecast(self) -> tuple[Floats, calibration.Portfolios, dict[Frequency, Tensor]]:
+        """For many universes: their age, their forecasts, and the ratios over each period that the targets serve."""
         per_year = PERIODS_A_YEAR[self.targets]
         lengths = {
             one: self._periods(Span(1, UNIT_OF[one])) for one, count in PERIODS_A_YEAR.items() if count <= per_year
         }
         in_target_periods = PERIODS_A_YEAR[self.design.frequency] / per_year
-        years_ago, features, ratios = [], [], []
+        years_ago, forecasts, ratios = [], [], []
         for draw in range(self.steps, self.steps + 1 + round(_CALIBRATION_SHARE * self.steps)):
             batch = self.sampler.draw(np.random.default_rng([self.seed, draw]), _ASSETS_A_STEP, _MOST_UNIVERSES)
-            views = model.split(batch.summary)
+            views = model.split(batch.summary, self.design)
             shape = model.shape(self.shape, batch.summary, views)
             found = calibration.portfolios(shape, batch.summary, views.context, self.design)
             month, variances = batch.future[..., : self._periods(MONTH)], shape.diagonal(dim1=1, dim2=2)
@@ -122,10 +128,11 @@ class Fit:
                 calibration.level_squares(month.unfold(2, length, 1).sum(-1), found.weights, variances).mean(2) / length
                 for length in lengths.values()
             ]
-            years_ago.append(batch.years_ago)
-            features.append(found.features)
+            years_ago.append(batch.months_ago / PERIODS_A_YEAR["monthly"])
+            forecasts.append(found._replace(weights=found.weights[:, :0]))
             ratios.append(torch.stack(realised) / (found.variances * in_target_periods))
-        return np.concatenate(years_ago), torch.cat(features), dict(zip(lengths, torch.cat(ratios, dim=1), strict=True))
+        joined = calibration.Portfolios(*map(torch.cat, zip(*forecasts, strict=True)))
+        return np.concatenate(years_ago), joined, dict(zip(lengths, torch.cat(ratios, dim=1), strict=True))
 
 
 def _arrays(tensors: Mapping[str, Tensor]) -> dict[str, Floats]:

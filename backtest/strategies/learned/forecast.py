@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 
 from backtest.core.arrays import Floats
+from backtest.core.errors import SettingsError
 from backtest.core.spans import Frequency, Span
 from backtest.strategies.learned import calibration, model
 from backtest.strategies.learned.designs import Design
@@ -26,7 +28,12 @@ def one_torch_thread() -> Iterator[None]:
 
 def starting_parameters(design: Design, arrays: Mapping[str, Floats] | None, device: str) -> model.Parameters:
     """Copies of trained `arrays`, or without them the untrained start."""
-    start = arrays or model.untrained(design) | calibration.uncalibrated()
+    start: Mapping[str, Any] = model.untrained(design) | calibration.uncalibrated()
+    if arrays is not None:
+        shapes = {name: values.shape for name, values in arrays.items()}
+        if shapes != {name: tuple(values.shape) for name, values in start.items()}:
+            raise SettingsError("These weights do not fit this release's model. Make new ones with `backtest train`.")
+        start = arrays
     return {
         name: torch.asarray(values, dtype=torch.float32, device=device, copy=True) for name, values in start.items()
     }
@@ -46,7 +53,7 @@ def forecast(
         parameters = starting_parameters(design, arrays, device)
         returns = torch.from_numpy(np.array(history, np.float32, order="C")).to(device)
         summary = batched([summarise(returns, design, holding)])
-        views = model.split(summary)
+        views = model.split(summary, design)
         shape = model.shape(parameters, summary, views)[0].double()
         shape = ((shape + shape.T) / 2)[None]
         found = calibration.portfolios(shape, summary, views.context, design)

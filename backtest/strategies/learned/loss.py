@@ -9,8 +9,8 @@ LIKELIHOOD_WEIGHT = 3.0
 SUMS_SHARE = 0.1  # of the realised variance, which is measured on sums of periods
 
 
-def risk_and_likelihood(shape: Tensor, future: Tensor, summed: int) -> Tensor:
-    """(B,) losses of (B, J, J) covariances against the (B, J, T) returns that followed. Their level does not matter."""
+def risk_and_likelihood(shape: Tensor, future: Tensor, summed: int) -> tuple[Tensor, Tensor]:
+    """(B,) losses and (B, J) weights, from (B, J, J) covariances of any level and the (B, J, T) returns that follow."""
     future = future / (future.square().mean((1, 2), keepdim=True).sqrt() + 1e-12)
     solved, log_determinant = _Solve.apply(shape, torch.cat([torch.ones_like(future[..., :1]), future], dim=-1))
     weights = solved[..., 0] / solved[..., 0].sum(1, keepdim=True)
@@ -20,7 +20,7 @@ def risk_and_likelihood(shape: Tensor, future: Tensor, summed: int) -> Tensor:
     distance = (solved[..., 1:] * future).mean((1, 2))
     # The Gaussian negative log likelihood for each asset, at the level that makes it least.
     likelihood = (distance + 1e-9).log() + log_determinant / shape.shape[-1]
-    return (realised + 1e-9).log() + LIKELIHOOD_WEIGHT * likelihood
+    return (realised + 1e-9).log() + LIKELIHOOD_WEIGHT * likelihood, weights
 
 
 class _Solve(torch.autograd.Function):
@@ -35,6 +35,6 @@ class _Solve(torch.autograd.Function):
         return solved, 2 * factor.diagonal(dim1=1, dim2=2).log().sum(1)
 
     @staticmethod
-    def backward(context: Any, by_solved: Tensor, by_determinant: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, by_solved: Tensor, by_determinant: Tensor) -> tuple[Tensor, None]:
         inverse, solved = context.saved_tensors
         return torch.baddbmm(inverse * by_determinant[:, None, None], inverse @ by_solved, solved.mT, alpha=-1), None

@@ -9,20 +9,23 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from backtest.strategies.learned.designs import Design
+from backtest.strategies.learned.designs import QUICKEST, STEADIEST, Design
 from backtest.strategies.learned.summary import Summary, summarise
 
 Parameters = dict[str, Tensor]
 
 # What the readout sets for each asset, and how far one unit of weight moves it. Loadings overfit soonest.
-_GAINS = {"volatility": 0.3, "own": 0.3, "diagonal": 0.3, "loading": 0.1, "shift": 0.05}
+_GAINS = {"volatility": 0.3, "own": 0.3, "diagonal": 0.3, "loading": 0.2, "shift": 0.1}
 # Each is a weighted mean of the views.
 _MIXES = ("plain", "thresholded", "spectral", "filter", "filtered", "own", "loading")
 _TERMS = ("plain", "thresholded", "spectral", "filtered", "diagonal")
 _CONTEXT = ("constant", "size", "likeness", "length")
 _RIDGES = (1.0, 5.0)  # at the typical size
-_TYPICAL_SIZE, _LARGEST_SIZE = 150, 1000
+_SMALLEST_SIZE, _TYPICAL_SIZE, _LARGEST_SIZE = 10, 150, 1000  # trends in size are not followed beyond these
+_LEAST_LENGTH = 0.05
 _ALIKE = 0.42  # stocks' mean correlation is below this, and portfolios' above
+_LASTING = slice(QUICKEST + 1, STEADIEST + 1)
+_NEIGHBOUR_GAIN, _FEW_NEIGHBOURS = 4.0, 0.05
 _PACE = 2.0  # of the few weights that all assets share, beside the readout's
 _LEAST_OWN, _LEAST_DIAGONAL = 1e-3, 0.03  # shares of a variance
 
@@ -47,9 +50,9 @@ class Split(NamedTuple):
 def untrained(design: Design) -> Parameters:
     """No feature counts, and the views and terms have nearly equal weights."""
     example = summarise(torch.eye(3), design)
-    features = split(Summary(*(part[None] for part in example))).features.shape[-1]
+    features = split(Summary(*(part[None] for part in example)), design).features.shape[-1]
     mixes = torch.zeros(len(_CONTEXT), len(_MIXES), len(design.correlations))
-    mixes[0, _MIXES.index("filtered"), 0] = mixes[0, _MIXES.index("filter"), 2] = 1.0
+    mixes[0, _MIXES.index("filtered"), QUICKEST] = mixes[0, _MIXES.index("filter"), STEADIEST] = 1.0
     return {
         "readout": torch.zeros(features, len(_GAINS)),
         "offsets": torch.zeros(len(_CONTEXT), len(_GAINS)),
@@ -59,7 +62,7 @@ def untrained(design: Design) -> Parameters:
     }
 
 
-def split(summary: Summary) -> Split:
+def split(summary: Summary, design: Design) -> Split:
     """The market is the mean of the universe's standardised returns."""
     correlations, spreads = summary.correlations, summary.spreads.mT
     assets = correlations.shape[-1]
@@ -71,7 +74,7 @@ def split(summary: Summary) -> Split:
 
     diagonal = residuals.diagonal(dim1=-2, dim2=-1)
     diagonal.zero_()
-    linked, closest = torch.linalg.vector_norm(residuals, dim=-1) / assets**0.5, residuals[:, 1:3].amax(-1)
+    linked, closest = torch.linalg.vector_norm(residuals, dim=-1) / assets**0.5, residuals[:, _LASTING].amax(-1)
     diagonal.fill_(1.0)
 
     loadings, own = market * spreads, (rest * spreads).log()
@@ -79,11 +82,23 @@ def split(summary: Summary) -> Split:
     relative = torch.cat([3 * loadings, 3 * own, 2 * (linked + 0.01).log(), 3 * market, 3 * closest, volatility], 1)
     features = torch.cat([summary.features, relative.mT], dim=-1)
     features = (features - features.quantile(0.5, dim=1, keepdim=True)).clamp(-3, 3)
+    features = features - features.mean(1, keepdim=True)
+    if design.has_neighbours:
+        features = torch.cat([features, _of_neighbours(features, residuals)], dim=-1)
 
-    likeness = 4 * (market[:, 2].square().mean(-1) - 1 / assets - _ALIKE).clamp(min=0)
-    size = torch.full_like(likeness, math.log(min(assets, _LARGEST_SIZE) / _TYPICAL_SIZE))
-    context = torch.stack([torch.ones_like(size), size, likeness, summary.length.log() / 2], dim=1)
+    likeness = 4 * (market[:, STEADIEST].square().mean(-1) - 1 / assets - _ALIKE).clamp(min=0)
+    size = torch.full_like(likeness, math.log(min(max(assets, _SMALLEST_SIZE), _LARGEST_SIZE) / _TYPICAL_SIZE))
+    context = torch.stack(
+        [torch.ones_like(size), size, likeness, summary.length.clamp(min=_LEAST_LENGTH).log() / 2], dim=1
+    )
     return Split(loadings, own, residuals, features - features.mean(1, keepdim=True), context)
+
+
+def _of_neighbours(features: Tensor, residuals: Tensor) -> Tensor:
+    """The features of the assets that each one moves with, which mostly means its industry."""
+    closeness = residuals[:, _LASTING].mean(1).clamp_(min=0).square_()
+    closeness.diagonal(dim1=1, dim2=2).zero_()
+    return _NEIGHBOUR_GAIN * closeness @ features / (closeness.sum(-1, keepdim=True) + _FEW_NEIGHBOURS)
 
 
 def shape(parameters: Parameters, summary: Summary, views: Split) -> Tensor:
@@ -138,6 +153,6 @@ class _Inverse(torch.autograd.Function):
         return inverse
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         (inverse,) = context.saved_tensors
         return -(inverse @ gradient @ inverse)

@@ -1,13 +1,13 @@
 """Training examples. A scene is one date's pool of assets, from which many universes are drawn."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from backtest.core.arrays import Floats
+from backtest.core.arrays import Floats, Ints
 from backtest.core.spans import YEAR
 from backtest.strategies.learned.designs import HISTORY, Design
 from backtest.strategies.learned.summary import Summary, batched, summarise
@@ -17,6 +17,7 @@ _SMALLEST_UNIVERSE = 20
 _SHORTENED_SHARE = 0.15  # of scenes, which see less history than there is
 _PORTFOLIO_SHARE = 0.15  # of universes
 _PORTFOLIOS, _LEAST_MEMBERS, _MOST_MEMBERS, _STYLES = 100, 4, 80, 8
+_MOST_REPLACED = 0.1  # of a universe, for its next month to count as the same one
 _LEAST_FOR_PORTFOLIOS = 100  # assets
 
 
@@ -28,31 +29,36 @@ class Episode(NamedTuple):
         fine_history, future: at the finest frequency that there is.
     """
 
-    years_ago: float
+    months_ago: int
+    assets: Ints
     history: Floats
     fine_history: Floats
     future: Floats
 
 
 class Scene(NamedTuple):
-    years_ago: float
+    months_ago: int
     summary: Summary
     future: Tensor  # (J, periods)
     holds_portfolios: bool
+    assets: Ints | None  # their codes, if they are stocks with their whole history
 
 
 class Batch(NamedTuple):
-    years_ago: Floats
+    months_ago: Ints
     summary: Summary
     future: Tensor
+    pairs: Ints  # universes that are followed by themselves a month later
 
 
 def scenes_of(episode: Episode, design: Design, rng: np.random.Generator, device: str) -> Iterator[Scene]:
     """The pool itself, and in a large one portfolios of it, which have the fine structure that stocks lack."""
     history, future = episode.history, reinvested(episode.future)
+    assets: Ints | None = episode.assets
     if rng.random() < _SHORTENED_SHARE:
         history = history[-round(_log_uniform(rng, design.periods(YEAR), design.periods(HISTORY))) :]
-    tables = [(history, future, False)]
+        assets = None
+    tables: list[tuple[Any, Floats, bool]] = [(history, future, False)]
     if len(future.T) >= _LEAST_FOR_PORTFOLIOS:
         members = _random_portfolios(episode.fine_history, rng)
         with np.errstate(invalid="ignore"):
@@ -62,7 +68,7 @@ def scenes_of(episode: Episode, design: Design, rng: np.random.Generator, device
         summary = summarise(torch.tensor(past, dtype=torch.float32, device=device), design)
         if summary.recent.shape[1] == design.periods(YEAR):
             targets = torch.tensor(after.T, dtype=torch.float32, device=device)
-            yield Scene(episode.years_ago, summary, targets, holds_portfolios)
+            yield Scene(episode.months_ago, summary, targets, holds_portfolios, None if holds_portfolios else assets)
 
 
 def reinvested(future: Floats) -> Floats:
@@ -95,12 +101,13 @@ def _random_portfolios(returns: Floats, rng: np.random.Generator) -> Floats:
 
 
 class Sampler:
-    """Draws batches of universes, of one size and from many dates."""
+    """Draws batches of universes of one size, from many dates. Each is seen in two months running where it can be."""
 
     def __init__(self, scenes: Sequence[Scene]) -> None:
         self.scenes = scenes
         self.sizes = np.array([len(scene.future) for scene in scenes])
         self.holds_portfolios = np.array([scene.holds_portfolios for scene in scenes])
+        self.whole = {scene.months_ago: scene for scene in scenes if scene.assets is not None}
 
     def draw(self, rng: np.random.Generator, assets_in_all: int, most_universes: int) -> Batch:
         wants_portfolios = rng.random() < _PORTFOLIO_SHARE and self.holds_portfolios.any()
@@ -108,14 +115,34 @@ class Sampler:
         largest = np.quantile(sizes[sizes > 0], 0.8, method="lower")  # the few largest pools would be overfitted
         size = round(_log_uniform(rng, min(_SMALLEST_UNIVERSE, largest), largest))
         chances = np.sqrt(sizes) * (sizes >= size)
-        count = min(max(assets_in_all // size, 2), most_universes)
-        drawn = [self.scenes[i] for i in rng.choice(len(sizes), count, p=chances / chances.sum())]
-        summaries, futures = [], []
-        for scene in drawn:
-            assets = torch.tensor(np.sort(rng.permutation(len(scene.future))[:size]), device=scene.future.device)
-            summaries.append(scene.summary.of(assets))
-            futures.append(scene.future[assets])
-        return Batch(np.array([scene.years_ago for scene in drawn]), batched(summaries), torch.stack(futures))
+        universes: list[tuple[Scene, Ints]] = []
+        pairs = []
+        while len(universes) < min(max(assets_in_all // size, 2), most_universes):
+            drawn = self._universes(self.scenes[rng.choice(len(sizes), p=chances / chances.sum())], size, rng)
+            if len(drawn) == 2:
+                pairs.append(len(universes))
+            universes += drawn
+        chosen = [(scene, torch.tensor(places, device=scene.future.device)) for scene, places in universes]
+        return Batch(
+            np.array([scene.months_ago for scene, _ in chosen]),
+            batched([scene.summary.of(places) for scene, places in chosen]),
+            torch.stack([scene.future[places] for scene, places in chosen]),
+            np.array(pairs, int),
+        )
+
+    def _universes(self, scene: Scene, size: int, rng: np.random.Generator) -> list[tuple[Scene, Ints]]:
+        """Random places in the scene, and the same assets a month later, with others in place of those that left."""
+        places = np.sort(rng.permutation(len(scene.future))[:size])
+        later = self.whole.get(scene.months_ago - 1)
+        if scene.assets is None or later is None or later.assets is None or len(later.assets) < size:
+            return [(scene, places)]
+        has_left = ~np.isin(scene.assets[places], later.assets)
+        if has_left.mean() > _MOST_REPLACED:
+            return [(scene, places)]
+        following = later.assets.searchsorted(scene.assets[places])
+        others = np.setdiff1d(np.arange(len(later.assets)), following[~has_left])
+        following[has_left] = rng.permutation(others)[: has_left.sum()]
+        return [(scene, places), (later, following)]
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

@@ -12,7 +12,7 @@ from backtest.strategies.learned.designs import HISTORY, Design, View
 _WORST_RETURN = -0.95  # a total loss has no logarithm
 _CLIP = 4.0  # in SDs
 _SD_PER_MEAN_ABSOLUTE = 1.35
-_CALM = 0.5  # the larger, the less a turbulent period is damped
+_CALM = 2.0  # the larger, the less a turbulent period is damped
 _HALF_LIVES_KEPT = 6
 _PRIOR_PERIODS = 2.0  # the weight of a long-run value in each estimate, which steadies a short history
 _LEAST_SHARE = 0.3  # of its long-run volatility, for an asset's reference volatility
@@ -40,10 +40,10 @@ class Summary(NamedTuple):
     length: Tensor
 
     def of(self, assets: Tensor) -> "Summary":
-        *by_asset, correlations, length = self
         pairs = (assets[:, None] * len(self.volatility) + assets).flatten()
-        chosen = correlations.flatten(1).gather(1, pairs.expand(len(correlations), -1))
-        return Summary(*(part[assets] for part in by_asset), chosen.unflatten(1, (len(assets), -1)), length)
+        chosen = self.correlations.flatten(1).gather(1, pairs.expand(len(self.correlations), -1))
+        by_asset = {name: getattr(self, name)[assets] for name in ("volatility", "features", "spreads", "recent")}
+        return self._replace(correlations=chosen.unflatten(1, (len(assets), -1)), **by_asset)
 
 
 def batched(summaries: Sequence[Summary]) -> Summary:

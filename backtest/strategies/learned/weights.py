@@ -1,6 +1,5 @@
 """Files of trained weights, and which of them a date may use. A file holds plain arrays, never pickles."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +11,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
-from backtest.core.months import day_name, days_of, last_day, parse_month
+from backtest.core.months import day_name, parse_day
 from backtest.core.spans import PERIODS_A_YEAR, Frequency
 
 FORMAT = 1
@@ -42,7 +41,7 @@ def load(path: Path) -> Weights:
         return _parsed(path.name, path.read_bytes())
     except OSError as error:
         raise SettingsError(f"Cannot read the model {path}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+    except (ValueError, KeyError, TypeError, EOFError, BadZipFile, SettingsError) as error:
         raise SettingsError(
             f"{path} is not a model that this release can read. Make one with `backtest train`."
         ) from error
@@ -57,7 +56,7 @@ def _parsed(name: str, content: bytes) -> Weights:
             frequency: {key.partition(".")[2]: file[key] for key in file if key.startswith(f"{frequency}.")}
             for frequency in PERIODS_A_YEAR
         }
-        return Weights(name, int(days_of(file["cut_off"])), {key: group for key, group in arrays.items() if group})
+        return Weights(name, parse_day(file["cut_off"]), {key: group for key, group in arrays.items() if group})
 
 
 def shipped_name(cut_off: int) -> str:
@@ -68,13 +67,3 @@ def latest_shipped(day: int) -> Weights | None:
     """The newest whose data ended before `day`. Names carry the cut-offs, so no later file is even opened."""
     allowed = [path for path in SHIPPED.glob("us-*.npz") if path.name <= shipped_name(day)]
     return load(max(allowed)) if allowed else None
-
-
-def parse_day(date: object) -> int:
-    """The day number of '2009-12-15', or of the last day of '2009-12'."""
-    month = parse_month(date)
-    parts = re.match(r"(\d{4})[-/.]?(\d{2})[-/.]?(\d{2})", str(date).strip())
-    try:
-        return int(days_of("-".join(parts.groups())) if parts else last_day(month))
-    except ValueError:
-        raise SettingsError(f"'{date}' is not a date. Write it as YYYY-MM or YYYY-MM-DD.") from None
