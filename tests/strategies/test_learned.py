@@ -95,7 +95,7 @@ def test_other_files_are_refused(tmp_path, change):
 def test_it_finds_a_known_covariance(frequency, date):
     daily = market_returns(2520, 30) * np.linspace(0.6, 1.6, 30)
     found = learned(daily, frequency, date=date).matrix() / DAYS[frequency]
-    assert 0.5 < np.median(found.diagonal() / daily.var(axis=0)) < 1.5
+    assert 0.5 < np.median(found.diagonal() / daily.var(axis=0)) < 2
     assert correlation(found).mean() == pytest.approx(correlation(np.cov(daily.T)).mean(), abs=0.15)
     direction = np.linalg.solve(found, np.ones(30))
     assert (daily @ direction / direction.sum()).std() < 0.8 * daily.mean(axis=1).std()

@@ -1,4 +1,4 @@
-"""What the model looks at in daily, weekly and monthly returns. Every length is a number of those periods."""
+"""The models of daily, weekly and monthly returns. A length that is a plain number counts those periods."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,6 +25,10 @@ class Design:
         half_lives: of the volatilities among the features, shortest first.
         summed: further volatilities, of sums, which see the lead and lag that single periods miss.
         trends: lengths of the past returns among the features.
+        judged_on: training measures risk on sums of returns over this span. Days alone would teach a model of months
+            to hedge too little, since their betas differ.
+        turnover_weight: the loss, in log variance, of each unit traded from month to month.
+        readout_pull: how strongly the readout is drawn toward its start. Noisier features need more.
         has_neighbours: whether correlations are exact enough to say which assets are alike.
     """
 
@@ -34,6 +38,9 @@ class Design:
     half_lives: tuple[float, ...]
     summed: tuple[View, ...]
     trends: tuple[int, ...]
+    judged_on: Span
+    turnover_weight: float
+    readout_pull: float
     has_neighbours: bool = False
 
     def periods(self, span: Span) -> int:
@@ -48,6 +55,9 @@ DESIGNS: dict[Frequency, Design] = {
         half_lives=(5, 20, 60, 250, 1000),
         summed=(View(5, 60), View(5, 500), View(21, 500)),
         trends=(5, 21, 63, 252, 756),
+        judged_on=Span(1, "d"),
+        turnover_weight=0.2,
+        readout_pull=4.0,
         has_neighbours=True,
     ),
     "weekly": Design(
@@ -57,6 +67,9 @@ DESIGNS: dict[Frequency, Design] = {
         half_lives=(3, 8, 20, 60, 200),
         summed=(View(4, 25), View(4, 150)),
         trends=(1, 4, 13, 52, 156),
+        judged_on=Span(1, "w"),
+        turnover_weight=0.1,
+        readout_pull=10.0,
     ),
     "monthly": Design(
         "monthly",
@@ -65,5 +78,8 @@ DESIGNS: dict[Frequency, Design] = {
         half_lives=(2, 5, 12, 30, 90),
         summed=(View(3, 12), View(3, 60)),
         trends=(1, 3, 6, 12, 36),
+        judged_on=Span(2, "w"),
+        turnover_weight=0.05,
+        readout_pull=20.0,
     ),
 }

@@ -17,10 +17,9 @@ from backtest.strategies.learned.scenes import Sampler, Scene
 
 _PEAK_RATE, _WARM_UP_SHARE, _LARGEST_GRADIENT = 0.01, 0.1, 1.0
 _ASSETS_A_STEP, _MOST_UNIVERSES = 900, 16
-_TURNOVER_WEIGHT = 0.2  # log variance for each unit traded from month to month
-_SUMMED = Span(2, "w")
+_SUMMED, _SUM_STRIDE = Span(2, "w"), 2
 # Pulls toward the starting weights, over the number of dates: a short store moves them less.
-_READOUT_PULL, _SHARED_PULL, _LEVEL_PULL = 4.0, 0.1, 3.0
+_SHARED_PULL, _LEVEL_PULL = 0.1, 3.0
 _CALIBRATION_SHARE = 0.4  # batches for each step
 _LEVEL_HALF_LIFE, _LEAD_LAG_HALF_LIFE = 20, 6  # years; autocorrelation has fallen from decade to decade
 
@@ -48,11 +47,11 @@ class Fit:
     def step(self) -> None:
         batch = self.sampler.draw(np.random.default_rng([self.seed, self.done]), _ASSETS_A_STEP, _MOST_UNIVERSES)
         shape = model.shape(self.shape, batch.summary, model.split(batch.summary, self.design))
-        losses, weights = risk_and_likelihood(shape, batch.future, self._periods(_SUMMED))
+        losses, weights = risk_and_likelihood(shape, *self._judged(batch.future))
         traded = (weights[batch.pairs] - weights[batch.pairs + 1]).abs().sum()
-        loss = losses.mean() + _TURNOVER_WEIGHT * traded / max(len(batch.pairs), 1)
+        loss = losses.mean() + self.design.turnover_weight * traded / max(len(batch.pairs), 1)
         for name, values in self.shape.items():
-            pull = _READOUT_PULL if name == "readout" else _SHARED_PULL
+            pull = self.design.readout_pull if name == "readout" else _SHARED_PULL
             loss = loss + pull / self.dates * (values - self.start[name]).square().sum()
         self.optimiser.zero_grad()
         loss.backward()
@@ -86,10 +85,17 @@ class Fit:
     def finish(self) -> dict[str, Floats]:
         """The trained weights, with their level calibrated."""
         with torch.no_grad():
-            return _arrays(self.shape | self._calibration())
+            return _arrays(self.start | self.shape | self._calibration())
 
     def _periods(self, span: Span) -> int:
         return span.whole_periods(PERIODS_A_YEAR[self.targets])
+
+    def _judged(self, future: Tensor) -> tuple[Tensor, int]:
+        """The returns that the loss sees, and how many of them make its longer sums."""
+        length = self._periods(self.design.judged_on)
+        if length == 1:
+            return future, self._periods(_SUMMED)
+        return future.unfold(2, length, _SUM_STRIDE).sum(-1), 1
 
     def _calibration(self) -> model.Parameters:
         years_ago, found, ratios = self._realised_over_forecast()
