@@ -19,6 +19,16 @@ SIZES = [50, 100, 200]
 PAPER = "ew,dnn-fm,sdnn-fm,poet,ff3f,nl-lw,sf-nl-lw,rn-fm"
 OTHERS = "linear-fm,sfm-poet,lw,lw-market,lw-corr,oas,qis,quest,sf-quest,glasso,ewma,hrp"
 FED_DAYS = "dcc-nl,afm1-dcc-nl,ewvol-nl,sf-nl-lw:frequency=daily:window=252d,ensemble"
+TABLE_14 = {  # Caner and Daniele's annual SDs at each of SIZES
+    "ew": (0.147, 0.147, 0.150),
+    "dnn-fm": (0.139, 0.137, 0.143),
+    "sdnn-fm": (0.140, 0.137, 0.144),
+    "poet": (0.147, 0.146, 0.144),
+    "ff3f": (0.145, 0.143, 0.144),
+    "nl-lw": (0.150, 0.145, 0.136),
+    "sf-nl-lw": (0.148, 0.142, 0.135),
+    "rn-fm": (0.143, 0.142, 0.143),
+}
 SP500_CAVEAT = (
     "Survivorship-biased: 227 members of the S&P 500 on 2021-12-31. Caps are a proxy scaled back from 2021, so they "
     "carry look-ahead. Three returns are doubtful (DHR 2016-07, TSN 1986-04, TRV 1986-06)."
@@ -58,7 +68,12 @@ def copy(source: Path, patterns: list[str], name: str) -> None:
 
 
 def paper() -> None:
-    backtest.report(run(f"{PAPER},linear-fm"), work / "report", ["paper", "nber", "crises"], overwrite=True)
+    result = run(f"{PAPER},linear-fm")
+    sd = result.summary.pivot(index="strategy", columns="top", values="sd")
+    header = ["Strategy", *(f"{whose}, J = {top}" for whose in ("Ours", "Table 14") for top in SIZES)]
+    rows = [[name, *map(Number, [*sd.loc[name], *theirs])] for name, theirs in TABLE_14.items()]
+    publish(Table("sp500/beside-the-paper", "Annual SD before costs, 1996-02 to 2021-12", header, rows, [SP500_CAVEAT]))
+    backtest.report(result, work / "report", ["paper", "nber", "crises"], overwrite=True)
     tables = ["performance-paper-?.md", "risk-paper-2.md", "significance-paper-2.md", "networks*.md"]
     figures = ["cumulative-sd-four-panels.png", "networks*.png"]
     copy(work / "report", [*(f"tables/{name}" for name in tables), *(f"figures/{name}" for name in figures)], "sp500")
