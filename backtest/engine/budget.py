@@ -39,5 +39,6 @@ def _longest_window(job: Job) -> int:
         if strategy.reads_history:
             reach = strategy.estimator.history
             years = max(lengths[-1] / calendar.per_year, reach.years if reach else 0)
-            lengths.append(min(round(years * finest.per_year), len(finest)))
+            read = finest if strategy.reads_every_frequency else calendar
+            lengths.append(min(round(years * read.per_year), len(read)))
     return max(lengths)

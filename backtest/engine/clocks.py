@@ -74,7 +74,7 @@ def set_clocks(panel: Panel, settings: Settings, strategies: list[Strategy]) -> 
     ledger = "monthly" if frequency == "monthly" and trades_by_month else panel.finest
 
     calendars: dict[Frequency, Calendar] = {"monthly": Calendar.of_months(panel.first_month, panel.last_month)}
-    reads_finer = any(one.reads_history or one.frequency not in (None, "monthly") for one in strategies)
+    reads_finer = any(one.reads_every_frequency or one.frequency not in (None, "monthly") for one in strategies)
     if panel.finest != "monthly" and (ledger != "monthly" or reads_finer):
         finest = Calendar.of_days(panel.fine_days, panel.finest)
         calendars |= {"weekly": finest.coarser("weekly"), panel.finest: finest}

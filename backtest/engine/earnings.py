@@ -68,13 +68,15 @@ class Earnings:
         rows = monthly.take(~np.isnan(monthly["ret"]) & (monthly.time > first_month))
         starts = calendar.ends.searchsorted(first_day(rows.time))
         stops = calendar.ends.searchsorted(last_day(rows.time), "right")
-        known = series.sums_between(series.running_counts(), rows.asset, starts, stops)
-        # An asset's days may also stop part of the way through a month that the monthly data covers in full.
-        is_suspect = (known == 0) | rows["delisted"] | (series.end[rows.asset] < stops)
-        for row in np.flatnonzero(is_suspect & (stops > starts) & (series.first[rows.asset] < starts)).tolist():
-            growth = np.nanprod(1 + series.block(rows.asset[[row]], starts[row], stops[row]).astype(float))
+        # Days may stop part of the way through a month, and the return that resumes them may span that gap again.
+        has_stopped = np.isnan(series.at(rows.asset, stops - 1))
+        is_suspect = has_stopped | rows["delisted"] | (np.roll(has_stopped, 1) & rows.consecutive())
+        has_begun = (series.first[rows.asset] < starts) & (series.end[rows.asset] > 0)
+        for row in np.flatnonzero(is_suspect & (stops > starts) & has_begun).tolist():
+            days = series.block(rows.asset[[row]], starts[row], stops[row]).astype(float)
+            growth = np.nanprod(1 + days)
             extra = (1 + rows["ret"][row]) / growth - 1 if growth > 0 else 0.0
-            if abs(extra) > _ROUNDING or not known[row]:
+            if abs(extra) > _ROUNDING or np.isnan(days).all():
                 self._monthly_only[int(rows.asset[row])][int(stops[row]) - 1] = float(extra)
 
 

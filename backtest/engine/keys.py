@@ -71,7 +71,7 @@ class Keys:
             returns = self._job.market.returns[view.lens.frequency]
             parts += [returns.factor_names, returns.factors[view.periods.start : view.periods.stop].tobytes()]
         if strategy.reads_history:
-            for frequency in self._job.market.returns:
+            for frequency in self._job.market.returns if strategy.reads_every_frequency else [view.lens.frequency]:
                 own, longest = past.periods(frequency, None), past.periods(frequency, strategy.estimator.history)
                 read = range(min(own.start, longest.start), own.stop)
                 parts += [frequency, self._returns(frequency, view.assets, read)]

@@ -117,7 +117,7 @@ def _served(
 def _check_finer_data(panel: Panel, clocks: Clocks, strategies: list[Strategy], bounds: Bounds) -> None:
     if panel.finest == "monthly" or panel.finest not in clocks.calendars:
         return
-    readers = [one.label for one in strategies if one.reads_history or one.frequency not in (None, "monthly")]
+    readers = [one.label for one in strategies if one.reads_every_frequency or one.frequency not in (None, "monthly")]
     asker = readers[0] if clocks.ledger == "monthly" else "This backtest"
     check_no_holes(clocks.calendars[panel.finest], int(last_day(bounds.first)), int(last_day(bounds.last)), asker)
 
@@ -137,7 +137,7 @@ def _load_market(
     panel: Panel, loader: Loader, clocks: Clocks, settings: Settings, strategies: list[Strategy]
 ) -> Market:
     needed: set[Frequency] = {clocks.ledger, clocks.lens.frequency, *(lens.frequency for lens in clocks.lenses)}
-    if any(one.reads_history for one in strategies):
+    if any(one.reads_every_frequency for one in strategies):
         needed |= set(frequencies_of(panel))
     with_factors = {
         lens.frequency for one, lens in zip(strategies, clocks.lenses, strict=True) if "factors" in one.inputs

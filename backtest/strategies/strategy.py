@@ -41,8 +41,12 @@ class Strategy:
         return {*self.estimator.needs, *self.estimator.uses}
 
     @property
+    def reads_every_frequency(self) -> bool:
+        return "daily" in self.inputs
+
+    @property
     def reads_history(self) -> bool:
-        return "daily" in self.inputs or self.estimator.history is not None
+        return self.reads_every_frequency or self.estimator.history is not None
 
     @cached_property
     def reads_attributes(self) -> bool:

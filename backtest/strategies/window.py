@@ -68,6 +68,7 @@ class Window:
     device: str = "cpu"
     past: Past | None = field(default=None, repr=False)
     reach: Span | None = field(default=None, repr=False)  # the longest span that `history` serves
+    only_own_frequency: bool = field(default=False, repr=False)
     before: "Before | None" = field(default=None, repr=False)
     memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
@@ -87,6 +88,8 @@ class Window:
 
     def has(self, frequency: Frequency) -> bool:
         """Whether `history` can serve that frequency."""
+        if self.only_own_frequency and frequency != self.frequency:
+            return False
         return self.past is not None and self.past.per_year(frequency) is not None
 
     def history(self, frequency: Frequency, span: Span | str | None = None) -> Floats | None:

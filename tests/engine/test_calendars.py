@@ -40,7 +40,9 @@ def test_the_daily_ledger_equals_a_plain_loop(rebalance):
     returns, rf = frames()["daily"], frames()["fine_factors"]["RF"]
     days = returns.loc["1990-06-29":].index
     month_ends = days.to_series().groupby(days.to_period("M")).max()
-    trades = {"1m": month_ends, "3m": month_ends.iloc[::3], "21d": days[::21], "1w": days[days.day_of_week == 4]}[rebalance]
+    trades = {"1m": month_ends, "3m": month_ends.iloc[::3], "21d": days[::21], "1w": days[days.day_of_week == 4]}[
+        rebalance
+    ]
     rows, held = [], None
     for day in days:
         if held is not None:
@@ -185,15 +187,18 @@ def test_daily_data_that_ends_early_is_never_used_as_current():
     with pytest.raises(DataError, match=r"stop after 1990-10-31.*end at 1990-10"):
         spy_on(panel, {"uses": "daily"}, window=6)
     assert spy_on(panel, {"uses": "daily"}, window=6, end="1990-10")[-1].date == "1990-10"
+    assert run(panel, "ewma", window=6).info["months"][1] == "1991-02"
     assert run(panel, "ew", **DAILY).info["months"][1] == "1990-10"
 
 
 def test_history_reaches_back_as_declared_and_never_forward():
     options = {"window": 3, "start": "1990-11", "end": "1990-11"}
-    window = spy_on(daily_only(), {"history": "6m"}, **options)[0]
+    window = spy_on(daily_only(), {"history": "6m", "uses": "daily"}, **options)[0]
     assert window.history("daily", "6m") == pytest.approx(frames()["daily"].loc[:"1990-10"].tail(126).to_numpy())
     assert window.daily == pytest.approx(frames()["daily"].loc["1990-08":"1990-10"].to_numpy())
     assert spy_on(daily_only(), **options)[0].daily is None
+    window = spy_on(daily_only(), {"history": "6m"}, spec="dcc-nl,spy", **options)[0]
+    assert (window.daily, window.history("monthly", "6m").shape) == (None, (6, 6))
 
 
 def test_a_young_asset_is_completed_from_its_own_returns_and_not_its_neighbours():
@@ -287,3 +292,15 @@ def test_one_assets_daily_returns_that_have_stopped_are_not_shown_as_its_latest(
     daily.loc["1990-10":, "S00002"] = np.nan
     window = spy_on(Panel.from_frames(monthly, daily=daily), {"uses": "daily"}, window=6, start="1990-12")[0]
     assert np.isnan(window.daily).all(axis=0).tolist() == [False, False, True, False, False, False]
+
+
+def test_a_gap_that_both_files_cover_is_earned_once():
+    daily = market_frames(assets=2, months=60)["daily"]
+    monthly = (1 + daily).resample("ME").prod() - 1
+    prices = (1 + daily).cumprod()
+    prices.loc["1994-09-20":"1994-10-04", "S00001"] = np.nan
+    spanning = (prices.ffill().pct_change()).where(prices.notna())
+    options = {"start": "1994-09", "end": "1994-11", "rebalance": "3m", "jobs": 1}
+    by_day = run(Panel.from_frames(monthly, daily=spanning), "ew", frequency="daily", window="4y", **options)
+    expected = run(monthly, "ew", window=6, **options).returns["gross"].to_numpy()
+    assert by_day.at_frequency("monthly").returns["gross"].to_numpy() == pytest.approx(expected, abs=1e-6)
