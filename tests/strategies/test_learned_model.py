@@ -8,7 +8,7 @@ from backtest.strategies.learned import calibration, loss, model
 from backtest.strategies.learned.designs import DESIGNS
 from backtest.strategies.learned.forecast import starting_parameters
 from backtest.strategies.learned.scenes import reinvested
-from backtest.strategies.learned.summary import batched, summarise
+from backtest.strategies.learned.summary import _gram, batched, summarise
 from tests.strategies.windows import market_returns
 
 DAILY = DESIGNS["daily"]
@@ -111,3 +111,8 @@ def test_equal_weights_stay_riskier_than_the_minimum_whatever_the_calibration():
 def test_a_delisted_stock_keeps_its_last_return_and_then_earns_what_the_others_do():
     future = np.array([[-0.3, 0.01, 0.03], [np.nan, 0.02, 0.04]])
     assert reinvested(future) == pytest.approx(np.array([[-0.3, 0.01, 0.03], [0.03, 0.02, 0.04]]))
+
+
+def test_a_wide_product_in_strips_equals_the_plain_one():
+    rows = torch.tensor(market_returns(20, 450))
+    assert torch.allclose(_gram(rows), rows.T @ rows)

@@ -28,7 +28,7 @@ def one_torch_thread() -> Iterator[None]:
 
 def starting_parameters(design: Design, arrays: Mapping[str, Floats] | None, device: str) -> model.Parameters:
     """Copies of trained `arrays`, or without them the untrained start."""
-    start: Mapping[str, Any] = model.untrained(design) | calibration.uncalibrated()
+    start: Mapping[str, Any] = {**model.untrained(design), **calibration.uncalibrated()}
     if arrays is not None:
         shapes = {name: values.shape for name, values in arrays.items()}
         if shapes != {name: tuple(values.shape) for name, values in start.items()}:

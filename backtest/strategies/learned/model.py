@@ -4,6 +4,8 @@ Every term is positive semi-definite, so the result needs no repair. Tensors hav
 """
 
 import math
+from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -47,7 +49,8 @@ class Split(NamedTuple):
     context: Tensor
 
 
-def untrained(design: Design) -> Parameters:
+@cache
+def untrained(design: Design) -> Mapping[str, Tensor]:
     """No feature counts, and the views and terms have nearly equal weights."""
     example = summarise(torch.eye(3), design)
     features = split(Summary(*(part[None] for part in example)), design).features.shape[-1]

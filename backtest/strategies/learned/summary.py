@@ -17,6 +17,7 @@ _HALF_LIVES_KEPT = 6
 _PRIOR_PERIODS = 2.0  # the weight of a long-run value in each estimate, which steadies a short history
 _LEAST_SHARE = 0.3  # of its long-run volatility, for an asset's reference volatility
 _QUARTER, _SEASONS = Span(3, "m"), Span(3, "y")
+_WIDEST_PLAIN_PRODUCT, _STRIP = 400, 96
 _TINY = 1e-12
 
 
@@ -59,36 +60,39 @@ def decay(length: int, half_lives: Sequence[float], like: Tensor) -> Tensor:
 
 def summarise(returns: Tensor, design: Design, holding: Span = MONTH) -> Summary:
     """`returns` is (T, J), oldest first, with NaN where unknown. Every asset needs one return."""
-    seen = returns.isfinite().to(returns.dtype)
+    seen = returns.isnan().logical_not_().to(returns.dtype)
     full = design.periods(HISTORY)
     rows = slice(max(int(seen.amax(1).argmax()), len(seen) - full), None)
     seen, logs = seen[rows], returns[rows].nan_to_num(0.0).clamp_(min=_WORST_RETURN).log1p_()
 
-    sizes = logs.abs()
-    usual = (sizes.sum(0) / seen.sum(0).clamp(min=1)).clamp(min=_TINY)
+    sizes, counts = logs.abs(), seen.sum(0)
+    usual = (sizes.sum(0) / counts.clamp(min=1)).clamp(min=_TINY)
     # Dividing by each asset's usual size keeps single precision safe in any units.
-    logs, sizes = logs / usual, sizes / usual
-    running = _running_mean(sizes, seen, design.reference).clamp_(min=_LEAST_SHARE) * _SD_PER_MEAN_ABSOLUTE
+    logs, sizes = logs.div_(usual), sizes.div_(usual)
+    running = _running_mean(sizes, seen, design.reference).clamp_(min=_LEAST_SHARE).mul_(_SD_PER_MEAN_ABSOLUTE)
     reference = running[-1]
     standard = logs / running[:-1]
-    market, beta = _market(standard.clamp(-_CLIP, _CLIP), seen)
+    spare = sizes  # a new table of this size takes longer to allocate than to fill
+    market, beta = _market(torch.clamp(standard, -_CLIP, _CLIP, out=spare), seen)
     explained = market[:, None] * beta
-    own = (standard - explained) * seen
-    completed = (own + explained).clamp_(-_CLIP, _CLIP)
+    own = standard.sub_(explained).mul_(seen)
+    completed = explained.add_(own).clamp_(-_CLIP, _CLIP)
 
-    own_variance = (own.clamp(-_CLIP, _CLIP).square().sum(0) + _PRIOR_PERIODS) / (seen.sum(0) + _PRIOR_PERIODS)
-    turbulence = completed.square().mean(1)
+    own_variance = (torch.clamp(own, -_CLIP, _CLIP, out=spare).square_().sum(0) + _PRIOR_PERIODS) / (
+        counts + _PRIOR_PERIODS
+    )
+    turbulence = torch.square(completed, out=spare).mean(1)
     damping = (turbulence + _CALM * turbulence.mean() + _TINY).rsqrt()
     views = [_view(completed, seen, own_variance, damping, view) for view in design.correlations]
     correlations, spreads = (torch.stack(parts) for parts in zip(*views, strict=True))
 
-    scaled, year = logs / reference, design.periods(YEAR)
+    scaled, year = logs.div_(reference), design.periods(YEAR)
     features = [
-        *_volatility_features(scaled, own * running[:-1] / reference, seen, design),
+        *_volatility_features(scaled, torch.mul(own, running[:-1], out=spare).div_(reference), seen, design),
         *_trend_features(scaled, design),
         *_market_features(completed, market, design),
         *_season_features(own, seen, design, holding),
-        (seen.mean(0) + 1 / full).log() / 2,
+        (counts / len(seen) + 1 / full).log() / 2,
     ]
     recent = torch.where(seen[-year:] > 0, scaled[-year:], completed[-year:]) * (reference * usual)
     return Summary(
@@ -105,7 +109,10 @@ def _running_mean(sizes: Tensor, seen: Tensor, half_life: float) -> Tensor:
     """(T + 1, J) exponential means of the rows before each row, which start from 1."""
     growth = 2 ** (torch.arange(len(sizes), device=sizes.device)[:, None] / half_life)
     start = torch.full_like(sizes[:1], half_life / 4)
-    return torch.cat([start, sizes * growth]).cumsum_(0) / torch.cat([start, seen * growth]).cumsum_(0)
+    if seen.amin() > 0:  # then every asset has the same total weight
+        seen = seen[:, :1]
+    weights = torch.cat([start[:, : seen.shape[1]], seen * growth]).cumsum_(0)
+    return torch.cat([start, sizes * growth]).cumsum_(0).div_(weights)
 
 
 def _market(standard: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
@@ -136,8 +143,7 @@ def _view(completed: Tensor, seen: Tensor, own_variance: Tensor, damping: Tensor
     kept = round(_HALF_LIVES_KEPT * view.half_life)
     damping = damping[-kept:]
     sums, weights = _weighted_sums(completed[-kept:] * damping[:, None], view)
-    weighted = sums * weights.sqrt()[:, None]
-    moments = weighted.T @ weighted
+    moments = _gram(sums.mul_(weights.sqrt()[:, None]))
     # Where a return is missing, only its market part was filled in. Its own part goes on the diagonal.
     by_period = decay(len(damping), [view.half_life], damping)[0] * damping.square()
     total = by_period.sum() / decay(len(damping), [view.half_life], damping).sum() * weights.sum()
@@ -148,10 +154,23 @@ def _view(completed: Tensor, seen: Tensor, own_variance: Tensor, damping: Tensor
     return moments.div_(scale).div_(scale[:, None]), scale / total.sqrt()
 
 
-def _means(values: Tensor, seen: Tensor, half_lives: Sequence[float]) -> Tensor:
+def _gram(rows: Tensor) -> Tensor:
+    """rows' rows. torch has no symmetric product, so a wide one is made in strips that stop at the diagonal."""
+    assets = rows.shape[1]
+    if assets <= _WIDEST_PLAIN_PRODUCT:
+        return rows.T @ rows
+    product = rows.new_empty(assets, assets)
+    for start in range(0, assets, _STRIP):
+        end = start + _STRIP
+        strip = rows[:, start:end].T @ rows[:, :end]
+        product[start:end, :end], product[:start, start:end] = strip, strip[:, :start].T
+    return product
+
+
+def _means(values: Tensor, seen: Tensor, counts: Tensor, half_lives: Sequence[float]) -> Tensor:
     """(half-lives, J) exponential means of the known values, drawn slightly toward each asset's plain mean."""
     weights, prior = decay(len(values), half_lives, values), _PRIOR_PERIODS / 4
-    return (weights @ values + prior * values.sum(0) / seen.sum(0).clamp(min=1)) / (weights @ seen + prior)
+    return (weights @ values + prior * values.sum(0) / counts) / (weights @ seen + prior)
 
 
 def _log(ratio: Tensor) -> Tensor:
@@ -160,16 +179,16 @@ def _log(ratio: Tensor) -> Tensor:
 
 def _volatility_features(scaled: Tensor, own: Tensor, seen: Tensor, design: Design) -> list[Tensor]:
     """Log volatilities: absolute, squared, of the asset's own part, of losses, and of sums."""
-    half_lives = design.half_lives
+    half_lives, counts, work = design.half_lives, seen.sum(0).clamp(min=1), scaled.abs()
     features = [
-        *2 * _log(_means(scaled.abs(), seen, half_lives)),
-        *2 * _log(_means(own.abs(), seen, half_lives)),
-        *_log(_means(scaled.square(), seen, half_lives[1:])),
-        *_log(_means(scaled.clamp(max=0).square(), seen, half_lives[1::2])),
+        *2 * _log(_means(work, seen, counts, half_lives)),
+        *2 * _log(_means(own.abs_(), seen, counts, half_lives)),
+        *_log(_means(work.square_(), seen, counts, half_lives[1:])),
+        *_log(_means(torch.clamp(scaled, max=0, out=work).square_(), seen, counts, half_lives[1::2])),
     ]
     for view in design.summed:
-        (sums, weights), (counts, _) = _weighted_sums(scaled, view), _weighted_sums(seen, view)
-        features.append(_log((weights @ sums.square() + 1) / (weights @ counts + 1)))
+        (sums, weights), (known, _) = _weighted_sums(scaled, view), _weighted_sums(seen, view)
+        features.append(_log((weights @ sums.square() + 1) / (weights @ known + 1)))
     return features
 
 
