@@ -63,9 +63,9 @@ def cases(data: Path) -> dict[str, Case]:
         "industries": Case("industries", "49 industries", "portfolios"),
         "size-value-100": Case("size-value-100", "100 portfolios", "portfolios"),
         "size-value-25": Case("size-value-25", "25 portfolios", "portfolios"),
-        "hang-seng": Case("hang-seng", "Hang Seng, monthly", "unseen", {"window": "60m"}),
-        "unseen": Case("sp500", "S&P stocks not trained on, daily", "unseen", daily | {"assets": unseen}),
-        "unseen-monthly": Case("sp500-monthly", "S&P stocks not trained on, monthly", "unseen", {"assets": unseen}),
+        "hang-seng": Case("hang-seng", "Hang Seng", "unseen", {"window": "60m"}),
+        "unseen": Case("sp500", "76 S&P", "unseen", daily | {"assets": unseen}),
+        "unseen-monthly": Case("sp500-monthly", "76 S&P", "unseen", {"assets": unseen}),
         "sp500-cost-aware": Case("sp500", "S&P", "cost-aware", daily | sp500 | {"cost_aware": True}),
         "us-cost-aware": Case("us", "US", "cost-aware", daily | us | {"cost_aware": True}),
     }
@@ -103,7 +103,8 @@ def measured(case: Case, folder: Path) -> pd.DataFrame:
     table = backtest.compare(runs, PERIODS if case.group == "daily" else ALL, baseline=OURS)
     parts = [table.assign(returns=case.frequency)]
     if case.group == "daily":
-        parts.append(backtest.compare(runs, ALL, baseline=OURS, frequency="monthly").assign(returns="monthly"))
+        monthly = backtest.compare(runs, ALL, baseline=OURS, frequency="monthly").assign(returns="monthly")
+        parts.append(monthly.drop(columns=["qlike", "bias", "bias_ew"]))  # the forecasts were of days
     table = pd.concat(parts)
     universes = [case.title if pd.isna(top) else f"{case.title} {top}" for top in table["top"]]
     return table.assign(group=case.group, universe=universes)

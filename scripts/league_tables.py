@@ -6,10 +6,10 @@ import pandas as pd
 
 from backtest.core.spreadsheets import write_csv
 from backtest.reports import style
-from backtest.reports.tables import Cell, Number, Table, to_markdown
+from backtest.reports.tables import Cell, Number, Table, p_value, to_markdown
 
 OURS, OWN = "learned", ("learned", "ensemble")
-ALL, PERIODS = "all", ["all", "2010-2017=:2017-12", "from 2018=2018-01:"]
+ALL, PERIODS = "all", ["all", "2010 to 2017=:2017-12", "from 2018=2018-01:"]
 COLUMNS = ["group", "universe", "returns", "period", "first", "last", "strategy", "sd", "p_sd", "p_sd_holm"]
 COLUMNS += ["turnover", "sd_net", "sr_net", "qlike", "bias", "bias_ew"]
 # Each table's title, and the group and returns that it shows.
@@ -19,8 +19,8 @@ TABLES = {
     "With --cost-aware, daily returns": ("cost-aware", "daily"),
     "Monthly data only": ("monthly", "monthly"),
     "French's portfolios, monthly": ("portfolios", "monthly"),
-    "Other stocks, daily": ("unseen", "daily"),
-    "Other stocks, monthly": ("unseen", "monthly"),
+    "Stocks not trained on, daily": ("unseen", "daily"),
+    "Stocks not trained on, monthly": ("unseen", "monthly"),
 }
 CAVEAT = (
     "From 2010, before costs, rebalanced monthly. The US and S&P panels hold survivors, and their caps carry "
@@ -47,8 +47,19 @@ def publish(results: pd.DataFrame, folder: Path) -> None:
 
 
 def summary(parts: dict[str, pd.DataFrame]) -> Table:
-    header = ["Universe", "Best rival", "Its SD", "learned", "p", "ensemble", "Turnover", "Bias", "Bias, 1/N"]
-    note = "The rival is chosen with hindsight. Turnover, which is monthly, and the bias statistics are learned's."
+    header = [
+        "Universe",
+        "Best rival",
+        "Its SD",
+        "learned",
+        "p",
+        "p, Holm",
+        "ensemble",
+        "Turnover",
+        "Bias",
+        "Bias, 1/N",
+    ]
+    note = "Each rival is the best in hindsight. Turnover, which is monthly, and the bias statistics are learned's."
     table = Table("summary", "Change in SD against the best rival", header, notes=[note])
     for title, part in parts.items():
         table.rows.append(title)
@@ -59,11 +70,11 @@ def summary(parts: dict[str, pd.DataFrame]) -> Table:
             changes.append(rows["sd"][list(OWN)] / best["sd"] - 1)
             learned, ensemble = (f"{change:+.1%}" for change in changes[-1])
             scores = [Number(ours[name], 2) for name in ("turnover", "bias", "bias_ew")]
-            p_value = Number(best["p_sd_holm"], form="p-value")
-            table.rows.append([universe, best.name, Number(best["sd"], 4), learned, p_value, ensemble, *scores])
+            tests = [p_value(best[name]) for name in ("p_sd", "p_sd_holm")]
+            table.rows.append([universe, best.name, Number(best["sd"], 4), learned, *tests, ensemble, *scores])
         if len(changes) > 1:
             learned, ensemble = (f"{change:+.1%}" for change in pd.DataFrame(changes).mean())
-            table.rows.append(["Mean", "", "", learned, "", ensemble, "", "", ""])
+            table.rows.append(["Mean", "", "", learned, "", "", ensemble, "", "", ""])
     return table
 
 
@@ -77,7 +88,7 @@ def league(title: str, part: pd.DataFrame) -> Table:
             value = sd.loc[strategy, universe]
             row += [
                 Number(value, 4, value == sd[universe].min()),
-                Number(p_values.loc[strategy, universe], form="p-value"),
+                p_value(p_values.loc[strategy, universe]),
             ]
         table.rows.append(row)
     return table

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -118,6 +119,18 @@ def test_an_asset_without_daily_returns_calls_for_the_monthly_model():
     partial[:, 0] = np.nan
     window = Window(monthly, date=LATE, past=GivenPast({"daily": partial, "monthly": monthly}))
     assert np.array_equal(estimate("learned", window).matrix(), learned(daily, "monthly").matrix())
+
+
+def test_the_monthly_model_leaves_a_share_of_the_portfolio_to_nonlinear_shrinkage(monkeypatch):
+    window = window_of(market_returns(2520, 12), "monthly", stored=(), date=LATE)
+
+    def held(spec):
+        direction = estimate(spec, window).solve(np.ones(12))
+        return direction / direction.sum()
+
+    blended = held("learned")
+    monkeypatch.setitem(DESIGNS, "monthly", replace(DESIGNS["monthly"], anchor_share=0))
+    assert blended == pytest.approx(0.6 * held("learned") + 0.4 * held("sf-nl-lw"))
 
 
 @EACH_STORE

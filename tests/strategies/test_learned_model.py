@@ -91,7 +91,7 @@ def test_calibration_sets_both_variances_and_leaves_the_minimum_where_it_was(see
     shape = model.shape(parameters, summary, views).double()
     shape = (shape + shape.mT) / 2
     found = calibration.portfolios(shape, summary, views.context, DAILY)
-    matrix = calibration.calibrated(parameters, shape, found, "weekly")[0].numpy()
+    matrix = calibration.with_variances(shape, calibration.forecast_variances(parameters, found, "weekly"))[0].numpy()
     logs = (found.features * parameters["levels"]).sum(-1) + (found.lead_lag * parameters["weekly"]).sum(-1)
     _, least, mean = (found.variances * logs.exp())[0].tolist()
     direction = np.linalg.solve(matrix, np.ones(25))
@@ -99,13 +99,10 @@ def test_calibration_sets_both_variances_and_leaves_the_minimum_where_it_was(see
     assert (1 / direction.sum(), matrix.mean()) == pytest.approx((least, mean), rel=1e-5)
 
 
-def test_equal_weights_stay_riskier_than_the_minimum_whatever_the_calibration():
-    parameters, summary = random_parameters(0, 0), batched([summary_of(market_returns(400, 25))])
-    parameters["levels"][1:, 0] = torch.tensor([2.0, -2.0])
-    views = model.split(summary, DAILY)
-    shape = model.shape(parameters, summary, views).double()
-    found = calibration.portfolios(shape, summary, views.context, DAILY)
-    assert torch.linalg.eigvalsh(calibration.calibrated(parameters, shape, found, "daily")).min() > 0
+def test_it_stays_a_covariance_when_equal_weights_are_forecast_below_the_minimum():
+    shape = torch.tensor(np.cov(market_returns(400, 25).T))[None]
+    matrix = calibration.with_variances(shape, torch.tensor([[1.0, 0.5, 0.1]], dtype=torch.float64))
+    assert torch.linalg.eigvalsh(matrix).min() > 0
 
 
 def test_a_delisted_stock_keeps_its_last_return_and_then_earns_what_the_others_do():

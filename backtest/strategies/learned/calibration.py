@@ -46,12 +46,16 @@ def uncalibrated() -> Parameters:
     return {"levels": torch.zeros(len(LEVELS), _FEATURES), **periods}
 
 
-def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: Design) -> Portfolios:
+def _minimum(shape: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights of least variance, and the variances of the `LEVELS`."""
     direction = torch.cholesky_solve(torch.ones_like(shape[..., :1]), torch.linalg.cholesky(shape))[..., 0]
     weights = direction / direction.sum(1, keepdim=True)
     typical = shape.diagonal(dim1=1, dim2=2).log().mean(1).exp()
-    variances = torch.stack([typical, 1 / direction.sum(1), shape.mean((1, 2))], dim=1)
+    return weights, torch.stack([typical, 1 / direction.sum(1), shape.mean((1, 2))], dim=1)
 
+
+def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: Design) -> Portfolios:
+    weights, variances = _minimum(shape)
     unit = summary.volatility.mean(1)
     recent = (summary.recent / unit[:, None, None]).to(shape.dtype)
     past = level_squares(recent, weights, shape.diagonal(dim1=1, dim2=2)) / variances[..., None]
@@ -80,15 +84,17 @@ def corrections(weights: Tensor, features: Tensor) -> Tensor:
     return (features * weights).sum(-1).clamp(-_LARGEST_CORRECTION, _LARGEST_CORRECTION).exp()
 
 
-def calibrated(parameters: Parameters, shape: Tensor, found: Portfolios, period: Frequency) -> Tensor:
-    """(B, J, J) covariances of a return over `period`, divided by its length in the design's own periods."""
-    scales = corrections(parameters["levels"], found.features) * corrections(parameters[period], found.lead_lag)
-    assets, minimum, equal = scales.unbind(1)
-    unit = found.variances[:, 2] / shape.mean((1, 2))
-    least, mean = (found.variances[:, 1:] / unit[:, None]).unbind(1)
-    excess = (mean - least).clamp(min=1e-9 * mean)
-    spread = ((equal * mean - minimum * least) / excess).clamp(_LEAST_SPREAD * assets, _MOST_SPREAD * assets)
+def forecast_variances(parameters: Parameters, found: Portfolios, period: Frequency) -> Tensor:
+    """(B, 3) variances of a return over `period`, divided by its length in the design's own periods."""
+    by_period = corrections(parameters[period], found.lead_lag)
+    return found.variances * corrections(parameters["levels"], found.features) * by_period
+
+
+def with_variances(shape: Tensor, wanted: Tensor) -> Tensor:
+    """The (B, J, J) covariances with the same minimum that give the `LEVELS` the (B, 3) variances `wanted`."""
+    typical, least, mean = _minimum(shape)[1].unbind(1)
+    scale, excess = wanted[:, 0] / typical, (mean - least).clamp(min=1e-9 * mean)
+    spread = ((wanted[:, 2] - wanted[:, 1]) / excess).clamp(_LEAST_SPREAD * scale, _MOST_SPREAD * scale)
     away = shape.mean(2) - least[:, None]
-    total = assets[:, None, None] * shape + ((minimum - assets) * least)[:, None, None]
-    total += ((spread - assets) / excess)[:, None, None] * away[..., None] * away[:, None]
-    return total * unit[:, None, None]
+    total = scale[:, None, None] * shape + (wanted[:, 1] - scale * least)[:, None, None]
+    return total.baddbmm_((((spread - scale) / excess)[:, None] * away)[..., None], away[:, None])

@@ -29,6 +29,7 @@ class Design:
             to hedge too little, since their betas differ.
         turnover_weight: the loss, in log variance, of each unit traded from month to month.
         readout_pull: how strongly the readout is drawn toward its start. Noisier features need more.
+        anchor_share: of the portfolio, which is left to sf-nl-lw. Few returns mislead the two in different ways.
         has_neighbours: whether correlations are exact enough to say which assets are alike.
     """
 
@@ -41,6 +42,7 @@ class Design:
     judged_on: Span
     turnover_weight: float
     readout_pull: float
+    anchor_share: float = 0.0
     has_neighbours: bool = False
 
     def periods(self, span: Span) -> int:
@@ -81,5 +83,6 @@ DESIGNS: dict[Frequency, Design] = {
         judged_on=Span(2, "w"),
         turnover_weight=0.05,
         readout_pull=20.0,
+        anchor_share=0.4,
     ),
 }

@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
 from backtest.core.spans import Frequency, Span
+from backtest.strategies.covariance import inverse
 from backtest.strategies.learned import calibration, model
 from backtest.strategies.learned.designs import Design
 from backtest.strategies.learned.summary import batched, summarise
+from backtest.strategies.numerics.completion import completed, mostly_listed
+from backtest.strategies.numerics.shrinkage import LEAST_PERIODS, analytical, shrink_around_market
 
 
 @contextmanager
@@ -57,5 +61,14 @@ def forecast(
         shape = model.shape(parameters, summary, views)[0].double()
         shape = ((shape + shape.T) / 2)[None]
         found = calibration.portfolios(shape, summary, views.context, design)
-        matrix = calibration.calibrated(parameters, shape, found, period)[0]
+        if design.anchor_share and len(known := mostly_listed(history)) >= LEAST_PERIODS:
+            shape = _anchored(shape, completed(known), design.anchor_share)
+        matrix = calibration.with_variances(shape, calibration.forecast_variances(parameters, found, period))[0]
         return ((matrix + matrix.T) / 2).cpu().numpy()
+
+
+def _anchored(shape: Tensor, returns: Floats, share: float) -> Tensor:
+    """Averaging precision matrices, each divided by 1'P1, averages their minimum-variance weights."""
+    anchor = shrink_around_market(returns - returns.mean(axis=0), analytical).matrix()
+    own, other = inverse(shape[0].cpu().numpy()), inverse(anchor)
+    return shape.new_tensor(inverse((1 - share) * own / own.sum() + share * other / other.sum()))[None]
