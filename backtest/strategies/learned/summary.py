@@ -78,9 +78,8 @@ def summarise(returns: Tensor, design: Design, holding: Span = MONTH) -> Summary
     own = standard.sub_(explained).mul_(seen)
     completed = explained.add_(own).clamp_(-_CLIP, _CLIP)
 
-    own_variance = (torch.clamp(own, -_CLIP, _CLIP, out=spare).square_().sum(0) + _PRIOR_PERIODS) / (
-        counts + _PRIOR_PERIODS
-    )
+    own_squares = torch.clamp(own, -_CLIP, _CLIP, out=spare).square_().sum(0)
+    own_variance = (own_squares + _PRIOR_PERIODS) / (counts + _PRIOR_PERIODS)
     turbulence = torch.square(completed, out=spare).mean(1)
     damping = (turbulence + _CALM * turbulence.mean() + _TINY).rsqrt()
     views = [_view(completed, seen, own_variance, damping, view) for view in design.correlations]
