@@ -47,6 +47,12 @@ def test_nothing_from_the_cut_off_on_is_read(frames, model, tmp_path):
     )
 
 
+def test_the_last_targets_end_before_the_cut_off(monthly):
+    episodes = dict(TrainingData.of(monthly, parse_day("1995-06"), 0).episodes("monthly"))
+    assert max(episodes) == parse_month("1994-05")
+    assert episodes[max(episodes)].future == pytest.approx(monthly.returns.loc["1994-06":"1995-05"].to_numpy())
+
+
 @pytest.mark.parametrize("frequency", ["daily", "weekly", "monthly"])
 def test_an_episode_is_split_at_its_month_end(frames, frequency):
     daily = frames["daily"]
