@@ -24,7 +24,8 @@ TABLES = {
 }
 CAVEAT = (
     "From 2010, before costs, rebalanced monthly. The US and S&P panels hold survivors, and their caps carry "
-    "look-ahead. The weights of learned are point in time, but it was designed with hindsight, and trained on the US panel."
+    "look-ahead. The weights of learned are point in time, but it was designed with hindsight, "
+    "and trained on the US panel."
 )
 P_VALUES = "p is the bootstrap p-value of equal variance with learned, adjusted by Holm's method."
 
