@@ -66,5 +66,5 @@ def uses_threads(job: Job, jobs: int) -> bool:
         return True  # one process owns the GPU
     if any("device" in one.inputs for one in job.strategies):
         return False
-    periods = max(lens.periods for lens in job.clocks.lenses)
-    return jobs <= _MOST_THREADS and job.universe.largest * periods >= _THREADED_CELLS
+    cells = job.universe.largest * max(lens.periods for lens in job.clocks.lenses)
+    return jobs <= _MOST_THREADS and cells >= _THREADED_CELLS and cells * len(job.books) >= 2 * _THREADED_CELLS

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.calendar import Calendar
+from backtest.core.lazy import lazy
 from backtest.core.mixing import mixed
 from backtest.data.rows import Rows
 
@@ -50,6 +51,11 @@ class Series:
         values = np.concatenate([self.of_asset(asset) for asset in np.flatnonzero(wanted).tolist()])
         first, end = self.first * wanted, self.end * wanted
         return Series(self.calendar, values, np.cumsum(end - first) - end, first, end, self.has_gaps & wanted)
+
+    @lazy
+    def zeros(self) -> Ints:
+        """How many values of each asset are zero."""
+        return np.diff(np.flatnonzero(self.values == 0).searchsorted(self.origin + self.end), prepend=0)
 
     def less(self, by_period: Floats) -> "Series":
         """Each value less its period's, in double precision."""

@@ -27,8 +27,10 @@ def shared_stops(job: Job, lens: Lens, stop: int) -> range:
 
 def find_suspects(job: Job, lens: Lens, stops: range, is_held: Flags) -> Suspects:
     returns, assets = job.market.returns[lens.frequency], np.flatnonzero(is_held)
-    total = returns.total.block(assets, 0 if lens.expands else stops[0] - lens.periods, stops[-1])
-    is_stale = 2 * np.add.reduce((total == 0).view(np.uint8), axis=0, dtype=np.int32) > lens.periods
+    is_stale = 2 * returns.total.zeros[assets] > lens.periods
+    if is_stale.any():
+        total = returns.total.block(assets[is_stale], 0 if lens.expands else stops[0] - lens.periods, stops[-1])
+        is_stale[is_stale] = 2 * (total == 0).sum(axis=0) > lens.periods
     halted = min(HALTED_PERIODS[lens.frequency], lens.periods)
     for series in (returns.total, returns.excess):
         recent = series.block(assets, stops[0] - halted, stops[-1])

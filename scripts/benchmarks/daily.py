@@ -24,7 +24,7 @@ _DAYS, _MONTHS_BEFORE = 1260, 60
 _TRADES = {500: 192, 100: 192, 2000: 24}  # by J
 _TARGETS_AT = 500
 _SAMPLE_SECONDS, _MOST_SAMPLED = 1.5, 24
-_REPEATED_UNDER = 2.0  # seconds
+_REPEAT_SECONDS, _MOST_REPEATS = 18.0, 9
 _ROUNDING = 1e-6
 _SHARING = ("lw", "oas", "lw-market", "nl-lw", "sf-nl-lw")
 
@@ -91,7 +91,8 @@ def _timed_run(panel: Panel, strategies: str, start: str) -> tuple[float, Result
 
     run(end=f"{pd.Period(start) + 1}")  # imports, and loads the compiled kernels
     seconds = measure(run)
-    return measure(run, 3) if seconds < _REPEATED_UNDER else seconds, results[-1]
+    repeats = min(int(_REPEAT_SECONDS / seconds), _MOST_REPEATS)
+    return measure(run, repeats) if repeats >= 3 else seconds, results[-1]
 
 
 def _weights(result: Result, strategy: str) -> pd.DataFrame:

@@ -85,8 +85,9 @@ def estimators(folder: Path, seed: int) -> None:
     year, sample = _windows(_market(seed), 12, 200), _windows(_market(seed), 2, 200)
     with one_thread():
         for name, network in (("dnn-fm", Network()), ("sdnn-fm", SPARSE)):
-            plain.fit_networks(network, sample[0].returns[:, :2], sample[0].factors)
-            network.fit(sample, "cpu")
+            few = Window(sample[0].returns[:, :5], sample[0].factors)
+            expected = plain.fit_networks(network, few.returns, few.factors, shared_masks=True)
+            assert np.median(np.abs(network.fit([few], "cpu")[0] - expected)) < 1e-5, name
             loop = measure(lambda: [plain.fit_networks(network, one.returns, one.factors) for one in sample]) / 2
             alone = measure(lambda: [network.fit([one], "cpu") for one in sample], 5) / 2
             versus(f"`{name}` networks, 200 assets, one window", alone, "`torch.nn` loop", loop, 30)
