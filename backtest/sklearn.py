@@ -13,7 +13,8 @@ from backtest.core.errors import DataError, EstimationError, SettingsError, firs
 from backtest.core.months import days_of, first_day, last_day, month_of
 from backtest.core.spans import PERIODS_A_YEAR, Frequency
 from backtest.engine.clocks import own_window
-from backtest.engine.factors import RISK_FREE, compounded
+from backtest.engine.factors import compounded
+from backtest.engine.market import RISK_FREE
 from backtest.execution.pool import one_thread
 from backtest.strategies.covariance import Covariance, inverse
 from backtest.strategies.forecast import for_every_asset, forecast, screened_alone

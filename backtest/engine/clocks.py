@@ -1,13 +1,16 @@
 """The calendars of a backtest: what each estimator sees, and what the ledger counts."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from backtest.core.calendar import Calendar
 from backtest.core.errors import SettingsError
 from backtest.core.spans import DEFAULT_WINDOWS, Frequency, Span
-from backtest.data.panel import Panel
 from backtest.engine.settings import Settings, check_unit
 from backtest.strategies.strategy import Strategy
+
+if TYPE_CHECKING:  # workers load this module, and need no pandas
+    from backtest.data.panel import Panel
 
 LEAST_PERIODS = 3
 _REMEDIES = {
@@ -52,7 +55,7 @@ class Clocks:
         return self.calendars[self.ledger]
 
 
-def frequencies_of(panel: Panel) -> tuple[Frequency, ...]:
+def frequencies_of(panel: "Panel") -> tuple[Frequency, ...]:
     served: dict[Frequency, tuple[Frequency, ...]] = {
         "monthly": ("monthly",),
         "weekly": ("weekly",),
@@ -61,7 +64,7 @@ def frequencies_of(panel: Panel) -> tuple[Frequency, ...]:
     return served[panel.finest]
 
 
-def set_clocks(panel: Panel, settings: Settings, strategies: list[Strategy]) -> Clocks:
+def set_clocks(panel: "Panel", settings: Settings, strategies: list[Strategy]) -> Clocks:
     frequency = settings.run_frequency
     _check_served(panel, frequency, f"--frequency {frequency}")
     for strategy in strategies:
@@ -106,6 +109,6 @@ def own_window(strategy: Strategy, frequency: Frequency) -> Span | None:
         raise SettingsError(f"{strategy.label}: window must be {error}, not '{strategy.window}'.") from None
 
 
-def _check_served(panel: Panel, frequency: Frequency, asker: str) -> None:
+def _check_served(panel: "Panel", frequency: Frequency, asker: str) -> None:
     if frequency not in frequencies_of(panel):
         raise SettingsError(f"{asker} needs {frequency} returns, and this store has none. {_REMEDIES[frequency]}.")

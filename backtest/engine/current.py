@@ -19,11 +19,10 @@ from backtest.data.panel import Panel, PanelSource, as_panel
 from backtest.engine.budget import affordable_jobs
 from backtest.engine.clocks import frequencies_of
 from backtest.engine.decisions import decide
-from backtest.engine.factors import RISK_FREE
 from backtest.engine.holdings import Holdings, read_holdings, reasons_to_sell
 from backtest.engine.job import Book, Job
 from backtest.engine.mandate import BASIS_POINT
-from backtest.engine.market import MissingFactors
+from backtest.engine.market import RISK_FREE, MissingFactors
 from backtest.engine.preparation import Prepared, name_strategies, prepare
 from backtest.engine.result import bias_labels
 from backtest.engine.runner import backtest

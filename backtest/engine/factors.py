@@ -8,8 +8,9 @@ from backtest.core.calendar import DAYS_A_WEEK, Calendar
 from backtest.core.errors import unknown
 from backtest.core.months import days_of, month_of, months_of
 from backtest.data.panel import Panel
+from backtest.engine.market import MARKET, RISK_FREE, Returns
+from backtest.engine.series import Series
 
-MARKET, RISK_FREE = "Mkt-RF", "RF"
 FF3 = (MARKET, "SMB", "HML")
 _LONGEST_WEEKEND = 4  # days
 
@@ -47,6 +48,13 @@ def on_calendar(panel: Panel, calendar: Calendar, finest: Calendar) -> pd.DataFr
         spread = pd.Series(_spread_evenly(panel.factors[RISK_FREE], finest.ends))
         table[RISK_FREE] = table[RISK_FREE].fillna(spread) if RISK_FREE in table else spread
     return table if calendar is finest else compounded(table, calendar.periods_of(finest.ends), len(calendar))
+
+
+def beside(total: Series, table: pd.DataFrame, factor_names: list[str], has_rf: bool) -> Returns:
+    """Returns with the factors of a table from `on_calendar`."""
+    rf = table.reindex(columns=[RISK_FREE]).to_numpy(float)[:, 0] if has_rf else np.zeros(len(table))
+    index = table[MARKET].to_numpy(float) if MARKET in table else None
+    return Returns(total, rf, tuple(factor_names), table[factor_names].to_numpy(float), index)
 
 
 def compounded(table: pd.DataFrame, periods: Ints, count: int) -> pd.DataFrame:

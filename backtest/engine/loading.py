@@ -1,6 +1,7 @@
 """Read from a panel the stretch of months that a backtest needs, each part once."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,10 +9,12 @@ from backtest.core.arrays import Flags, Ints
 from backtest.core.calendar import Calendar
 from backtest.core.months import last_day
 from backtest.core.spans import Frequency
-from backtest.data.panel import Panel
 from backtest.data.rows import Rows
 from backtest.engine.schedule import Stop
 from backtest.engine.series import Series
+
+if TYPE_CHECKING:  # workers load this module, and need no pandas
+    from backtest.data.panel import Panel
 
 NEVER = np.iinfo(np.int32).max
 
@@ -19,7 +22,7 @@ NEVER = np.iinfo(np.int32).max
 class Loader:
     """Months `first` to `last`, of every asset until `narrow` names those that are held."""
 
-    def __init__(self, panel: Panel, calendars: dict[Frequency, Calendar], first: int, last: int) -> None:
+    def __init__(self, panel: "Panel", calendars: dict[Frequency, Calendar], first: int, last: int) -> None:
         self._panel, self._calendars = panel, calendars
         self._months = max(first, panel.first_month), last
         self._wanted: Flags | None = None

@@ -18,14 +18,9 @@ BASIS_POINT = 1e-4
 COMPUTED = ("momentum", "beta")  # from returns, unless the store has an attribute of that name
 
 
-def reference_cost(settings: Settings) -> float:
-    """The cost in basis points that the trade penalty stands for."""
-    return settings.cost_bps or (Settings.cost_bps if settings.cost_attribute else 0.0)
-
-
 def plain_rule(settings: Settings) -> Rule:
     """The rule as far as it can be checked without data: without the table of limits."""
-    from_cost = PENALTY_PER_COST * reference_cost(settings) * BASIS_POINT if settings.cost_aware else 0.0
+    from_cost = PENALTY_PER_COST * settings.reference_cost * BASIS_POINT if settings.cost_aware else 0.0
     rule = Rule(
         long_only=settings.long_only,
         max_weight=settings.max_weight,

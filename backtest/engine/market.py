@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from backtest.core.arrays import Floats, Names
 from backtest.core.calendar import Calendar, month_of_day
@@ -13,8 +12,9 @@ from backtest.core.lazy import lazy
 from backtest.core.months import month_name
 from backtest.core.spans import Frequency
 from backtest.data.attributes import Attributes
-from backtest.engine.factors import MARKET, RISK_FREE
 from backtest.engine.series import Series
+
+MARKET, RISK_FREE = "Mkt-RF", "RF"
 
 
 class MissingFactors(DataError):
@@ -35,12 +35,6 @@ class Returns:
     factor_names: tuple[str, ...]
     factors: Floats
     index: Floats | None  # the market factor
-
-    @classmethod
-    def of(cls, total: Series, table: pd.DataFrame, factor_names: list[str], has_rf: bool) -> "Returns":
-        rf = table.reindex(columns=[RISK_FREE]).to_numpy(float)[:, 0] if has_rf else np.zeros(len(table))
-        index = table[MARKET].to_numpy(float) if MARKET in table else None
-        return cls(total, rf, tuple(factor_names), table[factor_names].to_numpy(float), index)
 
     @property
     def calendar(self) -> Calendar:

@@ -15,7 +15,7 @@ from backtest.engine.eligibility import Eligibility
 from backtest.engine.job import Job
 from backtest.engine.loading import Loader
 from backtest.engine.mandate import cost_attribute, make_rule
-from backtest.engine.market import Market, Returns
+from backtest.engine.market import Market
 from backtest.engine.schedule import Bounds, check_no_holes, find_bounds, make_schedule, stops_at
 from backtest.engine.settings import Settings
 from backtest.engine.universe import chosen_assets, defer_start, select_universe
@@ -148,7 +148,7 @@ def _load_market(
         table = factors.on_calendar(panel, calendar, clocks.calendars.get(panel.finest, calendar))
         has_factors = frequency in with_factors and factors.available_factors(panel, frequency)
         names = factors.chosen_factors(panel, frequency, settings.factors) if has_factors else []
-        returns[frequency] = Returns.of(loader.series(frequency), table, names, has_rf)
+        returns[frequency] = factors.beside(loader.series(frequency), table, names, has_rf)
     return Market(panel.assets, returns, panel.attributes, has_rf)
 
 

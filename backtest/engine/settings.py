@@ -91,6 +91,11 @@ class Settings(Options):
     def run_window(self) -> Span:
         return self.window or DEFAULT_WINDOWS[self.run_frequency]
 
+    @property
+    def reference_cost(self) -> float:
+        """The cost in basis points that the trade penalty stands for."""
+        return self.cost_bps or (Settings.cost_bps if self.cost_attribute else 0.0)
+
     def as_json(self) -> dict[str, Any]:
         """Months are bare numbers in a monthly run, as on the command line."""
         plain = super().as_json() | {"frequency": self.run_frequency, "window": str(self.run_window)}

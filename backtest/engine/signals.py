@@ -5,7 +5,6 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.spans import MONTH, YEAR
 from backtest.engine.job import Job
-from backtest.engine.mandate import reference_cost
 from backtest.engine.universe import Formation
 from backtest.engine.views import window_periods
 from backtest.strategies.portfolio.rules import Facts
@@ -23,7 +22,7 @@ def facts_of(job: Job, formation: Formation, top: int | None) -> Facts:
             known[name] = (momentum if name == "momentum" else beta)(job, formation, top)
         values = {name: known[name] for name in sorted(needs)}
         if settings.cost_attribute and job.rule.trade_penalty:
-            costs = known[settings.cost_attribute] / reference_cost(settings)
+            costs = known[settings.cost_attribute] / settings.reference_cost
     return Facts(
         assets=job.market.names[assets],
         screen=Screen.everything(len(assets)),
