@@ -12,6 +12,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(ratios.walk_forwards, ratios.estimators, ratios.paper, ratios.simulation, ratios.imports),
+        ratios.daily_import,
         *(daily.protocol, scaling.daily_networks, mandates.mandates, ratios.appending, reports.daily_report),
         *(scaling.cores, sizes.strategies, sizes.daily_strategies, sizes.commands, sizes.scale),
     )

@@ -235,7 +235,10 @@ def imports(folder: Path, seed: int) -> None:
         f"{job}, API", ours_api, "pandas", measure(lambda: crsp.import_with_pandas(export, folder / "plain.parquet")), 3
     )
 
-    rows = crsp.write_export(export, 15_000, 3400, daily=True, seed=seed)
+
+def daily_import(folder: Path, seed: int) -> None:
+    _heading()
+    rows = crsp.write_export(export := folder / "crsp.csv", 15_000, 3400, daily=True, seed=seed)
     ours = command("data", "import", export, "--out", folder / "crsp", "--overwrite")
     row(f"Import {rows / 1e6:.0f} million daily rows ({ours.gigabytes:.1f} GB)", ours.seconds, "", "", "", "under 4 GB")
     export.unlink()
