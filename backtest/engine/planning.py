@@ -60,11 +60,11 @@ def _blocks(job: Job, formations: list[int], jobs: int, kinds: int) -> dict[int,
 
 def uses_threads(job: Job, jobs: int) -> bool:
     """Threads start at once, but run side by side only inside long calls to compiled code."""
-    if any(one.fit or not one.estimator.is_built_in for one in job.strategies):
+    if not all(one.estimator.is_built_in for one in job.strategies):
         return False
-    if job.settings.device != "cpu" and any("device" in one.inputs for one in job.strategies):
-        return True  # one process owns the GPU
     if any("device" in one.inputs for one in job.strategies):
+        return job.settings.device != "cpu"  # one process owns the GPU
+    if any(one.fit for one in job.strategies):
         return False
     cells = job.universe.largest * max(lens.periods for lens in job.clocks.lenses)
     return jobs <= _MOST_THREADS and cells >= _THREADED_CELLS and cells * len(job.books) >= 2 * _THREADED_CELLS
