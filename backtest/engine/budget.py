@@ -1,7 +1,7 @@
 """Whether a job fits in memory, and on how many cores."""
 
 from backtest.engine.job import Job
-from backtest.engine.planning import most_dates
+from backtest.engine.planning import most_dates, pending_cells
 from backtest.execution.memory import jobs_that_fit
 
 _FLOAT_BYTES = 8
@@ -19,9 +19,7 @@ def affordable_jobs(job: Job, jobs: int) -> int:
     is_low_rank = all(one.estimator.low_rank for one in strategies) and job.rule.is_plain and not job.settings.score
     cells = 0 if is_low_rank else _DENSE_MATRICES * assets**2
     if job.rule.trade_penalty:
-        cells += (
-            _PENDING_TASKS * most_dates(job) * len(strategies) * sum((top or assets) ** 2 for top in job.settings.sizes)
-        )
+        cells += _PENDING_TASKS * most_dates(job) * pending_cells(job)
     cells += _WINDOW_COPIES * assets * _longest_window(job)
     uses_torch = any(one.fit or "device" in one.inputs for one in strategies)
     each = _PYTHON_BYTES + (_TORCH_BYTES if uses_torch else 0) + job.market.nbytes + _FLOAT_BYTES * cells

@@ -77,7 +77,7 @@ def set_clocks(panel: "Panel", settings: Settings, strategies: list[Strategy]) -
     ledger = "monthly" if frequency == "monthly" and trades_by_month else panel.finest
 
     calendars: dict[Frequency, Calendar] = {"monthly": Calendar.of_months(panel.first_month, panel.last_month)}
-    reads_finer = any(one.reads_every_frequency or one.frequency not in (None, "monthly") for one in strategies)
+    reads_finer = any(reads_within_months(one) for one in strategies)
     if panel.finest != "monthly" and (ledger != "monthly" or reads_finer):
         finest = Calendar.of_days(panel.fine_days, panel.finest)
         calendars |= {"weekly": finest.coarser("weekly"), panel.finest: finest}
@@ -99,6 +99,11 @@ def set_clocks(panel: "Panel", settings: Settings, strategies: list[Strategy]) -
             lenses.append(Lens(own, periods(span, own, f"{strategy.label}: window")))
     least = periods(settings.min_history or settings.run_window, frequency, "--min-history")
     return Clocks(calendars, lens, lenses, ledger, least)
+
+
+def reads_within_months(strategy: Strategy) -> bool:
+    """Whether it reads days or weeks even in a monthly run."""
+    return strategy.reads_every_frequency or strategy.frequency not in (None, "monthly")
 
 
 def own_window(strategy: Strategy, frequency: Frequency) -> Span | None:

@@ -28,6 +28,7 @@ from backtest.engine.result import bias_labels
 from backtest.engine.runner import backtest
 from backtest.engine.settings import ONLY_FOR_RUNS, Execution, Settings, files_read
 from backtest.engine.signals import facts_of
+from backtest.engine.tabulation import UNKNOWN_GROUP
 from backtest.engine.views import View
 from backtest.execution.pool import one_thread
 from backtest.strategies.covariance import Covariance
@@ -186,7 +187,7 @@ def _with_risk(job: Job, target: pd.Series, matrix: pd.DataFrame | None) -> pd.D
     groups = {}
     for name, values in _attributes(job, table.index).items():
         if job.market.attributes.is_text(name) and len(set(values)) <= _MOST_GROUPS:
-            sums = table.groupby(pd.Series(values, table.index).fillna("(unknown)")).sum(min_count=1)
+            sums = table.groupby(pd.Series(values, table.index).fillna(UNKNOWN_GROUP)).sum(min_count=1)
             groups[name] = sums.to_dict("index")
     table.attrs = {"predicted_sd": predicted_sd, "groups": groups}
     return table

@@ -29,12 +29,16 @@ def plan(job: Job, places: list[Place], jobs: int) -> list[list[Place]]:
     return [sorted(tasks[key], key=lambda place: (place[0], place[1].top or 0)) for key in sorted(tasks)]
 
 
+def pending_cells(job: Job) -> int:
+    """Of the matrices that one date's cost-aware decisions keep."""
+    return len(job.strategies) * sum((top or job.universe.largest) ** 2 for top in job.settings.sizes)
+
+
 def most_dates(job: Job) -> int:
     """That one task may have, for the sake of memory."""
     assets, most = job.universe.largest, _MOST_DATES
     if job.rule.trade_penalty:
-        matrices = len(job.strategies) * sum((top or assets) ** 2 for top in job.settings.sizes)
-        most = min(most, int(_MOST_PENDING_CELLS / matrices))
+        most = min(most, int(_MOST_PENDING_CELLS / pending_cells(job)))
     for strategy, lens in zip(job.strategies, job.clocks.lenses, strict=True):
         if strategy.fit:
             most = min(most, int(_MOST_FITTED_CELLS / (assets * lens.periods)))

@@ -10,7 +10,7 @@ from backtest.core.months import last_day
 from backtest.core.spans import Frequency
 from backtest.data.panel import Panel
 from backtest.engine import factors
-from backtest.engine.clocks import Clocks, frequencies_of, own_window, set_clocks
+from backtest.engine.clocks import Clocks, frequencies_of, own_window, reads_within_months, set_clocks
 from backtest.engine.eligibility import Eligibility
 from backtest.engine.job import Job
 from backtest.engine.loading import Loader
@@ -117,7 +117,7 @@ def _served(
 def _check_finer_data(panel: Panel, clocks: Clocks, strategies: list[Strategy], bounds: Bounds) -> None:
     if panel.finest == "monthly" or panel.finest not in clocks.calendars:
         return
-    readers = [one.label for one in strategies if one.reads_every_frequency or one.frequency not in (None, "monthly")]
+    readers = [one.label for one in strategies if reads_within_months(one)]
     asker = readers[0] if clocks.ledger == "monthly" else "This backtest"
     check_no_holes(clocks.calendars[panel.finest], int(last_day(bounds.first)), int(last_day(bounds.last)), asker)
 

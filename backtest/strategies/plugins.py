@@ -51,10 +51,8 @@ def _load_file(path: Path) -> dict[str, Estimator]:
     before = set(sys.modules)
     sys.modules[spec.name] = module
     sys.path.append(str(path.parent))
-    writes_bytecode, sys.dont_write_bytecode = (
-        not sys.dont_write_bytecode,
-        True,
-    )  # it hides an edit made within a second
+    skipped_bytecode = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True  # bytecode hides an edit made within a second
     try:
         with collecting() as found:
             exec(compile(source, path, "exec"), vars(module))
@@ -64,7 +62,7 @@ def _load_file(path: Path) -> dict[str, Estimator]:
     except Exception as error:
         raise SettingsError(f"The plug-in {path.name} failed to load: {describe(error)}") from error
     finally:
-        sys.dont_write_bytecode = not writes_bytecode
+        sys.dont_write_bytecode = skipped_bytecode
         sys.path.remove(str(path.parent))
         for name in _own_modules().keys() - before:
             del sys.modules[name]

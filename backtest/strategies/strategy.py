@@ -19,7 +19,7 @@ from backtest.strategies.registry import AssetFit, Estimator, registered
 StrategyChoice = str | Iterable[Any] | Mapping[str, Any]
 
 # Every strategy takes these, in place of the run's, unless its estimator has a parameter of the same name.
-_COMMON = {
+COMMON_PARAMETERS = {
     "frequency": Parameter("frequency", Frequency, None),
     "window": Parameter("window", str, None),
     "seed": Parameter("seed", Annotated[int, Between(0, 2**32 - 1)], None),
@@ -61,7 +61,7 @@ class Strategy:
     @property
     def settings(self) -> dict[str, str]:
         """`parameters`, and those of frequency, window and seed that are its own."""
-        own = {name: getattr(self, name) for name in _COMMON}
+        own = {name: getattr(self, name) for name in COMMON_PARAMETERS}
         return self.parameters | {name: spell(value) for name, value in own.items() if value is not None}
 
     @property
@@ -159,17 +159,17 @@ def _from_text(text: str, known: Mapping[str, Estimator]) -> Strategy:
     given = {key.strip(): value.strip() for key, _, value in (one.partition("=") for one in assignments)}
     suffix = "".join(f":{key}={value}" for key, value in given.items())
     if name.startswith(plugins.SKLEARN_PACKAGES):
-        own = {key: guess_value(given.pop(key)) for key in list(given) if key not in _COMMON}
+        own = {key: guess_value(given.pop(key)) for key in list(given) if key not in COMMON_PARAMETERS}
         entry = plugins.sklearn_by_name(name, own)
     else:
         entry = find_estimator(name, known)
-    parameters, values = _COMMON | entry.parameters, {}
+    parameters, values = COMMON_PARAMETERS | entry.parameters, {}
     for key, value in given.items():
         key = key if key in parameters else key.lower().replace("-", "_")
         if key not in parameters:
             raise unknown(f"{entry.name} parameter", key, parameters)
         values[key] = parameters[key].parse(value, entry.name)
-    common = {key: values.pop(key) for key in _COMMON if key in values and key not in entry.parameters}
+    common = {key: values.pop(key) for key in COMMON_PARAMETERS if key in values and key not in entry.parameters}
     for_fit = {key: values.pop(key) for key in entry.fit_parameters if key in values}
     fit: Any = entry.fit
     return Strategy(label or entry.name + suffix, entry, values, replace(fit, **for_fit) if fit else None, **common)

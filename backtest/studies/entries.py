@@ -12,9 +12,7 @@ from backtest.reports.names import display_name
 from backtest.reports.options import ReportOptions
 from backtest.strategies.plugins import load_files
 from backtest.strategies.registry import PAPER_STRATEGIES, registered
-from backtest.strategies.strategy import Strategy, choose_strategies, split_specs
-
-COMMON_PARAMETERS = ("frequency", "window", "seed")
+from backtest.strategies.strategy import COMMON_PARAMETERS, Strategy, choose_strategies, split_specs
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from backtest.core.errors import DataError, SettingsError, unknown
 from backtest.core.options import alternatives
 from backtest.engine.mandate import plain_rule
 from backtest.engine.settings import Settings
-from backtest.studies.entries import COMMON_PARAMETERS, Entry
+from backtest.strategies.strategy import COMMON_PARAMETERS
+from backtest.studies.entries import Entry
 from backtest.studies.files import TYPES, Keys, StudyFile, checked, misplaced, plain_key
 
 _SETTINGS = {one.name for one in fields(Settings)}
