@@ -13,14 +13,14 @@ from backtest.core.spans import Frequency
 from backtest.data import trading_days
 from backtest.data.attributes import ALWAYS
 from backtest.data.audit.cells import Audit
-from backtest.data.compounding import LONGEST_GAP, months_between
+from backtest.data.compounding import months_between
 from backtest.data.contents import Contents
 from backtest.data.identifiers import looks_misspelt, match_identifiers, refuse_unmatched
 from backtest.data.merging import union
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.provenance import Record
-from backtest.data.rows import Rows, concatenate, distinct, name_array, on_names, row_keys
+from backtest.data.rows import LONGEST_GAP, Rows, concatenate, distinct, name_array, on_names, row_keys
 
 _CONTEXT_MONTHS = {"monthly": 36, "weekly": 12, "daily": 12}  # enough for the audit, and to see any gap
 _HOLIDAY = 2  # days by which a week may end early

@@ -8,9 +8,8 @@ from backtest.core.spans import Frequency
 from backtest.data import trading_days
 from backtest.data.dating import note_incomplete
 from backtest.data.provenance import Record
-from backtest.data.rows import Rows, concatenate
+from backtest.data.rows import LONGEST_GAP, Rows, concatenate
 
-LONGEST_GAP = 10  # months, as in CRSP. A price that comes later starts a new history.
 _CHUNK_ROWS = 2_000_000
 _ANY_DAY, _LAST_KNOWN = ("delisted", "unpaid", "spans_gap", "priced"), ("mcap", "exchange")
 

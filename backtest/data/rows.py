@@ -10,6 +10,7 @@ from backtest.core.arrays import Flags, Floats, Ints, Names
 
 _PIECE = 1 << 16  # rows that stay in the cache
 FLAG_DEFAULTS = {"member": True, "eligible": True, "delisted": False, "spans_gap": False}
+LONGEST_GAP = 10  # months, as in CRSP. A price that comes later starts a new history.
 MONTHLY_COLUMNS = ("ret", "mcap", *FLAG_DEFAULTS)
 FINE_COLUMNS = ("ret", "delisted", "spans_gap", "member")
 _DEFAULTS = FLAG_DEFAULTS | {"priced": False}

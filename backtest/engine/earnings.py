@@ -7,11 +7,10 @@ import numpy as np
 from backtest.core.arrays import Floats, Ints
 from backtest.core.calendar import month_of_day
 from backtest.core.months import first_day, last_day
-from backtest.data.rows import Rows, row_keys
+from backtest.data.rows import LONGEST_GAP, Rows, row_keys
 from backtest.engine.job import Job
 from backtest.engine.loading import Loader
 
-LONGEST_GAP = 10  # months, as in CRSP: after a longer one, a price starts a new history
 _ROUNDING = 1e-3  # of a month's daily returns against its monthly one
 
 

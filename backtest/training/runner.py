@@ -22,8 +22,8 @@ from backtest.execution.tasks import one_thread
 from backtest.strategies.learned import weights
 from backtest.strategies.learned.designs import DESIGNS
 from backtest.strategies.learned.fitting import Fit
-from backtest.strategies.learned.forecast import one_torch_thread
 from backtest.strategies.learned.scenes import Scene, scenes_of
+from backtest.strategies.numerics.kernels.threads import one_torch_thread
 from backtest.strategies.numerics.networks import check_device
 from backtest.training.episodes import TrainingData, too_little
 from backtest.training.options import TrainingOptions

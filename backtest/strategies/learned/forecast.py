@@ -1,7 +1,6 @@
 """One pass from a history of returns to a covariance."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,18 +15,8 @@ from backtest.strategies.learned import calibration, model
 from backtest.strategies.learned.designs import Design
 from backtest.strategies.learned.summary import batched, summarise
 from backtest.strategies.numerics.completion import completed, mostly_listed
+from backtest.strategies.numerics.kernels.threads import one_torch_thread
 from backtest.strategies.numerics.shrinkage import LEAST_PERIODS, analytical, shrink_around_market
-
-
-@contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Sums then come out the same on any number of cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def starting_parameters(design: Design, arrays: Mapping[str, Floats] | None, device: str) -> model.Parameters:

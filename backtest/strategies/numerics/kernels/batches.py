@@ -7,6 +7,7 @@ import torch
 
 from backtest.core.arrays import Floats
 from backtest.strategies.numerics.kernels.architecture import Architecture
+from backtest.strategies.numerics.kernels.threads import one_torch_thread
 from backtest.strategies.numerics.kernels.trainer import Batch, Best, Pace
 
 _CPU_PACE = Pace(batch_floats=25_000_000, tile_floats=400_000, stride=1)  # a tile stays in the cache
@@ -33,13 +34,8 @@ def train(
         batch.train()
         return batch.best()
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.inference_mode():
-            batches = [train_batch(start) for start in range(0, len(window_of), size)]
-    finally:
-        torch.set_num_threads(threads)
+    with one_torch_thread(), torch.inference_mode():
+        batches = [train_batch(start) for start in range(0, len(window_of), size)]
     columns = [np.split(np.concatenate(parts), np.cumsum(counts)[:-1]) for parts in zip(*batches, strict=True)]
     return [Best(*parts) for parts in zip(*columns, strict=True)]
 
