@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from backtest.core.errors import StrategyFailedWarning
-from backtest.core.folders import output_folder
 from backtest.core.options import takes
+from backtest.core.output.folders import output_folder
 from backtest.data.panel import PanelSource, as_panel
 from backtest.engine.runner import backtest
 from backtest.engine.settings import Execution, Settings, files_read

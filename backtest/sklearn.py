@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from backtest.core.arrays import Floats, Ints
-from backtest.core.calendar import DAYS_A_WEEK, Calendar
 from backtest.core.errors import DataError, EstimationError, SettingsError, first_few
-from backtest.core.months import days_of, first_day, last_day, month_of
-from backtest.core.spans import PERIODS_A_YEAR, Frequency
+from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
+from backtest.core.time.months import days_of, first_day, last_day, month_of
+from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 from backtest.engine.clocks import own_window
 from backtest.engine.factors import compounded
 from backtest.engine.market import RISK_FREE

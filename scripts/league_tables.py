@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from backtest.core.spreadsheets import write_csv
+from backtest.core.output.spreadsheets import write_csv
 from backtest.reports import style
 from backtest.reports.tables import Cell, Number, Table, p_value, to_markdown
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 import backtest
-from backtest.core.spreadsheets import write_csv
+from backtest.core.output.spreadsheets import write_csv
 from backtest.reports.tables import Number, Table, p_value, to_markdown
 
 REPORTS = Path(__file__).parents[1] / "reports"

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from backtest import Panel, run, synthetic_market, train
 from backtest.cli.app import app
 from backtest.core.errors import EstimationError, OutputError, SettingsError
-from backtest.core.months import day_name, parse_day, parse_month
+from backtest.core.time.months import day_name, parse_day, parse_month
 from backtest.strategies.learned import weights
 from backtest.strategies.learned.fitting import Fit
 from backtest.training import runner

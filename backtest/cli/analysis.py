@@ -11,7 +11,7 @@ from backtest.reports.options import CompareOptions, ReportOptions
 @with_options(CompareOptions)
 def compare(runs: opt.Runs, out: opt.OutFile = None, overwrite: opt.Overwrite = False, **options: Any) -> None:
     """Compare strategies across periods, with significance."""
-    from backtest.core.spreadsheets import save_csv
+    from backtest.core.output.spreadsheets import save_csv
     from backtest.reports.comparison import compare_lineup
     from backtest.reports.layouts import all_tables, by_period
     from backtest.reports.lineup import load_lineup

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
-from backtest.core.calendar import DAYS_A_WEEK
 from backtest.core.errors import DataError, first_few
-from backtest.core.months import day_name, last_day, month_of
-from backtest.core.spans import Frequency
-from backtest.data import trading_days
+from backtest.core.time import trading_days
+from backtest.core.time.calendar import DAYS_A_WEEK
+from backtest.core.time.months import day_name, last_day, month_of
+from backtest.core.time.spans import Frequency
 from backtest.data.attributes import ALWAYS
 from backtest.data.audit.cells import Audit
 from backtest.data.compounding import months_between

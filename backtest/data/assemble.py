@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from backtest.core.errors import DataError, first_few
-from backtest.core.months import first_day, last_day, month_name, months_of
-from backtest.core.spans import Frequency
+from backtest.core.factor_names import factors_among
+from backtest.core.time.months import first_day, last_day, month_name, months_of
+from backtest.core.time.spans import Frequency
 from backtest.data import dating, side_files
 from backtest.data.append import Past
 from backtest.data.attributes import Attributes, AttributeTable
@@ -14,7 +15,6 @@ from backtest.data.audit import rates, values
 from backtest.data.contents import Contents, no_factors
 from backtest.data.crsp_rules import CrspTables, apply_crsp_rules
 from backtest.data.delistings import date_delistings
-from backtest.data.factor_names import factors_among
 from backtest.data.factors import Factors, FactorTable, factor_table, join_factors, months_of_factors, table_of_rows
 from backtest.data.membership import membership
 from backtest.data.merging import Merger

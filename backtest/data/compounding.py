@@ -3,9 +3,9 @@
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
-from backtest.core.months import day_name, month_name, month_of
-from backtest.core.spans import Frequency
-from backtest.data import trading_days
+from backtest.core.time import trading_days
+from backtest.core.time.months import day_name, month_name, month_of
+from backtest.core.time.spans import Frequency
 from backtest.data.dating import note_incomplete
 from backtest.data.provenance import Record
 from backtest.data.rows import LONGEST_GAP, Rows, concatenate

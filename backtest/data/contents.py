@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.digests import digest
-from backtest.core.spans import Frequency
+from backtest.core.time.spans import Frequency
 from backtest.data.attributes import Attributes
 from backtest.data.provenance import Provenance
 from backtest.data.rows import Rows

@@ -6,7 +6,7 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import DataError, first_few
-from backtest.core.months import last_day, month_of
+from backtest.core.time.months import last_day, month_of
 from backtest.data.audit import values
 from backtest.data.audit.cells import Audit
 from backtest.data.options import ImportOptions

@@ -3,17 +3,17 @@
 import numpy as np
 
 from backtest.core.arrays import Ints
-from backtest.core.calendar import DAYS_A_WEEK
 from backtest.core.errors import DataError
-from backtest.core.months import day_name, first_day, last_day, month_name, month_of, parse_month
-from backtest.core.spans import Frequency
-from backtest.data import trading_days
+from backtest.core.time import trading_days
+from backtest.core.time.calendar import DAYS_A_WEEK
+from backtest.core.time.months import day_name, first_day, last_day, month_name, month_of, parse_month
+from backtest.core.time.spans import Frequency
+from backtest.core.time.trading_days import FRIDAY, MONDAY, weekday_from, weekday_of
 from backtest.data.audit.cells import Audit
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.provenance import Record
 from backtest.data.rows import Rows, distinct
-from backtest.data.trading_days import FRIDAY, MONDAY, weekday_from, weekday_of
 
 MID_MONTH = "Each month's return ends on about"
 _BAR_DAYS = 4  # a monthly bar is dated this close to its month's start

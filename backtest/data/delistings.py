@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from backtest.core.months import first_day, month_of
+from backtest.core.time.months import first_day, month_of
+from backtest.core.time.trading_days import starts_month
 from backtest.data.rows import Rows, distinct
-from backtest.data.trading_days import starts_month
 
 _ROUNDING = 1e-5
 

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.arrays import Ints
-from backtest.core.calendar import DAYS_A_WEEK, timestamps
 from backtest.core.errors import DataError
-from backtest.core.months import day_name, days_of, last_day, month_name, month_of
-from backtest.core.spans import Frequency
-from backtest.data import trading_days
+from backtest.core.factor_names import canonical_name as canonical_name
+from backtest.core.factor_names import canonical_names
+from backtest.core.time import trading_days
+from backtest.core.time.calendar import DAYS_A_WEEK, timestamps
+from backtest.core.time.months import day_name, days_of, last_day, month_name, month_of
+from backtest.core.time.spans import Frequency
 from backtest.data.audit.rates import Written
 from backtest.data.contents import no_factors
-from backtest.data.factor_names import canonical_name as canonical_name
-from backtest.data.factor_names import canonical_names
 from backtest.data.provenance import Record
 from backtest.data.rows import Rows, distinct
 

@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 
 from backtest.core.digests import digest
 from backtest.core.errors import DataError, SettingsError
-from backtest.core.folders import output_file, refuse_existing
+from backtest.core.output.folders import output_file, refuse_existing
 
 log = logging.getLogger("backtest")
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from backtest.core.errors import DataError, SettingsError, unknown
-from backtest.core.folders import output_folder
-from backtest.core.months import day_name, first_day, last_day, parse_month
 from backtest.core.options import takes
+from backtest.core.output.folders import output_folder
+from backtest.core.time.months import day_name, first_day, last_day, parse_month
 from backtest.data.importer import import_data
 from backtest.data.options import NOT_FOR_WRDS, AuditOptions, CrspOptions
 from backtest.data.panel import Panel

@@ -7,13 +7,13 @@ import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError
-from backtest.core.months import days_of
-from backtest.core.spans import PERIODS_A_YEAR
+from backtest.core.factor_names import canonical_name
+from backtest.core.time.months import days_of
+from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.data.assemble import Inputs, assemble
 from backtest.data.attributes import ALWAYS, AttributeTable
 from backtest.data.audit.rates import Written, in_decimals
 from backtest.data.contents import Contents
-from backtest.data.factor_names import canonical_name
 from backtest.data.factors import FactorTable, factor_table
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from backtest.core.errors import DataError, OutputError, SettingsError
-from backtest.core.folders import output_folder
-from backtest.core.manifests import own_manifest
-from backtest.core.months import month_name, parse_month
 from backtest.core.options import takes
+from backtest.core.output.folders import output_folder
+from backtest.core.output.manifests import own_manifest
+from backtest.core.time.months import month_name, parse_month
 from backtest.data.assemble import Inputs, assemble
 from backtest.data.dating import MID_MONTH
 from backtest.data.options import ImportOptions

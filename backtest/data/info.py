@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.errors import SettingsError, first_few
-from backtest.core.months import day_name, month_name, months_of
-from backtest.core.spans import PERIODS_A_YEAR, Span
+from backtest.core.time.months import day_name, month_name, months_of
+from backtest.core.time.spans import PERIODS_A_YEAR, Span
 from backtest.data.attributes import ALWAYS, Attributes
 from backtest.data.contents import Contents
 from backtest.data.eligibility import history_lengths, investable

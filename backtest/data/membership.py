@@ -6,13 +6,13 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import DataError, SettingsError, first_few
-from backtest.core.months import day_name, first_day, last_day, month_name, parse_month
+from backtest.core.time.months import day_name, first_day, last_day, month_name, parse_month
+from backtest.core.time.trading_days import last_trading_days
 from backtest.data.audit.cells import Audit
 from backtest.data.identifiers import matched
 from backtest.data.options import ImportOptions
 from backtest.data.provenance import SURVIVORSHIP_BIASED, Record
 from backtest.data.rows import Rows, distinct
-from backtest.data.trading_days import last_trading_days
 
 OPEN_END = 2**30
 

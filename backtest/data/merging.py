@@ -8,8 +8,8 @@ import pandas as pd
 
 from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import DataError, first_few
-from backtest.core.months import day_name, month_name
-from backtest.core.spans import Frequency
+from backtest.core.time.months import day_name, month_name
+from backtest.core.time.spans import Frequency
 from backtest.data.attributes import ALWAYS, Attributes
 from backtest.data.provenance import Record
 from backtest.data.rows import Rows, blank_column, on_names

@@ -9,11 +9,11 @@ import pandas as pd
 
 from backtest.core.arrays import Flags, Ints, Names
 from backtest.core.errors import OutputError
-from backtest.core.folders import Output, output_folder, read_manifest
-from backtest.core.months import first_day, last_day, month_ends, month_name, parse_month
 from backtest.core.options import takes
-from backtest.core.spans import DEFAULT_WINDOWS, PERIODS_A_YEAR, Frequency, Span
-from backtest.core.spreadsheets import save_csv
+from backtest.core.output.folders import Output, output_folder, read_manifest
+from backtest.core.output.spreadsheets import save_csv
+from backtest.core.time.months import first_day, last_day, month_ends, month_name, parse_month
+from backtest.core.time.spans import DEFAULT_WINDOWS, PERIODS_A_YEAR, Frequency, Span
 from backtest.data import store
 from backtest.data.attributes import Attributes
 from backtest.data.contents import Contents, no_factors

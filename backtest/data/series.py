@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from backtest.core.arrays import Flags
-from backtest.core.calendar import Calendar, month_of_day
 from backtest.core.errors import DataError, first_few
-from backtest.core.months import days_of, last_day, months_of
-from backtest.core.spans import Frequency
-from backtest.data import dating, trading_days
+from backtest.core.time import trading_days
+from backtest.core.time.calendar import Calendar, month_of_day
+from backtest.core.time.months import days_of, last_day, months_of
+from backtest.core.time.spans import Frequency
+from backtest.data import dating
 from backtest.data.append import Past
 from backtest.data.audit import jumps, padding, units, values
 from backtest.data.audit.cells import Audit

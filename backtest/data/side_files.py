@@ -7,7 +7,7 @@ import pandas as pd
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import DataError, first_few
-from backtest.core.months import day_name, month_name, month_of
+from backtest.core.time.months import day_name, month_name, month_of
 from backtest.data.attributes import ALWAYS, Attributes, AttributeTable
 from backtest.data.audit import values
 from backtest.data.audit.agreement import drop_disagreements

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from backtest.core.errors import DataError, first_few
-from backtest.core.manifests import KINDS, own_manifest
+from backtest.core.output.manifests import KINDS, own_manifest
 from backtest.data.assemble import Inputs
 from backtest.data.crsp_rules import CrspTables
 from backtest.data.observed import Observed

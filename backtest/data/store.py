@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from backtest.core.arrays import Flags, Ints, Names
 from backtest.core.errors import OutputError
-from backtest.core.months import last_day, month_of
 from backtest.core.prefetch import one_ahead
+from backtest.core.time.months import last_day, month_of
 from backtest.data.attributes import ALWAYS, Attributes
 from backtest.data.rows import MONTHLY_COLUMNS, Rows, concatenate, distinct
 

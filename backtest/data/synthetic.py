@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.arrays import Floats, Ints, Names
-from backtest.core.months import first_day, month_ends, month_of, parse_month
+from backtest.core.time.months import first_day, month_ends, month_of, parse_month
 from backtest.data.attributes import ALWAYS, Attributes
 from backtest.data.contents import Contents
 from backtest.data.panel import Panel

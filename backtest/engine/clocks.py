@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from backtest.core.calendar import Calendar
 from backtest.core.errors import SettingsError
-from backtest.core.spans import DEFAULT_WINDOWS, Frequency, Span
+from backtest.core.time.calendar import Calendar
+from backtest.core.time.spans import DEFAULT_WINDOWS, Frequency, Span
 from backtest.engine.settings import Settings, check_unit
 from backtest.strategies.strategy import Strategy
 

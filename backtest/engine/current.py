@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backtest.core.calendar import month_of_day, timestamps
 from backtest.core.errors import DataError, EstimationError, SettingsError, first_few
-from backtest.core.folders import refuse_existing
-from backtest.core.months import days_of, last_day, month_name, parse_day, parse_month
 from backtest.core.options import takes
-from backtest.core.spans import MONTH
-from backtest.core.spreadsheets import save_csv
+from backtest.core.output.folders import refuse_existing
+from backtest.core.output.spreadsheets import save_csv
+from backtest.core.time.calendar import month_of_day, timestamps
+from backtest.core.time.months import days_of, last_day, month_name, parse_day, parse_month
+from backtest.core.time.spans import MONTH
 from backtest.data.panel import Panel, PanelSource, as_panel
 from backtest.engine.budget import affordable_jobs
 from backtest.engine.clocks import frequencies_of

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from backtest.core.arrays import Floats
-from backtest.core.spans import PERIODS_A_YEAR
+from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.engine.job import Job
 from backtest.execution.checkpoint import Piece
 from backtest.strategies.covariance import Covariance, Dense

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
-from backtest.core.calendar import DAYS_A_WEEK, Calendar
 from backtest.core.errors import unknown
-from backtest.core.months import days_of, month_of, months_of
+from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
+from backtest.core.time.months import days_of, month_of, months_of
 from backtest.data.panel import Panel
 from backtest.engine.market import MARKET, RISK_FREE, Returns
 from backtest.engine.series import Series

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.errors import DataError, first_few
-from backtest.core.months import month_name
+from backtest.core.time.months import month_name
 from backtest.data.identifiers import match_identifiers
 from backtest.data.panel import Panel
 from backtest.engine.eligibility import STOPPED, TOO_YOUNG

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from backtest.core.arrays import Ints
 from backtest.core.digests import digest
-from backtest.core.spans import Frequency
+from backtest.core.time.spans import Frequency
 from backtest.engine.earnings import Earnings
 from backtest.engine.fitting import fit_identity, is_examined
 from backtest.engine.job import Book, Job, Place

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
-from backtest.core.calendar import Calendar
-from backtest.core.months import last_day
-from backtest.core.spans import Frequency
+from backtest.core.time.calendar import Calendar
+from backtest.core.time.months import last_day
+from backtest.core.time.spans import Frequency
 from backtest.data.rows import Rows
 from backtest.engine.schedule import Stop
 from backtest.engine.series import Series

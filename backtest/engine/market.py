@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from backtest.core.arrays import Floats, Names
-from backtest.core.calendar import Calendar, month_of_day
 from backtest.core.errors import DataError
 from backtest.core.lazy import lazy
-from backtest.core.months import month_name
-from backtest.core.spans import Frequency
+from backtest.core.time.calendar import Calendar, month_of_day
+from backtest.core.time.months import month_name
+from backtest.core.time.spans import Frequency
 from backtest.data.attributes import Attributes
 from backtest.engine.series import Series
 

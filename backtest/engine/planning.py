@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import groupby
 
-from backtest.core.calendar import year_of
+from backtest.core.time.calendar import year_of
 from backtest.engine.fitting import fit_identity
 from backtest.engine.job import Job, Place
 from backtest.engine.views import rolls

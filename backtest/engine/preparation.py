@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from backtest.core.calendar import month_of_day
 from backtest.core.errors import SettingsError
-from backtest.core.months import last_day
-from backtest.core.spans import Frequency
+from backtest.core.time.calendar import month_of_day
+from backtest.core.time.months import last_day
+from backtest.core.time.spans import Frequency
 from backtest.data.panel import Panel
 from backtest.engine import factors
 from backtest.engine.clocks import Clocks, frequencies_of, own_window, reads_within_months, set_clocks

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from backtest.core.months import month_name
+from backtest.core.time.months import month_name
 from backtest.data.panel import Panel
 from backtest.engine.job import Book, Job
 from backtest.engine.ledger import Ledger

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.core.calendar import DAYS_A_WEEK, Calendar, month_of_day
 from backtest.core.errors import DataError, SettingsError
-from backtest.core.months import day_name, last_day, month_name, month_of, parse_month
-from backtest.core.spans import MONTH, PERIODS_A_YEAR, Span
+from backtest.core.time.calendar import DAYS_A_WEEK, Calendar, month_of_day
+from backtest.core.time.months import day_name, last_day, month_name, month_of, parse_month
+from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, Span
 from backtest.engine.clocks import Clocks
 from backtest.engine.settings import Settings
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.core.arrays import Flags, Floats, Ints
-from backtest.core.calendar import Calendar
 from backtest.core.lazy import lazy
 from backtest.core.mixing import mixed
+from backtest.core.time.calendar import Calendar
 from backtest.data.rows import Rows
 
 

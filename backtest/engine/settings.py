@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from backtest.core.errors import SettingsError
 from backtest.core.options import Options, option
-from backtest.core.spans import DEFAULT_WINDOWS, MONTH, Frequency, Span
+from backtest.core.time.spans import DEFAULT_WINDOWS, MONTH, Frequency, Span
 
 Objective = Literal["variance", "mean-variance", "tracking-error", "risk-parity", "diversification"]
 _SPANS = ("window", "rebalance", "min_history")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from backtest.core.arrays import Floats
-from backtest.core.spans import MONTH, YEAR
+from backtest.core.time.spans import MONTH, YEAR
 from backtest.engine.job import Job
 from backtest.engine.universe import Formation
 from backtest.engine.views import window_periods

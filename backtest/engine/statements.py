@@ -3,7 +3,7 @@
 import numpy as np
 
 from backtest.core.arrays import Ints
-from backtest.core.calendar import Calendar
+from backtest.core.time.calendar import Calendar
 from backtest.engine.accounting import Columns
 from backtest.engine.job import Job
 from backtest.engine.ledger import Ledger

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from backtest.core.arrays import Ints
-from backtest.core.calendar import timestamps
-from backtest.core.months import month_of
+from backtest.core.time.calendar import timestamps
+from backtest.core.time.months import month_of
 from backtest.data.panel import Panel
 from backtest.engine import factors
 from backtest.engine.accounting import Account

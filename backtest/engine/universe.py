@@ -11,7 +11,7 @@ import numpy as np
 from backtest.core.arrays import Flags, Floats, Ints, Names
 from backtest.core.digests import digest
 from backtest.core.errors import DataError, SettingsError, first_few
-from backtest.core.months import month_name
+from backtest.core.time.months import month_name
 from backtest.engine.cash import CASH_SD
 from backtest.engine.clocks import Clocks
 from backtest.engine.eligibility import MISSING_SHARE, TOO_YOUNG, Eligibility

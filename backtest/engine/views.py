@@ -8,7 +8,7 @@ import numpy as np
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import EstimationError, first_few
 from backtest.core.lazy import lazy
-from backtest.core.spans import MONTH, Frequency, Span
+from backtest.core.time.spans import MONTH, Frequency, Span
 from backtest.engine.cash import CASH_SD
 from backtest.engine.clocks import LEAST_PERIODS, Lens
 from backtest.engine.job import Job, Place

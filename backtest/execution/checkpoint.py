@@ -12,7 +12,7 @@ import numpy as np
 
 from backtest.core.digests import digest
 from backtest.core.errors import OutputError
-from backtest.core.folders import write_failure
+from backtest.core.output.folders import write_failure
 from backtest.execution.fingerprint import code_fingerprint
 
 Piece = dict[str, Any]

@@ -10,8 +10,8 @@ import pandas as pd
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import SettingsError
-from backtest.core.months import days_of, month_name, month_of
-from backtest.core.spans import Frequency
+from backtest.core.time.months import days_of, month_name, month_of
+from backtest.core.time.spans import Frequency
 from backtest.engine.result import RunRecord
 from backtest.reports.names import listed
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.core.months import parse_month
+from backtest.core.time.months import parse_month
 from backtest.reports.inference import LEAST_MONTHS
 from backtest.reports.lineup import Lineup
 from backtest.reports.measures import BASES

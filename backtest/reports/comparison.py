@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backtest.core.months import month_name
 from backtest.core.options import takes
+from backtest.core.time.months import month_name
 from backtest.execution.pool import one_thread
 from backtest.reports.alignment import Runs
 from backtest.reports.inference import LEAST_MONTHS, Draws, block_length

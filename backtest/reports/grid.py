@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.errors import EstimationError, SettingsError, unknown
-from backtest.core.months import parse_month
-from backtest.core.spreadsheets import write_csv
+from backtest.core.output.spreadsheets import write_csv
+from backtest.core.time.months import parse_month
 from backtest.engine.result import RunRecord
 from backtest.engine.settings import Settings
 from backtest.reports.comparison import compare_lineup

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints
-from backtest.core.spans import PERIODS_A_YEAR
+from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.engine.metrics import (
     SCORE_COLUMNS,
     annual_mean,

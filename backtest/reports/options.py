@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from backtest.core.errors import unknown
 from backtest.core.options import Options, option
-from backtest.core.spans import Frequency
+from backtest.core.time.spans import Frequency
 from backtest.reports import FORMATS
 
 

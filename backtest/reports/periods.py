@@ -10,8 +10,8 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import SettingsError, unknown
-from backtest.core.months import last_day, month_name, parse_month
-from backtest.core.spans import PERIODS_A_YEAR, Span
+from backtest.core.time.months import last_day, month_name, parse_month
+from backtest.core.time.spans import PERIODS_A_YEAR, Span
 
 log = logging.getLogger("backtest")
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from backtest.core.folders import Output, output_folder
 from backtest.core.options import takes
-from backtest.core.spreadsheets import write_csv
+from backtest.core.output.folders import Output, output_folder
+from backtest.core.output.spreadsheets import write_csv
 from backtest.execution.pool import core_count, execute
 from backtest.reports.alignment import Runs, by_name, folders_among
 from backtest.reports.charts import Album, Chart

@@ -11,7 +11,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from backtest.core.spreadsheets import FORMULA_START
+from backtest.core.output.spreadsheets import FORMULA_START
 from backtest.reports.cells import Cell, Number, Table, digits_for, p_value, plain_text, with_best
 from backtest.reports.latex import document, to_latex
 

@@ -4,7 +4,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from backtest.core.spans import Span
+from backtest.core.time.spans import Span
 
 Terms = dict[str, str]  # by topic, a phrase that is empty where there is nothing to say
 _LONGEST_LIST = 3

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from backtest.core.spreadsheets import write_csv
+from backtest.core.output.spreadsheets import write_csv
 from backtest.reports import FORMATS
 from backtest.reports.tables import Cell, Number, Table, save_tables, with_best
 from backtest.simulation.claims import check_claims

@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from backtest.core.errors import EstimationError, SettingsError, StrategyFailedWarning
-from backtest.core.folders import output_folder
 from backtest.core.options import takes
+from backtest.core.output.folders import output_folder
 from backtest.engine.settings import Execution
 from backtest.execution.checkpoint import Checkpoint, open_checkpoint
 from backtest.execution.fingerprint import package_versions

@@ -7,7 +7,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
-from backtest.core.spans import Frequency, Span
+from backtest.core.time.spans import Frequency, Span
 from backtest.strategies import plugins
 from backtest.strategies.covariance import Covariance, Dense, Precision, solve_dense, symmetric
 from backtest.strategies.portfolio.screen import Screen

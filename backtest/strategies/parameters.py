@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 from backtest.core.errors import SettingsError
 from backtest.core.options import alternatives
-from backtest.core.spans import Span
+from backtest.core.time.spans import Span
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
-from backtest.core.spans import Span
+from backtest.core.time.spans import Span
 from backtest.strategies.parameters import Parameter, parameters_of
 from backtest.strategies.window import Window
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import EstimationError
-from backtest.core.spans import Frequency
+from backtest.core.time.spans import Frequency
 from backtest.strategies.numerics.takeovers import LOOKBACK, takeover_targets
 from backtest.strategies.portfolio.screen import Screen
 from backtest.strategies.window import Window

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from backtest.core.digests import digest
 from backtest.core.errors import SettingsError, unknown
-from backtest.core.spans import Frequency
+from backtest.core.time.spans import Frequency
 from backtest.strategies import plugins
 from backtest.strategies.parameters import Between, Parameter, guess_value, spell
 from backtest.strategies.registry import AssetFit, Estimator, registered

@@ -8,7 +8,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints, Names
 from backtest.core.errors import EstimationError
-from backtest.core.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Span
+from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Span
 
 Value = TypeVar("Value")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from backtest.core.errors import EstimationError, SettingsError, StrategyFailedWarning
-from backtest.core.folders import WORK, Output, output_folder
-from backtest.core.months import month_name, parse_month
+from backtest.core.output.folders import WORK, Output, output_folder
+from backtest.core.time.months import month_name, parse_month
 from backtest.data.importer import import_data
 from backtest.data.panel import Panel
 from backtest.engine.factors import chosen_factors

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints
-from backtest.core.calendar import Calendar, month_of_day
 from backtest.core.errors import SettingsError
-from backtest.core.months import day_name, last_day
-from backtest.core.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Span
+from backtest.core.time.calendar import Calendar, month_of_day
+from backtest.core.time.months import day_name, last_day
+from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Span
 from backtest.data.eligibility import history_lengths, investable
 from backtest.data.panel import Panel
 from backtest.strategies.learned.designs import HISTORY

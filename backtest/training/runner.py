@@ -11,10 +11,10 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.digests import digest
 from backtest.core.errors import SettingsError
-from backtest.core.folders import output_file, refuse_existing
-from backtest.core.months import day_name, parse_day
 from backtest.core.options import takes
-from backtest.core.spans import PERIODS_A_YEAR, Frequency
+from backtest.core.output.folders import output_file, refuse_existing
+from backtest.core.time.months import day_name, parse_day
+from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 from backtest.data.panel import PanelSource, as_panel
 from backtest.execution.checkpoint import Checkpoint, open_checkpoint
 from backtest.execution.progress import progress_bar

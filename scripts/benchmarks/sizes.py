@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import backtest
-from backtest.core.months import month_name
+from backtest.core.time.months import month_name
 from backtest.strategies.registry import built_in
 from scripts.benchmarks.harness import command, heading, measure, row
 

@@ -8,7 +8,7 @@ import pytest
 
 from backtest import Panel, import_data
 from backtest.core.errors import BacktestError, DataError, OutputError
-from backtest.core.months import days_of
+from backtest.core.time.months import days_of
 from tests.data.made_up import DAYS, MONTHS, by_month, fine_table, long, market, notes, prices_of, same
 from tests.helpers import ROOT, SAMPLES
 

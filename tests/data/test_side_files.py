@@ -6,7 +6,7 @@ import pytest
 
 from backtest import Panel, import_data
 from backtest.core.errors import DataError
-from backtest.core.months import days_of
+from backtest.core.time.months import days_of
 from backtest.data.identifiers import match_identifiers
 from backtest.data.readers.holdings import read_holdings
 from backtest.data.readers.lists import read_assets, read_limits

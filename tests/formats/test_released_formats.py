@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, Result, compare, run
-from backtest.core.manifests import FORMAT_VERSIONS
+from backtest.core.output.manifests import FORMAT_VERSIONS
 
 SAVED = sorted(Path(__file__).parent.glob("[0-9]*"))
 

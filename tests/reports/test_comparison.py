@@ -4,7 +4,7 @@ import pytest
 
 from backtest import Panel, compare, run, synthetic_market
 from backtest.core.errors import SettingsError
-from backtest.core.months import parse_month
+from backtest.core.time.months import parse_month
 from backtest.reports.measures import break_even, drawdowns_within
 from backtest.reports.periods import Period, choose_periods
 from tests.helpers import SAMPLES

@@ -8,7 +8,7 @@ import pytest
 
 from backtest import Window
 from backtest.core.errors import EstimationError
-from backtest.core.spans import Span
+from backtest.core.time.spans import Span
 from backtest.strategies.numerics.garch import fit_dcc, fit_garch
 from backtest.strategies.numerics.kernels.volatility import dcc_loss
 from backtest.strategies.window import GivenPast

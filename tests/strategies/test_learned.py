@@ -9,8 +9,8 @@ import pytest
 
 from backtest import Window, run, synthetic_market
 from backtest.core.errors import EstimationError, SettingsError
-from backtest.core.months import day_name
-from backtest.core.spans import Span
+from backtest.core.time.months import day_name
+from backtest.core.time.spans import Span
 from backtest.strategies.learned import weights
 from backtest.strategies.learned.designs import DESIGNS
 from backtest.strategies.window import GivenPast

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from backtest import Window
-from backtest.core.spans import PERIODS_A_YEAR, Span
+from backtest.core.time.spans import PERIODS_A_YEAR, Span
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.window import GivenPast
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from backtest.core.arrays import Flags
 from backtest.core.errors import first_few
-from backtest.core.months import month_name, month_of
+from backtest.core.time.months import month_name, month_of
 from backtest.data.audit.cells import Audit, name_cells
 from backtest.data.rows import Rows, look_up, row_keys
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import first_few
-from backtest.core.months import day_name, month_name
-from backtest.core.spans import Frequency
+from backtest.core.time.months import day_name, month_name
+from backtest.core.time.spans import Frequency
 from backtest.data.options import ImportOptions
 from backtest.data.provenance import Record
 from backtest.data.rows import Rows

@@ -5,8 +5,8 @@ import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import first_few
-from backtest.core.months import days_of, months_of
-from backtest.core.spans import PERIOD_NAMES
+from backtest.core.time.months import days_of, months_of
+from backtest.core.time.spans import PERIOD_NAMES
 from backtest.data.audit.cells import Audit
 from backtest.data.rows import Rows
 

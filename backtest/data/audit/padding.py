@@ -8,8 +8,8 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import first_few
-from backtest.core.months import last_day
-from backtest.core.spans import PERIODS_A_YEAR
+from backtest.core.time.months import last_day
+from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.data.audit.cells import Audit
 from backtest.data.observed import Origin
 from backtest.data.rows import Rows, distinct

@@ -6,13 +6,13 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import first_few
-from backtest.core.spans import PERIOD_NAMES, PERIODS_A_YEAR, Frequency
+from backtest.core.factor_names import canonical_name
+from backtest.core.time.spans import PERIOD_NAMES, PERIODS_A_YEAR, Frequency
+from backtest.core.time.trading_days import frequency_of
 from backtest.data.audit.units import MISSING_CODES
-from backtest.data.factor_names import canonical_name
 from backtest.data.options import ImportOptions
 from backtest.data.provenance import Record
 from backtest.data.rows import distinct
-from backtest.data.trading_days import frequency_of
 
 _CODES = (*MISSING_CODES, -99.0)
 # A factor's median move is about 0.02 a month, or 2 in percent. Between these limits it could be either.

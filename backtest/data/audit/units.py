@@ -4,7 +4,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import DataError, first_few
-from backtest.core.months import day_name
+from backtest.core.time.months import day_name
 from backtest.data.audit.cells import Audit, name_cells
 from backtest.data.observed import Observed
 from backtest.data.rows import Rows

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from backtest.core.errors import DataError, first_few
-from backtest.core.months import month_name
+from backtest.core.time.months import month_name
 from backtest.data.audit.cells import Audit
 from backtest.data.provenance import Record
 from backtest.data.rows import Rows, distinct, row_keys

@@ -14,8 +14,8 @@ import polars as pl
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError
+from backtest.core.output.spreadsheets import FORMULA_START
 from backtest.core.prefetch import one_ahead
-from backtest.core.spreadsheets import FORMULA_START
 from backtest.data.options import Decimal, ImportOptions
 from backtest.data.readers.clocks import local_days
 from backtest.data.readers.dates import parse_dates, spelled

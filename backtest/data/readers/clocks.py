@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import DataError, SettingsError
-from backtest.core.months import last_day, month_of
+from backtest.core.time.months import last_day, month_of
+from backtest.core.time.trading_days import SUNDAY, runs_from_sunday, weekday_of
 from backtest.data.readers.dates import NO_DATE
 from backtest.data.readers.vendors import Vendor
-from backtest.data.trading_days import SUNDAY, runs_from_sunday, weekday_of
 
 _CLOCK = re.compile(r"(?i)[ t](\d\d):(\d\d)(:\d\d(\.\d+)?)? ?(?P<utc>z|utc|\+00(:?00)?)?$")
 _EARLIEST_MIDNIGHT = timedelta(hours=10)  # in UTC, at the date line

@@ -10,7 +10,7 @@ import numpy as np
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import DataError
-from backtest.core.months import last_day, month_of, parse_month
+from backtest.core.time.months import last_day, month_of, parse_month
 from backtest.data.options import DateOrder
 
 _NAMES = (

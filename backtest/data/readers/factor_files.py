@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.errors import DataError
-from backtest.core.months import month_ends, month_of
-from backtest.core.spans import PERIODS_A_YEAR
+from backtest.core.time.months import month_ends, month_of
+from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.data.audit.rates import Written, in_decimals
 from backtest.data.factors import FactorTable, canonical_name, factor_table, table_of_rows
 from backtest.data.options import ImportOptions

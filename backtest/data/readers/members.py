@@ -8,8 +8,8 @@ import numpy as np
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import DataError
-from backtest.core.months import day_name, last_day, month_of
-from backtest.core.spans import PERIODS_A_YEAR
+from backtest.core.time.months import day_name, last_day, month_of
+from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.data.attributes import ALWAYS
 from backtest.data.membership import OPEN_END
 from backtest.data.options import ImportOptions

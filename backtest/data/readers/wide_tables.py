@@ -9,7 +9,7 @@ import polars as pl
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import DataError
-from backtest.data.factor_names import factors_among
+from backtest.core.factor_names import factors_among
 from backtest.data.observed import Meaning
 from backtest.data.options import ImportOptions
 from backtest.data.readers import headings

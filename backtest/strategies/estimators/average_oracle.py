@@ -3,7 +3,7 @@ from typing import Annotated
 import numpy as np
 
 from backtest.core.arrays import Floats
-from backtest.core.spans import Span
+from backtest.core.time.spans import Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled, Spectral, unit_diagonal
 from backtest.strategies.numerics.completion import completed, mostly_listed, well_known
 from backtest.strategies.numerics.fine_returns import HISTORY, Days, fine_returns

@@ -2,7 +2,7 @@ import numpy as np
 
 from backtest.core.arrays import Flags
 from backtest.core.errors import EstimationError
-from backtest.core.spans import Frequency, Span
+from backtest.core.time.spans import Frequency, Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled, inverse
 from backtest.strategies.numerics import moments, views
 from backtest.strategies.numerics.completion import completed, mostly_listed

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import numpy as np
 
-from backtest.core.spans import MONTH
+from backtest.core.time.spans import MONTH
 from backtest.strategies.covariance import Factored
 from backtest.strategies.numerics.moments import small_gram
 from backtest.strategies.numerics.shrinkage import intensity

@@ -1,6 +1,6 @@
 import numpy as np
 
-from backtest.core.spans import Span
+from backtest.core.time.spans import Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.numerics.fine_returns import HISTORY, Days, fine_returns

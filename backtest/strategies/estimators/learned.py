@@ -4,8 +4,8 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
-from backtest.core.months import day_name, parse_day
-from backtest.core.spans import PERIODS_A_YEAR, Frequency, Span
+from backtest.core.time.months import day_name, parse_day
+from backtest.core.time.spans import PERIODS_A_YEAR, Frequency, Span
 from backtest.strategies.covariance import Covariance, Dense
 from backtest.strategies.learned import weights
 from backtest.strategies.learned.designs import DESIGNS, HISTORY, Design

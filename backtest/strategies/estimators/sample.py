@@ -1,5 +1,5 @@
 from backtest.core.errors import EstimationError
-from backtest.core.spans import PERIOD_NAMES
+from backtest.core.time.spans import PERIOD_NAMES
 from backtest.strategies.covariance import Dense
 from backtest.strategies.numerics import moments
 from backtest.strategies.registry import estimator

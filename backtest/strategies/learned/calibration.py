@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from backtest.core.spans import PERIODS_A_YEAR, Frequency
+from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 from backtest.strategies.learned.designs import STEADIEST, Design
 from backtest.strategies.learned.model import Parameters
 from backtest.strategies.learned.summary import Summary, decay

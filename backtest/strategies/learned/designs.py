@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from backtest.core.spans import PERIODS_A_YEAR, Frequency, Span
+from backtest.core.time.spans import PERIODS_A_YEAR, Frequency, Span
 
 HISTORY = Span(10, "y")
 QUICKEST, STEADIEST = 0, 2  # places among a design's correlations

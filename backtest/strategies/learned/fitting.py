@@ -8,7 +8,7 @@ from sklearn.linear_model import GammaRegressor
 from torch import Tensor
 
 from backtest.core.arrays import Floats
-from backtest.core.spans import MONTH, PERIODS_A_YEAR, UNIT_OF, Frequency, Span
+from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, UNIT_OF, Frequency, Span
 from backtest.strategies.learned import calibration, model
 from backtest.strategies.learned.designs import Design
 from backtest.strategies.learned.forecast import starting_parameters

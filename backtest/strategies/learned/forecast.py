@@ -9,7 +9,7 @@ from torch import Tensor
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
-from backtest.core.spans import Frequency, Span
+from backtest.core.time.spans import Frequency, Span
 from backtest.strategies.covariance import inverse
 from backtest.strategies.learned import calibration, model
 from backtest.strategies.learned.designs import Design

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from backtest.core.arrays import Floats, Ints
-from backtest.core.spans import YEAR
+from backtest.core.time.spans import YEAR
 from backtest.strategies.learned.designs import HISTORY, Design
 from backtest.strategies.learned.summary import Summary, batched, summarise
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from backtest.core.spans import MONTH, YEAR, Span
+from backtest.core.time.spans import MONTH, YEAR, Span
 from backtest.strategies.learned.designs import HISTORY, Design, View
 
 _WORST_RETURN = -0.95  # a total loss has no logarithm

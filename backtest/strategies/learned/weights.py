@@ -11,8 +11,8 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
-from backtest.core.months import day_name, parse_day
-from backtest.core.spans import PERIODS_A_YEAR, Frequency
+from backtest.core.time.months import day_name, parse_day
+from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "shipped"

@@ -6,7 +6,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError, first_few
-from backtest.core.spans import DEFAULT_WINDOWS, PERIOD_NAMES, Frequency, Span
+from backtest.core.time.spans import DEFAULT_WINDOWS, PERIOD_NAMES, Frequency, Span
 from backtest.strategies.numerics.completion import completed, well_known
 from backtest.strategies.numerics.shrinkage import LEAST_PERIODS
 from backtest.strategies.numerics.takeovers import per_year_at, unpinned

@@ -9,7 +9,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
-from backtest.core.spans import PERIOD_NAMES
+from backtest.core.time.spans import PERIOD_NAMES
 from backtest.strategies.covariance import Basis
 from backtest.strategies.lapack import Tridiagonal
 from backtest.strategies.window import Before, Window

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
-from backtest.core.spans import Frequency, Span
+from backtest.core.time.spans import Frequency, Span
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.window import Window
 

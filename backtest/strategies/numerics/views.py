@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backtest.core.arrays import Flags, Floats
-from backtest.core.spans import YEAR, Span
+from backtest.core.time.spans import YEAR, Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.numerics.repair import blend_needed, blend_with_diagonal

@@ -6,7 +6,7 @@ import pytest
 
 import backtest
 from backtest.core.errors import OutputError
-from backtest.core.folders import output_file, output_folder
+from backtest.core.output.folders import output_file, output_folder
 
 
 def save(folder, names, kind="run", **options):

@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from backtest.core.errors import OutputError
-from backtest.core.manifests import KINDS, WRITER, own_manifest, owner_of
+from backtest.core.output.manifests import KINDS, WRITER, own_manifest, owner_of
 
 WORK = ".work"
 

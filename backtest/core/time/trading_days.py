@@ -6,9 +6,9 @@ import numpy as np
 from dateutil.easter import easter
 
 from backtest.core.arrays import Ints
-from backtest.core.calendar import DAYS_A_WEEK, Calendar
-from backtest.core.months import first_day, last_day, month_of
-from backtest.core.spans import PERIODS_A_YEAR, Frequency
+from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
+from backtest.core.time.months import first_day, last_day, month_of
+from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 
 MONDAY, THURSDAY, FRIDAY, SUNDAY = 0, 3, 4, 6
 _LONGEST_HOLIDAY = 3  # weekdays

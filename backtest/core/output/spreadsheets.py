@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from backtest.core.folders import output_file
+from backtest.core.output.folders import output_file
 
 FORMULA_START = r"[=+\-@\t\r]"
 

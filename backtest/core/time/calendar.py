@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from backtest.core.arrays import Ints
-from backtest.core.months import last_day, month_of
-from backtest.core.spans import PERIOD_NAMES, PERIODS_A_YEAR, Frequency, Span
+from backtest.core.time.months import last_day, month_of
+from backtest.core.time.spans import PERIOD_NAMES, PERIODS_A_YEAR, Frequency, Span
 
 DAYS_A_WEEK = 7
 _EVERY_DAY_A_YEAR = 365
