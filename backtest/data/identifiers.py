@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from backtest.core.arrays import Names
 from backtest.core.errors import DataError, first_few
 from backtest.data.audit.cells import Audit
-from backtest.data.rows import Rows, codes_in, distinct
+from backtest.data.store.rows import Rows, codes_in, distinct
 
 _MANY = 0.25  # of the assets
 _FAR_MORE = 4  # times

@@ -12,12 +12,12 @@ from backtest.core.options import takes
 from backtest.core.output.folders import output_folder
 from backtest.core.output.manifests import own_manifest
 from backtest.core.time.months import month_name, parse_month
-from backtest.data.assemble import Inputs, assemble
-from backtest.data.dating import MID_MONTH
+from backtest.data.importing.assemble import Inputs, assemble
+from backtest.data.importing.dating import MID_MONTH
 from backtest.data.options import ImportOptions
 from backtest.data.panel import Panel
-from backtest.data.provenance import Provenance, Record, log
 from backtest.data.sources import Sources
+from backtest.data.store.provenance import Provenance, Record, log
 
 Paths = str | Path | Iterable[str | Path]
 _LONG_STORE, _MUCH_SHORTER = 24, 4  # months, and times

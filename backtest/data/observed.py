@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from backtest.data.options import Kind
-from backtest.data.rows import Rows
+from backtest.data.store.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from backtest.core.output.folders import Output, output_folder, read_manifest
 from backtest.core.output.spreadsheets import save_csv
 from backtest.core.time.months import first_day, last_day, month_ends, month_name, parse_month
 from backtest.core.time.spans import DEFAULT_WINDOWS, PERIODS_A_YEAR, Frequency, Span
-from backtest.data import store
-from backtest.data.attributes import Attributes
-from backtest.data.contents import Contents, no_factors
 from backtest.data.options import AuditOptions, ImportOptions
-from backtest.data.provenance import Provenance
-from backtest.data.rows import MONTHLY_COLUMNS, Rows, distinct, name_array
+from backtest.data.store import files as store
+from backtest.data.store.attributes import Attributes
+from backtest.data.store.contents import Contents, no_factors
+from backtest.data.store.provenance import Provenance
+from backtest.data.store.rows import MONTHLY_COLUMNS, Rows, distinct, name_array
 
 
 @dataclass(repr=False, kw_only=True)
@@ -85,7 +85,7 @@ class Panel:
         dates by factors, with the risk-free rate in RF; a list may hold a monthly table and a daily one.
         `attributes` is indexed by asset, or has a column `asset` and optionally `date`.
         """
-        from backtest.data.frames import contents_of_frames
+        from backtest.data.importing.frames import contents_of_frames
 
         return cls.from_contents(
             contents_of_frames(
@@ -231,7 +231,7 @@ class Panel:
 
     def info(self, window: int | str | Span = DEFAULT_WINDOWS["monthly"]) -> pd.Series:
         """Span, coverage, the largest J available, extreme returns, delistings and provenance."""
-        from backtest.data.info import describe
+        from backtest.data.store.info import describe
 
         return pd.concat([describe(self.contents(), window), pd.Series({"Data hash": self.data_hash})])
 

@@ -11,20 +11,20 @@ from typing import Any
 
 from backtest.core.errors import DataError, first_few
 from backtest.core.output.manifests import KINDS, own_manifest
-from backtest.data.assemble import Inputs
-from backtest.data.crsp_rules import CrspTables
+from backtest.data.importing.assemble import Inputs
+from backtest.data.importing.crsp_rules import CrspTables
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
-from backtest.data.provenance import Record
 from backtest.data.readers import french
 from backtest.data.readers.attribute_files import detect_attributes, read_attributes
+from backtest.data.readers.cells.sheets import NoTableError, Sheet, open_sheets
+from backtest.data.readers.cells.streams import WORKBOOKS
 from backtest.data.readers.crsp import CrspLayout, detect_crsp, read_crsp
+from backtest.data.readers.detection.layout import Layout
 from backtest.data.readers.factor_files import detect_factors, read_factors
-from backtest.data.readers.layout import Layout
 from backtest.data.readers.members import detect_members, read_spells
-from backtest.data.readers.sheets import NoTableError, Sheet, open_sheets
-from backtest.data.readers.streams import WORKBOOKS
 from backtest.data.readers.tables import detect_table, read_table
+from backtest.data.store.provenance import Record
 
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".prn", ".gz", ".zip", ".parquet", ".dta", ".sas7bdat", *WORKBOOKS)
 _MOST_LISTED = 3  # files of one layout

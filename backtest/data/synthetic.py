@@ -7,11 +7,11 @@ import pandas as pd
 
 from backtest.core.arrays import Floats, Ints, Names
 from backtest.core.time.months import first_day, month_ends, month_of, parse_month
-from backtest.data.attributes import ALWAYS, Attributes
-from backtest.data.contents import Contents
 from backtest.data.panel import Panel
-from backtest.data.provenance import Provenance
-from backtest.data.rows import Rows, concatenate, name_array
+from backtest.data.store.attributes import ALWAYS, Attributes
+from backtest.data.store.contents import Contents
+from backtest.data.store.provenance import Provenance
+from backtest.data.store.rows import Rows, concatenate, name_array
 
 _FACTORS = ["Mkt-RF", "SMB", "HML"]
 _FACTOR_SD = np.array([0.045, 0.025, 0.025])

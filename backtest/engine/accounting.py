@@ -6,7 +6,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError, EstimationError, first_few
-from backtest.data.rows import row_keys
+from backtest.data.store.rows import row_keys
 from backtest.engine.drift import Drift, Holding
 from backtest.engine.earnings import Earnings
 from backtest.engine.job import Job

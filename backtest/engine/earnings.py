@@ -7,7 +7,7 @@ import numpy as np
 from backtest.core.arrays import Floats, Ints
 from backtest.core.time.calendar import month_of_day
 from backtest.core.time.months import first_day, last_day
-from backtest.data.rows import LONGEST_GAP, Rows, row_keys
+from backtest.data.store.rows import LONGEST_GAP, Rows, row_keys
 from backtest.engine.job import Job
 from backtest.engine.loading import Loader
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
-from backtest.data.eligibility import history_lengths
+from backtest.data.store.eligibility import history_lengths
 from backtest.engine.cash import CashFinder
 from backtest.engine.clocks import Clocks
 from backtest.engine.loading import Loader

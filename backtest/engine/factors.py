@@ -25,7 +25,7 @@ def chosen_factors(panel: Panel, frequency: str, wanted: tuple[str, ...] | None)
     available = available_factors(panel, frequency)
     if wanted is None:
         return list(FF3) if set(FF3) <= set(available) else available
-    from backtest.data.factors import canonical_name
+    from backtest.data.importing.factors import canonical_name
 
     by_lower = {name.lower(): name for name in available}
     for name in wanted:

@@ -9,7 +9,7 @@ from backtest.core.arrays import Flags, Ints
 from backtest.core.time.calendar import Calendar
 from backtest.core.time.months import last_day
 from backtest.core.time.spans import Frequency
-from backtest.data.rows import Rows
+from backtest.data.store.rows import Rows
 from backtest.engine.schedule import Stop
 from backtest.engine.series import Series
 

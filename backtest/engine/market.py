@@ -11,7 +11,7 @@ from backtest.core.lazy import lazy
 from backtest.core.time.calendar import Calendar, month_of_day
 from backtest.core.time.months import month_name
 from backtest.core.time.spans import Frequency
-from backtest.data.attributes import Attributes
+from backtest.data.store.attributes import Attributes
 from backtest.engine.series import Series
 
 MARKET, RISK_FREE = "Mkt-RF", "RF"

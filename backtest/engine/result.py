@@ -15,7 +15,7 @@ from backtest.core.output.folders import Output, output_folder, read_manifest
 from backtest.core.output.spreadsheets import write_csv
 from backtest.core.time.months import parse_month
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
-from backtest.data.provenance import SURVIVORSHIP_BIASED
+from backtest.data.store.provenance import SURVIVORSHIP_BIASED
 from backtest.engine.metrics import SCORE_COLUMNS, annual_sd, paper_metrics, score_metrics
 from backtest.engine.settings import Settings
 

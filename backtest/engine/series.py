@@ -10,7 +10,7 @@ from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.lazy import lazy
 from backtest.core.mixing import mixed
 from backtest.core.time.calendar import Calendar
-from backtest.data.rows import Rows
+from backtest.data.store.rows import Rows
 
 
 @dataclass

@@ -11,8 +11,8 @@ from backtest.core.errors import SettingsError
 from backtest.core.time.calendar import Calendar, month_of_day
 from backtest.core.time.months import day_name, last_day
 from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Span
-from backtest.data.eligibility import history_lengths, investable
 from backtest.data.panel import Panel
+from backtest.data.store.eligibility import history_lengths, investable
 from backtest.strategies.learned.designs import HISTORY
 from backtest.strategies.learned.scenes import LARGEST_POOL, Episode
 

@@ -7,7 +7,7 @@ from backtest.core.arrays import Flags
 from backtest.core.errors import first_few
 from backtest.core.time.months import month_name, month_of
 from backtest.data.audit.cells import Audit, name_cells
-from backtest.data.rows import Rows, look_up, row_keys
+from backtest.data.store.rows import Rows, look_up, row_keys
 
 # Rounding and the day on which dividends are reinvested explain less. A shift of one day explains more.
 _ROUNDING, _SHARE_OF_TYPICAL = 0.002, 0.1

@@ -10,8 +10,8 @@ from backtest.core.errors import first_few
 from backtest.core.time.months import day_name, month_name
 from backtest.core.time.spans import Frequency
 from backtest.data.options import ImportOptions
-from backtest.data.provenance import Record
-from backtest.data.rows import Rows
+from backtest.data.store.provenance import Record
+from backtest.data.store.rows import Rows
 
 _MOST_CELLS = 12
 

@@ -14,7 +14,7 @@ from backtest.core.errors import DataError
 from backtest.data.audit.cells import Audit
 from backtest.data.audit.values import HIGHEST_RETURN
 from backtest.data.observed import Origin
-from backtest.data.rows import Rows
+from backtest.data.store.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from backtest.core.time.months import last_day
 from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.data.audit.cells import Audit
 from backtest.data.observed import Origin
-from backtest.data.rows import Rows, distinct
+from backtest.data.store.rows import Rows, distinct
 
 _SHORTEST, _LONGEST_QUIET_START = 45, 360  # days
 _CHANCE_OF_PRICES, _CHANCE_OF_RETURNS = 1e-3, 1e-5  # of so long a run in an asset that still trades

@@ -11,8 +11,8 @@ from backtest.core.time.spans import PERIOD_NAMES, PERIODS_A_YEAR, Frequency
 from backtest.core.time.trading_days import frequency_of
 from backtest.data.audit.units import MISSING_CODES
 from backtest.data.options import ImportOptions
-from backtest.data.provenance import Record
-from backtest.data.rows import distinct
+from backtest.data.store.provenance import Record
+from backtest.data.store.rows import distinct
 
 _CODES = (*MISSING_CODES, -99.0)
 # A factor's median move is about 0.02 a month, or 2 in percent. Between these limits it could be either.

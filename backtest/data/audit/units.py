@@ -7,7 +7,7 @@ from backtest.core.errors import DataError, first_few
 from backtest.core.time.months import day_name
 from backtest.data.audit.cells import Audit, name_cells
 from backtest.data.observed import Observed
-from backtest.data.rows import Rows
+from backtest.data.store.rows import Rows
 
 MISSING_CODES = (-99.99, -999.0, -999.99, -9999.0)
 _SAMPLE = 200_000

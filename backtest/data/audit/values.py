@@ -7,8 +7,8 @@ import numpy as np
 from backtest.core.errors import DataError, first_few
 from backtest.core.time.months import month_name
 from backtest.data.audit.cells import Audit
-from backtest.data.provenance import Record
-from backtest.data.rows import Rows, distinct, row_keys
+from backtest.data.store.provenance import Record
+from backtest.data.store.rows import Rows, distinct, row_keys
 
 HIGHEST_RETURN = 100.0
 _RULES = {

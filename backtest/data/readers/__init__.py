@@ -1,1 +1,1 @@
-"""One reader per source. Each ends in `Rows`, which `backtest.data.assemble` validates."""
+"""One reader per source. Each ends in `Rows`, which `backtest.data.importing.assemble` validates."""

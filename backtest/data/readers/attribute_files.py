@@ -7,16 +7,16 @@ import pandas as pd
 import polars as pl
 
 from backtest.core.errors import DataError
-from backtest.data.attributes import ALWAYS, AttributeTable
 from backtest.data.options import ImportOptions
-from backtest.data.readers.body import identifiers
-from backtest.data.readers.dates import NO_DATE, parse_dates
-from backtest.data.readers.header import header_with
-from backtest.data.readers.headings import ASSET_NAMES, DATE_NAMES, simplified
-from backtest.data.readers.layout import ASSET, DATE, Layout
-from backtest.data.readers.numbers import LIKE_A_NUMBER, MISSING, numbers_in
-from backtest.data.readers.sheets import NoTableError, Sheet
-from backtest.data.rows import name_array
+from backtest.data.readers.cells.body import identifiers
+from backtest.data.readers.cells.dates import NO_DATE, parse_dates
+from backtest.data.readers.cells.header import header_with
+from backtest.data.readers.cells.headings import ASSET_NAMES, DATE_NAMES, simplified
+from backtest.data.readers.cells.numbers import LIKE_A_NUMBER, MISSING, numbers_in
+from backtest.data.readers.cells.sheets import NoTableError, Sheet
+from backtest.data.readers.detection.layout import ASSET, DATE, Layout
+from backtest.data.store.attributes import ALWAYS, AttributeTable
+from backtest.data.store.rows import name_array
 
 _ATTRIBUTES = "attributes"
 _DATES = (*DATE_NAMES, "asof", "asofdate", "effectivedate", "knownfrom", "validfrom", "from", "startdate")

@@ -7,21 +7,21 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError
-from backtest.data import crsp_rules as rules
-from backtest.data.crsp_rules import CrspTables
+from backtest.data.importing import crsp_rules as rules
+from backtest.data.importing.crsp_rules import CrspTables
 from backtest.data.observed import Meaning, Observed
 from backtest.data.options import ImportOptions
-from backtest.data.readers import headings
-from backtest.data.readers.body import Batch, Body
-from backtest.data.readers.choice import as_told
-from backtest.data.readers.dates import NO_DATE
-from backtest.data.readers.header import Header, header_with
-from backtest.data.readers.headings import ASSET_NAMES, simplified
-from backtest.data.readers.layout import ASSET, CAP, DATE, VALUE, Layout
-from backtest.data.readers.numbers import LETTER_OR_MISSING
-from backtest.data.readers.sheets import Sheet
-from backtest.data.readers.vendors import Vendor, vendor_of
-from backtest.data.rows import Rows, concatenate
+from backtest.data.readers.cells import headings
+from backtest.data.readers.cells.body import Batch, Body
+from backtest.data.readers.cells.dates import NO_DATE
+from backtest.data.readers.cells.header import Header, header_with
+from backtest.data.readers.cells.headings import ASSET_NAMES, simplified
+from backtest.data.readers.cells.numbers import LETTER_OR_MISSING
+from backtest.data.readers.cells.sheets import Sheet
+from backtest.data.readers.cells.vendors import Vendor, vendor_of
+from backtest.data.readers.detection.choice import as_told
+from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE, Layout
+from backtest.data.store.rows import Rows, concatenate
 
 CRSP = Vendor("CRSP")
 _RETURNS = ("mthret", "dlyret", "ret")

@@ -10,17 +10,17 @@ from backtest.core.errors import DataError
 from backtest.core.time.months import month_ends, month_of
 from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.data.audit.rates import Written, in_decimals
-from backtest.data.factors import FactorTable, canonical_name, factor_table, table_of_rows
+from backtest.data.importing.factors import FactorTable, canonical_name, factor_table, table_of_rows
 from backtest.data.options import ImportOptions
-from backtest.data.provenance import Record
 from backtest.data.readers import french
-from backtest.data.readers.choice import choose_value
-from backtest.data.readers.header import find_dated_table, holds_text
-from backtest.data.readers.layout import ASSET, DATE, FACTOR, VALUE, Layout
-from backtest.data.readers.sheets import Sheet
+from backtest.data.readers.cells.header import find_dated_table, holds_text
+from backtest.data.readers.cells.sheets import Sheet
+from backtest.data.readers.cells.vendors import NO_VENDOR, Vendor
+from backtest.data.readers.detection.choice import choose_value
+from backtest.data.readers.detection.layout import ASSET, DATE, FACTOR, VALUE, Layout
+from backtest.data.readers.detection.wide_tables import value_columns
 from backtest.data.readers.tables import read_columns, read_table
-from backtest.data.readers.vendors import NO_VENDOR, Vendor
-from backtest.data.readers.wide_tables import value_columns
+from backtest.data.store.provenance import Record
 
 _BILLS = re.compile(r"(?i)[DW]?TB\d+(MS|WK|YR)?|D?GS[13]MO?|D?FF|FEDFUNDS")
 _FACTOR_HEADINGS = ("name", "factor", "factorname", "characteristic", "signalname")

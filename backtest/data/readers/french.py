@@ -11,15 +11,15 @@ from backtest.core.errors import DataError
 from backtest.data.audit.units import MISSING_CODES
 from backtest.data.observed import Meaning, Observed
 from backtest.data.options import ImportOptions
-from backtest.data.provenance import Record
-from backtest.data.readers.dates import spelled
-from backtest.data.readers.header import Header
-from backtest.data.readers.headings import simplified
-from backtest.data.readers.layout import DATE, VALUE, Layout
-from backtest.data.readers.sheets import Grid, GridSheet, Sheet
+from backtest.data.readers.cells.dates import spelled
+from backtest.data.readers.cells.header import Header
+from backtest.data.readers.cells.headings import simplified
+from backtest.data.readers.cells.sheets import Grid, GridSheet, Sheet
+from backtest.data.readers.cells.vendors import Vendor
+from backtest.data.readers.detection.layout import DATE, VALUE, Layout
 from backtest.data.readers.tables import read_columns
-from backtest.data.readers.vendors import Vendor
-from backtest.data.rows import from_wide
+from backtest.data.store.provenance import Record
+from backtest.data.store.rows import from_wide
 
 FRENCH = Vendor("French's library")
 _PROSE = re.compile(r"(?i)CRSP database|Missing data are indicated|(Value|Equal) Weighted Returns|Kenneth R\. French")

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.errors import DataError, first_few
-from backtest.data.readers.body import identifiers
-from backtest.data.readers.header import Header, header_with
-from backtest.data.readers.headings import ASSET_NAMES, simplified
-from backtest.data.readers.numbers import numbers_in
-from backtest.data.readers.sheets import first_sheet
+from backtest.data.readers.cells.body import identifiers
+from backtest.data.readers.cells.header import Header, header_with
+from backtest.data.readers.cells.headings import ASSET_NAMES, simplified
+from backtest.data.readers.cells.numbers import numbers_in
+from backtest.data.readers.cells.sheets import first_sheet
 
 _ASSETS = ("asset", "ticker", "symbol", *ASSET_NAMES)
 _WEIGHT = re.compile(r"(current|portfolio)?(weights?|w|held|allocation)(pct|percent|in)?")

@@ -7,11 +7,11 @@ import pandas as pd
 import polars as pl
 
 from backtest.core.errors import DataError
-from backtest.data.readers.body import identifiers
-from backtest.data.readers.header import header_with
-from backtest.data.readers.headings import ASSET_NAMES
-from backtest.data.readers.numbers import numbers_in
-from backtest.data.readers.sheets import first_sheet
+from backtest.data.readers.cells.body import identifiers
+from backtest.data.readers.cells.header import header_with
+from backtest.data.readers.cells.headings import ASSET_NAMES
+from backtest.data.readers.cells.numbers import numbers_in
+from backtest.data.readers.cells.sheets import first_sheet
 
 _ASSETS = (*ASSET_NAMES, "assets", "tickers", "symbols")
 

@@ -10,19 +10,19 @@ from backtest.core.arrays import Ints
 from backtest.core.errors import DataError
 from backtest.core.time.months import day_name, last_day, month_of
 from backtest.core.time.spans import PERIODS_A_YEAR
-from backtest.data.attributes import ALWAYS
-from backtest.data.membership import OPEN_END
+from backtest.data.importing.membership import OPEN_END
 from backtest.data.options import ImportOptions
-from backtest.data.provenance import Record
-from backtest.data.readers.body import TRUTH, identifier, identifiers
-from backtest.data.readers.dates import NO_DATE, parse_dates
-from backtest.data.readers.header import find_dated_table, header_with
-from backtest.data.readers.headings import ASSET_NAMES, DATE_NAMES
-from backtest.data.readers.layout import ASSET, DATE, Layout
-from backtest.data.readers.numbers import MISSING
-from backtest.data.readers.sheets import NoTableError, Sheet
-from backtest.data.readers.wide_tables import value_columns
-from backtest.data.rows import Rows, name_array
+from backtest.data.readers.cells.body import TRUTH, identifier, identifiers
+from backtest.data.readers.cells.dates import NO_DATE, parse_dates
+from backtest.data.readers.cells.header import find_dated_table, header_with
+from backtest.data.readers.cells.headings import ASSET_NAMES, DATE_NAMES
+from backtest.data.readers.cells.numbers import MISSING
+from backtest.data.readers.cells.sheets import NoTableError, Sheet
+from backtest.data.readers.detection.layout import ASSET, DATE, Layout
+from backtest.data.readers.detection.wide_tables import value_columns
+from backtest.data.store.attributes import ALWAYS
+from backtest.data.store.provenance import Record
+from backtest.data.store.rows import Rows, name_array
 
 _DATES = (*DATE_NAMES, "effectivedate", "asof", "asofdate")
 _START, _END, _ADDED, _REMOVED, _ACTION, _LIST, _FLAG = (

@@ -9,16 +9,16 @@ import numpy as np
 from backtest.core.arrays import Floats, Ints
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
-from backtest.data.readers.body import Body
-from backtest.data.readers.header import Header, find_dated_table
-from backtest.data.readers.headings import simplified
-from backtest.data.readers.layout import ASSET, CAP, DATE, VALUE, Layout, Series
-from backtest.data.readers.long_tables import detect_long
-from backtest.data.readers.numbers import LETTER_OR_MISSING, MISSING
-from backtest.data.readers.sheets import Sheet
-from backtest.data.readers.vendors import NO_VENDOR, Vendor
-from backtest.data.readers.wide_tables import detect_fields, detect_wide
-from backtest.data.rows import FLAG_DEFAULTS, Rows, concatenate, from_wide
+from backtest.data.readers.cells.body import Body
+from backtest.data.readers.cells.header import Header, find_dated_table
+from backtest.data.readers.cells.headings import simplified
+from backtest.data.readers.cells.numbers import LETTER_OR_MISSING, MISSING
+from backtest.data.readers.cells.sheets import Sheet
+from backtest.data.readers.cells.vendors import NO_VENDOR, Vendor
+from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE, Layout, Series
+from backtest.data.readers.detection.long_tables import detect_long
+from backtest.data.readers.detection.wide_tables import detect_fields, detect_wide
+from backtest.data.store.rows import FLAG_DEFAULTS, Rows, concatenate, from_wide
 
 
 def detect_table(sheet: Sheet, options: ImportOptions, wants_caps: bool = False) -> Layout:

@@ -1,0 +1,1 @@
+"""From what readers observed to a store's contents."""

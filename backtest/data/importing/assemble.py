@@ -1,0 +1,227 @@
+"""The steps from what readers observed to a store's contents. Files and pandas tables take the same ones."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from backtest.core.errors import DataError, first_few
+from backtest.core.factor_names import factors_among
+from backtest.core.time.months import first_day, last_day, month_name, months_of
+from backtest.core.time.spans import Frequency
+from backtest.data.audit import rates, values
+from backtest.data.importing import dating, side_files
+from backtest.data.importing.append import Past
+from backtest.data.importing.crsp_rules import CrspTables, apply_crsp_rules
+from backtest.data.importing.delistings import date_delistings
+from backtest.data.importing.factors import (
+    Factors,
+    FactorTable,
+    factor_table,
+    join_factors,
+    months_of_factors,
+    table_of_rows,
+)
+from backtest.data.importing.membership import membership
+from backtest.data.importing.merging import Merger
+from backtest.data.importing.returns import to_series
+from backtest.data.observed import Observed
+from backtest.data.options import ImportOptions
+from backtest.data.store.attributes import Attributes, AttributeTable
+from backtest.data.store.contents import Contents, no_factors
+from backtest.data.store.provenance import Record
+from backtest.data.store.rows import FINE_COLUMNS, FLAG_DEFAULTS, MONTHLY_COLUMNS, Rows, with_names
+
+
+@dataclass
+class Inputs:
+    main: list[Observed] = field(default_factory=list)
+    crsp: CrspTables = field(default_factory=CrspTables)
+    factors: list[FactorTable] = field(default_factory=list)
+    daily: list[Observed] = field(default_factory=list)
+    caps: list[Observed] = field(default_factory=list)
+    spells: Rows | None = None
+    attributes: list[AttributeTable] = field(default_factory=list)
+
+
+def assemble(inputs: Inputs, options: ImportOptions, record: Record, stored: Contents | None = None) -> Contents:
+    """The contents that `inputs` give, added to what is `stored` if anything is."""
+    return _Assembly(inputs, options, record, stored).contents()
+
+
+class _Assembly:
+    def __init__(self, inputs: Inputs, options: ImportOptions, record: Record, stored: Contents | None) -> None:
+        self.inputs, self.options, self.record, self.stored = inputs, options, record, stored
+        self.past = Past(stored, options, record) if stored else None
+        self.merge = Merger(options.restate, record)
+        self.source = inputs.main[0].name if inputs.main else "the store"
+        self.matcher = side_files.SideFiles(options, record, is_update=stored is not None)
+
+    def contents(self) -> Contents:
+        inputs, factors = self.inputs, self._factors()
+        contents = self._main_rows(factors)
+        if inputs.caps:
+            caps = self.matcher.caps(contents.monthly, inputs.caps)
+            contents.monthly = self._with_column(contents.monthly, "mcap", caps, "monthly")
+        _finish_months(contents.monthly, self.source, keeps_blanks=bool(inputs.crsp.formats))
+        if inputs.daily:
+            self._attach_daily(contents, factors)
+        _finish_fine_rows(contents)
+        self._apply_membership(contents)
+        attributes = self.matcher.attributes(contents.monthly, inputs.attributes)
+        if self.stored:
+            attributes = self.merge.attributes(self.stored.attributes, attributes)
+        names = contents.monthly.names
+        contents.attributes = Attributes({name: with_names(rows, names) for name, rows in attributes.tables.items()})
+        self._set_factors(contents, factors)
+        self._note_what_is_lacking(contents)
+        return contents
+
+    def _factors(self) -> Factors:
+        among_assets = [table for one in self.inputs.main + self.inputs.daily if (table := self._factors_apart(one))]
+        factors = join_factors(self.inputs.factors + among_assets, self.record)
+        if self.stored and self.stored.finest != "weekly":
+            factors.monthly = self.merge.factors(self.stored.factors, factors.monthly, "monthly")
+            factors.daily = self.merge.factors(self.stored.fine_factors, factors.daily, "daily")
+        return factors
+
+    def _factors_apart(self, observed: Observed) -> FactorTable | None:
+        """Take any factors out from among a file's assets."""
+        rows, column = observed.rows, "price" if "price" in observed.rows.columns else "ret"
+        if observed.is_crsp:
+            return None
+        codes = factors_among(list(rows.names), lambda code: rows[column][rows.asset == code])
+        if not codes:
+            return None
+        if len(codes) == len(rows.names):
+            raise DataError(f"{observed.name} holds factors, not assets. Pass it through --factors.")
+        is_factor = np.isin(rows.asset, codes)
+        written = table_of_rows(observed.name, replace(rows, columns={column: rows[column]}).take(is_factor))
+        written.is_signed[:] = observed.is_decimal
+        rows.keep(~is_factor)
+        observed.names = np.delete(rows.names, codes)
+        self.record.note(f"{observed.name}: {first_few(written.names, len(codes))} count as factors, not as assets.")
+        return factor_table(rates.in_decimals(written, self.options, self.record))
+
+    def _main_rows(self, factors: Factors) -> Contents:
+        inputs, stored, past = self.inputs, self.stored, self.past
+        held = stored and replace(
+            stored, monthly=stored.monthly.copy(), fine=stored.fine and stored.fine.copy(), tails=dict(stored.tails)
+        )
+        if held and not inputs.main:
+            return held
+        series = to_series(inputs.main, factors, past, self.options, self.record)
+        if inputs.crsp.formats:
+            apply_crsp_rules(series.monthly, inputs.crsp, series.name, self.options, self.record)
+        if inputs.daily and series.fine is not None:
+            raise DataError(f"{series.name} is {series.frequency} already. Drop --daily.")
+        monthly, fine = series.monthly, series.fine
+        dating.cut(monthly, self.options, "monthly")
+        monthly.columns = {name: monthly.columns[name] for name in MONTHLY_COLUMNS if name in monthly.columns}
+        if not (held and past):
+            return Contents(monthly=monthly, fine=fine, finest=series.frequency, tails={series.frequency: series.tail})
+        past.refuse_lost_columns(monthly, series.name)
+        completes = None if fine is None else past.completed_months(monthly, fine)
+        held.monthly = self.merge.rows(held.monthly, monthly, "monthly", completes)
+        held.tails[series.frequency] = series.tail
+        if fine is not None:
+            self._add_fine_rows(held, fine, series.frequency)
+        return held
+
+    def _add_fine_rows(self, contents: Contents, fine: Rows, frequency: Frequency) -> None:
+        held, contents.finest = contents.fine, frequency
+        contents.fine = fine if held is None else self.merge.rows(held, fine, frequency)
+        lacks_membership = "member" not in fine.columns and self.inputs.spells is None
+        if held and "member" in held.columns and lacks_membership and len(contents.fine) > len(held):
+            raise DataError("The store has index membership, and the new days have none. Pass --members again.")
+
+    def _with_column(self, rows: Rows, name: str, column: np.ndarray, frequency: Frequency) -> Rows:
+        """A side file's column takes the place of the main files' own, and yields to the store's."""
+        held = self.stored and (self.stored.monthly if frequency == "monthly" else self.stored.fine)
+        if held and name in held.columns:
+            held = with_names(replace(held, columns={name: held[name]}), rows.names)
+            whole = self.merge.rows(held, replace(rows, columns={name: column}), frequency)
+            column = whole[name][np.searchsorted(whole.keys(), rows.keys())]
+        return replace(rows, columns=rows.columns | {name: column})
+
+    def _attach_daily(self, contents: Contents, factors: Factors) -> None:
+        options, until = self.options.for_daily_files(), int(contents.monthly.time.max())
+        series = to_series(self.inputs.daily, factors, self.past, options, self.record, until)
+        fine = self.matcher.daily(contents.monthly, series, self.source, is_crsp=bool(self.inputs.crsp.formats))
+        self._add_fine_rows(contents, fine, "daily")
+        contents.tails["daily"] = series.tail
+
+    def _apply_membership(self, contents: Contents) -> None:
+        monthly, fine, spells = contents.monthly, contents.fine, self.inputs.spells
+        if spells is None:
+            return
+        by_month, by_day = membership(monthly, fine, spells, self.options, self.record)
+        contents.monthly = self._with_column(monthly, "member", by_month, "monthly")
+        if fine is not None and by_day is not None:
+            contents.fine = self._with_column(fine, "member", by_day, contents.finest)
+
+    def _set_factors(self, contents: Contents, factors: Factors) -> None:
+        if contents.finest != "weekly" or contents.fine is None:
+            if not factors.weekly.empty:
+                raise DataError("Weekly factors fit only weekly returns. Use the daily or monthly file.")
+            contents.factors, contents.fine_factors = factors.monthly, factors.daily
+            return
+        weekly = self.merge.factors(contents.fine_factors, factors.on("weekly", contents.fine.time), "weekly")
+        # A month of a weekly store is the weeks that end in it, so its factors are those weeks' too.
+        monthly = no_factors() if weekly.empty else months_of_factors(weekly, "weekly")
+        if len(others := factors.monthly.columns.difference(monthly.columns, sort=False)):
+            monthly = factors.monthly if monthly.empty else monthly.join(factors.monthly[others], how="outer")
+            if others.tolist() != ["RF"]:
+                self.record.caveat(
+                    "Monthly factors are up to six days out of step with months of weeks. Use daily ones."
+                )
+        contents.factors, contents.fine_factors = self.merge.factors(contents.factors, monthly, "monthly"), weekly
+
+    def _note_what_is_lacking(self, contents: Contents) -> None:
+        monthly, files, record = contents.monthly, self.inputs.main, self.record
+        if files and not (self.inputs.crsp.formats or self.stored):
+            kept = {name.casefold() for name in monthly.names}
+            lost = [(one, name) for one in files for name in one.names if name.casefold() not in kept]
+            short = list(dict.fromkeys(one.name if len(one.names) == 1 else name for one, name in lost))
+            if short:
+                record.note(f"Too short to give a month's return, and left out: {first_few(short, len(short))}.")
+        first, last = int(monthly.time.min()), int(monthly.time.max())
+        covered = contents.factors.set_axis(months_of(contents.factors.index)).reindex(range(first, last + 1))
+        lacking = covered.isna().to_numpy()
+        if len(gaps := np.flatnonzero(lacking.any(axis=1))):
+            names = ", ".join(covered.columns[lacking[gaps[0]]])
+            record.note(f"No {names} for {month_name(first + gaps[0])}. A run that needs that month will be refused.")
+        side_files.note_months_without_caps(monthly, record)
+        if contents.fine is not None:
+            side_files.note_early_ends(monthly, contents.fine, record)
+
+
+def _finish_months(rows: Rows, source: str, keeps_blanks: bool) -> None:
+    if "mcap" in rows.columns and not (rows["mcap"] > 0).any():
+        del rows.columns["mcap"]
+    if not keeps_blanks:
+        rows.keep(~np.isnan(rows["ret"]) | rows["delisted"] | (rows.columns.get("mcap", 0) > 0))
+    if len(events := np.flatnonzero(rows["delisted"])):
+        ended = np.full(len(rows.names), np.iinfo("int32").max, "int32")
+        np.minimum.at(ended, rows.asset[events], rows.time[events])
+        lasts = rows.lasts()
+        if (rows.time[lasts] > ended[rows.asset[lasts]]).any():
+            rows.columns["eligible"] = rows["eligible"] & (rows.time <= ended[rows.asset])
+    values.trim_to_returns(rows, source)
+    for name in ("eligible", "delisted", "spans_gap"):
+        rows.columns[name] = rows[name]
+    if "member" in rows.columns and rows["member"].all():
+        del rows.columns["member"]
+    rows.drop_unused_names()
+
+
+def _finish_fine_rows(contents: Contents) -> None:
+    monthly, fine = contents.monthly, contents.fine
+    if fine is not None:
+        fine = with_names(fine, monthly.names)
+        fine.keep((fine.time >= first_day(monthly.time.min())) & (fine.time <= last_day(monthly.time.max())))
+        date_delistings(monthly, fine)
+        flags = [
+            name for name, default in FLAG_DEFAULTS.items() if name in fine.columns and (fine[name] != default).any()
+        ]
+        fine.columns = {name: fine[name] for name in FINE_COLUMNS if name == "ret" or name in flags}
+    contents.fine, contents.finest = (fine, contents.finest) if fine else (None, "monthly")

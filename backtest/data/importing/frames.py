@@ -1,0 +1,107 @@
+"""A store's contents from pandas tables."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import DataError
+from backtest.core.factor_names import canonical_name
+from backtest.core.time.months import days_of
+from backtest.core.time.spans import PERIODS_A_YEAR
+from backtest.data.audit.rates import Written, in_decimals
+from backtest.data.importing.assemble import Inputs, assemble
+from backtest.data.importing.factors import FactorTable, factor_table
+from backtest.data.observed import Observed
+from backtest.data.options import ImportOptions
+from backtest.data.store.attributes import ALWAYS, AttributeTable
+from backtest.data.store.contents import Contents
+from backtest.data.store.provenance import Record
+from backtest.data.store.rows import FLAG_DEFAULTS, Rows, from_wide, name_array
+
+_HIGHEST_TYPICAL_RF = 0.25  # a year
+
+
+def contents_of_frames(
+    returns: pd.DataFrame,
+    options: ImportOptions,
+    *,
+    mcap: pd.DataFrame | None,
+    factors: pd.DataFrame | list[pd.DataFrame] | None,
+    daily: pd.DataFrame | None,
+    attributes: pd.DataFrame | None,
+) -> Contents:
+    record = Record()
+    with record.refusing_faults():
+        tables = [factors] if isinstance(factors, pd.DataFrame) else factors or []
+        inputs = Inputs(
+            main=[_observe(returns, "returns", "ret")],
+            factors=[_factors(table, options, record) for table in tables if not table.empty],
+            daily=[] if daily is None else [_observe(daily, "daily", "ret")],
+            caps=[] if mcap is None else [_observe(mcap, "mcap", "mcap")],
+            attributes=[] if attributes is None else [_attributes(attributes)],
+        )
+        contents = assemble(inputs, options, record)
+    return replace(contents, provenance=record.provenance)
+
+
+def _observe(table: pd.DataFrame, name: str, column: str) -> Observed:
+    if not {"date", "asset"} <= set(table.columns):
+        table = table.set_index("date") if "date" in table.columns else table
+        return Observed(name, from_wide(list(table.columns), _days(table.index, name), {column: _values(table, name)}))
+    if column not in table or table["asset"].isna().any():
+        raise DataError(f"A long {name} table needs date, asset and {column}, and an asset in every row.")
+    codes, labels = pd.factorize(table["asset"])
+    names, order = np.unique(name_array(labels), return_inverse=True)
+    columns = {one: _values(table[[one]], name)[:, 0].copy() for one in ("ret", "mcap") if one in table}
+    for flag, default in FLAG_DEFAULTS.items():
+        if flag in table:
+            columns[flag] = table[flag].astype("boolean").fillna(default).to_numpy(bool, copy=True)
+    return Observed(name, Rows(names, order.astype("int32")[codes], _days(pd.Index(table["date"]), name), columns))
+
+
+def _factors(table: pd.DataFrame, options: ImportOptions, record: Record) -> FactorTable:
+    """Tables are in decimals by contract, so a unit is questioned only where that cannot be so."""
+    table = table.set_index("date") if "date" in table.columns else table
+    names, values = [str(name) for name in table.columns], _values(table, "factors")
+    written = Written("factors", names, _days(table.index, "factors"), values, np.zeros(len(names), bool))
+    rates = values[:, [canonical_name(name) == "RF" for name in names]]
+    rates = rates[~np.isnan(rates)] * PERIODS_A_YEAR[written.frequency]
+    is_plausible = not len(rates) or np.median(rates) <= _HIGHEST_TYPICAL_RF
+    options = replace(options, factor_unit="decimal", rf_unit=options.rf_unit or ("decimal" if is_plausible else None))
+    return factor_table(in_decimals(written, options, record))
+
+
+def _attributes(table: pd.DataFrame) -> AttributeTable:
+    if "asset" not in table.columns:
+        table = (table if "asset" in table.index.names else table.rename_axis("asset")).reset_index()
+    days = _days(pd.Index(table["date"]), "attributes") if "date" in table.columns else np.full(len(table), ALWAYS)
+    values = {}
+    for name, column in table.drop(columns=["asset", "date"], errors="ignore").infer_objects().items():
+        if pd.api.types.is_numeric_dtype(column):
+            values[str(name)] = column.to_numpy(float, na_value=np.nan)
+        else:
+            values[str(name)] = column.astype("str").to_numpy(object, na_value=None)
+    return AttributeTable("attributes", name_array(table["asset"]), days, values)
+
+
+def _days(dates: pd.Index, name: str) -> Ints:
+    if isinstance(dates, pd.PeriodIndex):
+        dates = dates.to_timestamp(how="end")
+    try:
+        if pd.api.types.is_numeric_dtype(dates):
+            raise TypeError("they are numbers")
+        stamps = dates if isinstance(dates, pd.DatetimeIndex) else pd.to_datetime(dates, format="ISO8601")
+        if stamps.hasnans:
+            raise ValueError("some are missing")
+    except (ValueError, TypeError) as error:
+        raise DataError(f"The dates of {name} must be timestamps, periods or ISO text: {error}") from error
+    return days_of(stamps.tz_localize(None))
+
+
+def _values(table: pd.DataFrame, name: str) -> Floats:
+    try:
+        return table.to_numpy(float, na_value=np.nan)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"{name} holds something other than numbers: {error}") from error

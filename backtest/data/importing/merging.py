@@ -1,0 +1,116 @@
+"""Stored and new values merged. What a store lacks is added, and what it holds stays bit for bit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from backtest.core.arrays import Flags, Ints
+from backtest.core.errors import DataError, first_few
+from backtest.core.time.months import day_name, month_name
+from backtest.core.time.spans import Frequency
+from backtest.data.store.attributes import ALWAYS, Attributes
+from backtest.data.store.provenance import Record
+from backtest.data.store.rows import Rows, blank_column, on_names
+
+_ROUNDING = 1e-6  # of single precision, and of prices that were adjusted again
+_NOUNS = {"ret": "returns", "mcap": "caps", "member": "memberships", "eligible": "filters", "delisted": "delistings"}
+
+
+@dataclass
+class Merger:
+    """Names each stored value that an update restates, and replaces it only if asked to `restate`."""
+
+    restate: bool
+    record: Record
+
+    def rows(self, old: Rows, new: Rows, frequency: Frequency, completes: Flags | None = None) -> Rows:
+        """Every row of both. `completes` marks new rows that finish a stored one, and so restate nothing."""
+        old, new = on_names(old, new)
+        rows, old_at, new_at = union(old, new)
+        shared, ours, theirs = np.intersect1d(old_at, new_at, assume_unique=True, return_indices=True)
+        wins = np.zeros(len(shared), bool) if completes is None else completes[theirs]
+        if "ret" in new.columns:
+            wins |= np.isnan(old["ret"][ours]) & ~np.isnan(new["ret"][theirs])
+        for name in [name for name in new.columns if name in old.columns]:
+            before, after = old[name][ours], new[name][theirs]
+            differs = _differs(before, after)
+            if name != "spans_gap":  # it goes with the return
+                at = _largest_first(np.flatnonzero(differs & ~wins), before, after)
+                cells = (_change(_cell(rows, shared[one], frequency), before[one], after[one]) for one in at)
+                noun = f"{frequency} {_NOUNS[name]}" if name in _NOUNS else f"values of {name}"
+                self._name(noun, cells, len(at))
+            is_taken = differs & (wins | self.restate)
+            rows[name][shared[is_taken]] = after[is_taken]
+        return rows
+
+    def factors(self, old: pd.DataFrame, new: pd.DataFrame, frequency: Frequency) -> pd.DataFrame:
+        if old.empty or new.empty:
+            return new if old.empty else old
+        before, after = old.align(new)
+        differs = _differs(before.to_numpy(), after.to_numpy())
+        dates = before.index.strftime("%Y-%m" if frequency == "monthly" else "%Y-%m-%d")
+        cells = (
+            _change(f"{before.columns[column]} {dates[row]}", before.iat[row, column], after.iat[row, column])
+            for row, column in np.argwhere(differs)
+        )
+        self._name(f"{frequency} factor returns", cells, int(differs.sum()))
+        whole = before.mask(before.isna() | (differs & self.restate), after)
+        return whole[list(dict.fromkeys([*old.columns, *new.columns]))].rename_axis("date")
+
+    def attributes(self, old: Attributes, new: Attributes) -> Attributes:
+        tables = old.tables | new.tables
+        for name in [name for name in new.names if name in old.names]:
+            if old.is_text(name) != new.is_text(name):
+                raise DataError(f"The attribute {name} is text in one place and numbers in another. Rename one.")
+            label = f"'{name}'"
+            ours, theirs = (replace(one.tables[name], columns={label: one.tables[name]["value"]}) for one in (old, new))
+            merged = self.rows(ours, theirs, "daily")
+            tables[name] = replace(merged, columns={"value": merged[label]})
+        return Attributes(tables)
+
+    def _name(self, noun: str, cells: Iterable[str], count: int) -> None:
+        if count:
+            outcome = (
+                "They replace the stored ones" if self.restate else "The store keeps its own, unless you --restate"
+            )
+            self.record.note(f"The update restates {noun}: {first_few(cells, count)}. {outcome}.")
+
+
+def union(old: Rows, new: Rows) -> tuple[Rows, Ints, Ints]:
+    """The rows of both, with old values where they are known, and the positions of each one's rows."""
+    old_keys, new_keys = old.keys(), new.keys()
+    at = np.searchsorted(old_keys, new_keys)
+    is_added = np.searchsorted(old_keys, new_keys, "right") == at
+    new_at = at + np.cumsum(is_added) - is_added
+    old_at = np.delete(np.arange(len(old) + is_added.sum()), new_at[is_added])
+    asset = np.insert(old.asset, at[is_added], new.asset[is_added])
+    rows = Rows(old.names, asset, np.insert(old.time, at[is_added], new.time[is_added]))
+    for name, like in (new.columns | old.columns).items():
+        rows.columns[name] = values = blank_column(name, like.dtype, len(rows))
+        if name in new.columns:
+            values[new_at] = new[name]
+        if name in old.columns:
+            is_known = ~pd.isna(old[name])
+            values[old_at[is_known]] = old[name][is_known]
+    return rows, old_at, new_at
+
+
+def _differs(before: np.ndarray, after: np.ndarray) -> Flags:
+    is_same = np.isclose(before, after, _ROUNDING, _ROUNDING) if before.dtype.kind == "f" else before == after
+    return ~is_same & ~pd.isna(before) & ~pd.isna(after)
+
+
+def _largest_first(at: Ints, before: np.ndarray, after: np.ndarray) -> Ints:
+    return at[np.argsort(-np.abs(after[at] - before[at]), kind="stable")] if before.dtype.kind == "f" else at
+
+
+def _cell(rows: Rows, at: int, frequency: Frequency) -> str:
+    name, time = rows.names[rows.asset[at]], rows.time[at]
+    return name if time == ALWAYS else f"{name} {month_name(time) if frequency == 'monthly' else day_name(time)}"
+
+
+def _change(cell: str, before: object, after: object) -> str:
+    texts = (f"{value:.6g}" if isinstance(value, float | np.floating) else str(value) for value in (before, after))
+    return f"{cell} ({' to '.join(texts)})"

@@ -1,0 +1,200 @@
+"""From the files of one frequency to audited returns."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from backtest.core.arrays import Flags
+from backtest.core.errors import DataError, first_few
+from backtest.core.time import trading_days
+from backtest.core.time.calendar import Calendar, month_of_day
+from backtest.core.time.months import days_of, last_day, months_of
+from backtest.core.time.spans import Frequency
+from backtest.data.audit import jumps, padding, units, values
+from backtest.data.audit.cells import Audit
+from backtest.data.audit.misdating import check_dating
+from backtest.data.importing import dating
+from backtest.data.importing.append import Past
+from backtest.data.importing.compounding import compound, mark_gaps, returns_from_prices
+from backtest.data.importing.factors import Factors
+from backtest.data.observed import Observed, Origin
+from backtest.data.options import ImportOptions
+from backtest.data.store.provenance import Record
+from backtest.data.store.rows import Rows, concatenate, distinct
+
+_THIN = 0.5  # of a month's days
+
+
+@dataclass
+class Series:
+    """Monthly rows, and the daily or weekly ones that they came from, if they did.
+
+    Attributes:
+        tail: what a later update needs: each last price, and the returns of a month that is still running.
+    """
+
+    name: str
+    frequency: Frequency
+    monthly: Rows
+    fine: Rows | None
+    tail: Rows
+    is_crsp: bool
+
+
+def to_series(
+    files: list[Observed],
+    factors: Factors,
+    past: Past | None,
+    options: ImportOptions,
+    record: Record,
+    until: int | None = None,
+) -> Series:
+    """`until` is the last month of the rows that these are attached to, if they are."""
+    name = files[0].name + (f" with {len(files) - 1:,} other files" if len(files) > 1 else "")
+    files = _sorted_and_filled(files, name)
+    origin, frequency = Origin.of(files), dating.shared_frequency(files)
+    if past:
+        frequency = past.frequency_of_update(frequency, files, is_attached=until is not None)
+    audit = Audit(name, frequency or "monthly", options, record, is_attached=until is not None)
+    rows = _in_one_table(files, past, audit)
+    calendar = distinct(rows.time)
+    is_mid_month = audit.frequency == "monthly" and dating.is_mid_month(calendar)
+    if is_mid_month and origin.is_prices:
+        dating.settle_mid_month_prices(calendar, not factors.monthly.empty, audit)
+    dating.to_periods(rows, calendar, all(one.dates_are_exact for one in files), audit)
+    dating.cut(rows, options, audit.frequency, margin=1)
+    _to_total_returns(rows, files, factors, audit)
+    if past and len(rows):
+        rows = past.continued_by(rows, audit)
+
+    jumps.drop_false_jumps(rows, origin, audit)
+    values.drop_impossible(rows, "ret", audit)
+    dead = {asset for one in files for asset in one.dead}
+    padding.Padding(rows, origin, dead, past.ended if past else set(), audit).cut()
+    if not len(rows):
+        raise DataError(f"{name} has no values that change, within any --start and --end.")
+    check_dating(
+        rows,
+        factors.on(audit.frequency, rows.time),
+        audit,
+        is_mid_month=is_mid_month,
+        each_asset=audit.frequency == "monthly" and not origin.is_crsp,
+    )
+    if audit.frequency == "monthly":
+        series = _of_months(rows, origin, audit)
+    else:
+        series = _of_days_or_weeks(rows, origin, until, audit)
+    if past:
+        past.drop_stored(series.monthly, series.fine)
+    return series
+
+
+def _sorted_and_filled(files: list[Observed], name: str) -> list[Observed]:
+    for one in files:
+        if "price" in one.rows.columns:
+            one.rows.keep(~np.isnan(one.rows["price"]) | one.rows["delisted"])
+        one.rows.sort()
+    files = [one for one in files if len(one.rows)]
+    if not files:
+        raise DataError(f"{name} has no values in the column that was read. --value-column names another.")
+    kinds = {("price" in one.rows.columns, one.meaning.is_excess): one for one in files}
+    if len(kinds) > 1:
+        listing = " and ".join(f"{one.name} holds {one.meaning.words}" for one in kinds.values())
+        raise DataError(f"{listing}. Import files of one kind, or choose with --kind or --value-column.")
+    return files
+
+
+def _in_one_table(files: list[Observed], past: Past | None, audit: Audit) -> Rows:
+    units.refuse_mixed_files(files, audit)
+    for one in files:
+        if "ret" in one.rows.columns:
+            units.to_decimal_returns(one, audit)
+        elif one.meaning.is_excess or one.meaning.is_log:
+            remedy = "Pass --daily-kind prices." if audit.is_attached else "Drop --excess and --log-returns."
+            raise DataError(f"{one.name} holds prices, which are not log or excess returns. {remedy}")
+        else:
+            units.refuse_other_prices(one, audit)
+    rows = concatenate([one.rows for one in files])
+    has_moved = values.unify_letter_case(rows, audit.record) or len(files) > 1
+    if past:
+        past.adopt_names(rows, audit)
+    if has_moved or past:
+        rows.sort()
+    return rows
+
+
+def _to_total_returns(rows: Rows, files: list[Observed], factors: Factors, audit: Audit) -> None:
+    if "price" in rows.columns:
+        padding.drop_leading_zero_prices(rows, audit)
+    for column in ("price", "mcap"):
+        values.drop_impossible(rows, column, audit)
+    if repeats := values.collapse_duplicates(rows, audit):
+        audit.record.note(f"Collapsed {repeats:,} repeated rows.")
+    if not len(rows):
+        raise DataError(f"{audit.source} has no complete month, within any --start and --end.")
+    if "price" in rows.columns:
+        returns_from_prices(rows, audit.frequency)
+        if not all(one.meaning.is_adjusted or one.meaning.lacks_dividends for one in files):
+            audit.record.note("Prices are taken to be adjusted for splits and dividends.")
+    if lacking := [one.name for one in files if one.meaning.lacks_dividends]:
+        audit.record.caveat(
+            f"Dividends are left out of {first_few(lacking, len(lacking), 3)}, so average returns are too low."
+        )
+    if files[0].meaning.is_excess or audit.frequency == "monthly":
+        dating.cut(rows, audit.options, audit.frequency)
+    if files[0].meaning.is_excess:
+        _add_back_rf(rows, factors, files[0].meaning.is_log, audit)
+
+
+def _add_back_rf(rows: Rows, factors: Factors, was_log: bool, audit: Audit) -> None:
+    table = factors.on(audit.frequency, rows.time)
+    if "RF" not in table:
+        raise DataError(
+            f"{audit.source} holds excess returns, so it needs the risk-free rate. "
+            f"Add a {'monthly' if audit.frequency == 'monthly' else 'daily'} file with RF through --factors."
+        )
+    times = months_of(table.index) if audit.frequency == "monthly" else days_of(table.index)
+    rf = table["RF"].set_axis(times).reindex(rows.time).to_numpy()
+    if (lacking := np.isnan(rf) & ~np.isnan(rows["ret"])).any():
+        raise DataError(
+            f"{audit.source} holds excess returns, and RF is missing for {audit.when(rows.time[lacking].min())}. "
+            "Add factors that cover it, or pass --start or --end."
+        )
+    rows.columns["ret"] = (rows["ret"] + rf * (1 + rows["ret"] if was_log else 1)).round(15)
+    audit.record.note("Added RF back to the excess returns.")
+
+
+def _of_months(rows: Rows, origin: Origin, audit: Audit) -> Series:
+    if origin.bridges_gaps:
+        mark_gaps(rows, rows.time, "monthly")
+    return Series(audit.source, "monthly", rows, None, _tail(rows, int(rows.time.max())), origin.is_crsp)
+
+
+def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audit) -> Series:
+    calendar = distinct(rows.time)
+    if origin.bridges_gaps:
+        mark_gaps(rows, Calendar.of_days(calendar).periods_of(rows.time), audit.frequency)
+    # The notes would be about months, which attached returns do not supply.
+    monthly = compound(rows, calendar, audit.frequency, audit.record if until is None else Record(is_silent=True))
+    goes_on = ~monthly.ends_asset() & ~np.isnan(monthly["ret"])
+    if not origin.bridges_gaps and (thin := int((goes_on & (monthly["coverage"] < _THIN)).sum())):
+        audit.record.caveat(f"{thin:,} monthly returns compound fewer than half of their month's days.")
+    last = month_of_day(calendar[-1])
+    if not trading_days.ends_month(calendar, audit.frequency):
+        last -= 1
+    tail = _tail(rows, int(last_day(last if until is None else min(last, until))))
+    flags: dict[str, Flags] = {name: rows[name] for name in ("spans_gap", "member", "stored") if name in rows.columns}
+    rows.columns = {"ret": rows["ret"].astype("float32"), "delisted": rows["delisted"], **flags}
+    if origin.is_crsp:
+        rows.columns["ends_listing"] = rows.ends_asset()
+    rows.keep(~np.isnan(rows["ret"]) | rows["delisted"] | rows.columns.get("ends_listing", False))
+    return Series(audit.source, audit.frequency, monthly, rows, tail, origin.is_crsp)
+
+
+def _tail(rows: Rows, end: int) -> Rows:
+    """The rows after `end`, and before them each asset's last price."""
+    is_later = rows.time > end
+    columns = [name for name in ("ret", "price", "delisted", "spans_gap", "member") if name in rows.columns]
+    if "price" in rows.columns:
+        is_later |= rows.ends_asset() | np.append(is_later[1:], False)
+    return replace(rows, columns={name: rows[name] for name in columns}).take(is_later)

@@ -1,0 +1,1 @@
+"""Decide the role of every column of a table."""

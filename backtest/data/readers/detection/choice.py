@@ -1,0 +1,120 @@
+"""Choose the values and the caps among the fields that a file has for one asset."""
+
+import re
+from dataclasses import replace
+
+from backtest.core.errors import DataError, first_few, unknown
+from backtest.data.observed import Meaning
+from backtest.data.options import ImportOptions
+from backtest.data.readers.cells import headings
+from backtest.data.readers.cells.header import filled_cells, holds_text
+from backtest.data.readers.cells.headings import simplified
+from backtest.data.readers.cells.sheets import Grid
+from backtest.data.readers.cells.vendors import Vendor
+
+Fields = dict[int, str]  # headings by column
+
+
+def choose_value(
+    source: str, fields: Fields, rows: Grid, vendor: Vendor, options: ImportOptions
+) -> tuple[int, Meaning]:
+    """The best column of returns or prices. It is refused where one that is not understood might be better."""
+    if options.value_column:
+        at = _named(source, fields, options.value_column)
+        if headings.is_another_period(fields[at]) and options.shift is None:
+            raise DataError(f"{source}: '{fields[at]}' belongs to another period. Export each period's own return.")
+        return at, as_told(vendor.meaning_of(fields[at]) or headings.values_in(fields[at]) or Meaning(), options)
+    offered = {at: meaning for at, name in fields.items() if (meaning := vendor.meaning_of(name))}
+    others = {at: name for at, name in fields.items() if not vendor.meaning_of(name) and not holds_text(rows, at)}
+    if not offered:
+        return _only_candidate(source, others), as_told(Meaning(), options)
+    offered = {at: meaning for at, meaning in offered.items() if meaning.kind == options.kind} or offered
+    at = _best(source, fields, offered, vendor)
+    rivals = [name for other, name in others.items() if _is_rival(name, filled_cells(rows, other), offered[at], vendor)]
+    if rivals:
+        raise DataError(
+            f"{source}: {_quoted(rivals)} may hold or change the return, and is not understood. Pass --value-column "
+            f"with the column that includes splits and dividends, which may be '{fields[at]}' itself."
+        )
+    return at, as_told(offered[at], options)
+
+
+def as_told(meaning: Meaning, options: ImportOptions) -> Meaning:
+    """Options override headings."""
+    if options.kind and options.kind != meaning.kind:
+        meaning = Meaning(options.kind)
+    if options.unit:
+        meaning = replace(meaning, is_percent=options.unit == "percent", says_percent=False)
+    return replace(meaning, is_log=meaning.is_log or options.log_returns, is_excess=meaning.is_excess or options.excess)
+
+
+def _named(source: str, fields: Fields, wanted: str) -> int:
+    found = [at for at, name in fields.items() if simplified(name) == simplified(wanted)]
+    if not found:
+        raise unknown(f"column of {source}", wanted, fields.values())
+    return max(found, key=lambda at: fields[at] == wanted)
+
+
+def _quoted(names: list[str]) -> str:
+    return first_few((f"'{name}'" for name in names), len(names))
+
+
+def _best(source: str, fields: Fields, offered: dict[int, Meaning], vendor: Vendor) -> int:
+    vendors_order = list(vendor.values)
+
+    def preference(at: int) -> tuple[object, ...]:
+        rank, *rest = headings.preference(fields[at], offered[at])
+        name = simplified(fields[at])
+        return rank, vendors_order.index(name) if name in vendors_order else len(vendors_order), *rest
+
+    best = min(offered, key=preference)
+    tied = [fields[at] for at in offered if preference(at) == preference(best)]
+    if len(tied) > len(set(tied)):
+        raise DataError(f"{source} has two columns named '{fields[best]}'. Remove one.")
+    if len(tied) > 1:
+        raise DataError(f"{source} has {_quoted(tied)}, which are equally good. Pass --value-column with one.")
+    return best
+
+
+def _only_candidate(source: str, fields: Fields) -> int:
+    """A lone column of numbers holds the values, unless its heading suggests something else."""
+    misdated = [name for name in fields.values() if headings.is_another_period(name)]
+    if any(map(headings.hints_at_returns, misdated)):
+        raise DataError(f"{source}: {_quoted(misdated)} belongs to another period. Export each period's own return.")
+    if len(fields) == 1:
+        ((at, name),) = fields.items()
+        is_change = headings.words_of(name) == {"change", "percent"}
+        if is_change or not (
+            headings.is_field(name) or headings.hints_at_returns(name) or headings.is_beside_the_point(name)
+        ):
+            return at
+    among = f", among {_quoted(list(fields.values()))}" if fields else ""
+    raise DataError(
+        f"{source}: name the column of returns or prices with --value-column{among}. "
+        "Add --kind prices, --log-returns or --excess if that is what it holds."
+    )
+
+
+def _is_rival(heading: str, cells: list[str], chosen: Meaning, vendor: Vendor) -> bool:
+    if headings.is_beside_the_point(heading) or simplified(heading) in vendor.harmless:
+        return False
+    is_raw_price = chosen.kind == "prices" and not chosen.is_adjusted
+    falls = [text for text in cells if re.match(r"-\d?[.,]", text)]
+    moves_like_returns = is_raw_price and not vendor.name and 0 < len(falls) < len(cells)
+    return moves_like_returns or headings.could_beat(heading, chosen)
+
+
+def choose_cap(source: str, fields: Fields, vendor: Vendor, options: ImportOptions) -> tuple[list[int], float]:
+    """The columns whose product is the market cap, if any, and its unit in money."""
+    by_name = {simplified(name): at for at, name in fields.items()}
+    vendors = [by_name[name] for name in vendor.cap if name in by_name]
+    if options.cap_column:
+        at = _named(source, fields, options.cap_column)
+        return [at], vendor.cap_scale if vendors == [at] else headings.cap_scale(fields[at]) or 1.0
+    if vendors and len(vendors) == len(vendor.cap):
+        return vendors, vendor.cap_scale
+    scales = {at: scale for at, name in fields.items() if (scale := headings.cap_scale(name))}
+    if not scales:
+        return [], 1.0
+    at = max(scales, key=lambda at: "cap" in simplified(fields[at]))
+    return [at], scales[at]

@@ -1,0 +1,1 @@
+"""What a store holds, in memory and on disk."""

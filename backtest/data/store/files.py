@@ -1,0 +1,162 @@
+"""A store's Parquet files. Rows are sorted by asset, so that a reader can skip the ones it does not need."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from backtest.core.arrays import Flags, Ints, Names
+from backtest.core.errors import OutputError
+from backtest.core.prefetch import one_ahead
+from backtest.core.time.months import last_day, month_of
+from backtest.data.store.attributes import ALWAYS, Attributes
+from backtest.data.store.rows import MONTHLY_COLUMNS, Rows, concatenate, distinct
+
+MONTHLY, FACTORS = "monthly.parquet", "factors.parquet"
+FINE_FACTORS, ATTRIBUTES = "fine_factors.parquet", "attributes.parquet"
+_GROUP_ROWS = 1 << 18
+
+
+def to_arrow(rows: Rows, is_monthly: bool, columns: Iterable[str]) -> pa.Table:
+    """Unknown values are null: every monthly `member` without a membership table, every `mcap` without caps."""
+    low, high = (int(rows.asset[0]), int(rows.asset[-1]) + 1) if len(rows) else (0, 0)
+    days = _last_days(rows.time) if is_monthly and len(rows) else rows.time
+    table = {
+        "date": pa.array(days, pa.int32()).view(pa.date32()),
+        "asset": pa.DictionaryArray.from_arrays(rows.asset - low, pa.array(rows.names[low:high], pa.string())),
+    }
+    for name in columns:
+        if name in ("mcap", "member") and name not in rows.columns:
+            table[name] = pa.nulls(len(rows), pa.float64() if name == "mcap" else pa.bool_())
+        else:
+            table[name] = pa.array(rows[name], from_pandas=True)
+    return pa.table(table)
+
+
+def _last_days(months: Ints) -> Ints:
+    low = months.min()
+    return last_day(np.arange(low, months.max() + 1))[months - low]
+
+
+def _is_monthly(path: Path) -> bool:
+    return path.name.startswith("monthly")
+
+
+def tail_file(frequency: str) -> str:
+    return f"{frequency}_tail.parquet"
+
+
+def read_tail(path: Path) -> Rows:
+    with _opened(path) as file:
+        table = file.read().unify_dictionaries()
+    rows = _from_arrow(table, np.unique(table["asset"].to_numpy()))
+    return replace(rows, time=month_of(rows.time)) if _is_monthly(path) else rows
+
+
+def write_rows(rows: Rows, path: Path) -> None:
+    is_monthly, columns = _is_monthly(path), MONTHLY_COLUMNS if path.name == MONTHLY else list(rows.columns)
+    schema = to_arrow(rows.take(slice(0, 0)), is_monthly, columns).schema
+    packing = {name: "none" if name in ("ret", "mcap") else "snappy" for name in schema.names}  # floats barely pack
+    with pq.ParquetWriter(
+        path,
+        schema,
+        store_schema=False,
+        write_batch_size=_GROUP_ROWS,
+        use_dictionary=["asset"],
+        write_statistics=["asset"],
+        compression=packing,
+    ) as file:
+        for table in one_ahead(to_arrow(chunk, is_monthly, columns) for chunk in rows.chunks(_GROUP_ROWS)):
+            file.write_table(table)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, read_dictionary=None if "factors" in path.name else ["asset"]) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise OutputError(f"{path} is damaged ({error}). Import the data again.") from error
+
+
+def read_rows(path: Path, names: Names, columns: list[str], first: int, last: int, wanted: Flags | None) -> Rows:
+    """The rows from time `first` to `last`, of the `wanted` assets."""
+    parts = []
+    with _opened(path) as file:
+        for group in range(file.num_row_groups):
+            bounds = file.metadata.row_group(group).column(1).statistics
+            low, high = np.searchsorted(names, [bounds.min, bounds.max])
+            if wanted is not None and not wanted[low : high + 1].any():
+                continue
+            rows = _from_arrow(file.read_row_group(group, ["date", "asset", *columns], use_threads=False), names)
+            if _is_monthly(path):
+                rows.time = month_of(rows.time)
+            inside = (rows.time >= first) & (rows.time <= last)
+            rows.keep(inside if wanted is None else inside & wanted[rows.asset])
+            parts.append(rows)
+        if not parts:
+            parts.append(_from_arrow(file.schema_arrow.empty_table().select(["date", "asset", *columns]), names))
+    return concatenate(parts)
+
+
+def read_days(path: Path) -> Ints:
+    """The sorted, distinct dates of a file of rows."""
+    with _opened(path) as file:
+        groups = (file.read_row_group(group, ["date"], use_threads=False) for group in range(file.num_row_groups))
+        return distinct(np.concatenate([distinct(_days(table)) for table in groups]))
+
+
+def _days(table: pa.Table) -> Ints:
+    return table["date"].combine_chunks().view(pa.int32()).fill_null(ALWAYS).to_numpy()
+
+
+def _from_arrow(table: pa.Table, names: Names) -> Rows:
+    assets = table["asset"].combine_chunks()
+    codes = np.searchsorted(names, assets.dictionary.to_numpy(zero_copy_only=False)).astype("int32")
+    columns = {name: table[name].to_numpy() for name in table.column_names[2:]}
+    return Rows(names, codes[assets.indices.to_numpy()], _days(table), columns)
+
+
+def write_factors(factors: pd.DataFrame, path: Path) -> None:
+    columns = {name: factors[name].to_numpy() for name in factors}
+    pq.write_table(pa.table({"date": factors.index.to_numpy(), **columns}), path)
+
+
+def read_factors(path: Path) -> pd.DataFrame:
+    with _opened(path) as file:
+        saved = file.read()
+    columns = {name: saved[name].to_numpy() for name in saved.column_names[1:]}
+    return pd.DataFrame(columns, index=pd.DatetimeIndex(saved["date"].to_numpy(), name="date"))
+
+
+def write_attributes(attributes: Attributes, path: Path) -> None:
+    """One row for each value: date (null if undated), asset, attribute, and number or text."""
+    tables = []
+    for name, rows in attributes.tables.items():
+        blank, is_text = [None] * len(rows), attributes.is_text(name)
+        table = {
+            "date": pa.array(rows.time, pa.int32(), mask=rows.time == ALWAYS).view(pa.date32()),
+            "asset": pa.array(rows.names[rows.asset], pa.string()),
+            "attribute": pa.repeat(name, len(rows)),
+            "number": pa.array(blank if is_text else rows["value"], pa.float64(), from_pandas=True),
+            "text": pa.array(rows["value"] if is_text else blank, pa.string()),
+        }
+        tables.append(pa.table(table))
+    pq.write_table(pa.concat_tables(tables), path)
+
+
+def read_attributes(path: Path, names: Names) -> Attributes:
+    with _opened(path) as file:
+        saved = file.read().unify_dictionaries()
+    tables = {}
+    for name in saved["attribute"].unique().to_pylist():
+        own = saved.filter(pc.field("attribute") == name)
+        column = "number" if own["text"].null_count == len(own) else "text"
+        tables[name] = _from_arrow(own.select(["date", "asset", column]).rename_columns({column: "value"}), names)
+    return Attributes(tables)
