@@ -18,7 +18,7 @@ from backtest.engine.market import RISK_FREE
 from backtest.execution.pool import one_thread
 from backtest.strategies.covariance import Covariance, inverse
 from backtest.strategies.forecast import for_every_asset, forecast, screened_alone
-from backtest.strategies.numerics.networks import check_device
+from backtest.strategies.networks.network import check_device
 from backtest.strategies.strategy import Strategy, choose_strategies
 from backtest.strategies.window import GivenPast, Window
 

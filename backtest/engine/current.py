@@ -34,7 +34,7 @@ from backtest.execution.pool import one_thread
 from backtest.strategies.covariance import Covariance
 from backtest.strategies.forecast import for_every_asset, forecast
 from backtest.strategies.portfolio.rules import risk_shares
-from backtest.strategies.portfolio.screen import Screen
+from backtest.strategies.screens.screen import Screen
 
 log = logging.getLogger("backtest")
 

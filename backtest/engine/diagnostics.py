@@ -3,7 +3,7 @@
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints
-from backtest.strategies.numerics.networks import Trained
+from backtest.strategies.networks.network import Trained
 from backtest.strategies.window import Window
 
 GRID = np.linspace(-3, 3, 13)  # a factor's distance from its mean, in its SDs

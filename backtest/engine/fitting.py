@@ -14,7 +14,7 @@ from backtest.engine.views import Views, later_periods
 from backtest.execution.checkpoint import Piece
 from backtest.strategies import plugins
 from backtest.strategies.forecast import shown_to
-from backtest.strategies.numerics.networks import Network, Trained
+from backtest.strategies.networks.network import Network, Trained
 from backtest.strategies.window import Window
 
 Fits = dict[Place, Piece | str]  # the text is the cause of a failure

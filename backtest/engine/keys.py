@@ -15,7 +15,7 @@ from backtest.engine.settings import Settings
 from backtest.engine.signals import facts_of
 from backtest.engine.universe import Formation
 from backtest.engine.views import View, later_periods
-from backtest.strategies.numerics.takeovers import LOOKBACK
+from backtest.strategies.screens.takeovers import LOOKBACK
 from backtest.strategies.strategy import Strategy
 
 

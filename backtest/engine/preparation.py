@@ -21,9 +21,9 @@ from backtest.engine.settings import Settings
 from backtest.engine.universe import chosen_assets, defer_start, select_universe
 from backtest.engine.views import window_periods
 from backtest.strategies import plugins
-from backtest.strategies.numerics.networks import check_device
-from backtest.strategies.numerics.takeovers import LOOKBACK
+from backtest.strategies.networks.network import check_device
 from backtest.strategies.registry import PAPER_STRATEGIES
+from backtest.strategies.screens.takeovers import LOOKBACK
 from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
 
 

@@ -8,7 +8,7 @@ from backtest.engine.job import Job
 from backtest.engine.universe import Formation
 from backtest.engine.views import later_periods
 from backtest.strategies.covariance import cholesky
-from backtest.strategies.portfolio.screen import Screen
+from backtest.strategies.screens.screen import Screen
 
 LOSSES = ("qlike", "frobenius", "standardised_ew")
 

@@ -8,7 +8,7 @@ from backtest.engine.job import Job
 from backtest.engine.universe import Formation
 from backtest.engine.views import window_periods
 from backtest.strategies.portfolio.rules import Facts
-from backtest.strategies.portfolio.screen import Screen
+from backtest.strategies.screens.screen import Screen
 
 
 def facts_of(job: Job, formation: Formation, top: int | None) -> Facts:

@@ -7,7 +7,7 @@ import numpy as np
 from backtest.core.arrays import Flags
 from backtest.engine.clocks import Lens
 from backtest.engine.job import Job
-from backtest.strategies.screening import HALTED_PERIODS, possible_copies, sample_rows, unchanged
+from backtest.strategies.screens.screening import HALTED_PERIODS, possible_copies, sample_rows, unchanged
 
 _SHARED_PART = 8  # windows that share a look differ by at most this part of their length
 

@@ -17,8 +17,8 @@ from backtest.engine.suspects import Suspects, find_suspects, shared_stops
 from backtest.engine.universe import Formation
 from backtest.strategies.forecast import screened
 from backtest.strategies.numerics.completion import LEAST_KNOWN, completed
-from backtest.strategies.portfolio.screen import Screen
-from backtest.strategies.screening import find_screen, stale_assets, under_bid
+from backtest.strategies.screens.screen import Screen
+from backtest.strategies.screens.screening import find_screen, stale_assets, under_bid
 from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Before, Window
 

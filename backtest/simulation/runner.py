@@ -25,7 +25,7 @@ from backtest.simulation.results import CELL, PROPERTIES, Simulation
 from backtest.simulation.scoring import SCORES
 from backtest.simulation.settings import SimulationSettings
 from backtest.simulation.tasks import DESIGN, Experiment, Outcome, Place, Task, run_task
-from backtest.strategies.numerics.networks import check_device
+from backtest.strategies.networks.network import check_device
 from backtest.strategies.plugins import load_files
 from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
 

@@ -12,8 +12,8 @@ from backtest.simulation.scoring import score
 from backtest.strategies import plugins
 from backtest.strategies.covariance import Covariance
 from backtest.strategies.forecast import Estimate, for_every_asset, forecast, screened_alone, shown_to
-from backtest.strategies.portfolio.screen import Screen
 from backtest.strategies.registry import AssetFit
+from backtest.strategies.screens.screen import Screen
 from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import GivenPast, Window
 

@@ -10,8 +10,8 @@ from backtest.core.errors import EstimationError
 from backtest.core.time.spans import Frequency, Span
 from backtest.strategies import plugins
 from backtest.strategies.covariance import Covariance, Dense, Precision, solve_dense, symmetric
-from backtest.strategies.portfolio.screen import Screen
-from backtest.strategies.screening import MAX_CORRELATION, find_screen, stale_assets, under_bid
+from backtest.strategies.screens.screen import Screen
+from backtest.strategies.screens.screening import MAX_CORRELATION, find_screen, stale_assets, under_bid
 from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Past, Window
 

@@ -142,8 +142,8 @@ def estimator(
 @cache
 def built_in() -> dict[str, Estimator]:
     """The paper's strategies first, then the rest by name."""
-    for module in pkgutil.iter_modules(import_module(_BUILT_INS).__path__):
-        import_module(f"{_BUILT_INS}.{module.name}")
+    for module in pkgutil.walk_packages(import_module(_BUILT_INS).__path__, f"{_BUILT_INS}."):
+        import_module(module.name)
     names = [*PAPER_STRATEGIES, *sorted(name for name, entry in _registry.items() if entry.is_built_in)]
     return {name: _registry[name] for name in names}
 

@@ -14,7 +14,7 @@ from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Spa
 from backtest.data.panel import Panel
 from backtest.data.store.eligibility import history_lengths, investable
 from backtest.strategies.learned.designs import HISTORY
-from backtest.strategies.learned.scenes import LARGEST_POOL, Episode
+from backtest.training.scenes import LARGEST_POOL, Episode
 
 # Coarse returns need longer to measure a variance.
 _TARGETS: dict[Frequency, Span] = {"daily": MONTH, "weekly": Span(3, "m"), "monthly": YEAR}

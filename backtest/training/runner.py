@@ -21,12 +21,12 @@ from backtest.execution.progress import progress_bar
 from backtest.execution.tasks import one_thread
 from backtest.strategies.learned import weights
 from backtest.strategies.learned.designs import DESIGNS
-from backtest.strategies.learned.fitting import Fit
-from backtest.strategies.learned.scenes import Scene, scenes_of
+from backtest.strategies.networks.network import check_device
 from backtest.strategies.numerics.kernels.threads import one_torch_thread
-from backtest.strategies.numerics.networks import check_device
 from backtest.training.episodes import TrainingData, too_little
+from backtest.training.fitting import Fit
 from backtest.training.options import TrainingOptions
+from backtest.training.scenes import Scene, scenes_of
 
 _STEPS_BETWEEN_SAVES = 50
 _STEPS_A_DATE, _CALIBRATION_SHARE = 3, 0.2  # rough costs, for the progress bar

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from backtest.core.arrays import Floats
-from backtest.strategies.numerics.networks import Network, standardise
+from backtest.strategies.networks.network import Network, standardise
 
 
 def train_one(network: Network, x: Any, y: Any, l1: float, seed: int, shared_masks: bool) -> tuple[float, Floats, int]:
@@ -14,7 +14,7 @@ def train_one(network: Network, x: Any, y: Any, l1: float, seed: int, shared_mas
     import torch
     from torch import nn
 
-    from backtest.strategies.numerics.kernels.trainer import dropout_masks, initial_layers
+    from backtest.strategies.networks.trainer import dropout_masks, initial_layers
 
     generator, split = torch.Generator().manual_seed(seed), network.training_periods(len(x))
     layers = nn.ModuleList()

@@ -17,9 +17,9 @@ from backtest.execution.pool import one_thread
 from backtest.reports.inference import BLOCK, Pair
 from backtest.simulation.designs import Cell, draw
 from backtest.strategies.covariance import unit_diagonal
-from backtest.strategies.estimators.deep_factor_models import SPARSE
+from backtest.strategies.estimators.factors.deep_factor_models import SPARSE
 from backtest.strategies.forecast import forecast
-from backtest.strategies.numerics.networks import Network
+from backtest.strategies.networks.network import Network
 from backtest.strategies.numerics.regression import regress_on_factors
 from backtest.strategies.strategy import choose_strategies
 from scripts.benchmarks import crsp, peers, plain

@@ -8,7 +8,7 @@ import numpy as np
 from backtest import Window
 from backtest.core.arrays import Floats
 from backtest.execution.pool import execute, one_thread
-from backtest.strategies.numerics.networks import Network
+from backtest.strategies.networks.network import Network
 from scripts.benchmarks import plain
 from scripts.benchmarks.harness import heading, measure, versus
 

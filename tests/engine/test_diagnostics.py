@@ -7,7 +7,7 @@ from sklearn.metrics import r2_score
 
 from backtest import Window
 from backtest.engine.diagnostics import GRID, examine
-from backtest.strategies.numerics.networks import Network
+from backtest.strategies.networks.network import Network
 
 
 @pytest.fixture(scope="module")

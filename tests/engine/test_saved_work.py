@@ -9,7 +9,7 @@ import pytest
 
 from backtest import Panel, run
 from backtest.engine import tasks, walk
-from backtest.strategies.numerics.networks import Network
+from backtest.strategies.networks.network import Network
 from tests.helpers import market_frames
 
 PLUGIN = """

@@ -9,7 +9,7 @@ import pytest
 
 from backtest import Panel, run, synthetic_market
 from backtest.core.errors import DataError, SettingsError
-from backtest.strategies.screening import find_screen
+from backtest.strategies.screens.screening import find_screen
 
 
 @cache

@@ -1,1 +1,1 @@
-"""The trained estimator `learned`: its inputs, its model, its training and its weights. See docs/learned.md."""
+"""The trained estimator `learned`: its inputs, its model and its weights. See docs/learned.md."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from backtest.core.arrays import Flags, Floats, Names
 from backtest.core.errors import DataError, SettingsError, first_few, unknown
-from backtest.strategies.portfolio.screen import Screen
+from backtest.strategies.screens.screen import Screen
 
 
 @dataclass(frozen=True)

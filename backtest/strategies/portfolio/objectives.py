@@ -11,9 +11,9 @@ from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import Covariance
 from backtest.strategies.portfolio.facts import Facts
-from backtest.strategies.portfolio.qp import Problem
-from backtest.strategies.portfolio.region import ROUNDING, InfeasibleError, Region
 from backtest.strategies.portfolio.risk import equal_risk, minimum_variance
+from backtest.strategies.portfolio.solver.qp import Problem
+from backtest.strategies.portfolio.solver.region import ROUNDING, InfeasibleError, Region
 
 TOP_FRACTION = 5  # mean-variance aims at the mean signal of the best fifth
 _DOUBLINGS = 14  # to thousands of times the least risk

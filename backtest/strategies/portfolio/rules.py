@@ -9,13 +9,13 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError, unknown
 from backtest.strategies.covariance import Covariance
-from backtest.strategies.portfolio.clashes import clash
 from backtest.strategies.portfolio.facts import Facts
 from backtest.strategies.portfolio.limits import Box, Limit, Restriction
 from backtest.strategies.portfolio.objectives import OBJECTIVES, Choice
-from backtest.strategies.portfolio.qp import Problem
-from backtest.strategies.portfolio.region import ROUNDING, InfeasibleError, Region
 from backtest.strategies.portfolio.risk import minimum_variance, risk_shares
+from backtest.strategies.portfolio.solver.clashes import clash
+from backtest.strategies.portfolio.solver.qp import Problem
+from backtest.strategies.portfolio.solver.region import ROUNDING, InfeasibleError, Region
 
 __all__ = ["Facts", "Limit", "Rule", "minimum_variance", "risk_shares"]
 

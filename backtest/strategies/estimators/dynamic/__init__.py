@@ -1,0 +1,1 @@
+"""Estimators that track how risk changes."""

@@ -1,0 +1,1 @@
+"""Estimators with observed or latent factors."""

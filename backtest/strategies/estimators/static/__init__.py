@@ -1,0 +1,1 @@
+"""Estimators that treat a window's periods alike, and use no factors."""

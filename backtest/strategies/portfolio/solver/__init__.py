@@ -1,0 +1,1 @@
+"""The weights that limits allow, and the best of them."""
