@@ -11,15 +11,15 @@ from backtest.core.version import VERSION
 __version__ = VERSION
 
 if TYPE_CHECKING:
+    from backtest.api.result import Result
+    from backtest.api.run import run
+    from backtest.api.weights import weights
     from backtest.core.errors import BacktestError
     from backtest.data.importer import import_data
     from backtest.data.panel import Panel
     from backtest.data.synthetic import synthetic_market
-    from backtest.engine.current import weights
     from backtest.reports.comparison import compare
     from backtest.reports.report import report
-    from backtest.reports.result import Result
-    from backtest.running import run
     from backtest.simulation.runner import simulate
     from backtest.strategies.listing import list_strategies
     from backtest.strategies.registry import estimator
@@ -30,19 +30,19 @@ if TYPE_CHECKING:
 _HOMES = {
     "BacktestError": "core.errors",
     "Panel": "data.panel",
-    "Result": "reports.result",
+    "Result": "api.result",
     "Window": "strategies.window",
     "compare": "reports.comparison",
     "estimator": "strategies.registry",
     "import_data": "data.importer",
     "list_strategies": "strategies.listing",
     "report": "reports.report",
-    "run": "running",
+    "run": "api.run",
     "simulate": "simulation.runner",
     "study": "studies",
     "synthetic_market": "data.synthetic",
     "train": "training.runner",
-    "weights": "engine.current",
+    "weights": "api.weights",
 }
 __all__ = [
     "BacktestError",

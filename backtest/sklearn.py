@@ -12,9 +12,9 @@ from backtest.core.errors import DataError, EstimationError, SettingsError, firs
 from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
 from backtest.core.time.months import days_of, first_day, last_day, month_of
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
-from backtest.engine.clocks import own_window
-from backtest.engine.factors import compounded
-from backtest.engine.market import RISK_FREE
+from backtest.engine.market.factors import compounded
+from backtest.engine.market.returns import RISK_FREE
+from backtest.engine.market.timing import own_window
 from backtest.execution.pool import one_thread
 from backtest.strategies.covariance import Covariance, inverse
 from backtest.strategies.forecast import for_every_asset, forecast, screened_alone

@@ -13,7 +13,7 @@ from backtest.cli.derived import with_options
 from backtest.engine.settings import Execution, Settings
 
 if TYPE_CHECKING:
-    from backtest.reports.result import Result
+    from backtest.api.result import Result
 
 _DEMO_START = "1992-04"
 _NEXT_STEPS = """

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from backtest.engine.clocks import Clocks, Lens
-from backtest.engine.market import Market, Returns
+from backtest.engine.market.returns import Market, Returns
+from backtest.engine.market.timing import Clocks, Lens
+from backtest.engine.market.universe import Universe
 from backtest.engine.settings import Settings
-from backtest.engine.universe import Universe
 from backtest.strategies.portfolio.rules import Rule
 from backtest.strategies.strategy import Strategy
 

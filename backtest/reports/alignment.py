@@ -12,7 +12,7 @@ from backtest.core.arrays import Ints
 from backtest.core.errors import SettingsError
 from backtest.core.time.months import days_of, month_name, month_of
 from backtest.core.time.spans import Frequency
-from backtest.engine.result import RunRecord
+from backtest.engine.record.run_record import RunRecord
 from backtest.reports.names import listed
 
 log = logging.getLogger("backtest")

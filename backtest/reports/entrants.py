@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from backtest.core.errors import SettingsError, unknown
-from backtest.engine.result import RunRecord
+from backtest.engine.record.run_record import RunRecord
 from backtest.reports.names import display_name, listed
 from backtest.reports.terms import Terms, differences, phrases, terms_of
 from backtest.strategies.registry import built_in

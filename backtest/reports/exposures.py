@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from backtest.core.arrays import Flags
-from backtest.engine.result import size_of
+from backtest.engine.record.run_record import size_of
 from backtest.reports.names import distinct_file_names
 
 MOST_GROUPS = 12  # in a table or figure

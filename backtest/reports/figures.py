@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from backtest.core.arrays import Floats
-from backtest.engine.result import RunRecord
+from backtest.engine.record.run_record import RunRecord
 from backtest.reports.charts import Album, Chart
 from backtest.reports.lineup import Lineup, load_lineup
 from backtest.reports.names import wrapped

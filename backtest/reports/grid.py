@@ -11,7 +11,7 @@ import pandas as pd
 from backtest.core.errors import EstimationError, SettingsError, unknown
 from backtest.core.output.spreadsheets import write_csv
 from backtest.core.time.months import parse_month
-from backtest.engine.result import RunRecord
+from backtest.engine.record.run_record import RunRecord
 from backtest.engine.settings import Settings
 from backtest.reports.comparison import compare_lineup
 from backtest.reports.entrants import Entrant

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from backtest.engine.result import RunRecord, size_of
+from backtest.engine.record.run_record import RunRecord, size_of
 from backtest.reports import columns as col
 from backtest.reports.cells import Table
 from backtest.reports.columns import Column, Record, by_size, cells_of, digits_of, listing, value_of

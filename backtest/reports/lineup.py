@@ -12,7 +12,7 @@ from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import SettingsError, unknown
 from backtest.core.time.months import days_of, last_day, month_name, month_of, months_of
 from backtest.core.time.spans import Frequency
-from backtest.engine.result import size_of
+from backtest.engine.record.run_record import size_of
 from backtest.reports.alignment import Records, Runs, at_one_frequency, common_days, factors_of, opened
 from backtest.reports.entrants import (
     Entrant,

@@ -9,7 +9,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.time.spans import PERIODS_A_YEAR
-from backtest.engine.metrics import (
+from backtest.engine.record.metrics import (
     SCORE_COLUMNS,
     annual_mean,
     annual_sd,

@@ -11,7 +11,7 @@ import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.time.spans import PERIOD_NAMES, YEAR, Span
-from backtest.engine.metrics import annual_sd, sharpe_ratio
+from backtest.engine.record.metrics import annual_sd, sharpe_ratio
 from backtest.reports.exposures import Exposures
 from backtest.reports.inference import block_length, by_month, month_starts, running_ratio_margin
 from backtest.reports.lineup import Lineup, Performance, cut, net_at, side_by_side

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+from backtest.api.run import run
 from backtest.core.errors import SettingsError, unknown
 from backtest.core.options import alternatives
 from backtest.data.importer import import_data
 from backtest.reports.report import report
-from backtest.running import run
 
 Keys = dict[str, Any]
 

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from backtest.core.errors import DataError, SettingsError, unknown
 from backtest.core.options import alternatives
-from backtest.engine.mandate import plain_rule
+from backtest.engine.prepare.mandate import plain_rule
 from backtest.engine.settings import Settings
 from backtest.strategies.strategy import COMMON_PARAMETERS
 from backtest.studies.entries import Entry

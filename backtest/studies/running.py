@@ -9,21 +9,21 @@ from pathlib import Path
 
 import numpy as np
 
+from backtest.api.result import Result
 from backtest.core.errors import EstimationError, SettingsError, StrategyFailedWarning
 from backtest.core.output.folders import WORK, Output, output_folder
 from backtest.core.time.months import month_name, parse_month
 from backtest.data.importer import import_data
 from backtest.data.panel import Panel
-from backtest.engine.factors import chosen_factors
-from backtest.engine.mandate import plain_rule
-from backtest.engine.preparation import name_strategies, prepare
-from backtest.engine.runner import backtest
+from backtest.engine.backtest import backtest
+from backtest.engine.market.factors import chosen_factors
+from backtest.engine.prepare.mandate import plain_rule
+from backtest.engine.prepare.preparation import name_strategies, prepare
 from backtest.engine.settings import Execution, Settings, files_read
 from backtest.reports.grid import FILES, Cells, Robustness, check_measures
 from backtest.reports.options import ReportOptions
 from backtest.reports.periods import check_periods, choose_periods
 from backtest.reports.report import write_report
-from backtest.reports.result import Result
 from backtest.strategies.strategy import Strategy
 from backtest.studies.entries import entries_of, shown_in_report
 from backtest.studies.files import StudyFile, read_study

@@ -65,7 +65,7 @@ def test_plot_explains_what_it_lacks_and_shows_in_a_notebook(result):
 
 
 def test_a_result_loads_no_plotting_or_tables():
-    code = "import sys, backtest.reports.result; print(*sys.modules)"
+    code = "import sys, backtest.api.result; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"matplotlib", "plotly", "jinja2", "backtest.reports.layouts"} & set(loaded)
 

@@ -208,7 +208,7 @@ def test_company_changes_no_strategys_inputs(market):
     for others in ([], ["ff3f"]):
         seen = []
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("backtest.engine.preparation.plugins.load_files", lambda files: found)
+            patch.setattr("backtest.engine.prepare.preparation.plugins.load_files", lambda files: found)
             run(market, ["spy", *others], top=5, start="2007-06", jobs=1)
         logs.append(seen)
     assert logs[0] == logs[1] == [("fit", True), *[(True, (120, 5), None, ["mcap"])] * 2]

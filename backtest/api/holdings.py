@@ -1,0 +1,78 @@
+"""What a user holds today, and why any of it must be sold."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from backtest.core.errors import DataError, first_few
+from backtest.core.time.months import month_name
+from backtest.data.identifiers import match_identifiers
+from backtest.data.panel import Panel
+from backtest.engine.market.eligibility import STOPPED, TOO_YOUNG
+from backtest.engine.market.schedule import Stop
+from backtest.engine.prepare.preparation import Prepared
+
+_MOST_TOTAL = 1.02
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """Weights by the store's identifiers, and the portfolio's value if they were given as money."""
+
+    weights: pd.Series
+    value: float | None
+
+
+def read_holdings(source: pd.Series | str | Path, panel: Panel) -> Holdings:
+    if isinstance(source, str | Path):
+        from backtest.data.readers import holdings
+
+        held, value = holdings.read_holdings(Path(source))
+    else:
+        held, value = source.astype(float).set_axis(source.index.astype("str")), None
+    if len(wrong := held.index[~np.isfinite(held)]):
+        raise DataError(f"Each holding needs a number: {first_few(wrong, len(wrong))}.")
+    matched = match_identifiers(list(held.index), list(panel.assets))
+    if strangers := [name for name in held.index if name not in matched and name.lower() != "cash"]:
+        raise DataError(
+            f"The store has no asset named {first_few(strangers, len(strangers))}. Use the store's identifiers, "
+            "or list what you will sell anyway as 'cash'."
+        )
+    if not 0 <= held.sum() <= _MOST_TOTAL:
+        raise DataError(
+            f"The holdings' weights sum to {held.sum():g}. Give fractions that sum to 1 or less (the rest is "
+            "cash), or amounts of money in a column named 'value'."
+        )
+    weights = held[held.index.isin(list(matched))].rename(matched).groupby(level=0).sum()
+    return Holdings(weights.set_axis(weights.index.astype("str")), value)
+
+
+def reasons_to_sell(held: pd.Series, prepared: Prepared, panel: Panel, stop: Stop) -> dict[str, str]:
+    """For each holding that is not eligible. One whose data has merely stopped is refused: it may be alive."""
+    names = held.index[held != 0]
+    codes = panel.assets.searchsorted(names.to_numpy(object))
+    is_wanted = np.isin(np.arange(len(panel.assets)), codes)
+    rows, reasons, stale = panel.rows(None, stop.month, is_wanted), {}, []
+    ineligible = prepared.eligibility.reasons(stop)
+    for name, code in zip(names, codes.tolist(), strict=True):
+        own = rows.take(rows.asset == code)
+        months = own.time[~np.isnan(own["ret"])]
+        if own["delisted"].any():
+            reasons[name] = "was delisted"
+        elif not len(months):
+            reasons[name] = TOO_YOUNG
+        elif months[-1] < stop.month:
+            stale.append(f"{name} ({month_name(months[-1])})")
+        elif ineligible.get(code) == STOPPED:
+            stale.append(f"{name} (within {month_name(months[-1])})")
+        elif code in ineligible:
+            reasons[name] = ineligible[code]
+    if stale:
+        raise DataError(
+            f"The returns of these holdings stop before {prepared.job.clocks.of_ledger.name(stop.day)}: "
+            f"{first_few(stale, len(stale))}. Import their later data with --append, choose an earlier --date, "
+            "or list what you will sell anyway as 'cash'."
+        )
+    return reasons

@@ -1,0 +1,59 @@
+"""A run as users meet it. Tables and figures are imported only when one is asked for."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from backtest.core.errors import SettingsError, unknown
+from backtest.engine.record.run_record import RunRecord
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Result(RunRecord):
+    """What `run` returns: the tables of a finished backtest. A notebook shows it as the paper's table."""
+
+    def _repr_html_(self) -> str:
+        from backtest.reports.layouts import run_table
+        from backtest.reports.markup import to_html
+
+        return to_html(run_table(self))
+
+    def plot(
+        self,
+        kind: str = "cumulative-sd",
+        *,
+        top: int | None = None,
+        net: bool = False,
+        periods: str | Iterable[str] | None = None,
+        **options: Any,
+    ) -> "Figure":
+        """One of the report's figures, as a Matplotlib figure.
+
+        Args:
+            kind: its file name in a report, less any size, such as 'wealth', 'heat-map' or 'exposure-by-sector'.
+            top: the one size to show. By default all, or the largest where a figure holds only one.
+            net: measure returns after costs.
+            periods: the columns of the heat map.
+            options: `baseline`, `strategies`, `rename` and `frequency`, as for `compare`.
+        """
+        from dataclasses import replace
+
+        from backtest.reports.charts import Album
+        from backtest.reports.figures import Painter
+        from backtest.reports.lineup import load_lineup
+        from backtest.reports.options import CompareOptions
+        from backtest.reports.periods import report_periods
+
+        chosen = CompareOptions(periods=periods, **options)  # type: ignore[arg-type]
+        lineup = load_lineup(self, chosen, needs_baseline=True)
+        if top is not None:
+            if top not in lineup.by_size:
+                sizes = ", ".join(str(size or "all assets") for size in lineup.by_size)
+                raise SettingsError(f"This run has no result for top={top}. It has: {sizes}.")
+            lineup = replace(lineup, by_size={top: lineup.by_size[top]})
+        album = Album(lineup, "net" if net else "gross")
+        charts = {chart.kind: chart for chart in album.charts(report_periods(chosen.periods, lineup.months))}
+        if kind not in charts:
+            raise unknown("figure for this run", kind, charts)
+        return Painter.of(lineup).figure(charts[kind])

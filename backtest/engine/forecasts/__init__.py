@@ -1,0 +1,1 @@
+"""From the market to windows, forecasts and portfolios."""

@@ -1,0 +1,39 @@
+"""A forecast against what then happened. It is scored where it is made, so that no matrix travels."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from backtest.core.arrays import Floats
+from backtest.engine.forecasts.windows import later_periods
+from backtest.engine.job import Job
+from backtest.engine.market.universe import Formation
+from backtest.strategies.covariance import cholesky
+from backtest.strategies.screens.screen import Screen
+
+LOSSES = ("qlike", "frobenius", "standardised_ew")
+
+
+def later_excess(job: Job, formation: Formation, top: int | None) -> Floats:
+    """(m, J) over the holding period, at the run's frequency. An asset with no return earns 0, as in the ledger."""
+    returns, periods = job.run_returns, later_periods(job, formation, job.clocks.lens.frequency)
+    total = returns.total.block(formation.held(top), periods.start, periods.stop)
+    return np.nan_to_num(total) - returns.rf[periods.start : periods.stop, None]
+
+
+def losses(matrix: Floats, later: Floats, screen: Screen) -> Floats:
+    """(m, 3): LOSSES for each period, given the forecast for one such period over the screen's groups.
+
+    QLIKE is (log det S + r' inv(S) r) / J. The Frobenius loss, the mean squared entry of S - mean(r r'), is that of
+    the whole holding period. The last is the equal-weighted return over its predicted SD.
+    """
+    if not len(later):
+        return np.zeros((0, len(LOSSES)))
+    returns, assets = screen.combine(later), len(matrix)
+    factor = cholesky(matrix)
+    whitened = solve_triangular(factor, returns.T, lower=True, check_finite=False)
+    qlike = (2 * np.log(factor.diagonal()).sum() + (whitened**2).sum(axis=0)) / assets
+    products = returns @ returns.T / len(returns)
+    squared_gap = np.vdot(matrix, matrix) - 2 * np.vdot(returns @ matrix, returns) / len(returns)
+    frobenius = (squared_gap + np.vdot(products, products)) / assets**2
+    equal = screen.copies / screen.copies.sum()
+    return np.column_stack([qlike, np.full(len(qlike), frobenius), returns @ equal / np.sqrt(equal @ matrix @ equal)])

@@ -1,0 +1,1 @@
+"""What portfolios held, earned and paid."""

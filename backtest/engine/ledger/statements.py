@@ -1,0 +1,71 @@
+"""An account over weeks or months, and a book's scores beside it."""
+
+import numpy as np
+
+from backtest.core.arrays import Ints
+from backtest.core.time.calendar import Calendar
+from backtest.engine.forecasts.scores import LOSSES, later_excess
+from backtest.engine.forecasts.windows import later_periods
+from backtest.engine.job import Job
+from backtest.engine.ledger.accounting import Columns
+from backtest.engine.ledger.ledger import Ledger
+
+_AT_THE_START = ("gross_exposure", "max_weight", "min_weight", "effective_assets", "assets")
+
+
+class Periods:
+    """The periods of a calendar that a run covers, and which of the ledger's periods make up each."""
+
+    def __init__(self, job: Job, calendar: Calendar) -> None:
+        stops = job.universe.stops
+        days = job.clocks.of_ledger.ends[stops[0].elapsed : stops[-1].elapsed]
+        self.per_year = calendar.per_year
+        self.of_ledger = calendar.periods_of(days)
+        self.numbers, self.starts = np.unique(self.of_ledger, return_index=True)
+        last_days = days[np.append(self.starts[1:], len(days)) - 1]
+        self.dates: Ints = calendar.dates[self.numbers] if calendar.frequency == "monthly" else last_days
+
+
+def compounded(columns: Columns, periods: Periods, ledger_per_year: float) -> Columns:
+    """The same portfolio over longer periods. Its shape is that at the start of each."""
+    starts, rf = periods.starts, columns["rf"]
+    if len(starts) == len(rf):
+        return dict(columns)
+    gross_growth, net_growth, rf_growth = (
+        np.multiply.reduceat(1 + total, starts) for total in (columns["gross"] + rf, columns["net"] + rf, rf)
+    )
+    turnover = np.add.reduceat(columns["turnover"], starts)
+    mean_variance = np.add.reduceat(columns["predicted_variance"], starts) / np.diff(starts, append=len(rf))
+    return {
+        "gross": gross_growth - rf_growth,
+        "net": net_growth - rf_growth,
+        "turnover": turnover,
+        "rf": rf_growth - 1,
+        "cost_base": gross_growth * turnover,
+        "borrow_cost": np.add.reduceat(columns["borrow_cost"], starts),
+        "predicted_variance": mean_variance * ledger_per_year / periods.per_year,
+        **{name: columns[name][starts] for name in _AT_THE_START},
+    }
+
+
+def score_columns(job: Job, ledger: Ledger, top: int | None, periods: Periods) -> Columns:
+    """For each period of the run, under the latest forecast made before it began. NaN without a covariance."""
+    table = np.full((len(periods.numbers), len(LOSSES) + 1), np.nan)
+    for formation, decision in zip(job.universe.formations, ledger.decisions, strict=True):
+        if "losses" in decision.details:
+            later = later_periods(job, formation, job.clocks.lens.frequency)
+            own = later_excess(job, formation, top) @ decision.weights / np.sqrt(decision.variance / periods.per_year)
+            rows = periods.numbers.searchsorted(later)
+            table[rows] = np.column_stack([decision.details["losses"], own])
+    return dict(zip((*LOSSES, "standardised"), table.T, strict=True))
+
+
+def scores_by_month(scores: Columns, months: Ints) -> Columns:
+    """Mean losses, and standardised returns summed to unit variance. `months` has each period's."""
+    starts = np.unique(months, return_index=True)[1]
+    by_month: Columns = {}
+    for name, values in scores.items():
+        counts = np.add.reduceat(np.isfinite(values), starts, dtype=float)
+        divisor = np.sqrt(counts) if name.startswith("standardised") else counts
+        by_month[name] = np.add.reduceat(np.nan_to_num(values), starts) / np.where(counts > 0, divisor, np.nan)
+    return by_month

@@ -1,0 +1,1 @@
+"""Calendars, returns, and which assets may be held when."""

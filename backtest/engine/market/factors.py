@@ -1,0 +1,92 @@
+"""The store's factors and risk-free rate, on any calendar."""
+
+import numpy as np
+import pandas as pd
+
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import unknown
+from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
+from backtest.core.time.months import days_of, month_of, months_of
+from backtest.data.panel import Panel
+from backtest.engine.market.returns import MARKET, RISK_FREE, Returns
+from backtest.engine.market.series import Series
+
+FF3 = (MARKET, "SMB", "HML")
+_LONGEST_WEEKEND = 4  # days
+
+
+def available_factors(panel: Panel, frequency: str) -> list[str]:
+    table = panel.factors if frequency == "monthly" else panel.fine_factors
+    return [str(name) for name in table if name != RISK_FREE]
+
+
+def chosen_factors(panel: Panel, frequency: str, wanted: tuple[str, ...] | None) -> list[str]:
+    """The factors named, or else FF3, or else all that the store has at that frequency."""
+    available = available_factors(panel, frequency)
+    if wanted is None:
+        return list(FF3) if set(FF3) <= set(available) else available
+    from backtest.data.importing.factors import canonical_name
+
+    by_lower = {name.lower(): name for name in available}
+    for name in wanted:
+        if canonical_name(name).lower() not in by_lower:
+            raise unknown("factor" if frequency == "monthly" else f"{frequency} factor", name, available)
+    return list(dict.fromkeys(by_lower[canonical_name(name).lower()] for name in wanted))
+
+
+def has_risk_free(panel: Panel) -> bool:
+    return RISK_FREE in panel.factors or RISK_FREE in panel.fine_factors
+
+
+def on_calendar(panel: Panel, calendar: Calendar, finest: Calendar) -> pd.DataFrame:
+    """Every factor and RF for each period, NaN where unknown. `finest` is the store's own calendar."""
+    if calendar.frequency == "monthly":
+        by_month = panel.factors.set_axis(months_of(panel.factors.index))
+        return by_month.reindex(month_of(calendar.ends)).reset_index(drop=True)
+    table = _on_trading_days(panel.fine_factors, finest)
+    if RISK_FREE in panel.factors:
+        spread = pd.Series(_spread_evenly(panel.factors[RISK_FREE], finest.ends))
+        table[RISK_FREE] = table[RISK_FREE].fillna(spread) if RISK_FREE in table else spread
+    return table if calendar is finest else compounded(table, calendar.periods_of(finest.ends), len(calendar))
+
+
+def beside(total: Series, table: pd.DataFrame, factor_names: list[str], has_rf: bool) -> Returns:
+    """Returns with the factors of a table from `on_calendar`."""
+    rf = table.reindex(columns=[RISK_FREE]).to_numpy(float)[:, 0] if has_rf else np.zeros(len(table))
+    index = table[MARKET].to_numpy(float) if MARKET in table else None
+    return Returns(total, rf, tuple(factor_names), table[factor_names].to_numpy(float), index)
+
+
+def compounded(table: pd.DataFrame, periods: Ints, count: int) -> pd.DataFrame:
+    """Each period's return, from those of its rows; 0 where it has none. The market compounds with RF added back."""
+    values = table.to_numpy(float, copy=True)
+    is_excess = (table.columns == MARKET) & (RISK_FREE in table)
+    is_rate = table.columns == RISK_FREE
+    values[:, is_excess] += values[:, is_rate]
+    growth = np.ones((count, table.shape[1]))
+    np.multiply.at(growth, periods, 1 + values)
+    returns = growth - 1
+    returns[:, is_excess] -= returns[:, is_rate]
+    return pd.DataFrame(returns, columns=table.columns)
+
+
+def _on_trading_days(factors: pd.DataFrame, calendar: Calendar) -> pd.DataFrame:
+    """The factors' market may be shut when the assets' is open, and the reverse."""
+    if factors.empty:
+        return pd.DataFrame(index=range(len(calendar)))
+    days, ends = days_of(factors.index), calendar.ends
+    opens_after = ends[0] - (1 if calendar.frequency == "daily" else DAYS_A_WEEK)
+    inside = (days > opens_after) & (days <= ends[-1])
+    table = compounded(factors[inside], calendar.periods_of(days[inside]), len(calendar))
+    before, after = days.searchsorted(ends, "right") - 1, days.searchsorted(ends)
+    is_covered = (before >= 0) & (after < len(days))
+    is_covered &= days[np.minimum(after, len(days) - 1)] - days[before] <= DAYS_A_WEEK + _LONGEST_WEEKEND
+    table[~is_covered] = np.nan
+    return table
+
+
+def _spread_evenly(monthly: pd.Series, days: Ints) -> Floats:
+    """Each month's rate, in equal logs over its trading days."""
+    months = month_of(days)
+    rates = monthly.set_axis(months_of(monthly.index)).reindex(months).to_numpy(float)
+    return np.expm1(np.log1p(rates) / np.bincount(months - months[0])[months - months[0]])

@@ -1,0 +1,158 @@
+"""When a backtest starts, and the assets that it holds at each trade."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from backtest.core.arrays import Flags, Floats, Ints, Names
+from backtest.core.digests import digest
+from backtest.core.errors import DataError, SettingsError, first_few
+from backtest.core.time.months import month_name
+from backtest.engine.market.cash import CASH_SD
+from backtest.engine.market.eligibility import MISSING_SHARE, TOO_YOUNG, Eligibility
+from backtest.engine.market.schedule import Bounds, Stop, month_ends
+from backtest.engine.market.timing import Clocks
+from backtest.engine.settings import Settings
+
+_ENOUGH_TO_START = 10
+_MOST_UNMATCHED = 0.5
+
+
+@dataclass(frozen=True)
+class Formation:
+    """A trade: its stop, the next trade's or the run's last, and the assets on offer in order of identifier."""
+
+    stop: Stop
+    until: Stop
+    date: str
+    assets: Ints
+    caps: Floats
+    ranks: Ints  # 0 for the largest cap
+
+    def held(self, top: int | None) -> Ints:
+        return self.assets[self.among(top)]
+
+    def among(self, top: int | None) -> Flags | slice:
+        return slice(None) if top is None or top >= len(self.assets) else self.ranks < top
+
+
+@dataclass(frozen=True)
+class Universe:
+    stops: list[Stop]
+    formations: list[Formation]
+    bounds: Bounds
+
+    @cached_property
+    def largest(self) -> int:
+        return max(len(formation.assets) for formation in self.formations)
+
+    def ever_held(self, count: int) -> Flags:
+        held = np.zeros(count, bool)
+        for formation in self.formations:
+            held[formation.assets] = True
+        return held
+
+
+def chosen_assets(choice: Path | tuple[str, ...] | None, names: Names, notes: list[str]) -> Flags | None:
+    """The mask of the assets that --assets lists."""
+    if choice is None:
+        return None
+    from backtest.data.identifiers import match_identifiers
+    from backtest.data.readers.lists import read_assets
+
+    listed = list(dict.fromkeys(read_assets(choice) if isinstance(choice, Path) else choice))
+    matched = match_identifiers(listed, list(names))
+    if strangers := [name for name in listed if name not in matched]:
+        text = (
+            f"--assets lists {len(strangers):,} that the store does not have: {first_few(strangers, len(strangers))}."
+        )
+        if len(strangers) >= _MOST_UNMATCHED * len(listed):
+            raise DataError(f"{text} Use the store's identifiers.")
+        notes.append(text)
+    return np.isin(names, list(matched.values()))
+
+
+def defer_start(
+    eligibility: Eligibility, clocks: Clocks, settings: Settings, bounds: Bounds, notes: list[str]
+) -> Bounds:
+    """Begin once there are enough assets: the largest J or, without one, ten or half the most there ever are."""
+    wanted = settings.random or max(settings.top, default=0)
+    counts = []
+    for stop in month_ends(clocks.of_ledger, bounds.first, bounds.last if wanted else bounds.latest):
+        counts.append(len(eligibility.at(stop)[0]))
+        if counts[-1] >= (wanted or 2 * _ENOUGH_TO_START):
+            break
+    needed = wanted or max(1, min(_ENOUGH_TO_START, math.ceil(max(counts) / 2)))
+    waited = next((months for months, count in enumerate(counts) if count >= needed), 0)
+    if not waited or bounds.first + waited >= bounds.last:
+        return bounds
+    notes.append(
+        f"Returns start in {month_name(bounds.first + waited + 1)}, once {needed} or more assets are eligible."
+    )
+    return replace(bounds, first=bounds.first + waited)
+
+
+def select_universe(
+    eligibility: Eligibility,
+    clocks: Clocks,
+    settings: Settings,
+    stops: list[Stop],
+    bounds: Bounds,
+    names: Names,
+    notes: list[str],
+) -> Universe:
+    trades = [stop for stop in stops if stop.trades]
+    draws = np.array([digest(settings.seed, name) for name in names]).argsort().argsort() if settings.random else None
+    formations, cash = [], set()
+    dates = clocks.of_ledger.names(np.array([stop.day for stop in trades]))
+    for stop, until, date in zip(trades, [*trades[1:], stops[-1]], dates, strict=True):
+        assets, caps, left_out = eligibility.at(stop)
+        cash.update(left_out.tolist())
+        if len(assets) < _fewest(settings):
+            raise _too_few(eligibility, clocks, settings, stop, trades)
+        if draws is not None:  # each asset keeps its draw, so the universe changes only as assets come and go
+            drawn = np.sort(np.argsort(draws[assets])[: settings.random])
+            assets, caps = assets[drawn], caps[drawn]
+        ranks = np.zeros(len(assets), int)
+        if settings.top:
+            ranks[(-caps).argsort(kind="stable")] = np.arange(len(assets))
+            is_held = ranks < settings.top[-1]
+            assets, caps, ranks = assets[is_held], caps[is_held], ranks[is_held]
+        formations.append(Formation(stop, until, date, assets, caps, ranks))
+    if cash:
+        notes.append(
+            f"Left out as cash, with an annual SD under {CASH_SD:.0%}: {first_few(names[sorted(cash)], len(cash))}. "
+            "--keep-cash holds them."
+        )
+    return Universe(stops, formations, bounds)
+
+
+def _fewest(settings: Settings) -> int:
+    return settings.random or max(settings.top, default=1)
+
+
+def _too_few(
+    eligibility: Eligibility, clocks: Clocks, settings: Settings, stop: Stop, trades: list[Stop]
+) -> SettingsError:
+    counts = {one: len(eligibility.at(one)[0]) for one in trades}
+    option = "--random" if settings.random else "--top" if settings.top else ""
+    wanted = f", fewer than {option} {_fewest(settings)}" if option else ""
+    said = [
+        f"Only {counts[stop]} assets are eligible in {clocks.of_ledger.name(stop.day)}{wanted} (the most at any trade "
+        f"is {max(counts.values())})."
+    ]
+    reasons = Counter(eligibility.reasons(stop).values())
+    if reasons:
+        said.append(f"Each of the others {' or '.join(f'{why} ({count:,})' for why, count in reasons.most_common())}.")
+    if TOO_YOUNG in reasons:
+        gaps = "with no gap" if clocks.lens.frequency == "monthly" else f"of which it may lack {MISSING_SHARE:.1%}"
+        said.append(f"An asset needs {clocks.of_run.count(clocks.min_history)} of returns {gaps}: see --min-history.")
+    said.append(f"Change {f'{option}, ' if option else ''}--start or --end, or import what is missing.")
+    last_short = max(one.month for one, count in counts.items() if count < _fewest(settings))
+    if last_short + 1 < trades[-1].month:
+        said.append(f"There are enough from --start {month_name(last_short + 2)}.")
+    return SettingsError(" ".join(said))

@@ -1,0 +1,180 @@
+"""From a panel, strategies and settings to a Job. Every refusal comes here, before any estimate."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from backtest.core.errors import SettingsError
+from backtest.core.time.calendar import month_of_day
+from backtest.core.time.months import last_day
+from backtest.core.time.spans import Frequency
+from backtest.data.panel import Panel
+from backtest.engine.forecasts.windows import window_periods
+from backtest.engine.job import Job
+from backtest.engine.market import factors
+from backtest.engine.market.eligibility import Eligibility
+from backtest.engine.market.loading import Loader
+from backtest.engine.market.returns import Market
+from backtest.engine.market.schedule import Bounds, check_no_holes, find_bounds, make_schedule, stops_at
+from backtest.engine.market.timing import Clocks, frequencies_of, own_window, reads_within_months, set_clocks
+from backtest.engine.market.universe import chosen_assets, defer_start, select_universe
+from backtest.engine.prepare.mandate import cost_attribute, make_rule
+from backtest.engine.settings import Settings
+from backtest.strategies import plugins
+from backtest.strategies.networks.network import check_device
+from backtest.strategies.registry import PAPER_STRATEGIES
+from backtest.strategies.screens.takeovers import LOOKBACK
+from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A job, and what only the calling process needs of the data behind it."""
+
+    job: Job
+    loader: Loader
+    eligibility: Eligibility
+    notes: list[str]
+
+
+def name_strategies(
+    choice: StrategyChoice | None, plugin_files: Iterable[str | Path], settings: Settings
+) -> list[Strategy]:
+    """The strategies, checked as far as they can be without data."""
+    extra = plugins.load_files(plugin_files)
+    strategies = choose_strategies([*PAPER_STRATEGIES, *extra] if choice is None else choice, extra)
+    for strategy in strategies:
+        own_window(strategy, strategy.frequency or settings.run_frequency)
+    return strategies
+
+
+def prepare(
+    panel: Panel,
+    choice: StrategyChoice | None,
+    plugin_files: Iterable[str | Path],
+    settings: Settings,
+    only_day: int | None = None,
+) -> Prepared:
+    """With `only_day`, the job of the one portfolio formed by that day, in place of a backtest."""
+    notes: list[str] = []
+    settings = settings.with_default_frequency(frequencies_of(panel)[0])
+    check_device(settings.device)
+    if settings.top and "mcap" not in panel.columns:
+        raise SettingsError("--top needs market caps, and this store has none. Drop --top, or import caps.")
+    rule = make_rule(settings, panel)
+    settings = replace(settings, cost_attribute=cost_attribute(settings, panel))
+    strategies = _served(name_strategies(choice, plugin_files, settings), panel, settings, choice is None, notes)
+    clocks = set_clocks(panel, settings, strategies)
+    bounds = find_bounds(clocks, settings, None if only_day is None else month_of_day(only_day))
+    _check_finer_data(panel, clocks, strategies, bounds)
+
+    may_defer = settings.start is None and only_day is None
+    reads_to = bounds.latest if may_defer and not settings.top and not settings.random else bounds.last
+    loader = Loader(panel, clocks.calendars, _first_month_read(panel, clocks, strategies, bounds), reads_to)
+    eligibility = Eligibility(loader, clocks, settings, chosen_assets(settings.assets, panel.assets, notes))
+    if may_defer:
+        bounds = defer_start(eligibility, clocks, settings, bounds, notes)
+    if only_day is None:
+        stops = make_schedule(clocks.of_ledger, settings.rebalance, bounds)
+    else:
+        stops = stops_at(clocks.of_ledger, [clocks.of_ledger.ended_by(only_day)])
+    universe = select_universe(eligibility, clocks, settings, stops, bounds, panel.assets, notes)
+    rule.check_feasible(min(len(one.held(settings.sizes[0])) for one in universe.formations))
+    if only_day is None:
+        loader.narrow(universe.ever_held(len(panel.assets)))
+
+    market = _load_market(panel, loader, clocks, settings, strategies)
+    job = Job(settings=settings, strategies=strategies, clocks=clocks, universe=universe, market=market, rule=rule)
+    _check_factors(job)
+    return Prepared(job, loader, eligibility, notes + _notes(job))
+
+
+def _served(
+    strategies: list[Strategy], panel: Panel, settings: Settings, is_default: bool, notes: list[str]
+) -> list[Strategy]:
+    """Of the default strategies, those that the store can serve. A named one that it cannot is refused."""
+    factors.chosen_factors(panel, "monthly", settings.factors)
+    unserved: dict[str, list[str]] = {}
+    for strategy in strategies:
+        frequency, needs = strategy.frequency or settings.run_frequency, strategy.estimator.needs
+        if frequency not in frequencies_of(panel):
+            continue  # the clocks refuse it
+        if "daily" in needs and not panel.has_daily:
+            lacking = "daily returns (import with --daily)"
+        elif "caps" in needs and "mcap" not in panel.columns:
+            lacking = "market caps (import with --caps)"
+        elif "factors" in needs and not factors.available_factors(panel, frequency):
+            lacking = f"{'' if frequency == 'monthly' else frequency + ' '}factors (import with --factors)"
+        else:
+            continue
+        if not is_default:
+            raise SettingsError(f"{strategy.label} needs {lacking}, and this store has none.")
+        unserved.setdefault(lacking, []).append(strategy.label)
+    notes += [f"Left out {', '.join(labels)}: they need {lacking}." for lacking, labels in unserved.items()]
+    return [one for one in strategies if not any(one.label in labels for labels in unserved.values())]
+
+
+def _check_finer_data(panel: Panel, clocks: Clocks, strategies: list[Strategy], bounds: Bounds) -> None:
+    if panel.finest == "monthly" or panel.finest not in clocks.calendars:
+        return
+    readers = [one.label for one in strategies if reads_within_months(one)]
+    asker = readers[0] if clocks.ledger == "monthly" else "This backtest"
+    check_no_holes(clocks.calendars[panel.finest], int(last_day(bounds.first)), int(last_day(bounds.last)), asker)
+
+
+def _first_month_read(panel: Panel, clocks: Clocks, strategies: list[Strategy], bounds: Bounds) -> int:
+    if clocks.lens.expands:
+        return panel.first_month
+    reaches = [LOOKBACK, *(one.estimator.history for one in strategies if one.estimator.history)]
+    lengths = [(clocks.calendars[lens.frequency], lens.periods) for lens in (clocks.lens, *clocks.lenses)]
+    lengths += [(clocks.of_run, clocks.min_history)]
+    lengths += [(calendar, calendar.periods(span)) for calendar in clocks.calendars.values() for span in reaches]
+    day = int(last_day(bounds.first - 1))  # a month early, since a portfolio may be formed within a month
+    return min(month_of_day(one.ends[max(one.ended_by(day) - length - 1, 0)]) for one, length in lengths)
+
+
+def _load_market(
+    panel: Panel, loader: Loader, clocks: Clocks, settings: Settings, strategies: list[Strategy]
+) -> Market:
+    needed: set[Frequency] = {clocks.ledger, clocks.lens.frequency, *(lens.frequency for lens in clocks.lenses)}
+    if any(one.reads_every_frequency for one in strategies):
+        needed |= set(frequencies_of(panel))
+    with_factors = {
+        lens.frequency for one, lens in zip(strategies, clocks.lenses, strict=True) if "factors" in one.inputs
+    }
+    returns, has_rf = {}, factors.has_risk_free(panel)
+    for frequency in sorted(needed):
+        calendar = clocks.calendars[frequency]
+        table = factors.on_calendar(panel, calendar, clocks.calendars.get(panel.finest, calendar))
+        has_factors = frequency in with_factors and factors.available_factors(panel, frequency)
+        names = factors.chosen_factors(panel, frequency, settings.factors) if has_factors else []
+        returns[frequency] = factors.beside(loader.series(frequency), table, names, has_rf)
+    return Market(panel.assets, returns, panel.attributes, has_rf)
+
+
+def _check_factors(job: Job) -> None:
+    formations, last = job.universe.formations, job.universe.stops[-1]
+    for lens in dict.fromkeys([*job.clocks.lenses, job.clocks.lens]):
+        returns = job.market.returns[lens.frequency]
+        early = formations if lens.expands else formations[:1]
+        start = min(window_periods(job, one, job.settings.sizes[0], lens).start for one in early)
+        returns.check_known(start, returns.calendar.ended_by(last.known), with_factors=lens in job.clocks.lenses)
+    if "beta" in job.rule.needs and "beta" not in job.market.attributes.names:
+        first = window_periods(job, formations[0], job.settings.sizes[0], job.clocks.lens).start
+        job.run_returns.check_index(first, job.clocks.of_run.ended_by(formations[-1].stop.known))
+    ledger = job.market.returns[job.clocks.ledger]
+    ledger.check_known(formations[0].stop.elapsed, last.elapsed, with_factors=False)
+
+
+def _notes(job: Job) -> list[str]:
+    notes, settings = [], job.settings
+    if settings.expanding:
+        formations = job.universe.formations
+        lengths = [len(window_periods(job, one, top, job.clocks.lens)) for one in formations for top in settings.sizes]
+        notes.append(f"Expanding windows hold from {min(lengths):,} to {job.clocks.of_run.count(max(lengths))}.")
+    direct = ", ".join(one.label for one in job.strategies if one.estimator.gives == "weights")
+    if direct and job.rule.trade_penalty:
+        notes.append(f"--cost-aware needs a covariance, so it leaves {direct} unchanged.")
+    if direct and settings.objective != "variance":
+        notes.append(f"--objective needs a covariance, so it leaves {direct} unchanged.")
+    return notes

@@ -1,0 +1,1 @@
+"""The tables and the record of a finished run."""

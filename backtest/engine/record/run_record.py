@@ -1,0 +1,204 @@
+"""A finished backtest, and its folder."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from backtest.core.errors import OutputError, SettingsError
+from backtest.core.output.folders import Output, output_folder, read_manifest
+from backtest.core.output.spreadsheets import write_csv
+from backtest.core.time.months import parse_month
+from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
+from backtest.data.store.provenance import SURVIVORSHIP_BIASED
+from backtest.engine.record.metrics import SCORE_COLUMNS, annual_sd, paper_metrics, score_metrics
+from backtest.engine.settings import Settings
+
+FIT_COLUMNS = ("date", "strategy", "asset", "r2_in", "r2_in_ols", "sse_out", "sse_out_ols", "sst_out", "epoch", "l1")
+RESPONSE_COLUMNS = ("date", "strategy", "factor", "z", "low", "median", "high")
+EXPOSURE_COLUMNS = ("date", "strategy", "top", "attribute", "group", "exposure")
+_MONTHLY = "monthly-"  # begins the names of a daily or weekly run's tables by month
+_REPETITIVE = ("date", "strategy", "top", "asset", "attribute", "group", "factor")
+
+
+@dataclass(repr=False)
+class RunRecord:
+    """The tables of a backtest. Those of a saved one are read on demand.
+
+    Attributes:
+        returns: date, strategy, top, gross, net, turnover and more, dated when the return was earned.
+        info: the content of run.json: settings, data, versions, counts, notes, caveats and failures.
+    """
+
+    returns: pd.DataFrame
+    info: dict[str, Any]
+    _tables: dict[str, pa.Table | Path]
+    _saved_info: dict[str, Any] | None = None
+
+    @classmethod
+    def like(cls, record: "RunRecord") -> Self:
+        return cls(record.returns, record.info, record._tables, record._saved_info)
+
+    @property
+    def frequency(self) -> Frequency:
+        return self.info["frequency"]
+
+    @property
+    def per_year(self) -> float:
+        return self.info["per_year"]
+
+    def at_frequency(self, frequency: str) -> Self:
+        """The same portfolios, with their returns compounded to months."""
+        if frequency == self.frequency:
+            return self
+        if frequency != "monthly":
+            raise SettingsError(f"A {self.frequency} run has no {frequency} view. Run it with --frequency {frequency}.")
+        tables = {name: table for name, table in self._tables.items() if name != "factor-returns"}
+        tables = {name.removeprefix(_MONTHLY): table for name, table in tables.items() if name != f"{_MONTHLY}returns"}
+        info = self.info | {"frequency": frequency, "per_year": PERIODS_A_YEAR["monthly"]}
+        return type(self)(to_frame(self._table(f"{_MONTHLY}returns")), info, tables, self._saved_info)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row per strategy and size: months, sd, av, sr, turnover, sd_net, av_net, sr_net, and any scores."""
+        first, last = map(parse_month, self.info["months"])
+        by_month = self.at_frequency("monthly")
+        rows = []
+        for (strategy, top, table), (_, _, monthly) in zip(self.tracks(), by_month.tracks(), strict=True):
+            gross, net, turnover = (table[name].to_numpy() for name in ("gross", "net", "turnover"))
+            row = {"strategy": strategy, "top": top} | paper_metrics(
+                gross, net, turnover, last - first + 1, self.per_year
+            )
+            if by_month is not self:
+                row["sd_monthly"] = annual_sd(monthly["gross"].to_numpy(), by_month.per_year)
+            if SCORE_COLUMNS[0] in table:
+                row |= score_metrics({name: table[name].to_numpy() for name in SCORE_COLUMNS})
+            rows.append(row)
+        return self.labelled(pd.DataFrame(rows).astype({"top": "Int64"}))
+
+    @cached_property
+    def weights(self) -> pd.DataFrame:
+        """date, strategy, top, asset, weight, dated when the portfolio was formed."""
+        return to_frame(self._table("weights"))
+
+    @cached_property
+    def factors(self) -> pd.DataFrame:
+        """The store's factors and RF, by the dates of `returns`."""
+        return self._frame("factor-returns", ("date",)).set_index("date")
+
+    @cached_property
+    def exposures(self) -> pd.DataFrame:
+        """At each trade, the weight in each group of a text attribute, and w'x of a numeric one."""
+        return self._frame("exposures", EXPOSURE_COLUMNS)
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        """For each network: its fit in and out of sample beside least squares, its best epoch and its L1 strength."""
+        return self._frame("fits", FIT_COLUMNS)
+
+    @cached_property
+    def responses(self) -> pd.DataFrame:
+        """The networks less least squares, with each factor z SDs from its mean: percentiles across assets."""
+        return self._frame("responses", RESPONSE_COLUMNS)
+
+    @property
+    def failures(self) -> list[str]:
+        """A message for each strategy and size that failed, and so is not in the tables."""
+        return list(self.info["failures"])
+
+    @property
+    def caveats(self) -> list[str]:
+        return list(self.info["caveats"])
+
+    @property
+    def labels(self) -> list[str]:
+        """Short warnings that every table and figure must carry."""
+        return [*bias_labels(self.caveats), *(["raw returns"] if self.info["returns"] == "raw" else [])]
+
+    def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(caveat="; ".join(self.labels)) if self.labels else table
+
+    def tracks(self) -> Iterator[tuple[str, int | None, pd.DataFrame]]:
+        """Each strategy and size with its periods."""
+        for (strategy, top), table in self.returns.groupby(["strategy", "top"], sort=False, dropna=False):
+            yield str(strategy), size_of(top), table
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        with output_folder(path, "run", overwrite) as output:
+            self.commit_to(output)
+
+    def commit_to(self, output: Output) -> None:
+        write_csv(self.summary, output.staged / "summary.csv")
+        self.returns.to_parquet(output.staged / "returns.parquet", index=False)
+        for name in self._tables:
+            table = self._table(name)
+            repetitive = [column for column in _REPETITIVE if column in table.column_names]
+            pq.write_table(table, output.staged / f"{name}.parquet", store_schema=False, use_dictionary=repetitive)
+        output.commit(self.info)
+
+    @classmethod
+    def open(cls, path: str | Path) -> Self:
+        folder, manifest = Path(path).absolute(), read_manifest(path, "run")
+        info = {key: value for key, value in manifest.items() if key not in ("files", "format_version", "writer")}
+        tables: dict[str, Any] = {
+            Path(name).stem: folder / name for name in manifest["files"] if name.endswith(".parquet")
+        }
+        record = cls(to_frame(_read(tables.pop("returns"))), info, tables, manifest)
+        if manifest["format_version"] == 1:
+            record._migrate_from_format_1()
+        return record
+
+    def _migrate_from_format_1(self) -> None:
+        """Every run was monthly, and only the weights said how many assets were held."""
+        info = self.info = dict(self.info)
+        info["settings"] = Settings().as_json() | info["settings"]
+        info |= {"frequency": "monthly", "per_year": PERIODS_A_YEAR["monthly"]}
+        info["estimators"] = {label: label.partition(":")[0] for label in info["strategies"]}
+        info["summaries"] = dict.fromkeys(info["strategies"], "")
+        info["models"] = {label: [] for label in info["strategies"]}
+        books = self.weights.groupby(["strategy", "top"], sort=False, dropna=False)
+        sizes = [held.groupby("date").size().to_numpy() for _, held in books]
+        self.returns["assets"] = [float(size) for by_date in sizes for size in by_date[:-1]]
+        info["counts"] = [
+            counts | {"fewest_assets": int(by_date.min()), "most_assets": int(by_date.max())}
+            for counts, by_date in zip(info["counts"], sizes, strict=True)
+        ]
+
+    def _frame(self, name: str, columns: tuple[str, ...]) -> pd.DataFrame:
+        return to_frame(self._table(name)) if name in self._tables else pd.DataFrame(columns=list(columns))
+
+    def _table(self, name: str) -> pa.Table:
+        source = self._tables[name]
+        if not isinstance(source, Path):
+            return source
+        if read_manifest(source.parent, "run") != self._saved_info:
+            raise OutputError(f"{source.parent} was replaced while it was in use. Open it again.")
+        return _read(source)
+
+    def __repr__(self) -> str:
+        return self.summary.to_string(index=False, float_format="{:.3f}".format)
+
+
+def bias_labels(caveats: list[str]) -> list[str]:
+    return ["survivorship-biased"] if any(caveat.startswith(SURVIVORSHIP_BIASED) for caveat in caveats) else []
+
+
+def size_of(top: Any) -> int | None:
+    return None if pd.isna(top) else int(top)
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    plain = [(field.name, getattr(field.type, "value_type", field.type)) for field in table.schema]
+    return table.cast(pa.schema(plain)).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+
+
+def _read(path: Path) -> pa.Table:
+    try:
+        return pq.ParquetFile(path).read()
+    except (pa.ArrowException, OSError) as error:
+        raise OutputError(f"{path} is damaged ({error}). Run the backtest again.") from error

@@ -1,0 +1,1 @@
+"""Cut a job into tasks, run them, and save their results."""
