@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from backtest.data.importer import import_data
     from backtest.data.panel import Panel
     from backtest.data.synthetic import synthetic_market
-    from backtest.reports.comparison import compare
+    from backtest.reports.comparison.compare import compare
     from backtest.reports.report import report
     from backtest.simulation.runner import simulate
     from backtest.strategies.listing import list_strategies
@@ -32,7 +32,7 @@ _HOMES = {
     "Panel": "data.panel",
     "Result": "api.result",
     "Window": "strategies.window",
-    "compare": "reports.comparison",
+    "compare": "reports.comparison.compare",
     "estimator": "strategies.registry",
     "import_data": "data.importer",
     "list_strategies": "strategies.listing",

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from backtest.core.output.spreadsheets import write_csv
-from backtest.reports import style
-from backtest.reports.tables import Cell, Number, Table, p_value, to_markdown
+from backtest.reports.figures import style
+from backtest.reports.tables.formats import Cell, Number, Table, p_value, to_markdown
 
 OURS, OWN = "learned", ("learned", "ensemble")
 ALL, PERIODS = "all", ["all", "2010 to 2017=:2017-12", "from 2018=2018-01:"]

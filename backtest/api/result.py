@@ -14,8 +14,8 @@ class Result(RunRecord):
     """What `run` returns: the tables of a finished backtest. A notebook shows it as the paper's table."""
 
     def _repr_html_(self) -> str:
-        from backtest.reports.layouts import run_table
-        from backtest.reports.markup import to_html
+        from backtest.reports.tables.layouts import run_table
+        from backtest.reports.tables.markup import to_html
 
         return to_html(run_table(self))
 
@@ -39,11 +39,11 @@ class Result(RunRecord):
         """
         from dataclasses import replace
 
-        from backtest.reports.charts import Album
-        from backtest.reports.figures import Painter
-        from backtest.reports.lineup import load_lineup
+        from backtest.reports.comparison.lineup import load_lineup
+        from backtest.reports.comparison.periods import report_periods
+        from backtest.reports.figures.charts import Album
+        from backtest.reports.figures.painter import Painter
         from backtest.reports.options import CompareOptions
-        from backtest.reports.periods import report_periods
 
         chosen = CompareOptions(periods=periods, **options)  # type: ignore[arg-type]
         lineup = load_lineup(self, chosen, needs_baseline=True)

@@ -50,7 +50,7 @@ def run(
         work = output.work if output else None
         result = Result.like(backtest(as_panel(data), strategies, settings, execution, work=work, progress=progress))
         if output and figure:
-            from backtest.reports.figures import save_main_figure
+            from backtest.reports.figures.painter import save_main_figure
 
             save_main_figure(result, output.staged)
         if output:

@@ -12,11 +12,11 @@ from backtest.reports.options import CompareOptions, ReportOptions
 def compare(runs: opt.Runs, out: opt.OutFile = None, overwrite: opt.Overwrite = False, **options: Any) -> None:
     """Compare strategies across periods, with significance."""
     from backtest.core.output.spreadsheets import save_csv
-    from backtest.reports.comparison import compare_lineup
-    from backtest.reports.layouts import all_tables, by_period
-    from backtest.reports.lineup import load_lineup
-    from backtest.reports.periods import choose_periods
-    from backtest.reports.tables import NOTE_WIDTH, to_text
+    from backtest.reports.comparison.compare import compare_lineup
+    from backtest.reports.comparison.lineup import load_lineup
+    from backtest.reports.comparison.periods import choose_periods
+    from backtest.reports.tables.formats import NOTE_WIDTH, to_text
+    from backtest.reports.tables.layouts import all_tables, by_period
 
     chosen = CompareOptions.among(options)
     lineup = load_lineup(runs, chosen)

@@ -28,8 +28,8 @@ On your own data:
 
 
 def show_result(result: "Result") -> None:
-    from backtest.reports.layouts import run_table
-    from backtest.reports.tables import to_text
+    from backtest.reports.tables.formats import to_text
+    from backtest.reports.tables.layouts import run_table
 
     print(to_text(run_table(result)))
 

@@ -14,7 +14,7 @@ def simulate(
     out: opt.OutFolder, strategies: opt.Strategies = None, overwrite: opt.Overwrite = False, **options: Any
 ) -> None:
     """Run the paper's Monte Carlo study. Repeat an interrupted command to resume it."""
-    from backtest.reports.tables import to_text
+    from backtest.reports.tables.formats import to_text
     from backtest.simulation.output import overview
 
     simulation = backtest.simulate(strategies or None, out=out, overwrite=overwrite, progress=True, **options)

@@ -13,7 +13,7 @@ from backtest.engine.settings import ONLY_FOR_RUNS, Execution, Settings
 if TYPE_CHECKING:
     import pandas as pd
 
-    from backtest.reports.tables import Cell, Table
+    from backtest.reports.tables.formats import Cell, Table
 
 _DIGITS = {"weight": 6, "risk_share": 4, "held": 6, "trade": 6}
 
@@ -34,7 +34,7 @@ def weights(
     **options: Any,
 ) -> None:
     """The portfolio to hold now, or at a given date, with its risk and trades."""
-    from backtest.reports.tables import Table, to_text
+    from backtest.reports.tables.formats import Table, to_text
 
     held = backtest.weights(
         store, strategy, date=date, holdings=holdings, out=out, covariance=covariance, overwrite=overwrite, **options
@@ -52,7 +52,7 @@ def _says_something(column: "pd.Series") -> bool:
 
 
 def _cell(column: str, value: Any) -> "Cell":
-    from backtest.reports.tables import Number
+    from backtest.reports.tables.formats import Number
 
     if column in _DIGITS:
         return Number(value, _DIGITS[column])
@@ -75,7 +75,7 @@ def _notes(held: "pd.DataFrame") -> list[str]:
 
 
 def _group_tables(held: "pd.DataFrame", shown: list[str]) -> list["Table"]:
-    from backtest.reports.tables import Table
+    from backtest.reports.tables.formats import Table
 
     columns = [name for name in ("weight", "risk_share") if name in shown]
     tables = []

@@ -12,16 +12,16 @@ from backtest.core.options import takes
 from backtest.core.output.folders import Output, output_folder
 from backtest.core.output.spreadsheets import write_csv
 from backtest.execution.pool import core_count, execute
-from backtest.reports.alignment import Runs, by_name, folders_among
-from backtest.reports.charts import Album, Chart
-from backtest.reports.comparison import compare_lineup
-from backtest.reports.latex import document, escaped
-from backtest.reports.layouts import all_tables, by_period
-from backtest.reports.lineup import Lineup, load_lineup
+from backtest.reports.comparison.alignment import Runs, by_name, folders_among
+from backtest.reports.comparison.compare import compare_lineup
+from backtest.reports.comparison.lineup import Lineup, load_lineup
+from backtest.reports.comparison.periods import Period, report_periods
+from backtest.reports.figures.charts import Album, Chart
 from backtest.reports.options import ReportOptions
-from backtest.reports.page import write_page
-from backtest.reports.periods import Period, report_periods
-from backtest.reports.tables import save_tables
+from backtest.reports.page.page import write_page
+from backtest.reports.tables.formats import save_tables
+from backtest.reports.tables.latex import document, escaped
+from backtest.reports.tables.layouts import all_tables, by_period
 
 _MOST_JOBS = 4  # each process loads Matplotlib, and a report has few figures
 
@@ -50,7 +50,7 @@ def report(
 
 def write_report(runs: Runs, output: Output, options: ReportOptions, jobs: int | None = None) -> pd.DataFrame:
     """Stage the report's files in `output`."""
-    from backtest.reports.figures import Painter
+    from backtest.reports.figures.painter import Painter
 
     lineup = load_lineup(runs, options, needs_baseline=True)
     periods = report_periods(options.periods, lineup.months)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from backtest.core.output.spreadsheets import write_csv
 from backtest.reports import FORMATS
-from backtest.reports.tables import Cell, Number, Table, save_tables, with_best
+from backtest.reports.tables.formats import Cell, Number, Table, save_tables, with_best
 from backtest.simulation.claims import check_claims
 from backtest.simulation.results import Simulation
 
@@ -132,7 +132,7 @@ def _score_table(rows: pd.DataFrame, score: str, name: str, title: str) -> Table
 
 def _plot(rows: pd.DataFrame, strategies: list[str], stem: Path) -> None:
     """One figure for each J: a row for each score, and a column for each d."""
-    from backtest.reports.style import Styles, journal_style, panels, save
+    from backtest.reports.figures.style import Styles, journal_style, panels, save
 
     styles = Styles(strategies)
     labels = dict(

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from backtest.core.errors import SettingsError
-from backtest.reports.entrants import Entrant, chosen, factor_entrant, only_match, renamed
-from backtest.reports.names import display_name
+from backtest.reports.comparison.entrants import Entrant, chosen, factor_entrant, only_match, renamed
+from backtest.reports.comparison.names import display_name
 from backtest.reports.options import ReportOptions
 from backtest.strategies.plugins import load_files
 from backtest.strategies.registry import PAPER_STRATEGIES, registered

@@ -8,10 +8,10 @@ import pytest
 
 from backtest import compare, run, synthetic_market
 from backtest.core.errors import SettingsError
-from backtest.reports.inference import Draws, Pair, diebold_mariano_p
-from backtest.reports.lineup import load_lineup
-from backtest.reports.periods import choose_periods
-from backtest.reports.series import View
+from backtest.reports.comparison.lineup import load_lineup
+from backtest.reports.comparison.periods import choose_periods
+from backtest.reports.figures.panes import View
+from backtest.reports.statistics.inference import Draws, Pair, diebold_mariano_p
 
 COMMON = {"top": 8, "start": "1999-01", "jobs": 1}
 

@@ -6,8 +6,8 @@ import pytest
 
 from backtest import Panel, compare, report, run, synthetic_market
 from backtest.core.errors import SettingsError
-from backtest.reports.lineup import load_lineup
-from backtest.reports.networks import networks_table
+from backtest.reports.comparison.lineup import load_lineup
+from backtest.reports.tables.networks import networks_table
 from tests.helpers import market_frames
 
 

@@ -13,7 +13,7 @@ from matplotlib.colors import to_rgb
 
 from backtest import compare, report, run
 from backtest.core.errors import OutputError, SettingsError, StrategyFailedWarning
-from backtest.reports.style import Styles
+from backtest.reports.figures.style import Styles
 
 
 def test_every_figure_comes_in_three_formats_with_its_label(folder, names, bias):
@@ -67,7 +67,7 @@ def test_plot_explains_what_it_lacks_and_shows_in_a_notebook(result):
 def test_a_result_loads_no_plotting_or_tables():
     code = "import sys, backtest.api.result; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"matplotlib", "plotly", "jinja2", "backtest.reports.layouts"} & set(loaded)
+    assert not {"matplotlib", "plotly", "jinja2", "backtest.reports.tables.layouts"} & set(loaded)
 
 
 def test_styles_differ_without_colour_and_last_across_reports():

@@ -1,0 +1,1 @@
+"""Runs lined up on common dates, and what is measured on them."""

@@ -1,0 +1,92 @@
+"""Runs brought to one frequency and one set of dates."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from backtest.core.arrays import Ints
+from backtest.core.errors import SettingsError
+from backtest.core.time.months import days_of, month_name, month_of
+from backtest.core.time.spans import Frequency
+from backtest.engine.record.run_record import RunRecord
+from backtest.reports.comparison.names import listed
+
+log = logging.getLogger("backtest")
+
+Run = RunRecord | str | Path
+Runs = Run | Iterable[Run] | Mapping[str, Run]
+Records = dict[str, RunRecord]
+
+
+def by_name(runs: Runs) -> dict[str, Run]:
+    if isinstance(runs, Mapping):
+        return {str(name): run for name, run in runs.items()}
+    given = [runs] if isinstance(runs, RunRecord | str | Path) else list(runs)
+    names = ["run" if isinstance(run, RunRecord) else Path(run).resolve().name for run in given]
+    names = [f"{name}-{at}" if names.count(name) > 1 else name for at, name in enumerate(names, 1)]
+    return dict(zip(names, given, strict=True))
+
+
+def folders_among(runs: Mapping[str, Run]) -> list[str | Path]:
+    return [run for run in runs.values() if not isinstance(run, RunRecord)]
+
+
+def opened(runs: Runs) -> Records:
+    records = {name: run if isinstance(run, RunRecord) else RunRecord.open(run) for name, run in by_name(runs).items()}
+    if not records:
+        raise SettingsError("Name at least one run.")
+    return records
+
+
+def at_one_frequency(records: Records, asked: Frequency | None) -> Records:
+    """Runs of different frequencies meet on their monthly returns."""
+    own = list(dict.fromkeys(record.frequency for record in records.values()))
+    if len(own) == 1 and asked in (None, own[0]):
+        return records
+    if asked not in (None, "monthly"):
+        raise SettingsError(
+            f"A {next(one for one in own if one != asked)} run has no {asked} returns. "
+            f"Use --frequency monthly, or run it again with --frequency {asked}."
+        )
+    if asked is None:
+        log.info(f"These runs are {listed(list(own))}, so they are compared on their monthly returns.")
+    return {name: record.at_frequency("monthly") for name, record in records.items()}
+
+
+def common_days(records: Records, benchmark: pd.Series | None) -> Ints:
+    """The dates of the returns that all runs have, and the benchmark too."""
+    calendars = [np.unique(days_of(record.returns["date"])) for record in records.values()]
+    days: Ints = reduce(np.intersect1d, calendars)
+    first, last = max(one[0] for one in calendars), min(one[-1] for one in calendars)
+    if first > last:
+        raise SettingsError("These runs have no month in common.")
+    if not all(np.array_equal(one[(one >= first) & (one <= last)], days) for one in calendars):
+        raise SettingsError("These runs trade on different days. Compare them with --frequency monthly.")
+    is_cut = len(records) > 1
+    if benchmark is not None:
+        known = np.isin(days, benchmark.dropna().index)
+        if not known.any() or np.any(np.diff(np.flatnonzero(known)) > 1):
+            raise SettingsError(
+                f"{benchmark.name} has no return on {np.count_nonzero(~known):,} of the run's {len(days):,} dates. "
+                "Import the whole factor and run again, or choose another --baseline."
+            )
+        days, is_cut = days[known], is_cut or not known.all()
+    if is_cut:
+        months = np.unique(month_of(days))
+        log.info(f"Comparing on the {len(months)} common months, {month_name(months[0])} to {month_name(months[-1])}.")
+    return days
+
+
+def factors_of(records: Records) -> dict[str, pd.Series]:
+    """Each factor by day number, from the first run that has it. Raw returns cannot be set against factors."""
+    factors: dict[str, pd.Series] = {}
+    for record in records.values():
+        if record.info["returns"] == "excess":
+            table = record.factors.drop(columns="RF", errors="ignore").dropna(axis="columns", how="all")
+            for name in table:
+                factors.setdefault(str(name), table[name].set_axis(days_of(table.index)))
+    return factors

@@ -1,0 +1,130 @@
+"""The strategies that a comparison shows: their labels, names and terms, and how users pick and rename them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from backtest.core.errors import SettingsError, unknown
+from backtest.engine.record.run_record import RunRecord
+from backtest.reports.comparison.names import display_name, listed
+from backtest.reports.comparison.terms import Terms, differences, phrases, terms_of
+from backtest.strategies.registry import built_in
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A strategy of one run, or a factor that serves as the baseline.
+
+    Attributes:
+        label: in comparison.csv. It is `RUN/strategy` where runs share a strategy.
+        name: in tables and figures.
+        strategy: its label within its run.
+        own_terms: those of its run's terms that differ among the runs shown.
+    """
+
+    label: str
+    name: str
+    run: str = ""
+    strategy: str = ""
+    estimator: str = ""
+    summary: str = ""
+    parameters: dict[str, str] = field(default_factory=dict)
+    terms: Terms = field(default_factory=dict)
+    own_terms: str = ""
+    is_factor: bool = False
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.name} [{self.own_terms}]" if self.own_terms else self.name
+
+
+def entrants_of(records: Mapping[str, RunRecord]) -> list[Entrant]:
+    pairs = [(run, str(one)) for run, record in records.items() for one in record.returns["strategy"].unique()]
+    uses = Counter(strategy for _, strategy in pairs)
+    readings = Counter(display_name(strategy) for strategy in uses)
+    entrants = []
+    for run, strategy in pairs:
+        info, prefix = records[run].info, f"{run}/" if uses[strategy] > 1 else ""
+        name = display_name(strategy) if readings[display_name(strategy)] == 1 else strategy
+        entrants.append(
+            Entrant(
+                label=prefix + strategy,
+                name=prefix + name,
+                run=run,
+                strategy=strategy,
+                estimator=info["estimators"][strategy],
+                summary=info["summaries"][strategy] or _built_in_summary(info["estimators"][strategy]),
+                parameters=info["strategies"][strategy],
+                terms=terms_of(info),
+            )
+        )
+    return entrants
+
+
+def _built_in_summary(estimator: str) -> str:
+    """Runs of format 1 saved no descriptions."""
+    return built_in()[estimator].summary if estimator in built_in() else ""
+
+
+def factor_entrant(name: str) -> Entrant:
+    summary = "A factor, held at no cost. It is the baseline, and is not ranked."
+    return Entrant(name, name, summary=summary, is_factor=True)
+
+
+def matching(entrants: list[Entrant], text: str) -> list[Entrant]:
+    """Those with this label, or else those that it names in any case, with or without their run."""
+
+    def spellings(one: Entrant) -> set[str]:
+        bare = (one.strategy, display_name(one.strategy))
+        return {name.lower() for name in (one.label, one.name, *bare, f"{one.run}/{one.strategy}") if name}
+
+    exact = [one for one in entrants if one.label == text]
+    return exact or [one for one in entrants if text.lower() in spellings(one)]
+
+
+def only_match(entrants: list[Entrant], text: str, role: str) -> Entrant:
+    found = matching(entrants, text)
+    if not found:
+        raise unknown(role, text, [one.label for one in entrants])
+    if len(found) > 1:
+        choices = listed([f"the factor {one.label}" if one.is_factor else one.label for one in found])
+        remedy = "Rename the strategy with --rename." if found[-1].is_factor else "Name one of them in full."
+        raise SettingsError(f"The {role} '{text}' is ambiguous: it fits {choices}. {remedy}")
+    return found[0]
+
+
+def renamed(entrants: list[Entrant], requests: Iterable[str]) -> list[Entrant]:
+    new_names = {}
+    for request in requests:
+        # Either name may hold '=' itself, as 'poet:k=3' does. The longest old name wins.
+        splits = [(request[:at].strip(), request[at + 1 :].strip()) for at, mark in enumerate(request) if mark == "="]
+        known = [split for split in splits if matching(entrants, split[0])]
+        old, new = (known or splits or [(request, "")])[-1]
+        if not new:
+            raise SettingsError(f"--rename takes OLD=NEW, such as ew=1/N, not '{request}'.")
+        new_names[only_match(entrants, old, "strategy to rename").label] = new
+    result = [replace(one, label=new, name=new) if (new := new_names.get(one.label, "")) else one for one in entrants]
+    for name in new_names.values():
+        if sum(name in (one.label, one.name) for one in result) > 1:
+            raise SettingsError(f"--rename would give two strategies the name '{name}'. Choose another.")
+    return result
+
+
+def chosen(entrants: list[Entrant], requests: Iterable[str], baseline: Entrant | None) -> list[Entrant]:
+    """The requested strategies in their order, or all of them, and the baseline."""
+    picked = []
+    for request in requests:
+        for text in [request] if matching(entrants, request) else request.split(","):
+            found = matching(entrants, text.strip())
+            if not found:
+                raise unknown("strategy", text.strip(), [one.label for one in entrants])
+            picked += found
+    shown = {one.label: one for one in picked or entrants}
+    if baseline and baseline.label not in shown:
+        shown = {baseline.label: baseline} | shown
+    return list(shown.values())
+
+
+def with_own_terms(entrants: list[Entrant]) -> list[Entrant]:
+    topics = differences([one.terms for one in entrants if not one.is_factor])
+    return [one if one.is_factor else replace(one, own_terms=phrases(one.terms, topics)) for one in entrants]

@@ -1,0 +1,1 @@
+"""Figures, from their numbers to their look."""

@@ -1,0 +1,1 @@
+"""Tables, their notes and their formats."""

@@ -1,0 +1,134 @@
+"""Tables as text, Markdown, CSV, Excel and LaTeX. Names stay text in all."""
+
+import csv
+import io
+import math
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.cells import cell_len
+
+from backtest.core.output.spreadsheets import FORMULA_START
+from backtest.reports.tables.cells import Cell, Number, Table, digits_for, p_value, plain_text, with_best
+from backtest.reports.tables.latex import document, to_latex
+
+__all__ = [
+    "Cell", "Number", "Table", "digits_for", "p_value", "save_tables", "to_csv", "to_latex", "to_markdown", "to_text",
+    "with_best",
+]  # fmt: skip
+
+_GAP = "  "
+NOTE_WIDTH = 100
+
+
+def _with_room_for_stars(column: Sequence[Cell]) -> list[str]:
+    counts = [len(cell.marks) if isinstance(cell, Number) else 0 for cell in column]
+    most = max(counts)
+    return [plain_text(cell) + " " * (most - count) for cell, count in zip(column, counts, strict=True)]
+
+
+def to_text(table: Table) -> str:
+    """Widths are those on a terminal, where a Chinese character takes two places."""
+    cells = [row for row in table.rows if not isinstance(row, str)]
+    grid = list(zip(*map(_with_room_for_stars, zip(table.header, *cells, strict=True)), strict=True))
+    widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
+    above, start = [], 0
+    for heading, span in table.groups:
+        room = sum(widths[start : start + span]) + len(_GAP) * (span - 1)
+        widths[start] += max(cell_len(heading) - room, 0)
+        above.append(f" {heading} ".center(room, "-") if 0 < len(heading) < room - 3 else heading.center(room))
+        start += span
+
+    def line(row: Sequence[str]) -> str:
+        pads = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
+        return _GAP.join([row[0] + pads[0], *map(str.__add__, pads[1:], row[1:])]).rstrip()
+
+    lines = map(line, grid)
+    head = [_GAP.join(above).rstrip(), next(lines)] if above else [next(lines)]
+    rule = "-" * (sum(widths) + len(_GAP) * (len(widths) - 1))
+    body = [row if isinstance(row, str) else next(lines) for row in table.rows]
+    notes = [textwrap.fill(note, NOTE_WIDTH) for note in table.notes]
+    return "\n".join([table.title, rule, *head, rule, *body, rule, *notes])
+
+
+def to_markdown(table: Table) -> str:
+    def escaped(text: str) -> str:
+        entities = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("\n", " ")
+        return re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", entities)
+
+    def spelled(cell: Cell) -> str:
+        if isinstance(cell, str):
+            return escaped(cell)
+        return (f"**{cell.text}**" if cell.is_best else cell.text) + escaped(cell.marks) + cell.suffix
+
+    blanks = [""] * (len(table.header) - 1)
+    grid = [
+        [escaped(name) for name in table.flat_header],
+        [":--", *["--:"] * len(blanks)],
+        *([f"*{escaped(row)}*", *blanks] if isinstance(row, str) else map(spelled, row) for row in table.rows),
+    ]
+    body = "\n".join(f"| {' | '.join(row)} |" for row in grid)
+    return "\n\n".join([f"**{escaped(table.title)}**", body, *map(escaped, table.notes)]) + "\n"
+
+
+def to_csv(table: Table) -> str:
+    def spelled(cell: Cell) -> str:
+        if isinstance(cell, str):
+            return re.sub(f"^({FORMULA_START})", r"'\1", cell)
+        if math.isnan(cell.value):
+            return ""
+        # A spreadsheet would read (0.005) as a negative number.
+        return cell.text.strip("()") if cell.form == "bracketed" else plain_text(cell)
+
+    file = io.StringIO()
+    writer = csv.writer(file, lineterminator="\n")
+    for row in (table.flat_header, *table.rows, *table.notes):
+        cells = [row] if isinstance(row, str) else row
+        writer.writerow([*map(spelled, cells), *[""] * (len(table.header) - len(cells))])
+    return file.getvalue()
+
+
+def _number_format(cell: Number) -> str:
+    digits = f"{0:.{cell.digits}f}"
+    if cell.is_below_print:
+        return f'"{cell.text}"'
+    return f'"("{digits}")"' if cell.form == "bracketed" else f'{digits}"{cell.marks}{cell.suffix}"'
+
+
+def _write_workbook(tables: Sequence[Table], path: Path) -> None:
+    """Numbers stay numbers, at full precision. Marks and errors ride in the number format."""
+    import xlsxwriter
+
+    book = xlsxwriter.Workbook(path, {"in_memory": True, "nan_inf_to_errors": True})
+    formats: dict[tuple[bool, str], Any] = {}
+
+    def style(bold: bool, number: str = "@") -> Any:
+        if (bold, number) not in formats:
+            formats[bold, number] = book.add_format({"bold": bold, "num_format": number})
+        return formats[bold, number]
+
+    for number, table in enumerate(tables, 1):
+        sheet = book.add_worksheet(f"{number} {table.name}"[:31])
+        for column, heading in enumerate(table.flat_header):
+            sheet.set_column(column, column, max(len(heading) + 2, 14))
+        for line, row in enumerate([table.title, table.flat_header, *table.rows, *([note] for note in table.notes)]):
+            for column, cell in enumerate([row] if isinstance(row, str) else row):
+                if isinstance(cell, str):
+                    sheet.write_string(line, column, cell, style(line < 2 or isinstance(row, str)))
+                elif not math.isnan(cell.value):
+                    sheet.write_number(line, column, cell.value, style(cell.is_best, _number_format(cell)))
+    book.close()
+
+
+def save_tables(tables: Iterable[Table], folder: Path) -> None:
+    """Each table as .tex, .md and .csv, and all of them in tables.xlsx and tables.tex."""
+    tables = list(tables)
+    folder.mkdir(exist_ok=True)
+    for table in tables:
+        for suffix, spell in (("tex", to_latex), ("md", to_markdown), ("csv", to_csv)):
+            (folder / f"{table.name}.{suffix}").write_text(spell(table), "utf-8", newline="\n")
+    _write_workbook(tables, folder / "tables.xlsx")
+    (folder / "tables.tex").write_text(document([rf"\input{{{one.name}}}\clearpage" for one in tables]), "utf-8")

@@ -1,0 +1,198 @@
+"""A comparison arranged as tables."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
+
+from backtest.engine.record.run_record import RunRecord, size_of
+from backtest.reports.comparison.lineup import Lineup, load_lineup
+from backtest.reports.comparison.measures import BASES, basics
+from backtest.reports.comparison.names import distinct_file_names, size_name
+from backtest.reports.comparison.periods import Period, choose_periods
+from backtest.reports.tables import columns as col
+from backtest.reports.tables.cells import Table
+from backtest.reports.tables.columns import Column, Record, by_size, cells_of, digits_of, listing, value_of
+from backtest.reports.tables.networks import networks_table
+from backtest.reports.tables.notes import basis_phrase, costs_phrase, setting_notes, stars_note, untested_notes
+
+_WIDEST_HEADER = 110  # characters of strategies side by side
+_LEAST_COLUMN = 9
+
+
+@dataclass
+class Layouts:
+    """The tables of one period. `records` are its rows of a comparison, and `stem` ends the tables' names."""
+
+    lineup: Lineup
+    period: Period
+    records: Sequence[Record]
+    stem: str
+
+    @cached_property
+    def _baseline(self) -> str:
+        return self.lineup.entrants[self.lineup.baseline].name if self.lineup.baseline else ""
+
+    @cached_property
+    def settings(self) -> list[str]:
+        """The notes that every table ends with."""
+        return setting_notes(self.lineup, self.records) + self.lineup.caveats
+
+    def _title(self, subject: str) -> str:
+        return f"{subject}: {self.period.caption(self.lineup.months)}"
+
+    def _listing(
+        self, kind: str, subject: str, columns: list[Column], notes: list[str], records: Sequence[Record] | None = None
+    ) -> Table:
+        records = self.records if records is None else records
+        table = listing(f"{kind}-{self.stem}", self._title(subject), columns, records, self.lineup)
+        table.notes = [note for note in (*table.notes, *notes, *self.settings) if note]
+        return table
+
+    @property
+    def _assets_held(self) -> list[Column]:
+        """A column of J, where the notes cannot give one range for every row."""
+        for group in by_size(self.records).values():
+            if len({col.assets_held([record]) for record in group} - {""}) > 1:
+                return [col.ASSETS_HELD]
+        return []
+
+    @property
+    def _test_notes(self) -> list[str]:
+        return stars_note(self.lineup, self.records) + untested_notes(self.records)
+
+    def performance(self, more: Sequence[Column] = ()) -> Table:
+        """The layout of the paper's Tables 13 and 14, or a row for each strategy where they do not fit across."""
+        before, after = (
+            "Without transaction costs",
+            f"With {costs_phrase(self.lineup).replace('costs', 'transaction costs')}",
+        )
+        columns = [*col.performance_columns("", before), col.turnover_column(before), col.monthly_sd_column(before)]
+        columns = [
+            one
+            for one in (*columns, *col.performance_columns("_net", after), *more)
+            if any(one.key in record for record in self.records)
+        ]
+        notes = self._test_notes
+        table = self._listing("performance", "Out-of-sample results", self._assets_held + columns, notes)
+        names = [self.lineup.name(label) for label in self.lineup.entrants]
+        if not self.lineup.are_alike or sum(max(len(name) + 2, _LEAST_COLUMN) for name in names) > _WIDEST_HEADER:
+            return table
+        across = replace(table, header=["Model", *names], rows=[], groups=[])
+        for heading in dict.fromkeys(column.group for column in columns):
+            measures = [column for column in columns if column.group == heading]
+            across.rows.append(heading)
+            for top, group in by_size(self.records).items():
+                present = {record["strategy"]: record for record in group}
+                everyone = [present.get(label, {"strategy": label}) for label in self.lineup.entrants]
+                across.rows.append(size_name(top))
+                for column in measures:
+                    cells = cells_of(column, everyone, self.lineup, digits_of(column, self.records))
+                    across.rows.append([column.heading, *cells])
+        return across
+
+    def results(self, basis: str) -> Table:
+        """Performance and risk on one basis, as the page shows them."""
+        suffix = BASES[basis]
+        columns = [*self._assets_held, *col.performance_columns(suffix), col.turnover_column()]
+        columns += [col.drawdown_column("Drawdown", suffix), col.PREDICTED_SD]
+        if basis == "gross":
+            columns.append(col.monthly_sd_column())
+        notes = ["PT, predicted SD and weights do not depend on costs.", *self._test_notes]
+        return self._listing("results", f"Results {basis_phrase(self.lineup, basis)}", columns + col.HOLDINGS, notes)
+
+    def risk(self) -> Table:
+        drawdowns = [col.drawdown_column(basis.title(), suffix, "Drawdown") for basis, suffix in BASES.items()]
+        sds = [replace(col.PREDICTED_SD, heading="Predicted", group="SD"), Column("Realised", "sd", group="SD")]
+        columns = [*self._assets_held, *drawdowns, *col.HOLDINGS, *sds, *self._other_costs]
+        return self._listing("risk", "Risk and holdings", columns, [])
+
+    @property
+    def _other_costs(self) -> list[Column]:
+        keys = [key for key in self.records[0] if key.startswith("sr_net_")]
+        meaning = "SR at a cost: the net Sharpe ratio of the same trades at that cost."
+        levels = [key.removeprefix("sr_net_").removesuffix("bps") for key in keys]
+        return [
+            Column(f"{bp} bp", key, meaning, "SR at a cost", digits=3) for bp, key in zip(levels, keys, strict=True)
+        ]
+
+    def significance(self, basis: str | None = None) -> Table:
+        """On one basis, or by default before costs with the test of net Sharpe ratios beside them."""
+        suffix, columns = BASES[basis or "gross"], []
+        if self._baseline:
+            columns += col.equality_columns(f"p_sd{suffix}", "Equal SD", self._baseline)
+            columns += col.equality_columns(f"p_sr{suffix}", "Equal SR", self._baseline)
+            if basis is None:
+                columns += col.equality_columns("p_sr_net", "Equal net SR", self._baseline)
+        columns += [col.confidence_set_column("MCS", suffix), col.break_even_column(self._baseline)]
+        subject = f"Significance {basis_phrase(self.lineup, basis)}" if basis else "Significance"
+        columns += self._other_costs if basis else []
+        return self._listing("significance", subject, columns, untested_notes(self.records))
+
+    def benchmark(self, basis: str) -> Table:
+        columns = col.benchmark_columns(BASES[basis], self._baseline, list(self.lineup.factors))
+        records = [record for record in self.records if not self.lineup.entrants[record["strategy"]].is_factor]
+        known, months = value_of(records[0], "alpha_months"), records[0]["months"]
+        notes = [f"The factors are known in {known:.0f} of these {months} months."] if known < months else []
+        if not self.lineup.factors and self.lineup.frequency != "monthly":
+            notes.append(f"No alpha: the run has no {self.lineup.frequency} factors.")
+        return self._listing("benchmark", f"Benchmarks {basis_phrase(self.lineup, basis)}", columns, notes, records)
+
+    def scores(self) -> Table:
+        scored = [record for record in self.records if record.get("score_baseline")]
+        references = dict.fromkeys(record["score_baseline"] for record in scored)
+        names = ", or ".join(self.lineup.entrants[label].name for label in references)
+        notes = (
+            [f"Losses are tested against those of {names}."]
+            if any(value_of(one, "p_qlike") >= 0 for one in scored)
+            else []
+        )
+        return self._listing("scores", "Forecast scores", col.score_columns(scored), notes, scored)
+
+    def exposures(self) -> Iterator[Table]:
+        for held in self.lineup.attributes:
+            records = [record for record in self.records if (record["top"], record["strategy"]) in held.tables]
+            digits = 3 if len(held.groups) > 1 else None
+            columns = [
+                Column(*names, held.meaning, digits=digits) for names in zip(held.groups, held.keys, strict=True)
+            ]
+            yield self._listing(f"exposure-{held.stem}", f"Mean exposure by {held.attribute}", columns, [], records)
+
+    def for_print(self) -> list[Table]:
+        benchmarks = [self.benchmark("gross"), replace(self.benchmark("net"), name=f"net-benchmark-{self.stem}")]
+        tables = [self.performance(), self.risk(), self.significance(), *benchmarks, self.scores(), *self.exposures()]
+        return [table for table in tables if has_columns(table) or table.name.startswith("significance")]
+
+
+def has_columns(table: Table) -> bool:
+    return len(table.header) > 1
+
+
+def by_period(lineup: Lineup, periods: list[Period], comparison: pd.DataFrame) -> list[Layouts]:
+    records: list[Record] = [
+        {str(key): value for key, value in row.items()} | {"top": size_of(row["top"])}
+        for row in comparison.to_dict("records")
+    ]
+    stems = distinct_file_names([period.name for period in periods])
+    return [
+        Layouts(lineup, period, [record for record in records if record["period"] == period.name], stem)
+        for period, stem in zip(periods, stems, strict=True)
+    ]
+
+
+def all_tables(lineup: Lineup, layouts: list[Layouts]) -> list[Table]:
+    tables = [table for one in layouts for table in one.for_print()]
+    return [*tables, networks_table(lineup)] if len(lineup.fits) else tables
+
+
+def run_table(result: RunRecord) -> Table:
+    """What `backtest run` prints and a notebook shows: the paper's table, with scores where the run has them."""
+    lineup = load_lineup(result, returns_only=True)
+    (period,) = choose_periods("all", lineup.months)
+    records: list[Record] = [
+        {"strategy": label, "top": top} | basics(lineup, top, label, period)
+        for top, group in lineup.by_size.items()
+        for label in group
+    ]
+    return Layouts(lineup, period, records, "all").performance(col.SCORES_IN_BRIEF)

@@ -1,0 +1,221 @@
+"""Strategies ranked in each cell of a grid: a run, at one size, over one period."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backtest.core.errors import EstimationError, SettingsError, unknown
+from backtest.core.output.spreadsheets import write_csv
+from backtest.core.time.months import parse_month
+from backtest.engine.record.run_record import RunRecord
+from backtest.engine.settings import Settings
+from backtest.reports.comparison.compare import compare_lineup
+from backtest.reports.comparison.entrants import Entrant
+from backtest.reports.comparison.lineup import load_lineup
+from backtest.reports.comparison.names import listed, sentence
+from backtest.reports.comparison.periods import choose_periods
+from backtest.reports.comparison.terms import differences, terms_of
+from backtest.reports.options import ReportOptions
+from backtest.reports.tables.formats import Table, save_tables, to_text
+from backtest.strategies.parameters import spell
+from backtest.studies.grid.ranks import MEASURES, Ranking, duplicates_among
+from backtest.studies.grid.table import grid_table
+
+FILES = (
+    "cells.csv",
+    "wins.csv",
+    "robustness.txt",
+    *(f"tables/{name}" for name in ("robustness.tex", "robustness.md", "robustness.csv", "tables.tex", "tables.xlsx")),
+)
+_USUAL_MEASURES = ("sd", "sr_net")
+_MOST_FAILURES = 3  # in the notes
+_OWN_COLUMNS = ("cell", "run", "top", "period", "strategy")
+
+
+def check_measures(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    names = _USUAL_MEASURES if given is None else given.split(",") if isinstance(given, str) else given
+    measures = tuple(dict.fromkeys(name.strip().lower() for name in names))
+    for name in measures:
+        if name not in MEASURES:
+            raise unknown("measure", name, MEASURES)
+    if not measures:
+        raise SettingsError(f"[report] measures is empty. Choose from: {', '.join(MEASURES)}.")
+    return measures
+
+
+@dataclass(repr=False)
+class Robustness:
+    """What a grid found. It prints as its table.
+
+    Attributes:
+        cells: a row for each cell and strategy: the cell's settings, `failed`, the columns of `compare`, and for each
+            measure its `rank_`, its `gap_` from the best, and whether the cell is `counted_`.
+        wins: a row for each measure and strategy: its share of wins, and its ranks and gaps across the cells.
+        failures: a message for each cell and strategy that failed.
+    """
+
+    cells: pd.DataFrame
+    wins: pd.DataFrame
+    failures: list[str]
+    table: Table
+    _rankings: list[Ranking]
+    _settings: pd.DataFrame
+    _entrants: list[Entrant]
+    _footnote: str
+
+    def __repr__(self) -> str:
+        return to_text(self.table)
+
+    def save_in(self, folder: Path, formats: Iterable[str]) -> None:
+        write_csv(self.cells, folder / "cells.csv")
+        write_csv(self.wins, folder / "wins.csv")
+        (folder / "robustness.txt").write_text(f"{self!r}\n", "utf-8", newline="\n")
+        save_tables([self.table], folder / "tables")
+        if formats:
+            from backtest.studies.grid.figure import save_grid_figure
+
+            (folder / "figures").mkdir()
+            stem = folder / "figures" / self.table.name
+            save_grid_figure(self._rankings, self._settings, self._entrants, stem, self._footnote, formats)
+
+
+@dataclass
+class Cells:
+    """Collects a grid's runs one at a time, and keeps only their figures."""
+
+    entrants: list[Entrant]
+    baseline: Entrant | None
+    options: ReportOptions
+    measures: tuple[str, ...]
+    _settings: list[dict[str, Any]] = field(default_factory=list)  # of each cell
+    _rows: list[dict[str, Any]] = field(default_factory=list)
+    _infos: dict[int, dict[str, Any]] = field(default_factory=dict)  # by run
+    _failures: list[str] = field(default_factory=list)
+
+    def add(self, run: int, name: str, choices: Mapping[str, str], record: RunRecord) -> None:
+        self._infos[run] = record.info
+        self._failures += [f"With {name}, {message}" for message in record.failures]
+        sizes, found = record.info["settings"]["top"] or [None], {}
+        present = [one.strategy for one in self.entrants if one.strategy in set(record.returns["strategy"])]
+        if present:
+            options = replace(self.options, strategies=tuple(present), rename=(), baseline=self._baseline_in(present))
+            lineup = load_lineup(record, options)
+            comparison = compare_lineup(lineup, choose_periods(options.periods, lineup.months), options)
+            for row in comparison.astype({"top": object}).to_dict("records"):
+                found[row.pop("period"), None if pd.isna(top := row.pop("top")) else top, row.pop("strategy")] = row
+        self._add_cells(run, choices, record.info["months"], sizes, found)
+
+    def _baseline_in(self, present: list[str]) -> str | None:
+        if self.baseline and self.baseline.is_factor:
+            return self.baseline.label
+        return self.baseline.strategy if self.baseline and self.baseline.strategy in present else None
+
+    def add_failed(
+        self, run: int, name: str, choices: Mapping[str, str], settings: Settings, causes: list[str]
+    ) -> None:
+        self._failures += [f"With {name}, {cause}" for cause in causes]
+        self._add_cells(run, choices, [settings.start, settings.end], settings.sizes, {})
+
+    def _add_cells(
+        self, run: int, choices: Mapping[str, str], span: list[Any], sizes: Iterable[int | None], found: dict[Any, Any]
+    ) -> None:
+        first, last = map(parse_month, span)
+        periods = choose_periods(self.options.periods, np.arange(first, last + 1))
+        choices = {f"{axis}_setting" if axis in _OWN_COLUMNS else axis: text for axis, text in choices.items()}
+        for top in sizes:
+            for period in periods:
+                cell = len(self._settings) + 1
+                self._settings.append({"run": run, **choices, "top": str(top or "all"), "period": period.name})
+                for one in self.entrants:
+                    row = found.get((period.name, top, one.strategy), {})
+                    self._rows.append({"cell": cell, "strategy": one.label, "failed": not row, **row})
+
+    def ranked(self) -> Robustness:
+        rows = pd.DataFrame(self._rows)
+        if rows["failed"].all():
+            raise EstimationError("\n".join(self._failures))
+        settings = pd.DataFrame(self._settings, index=pd.RangeIndex(1, len(self._settings) + 1, name="cell"))
+        axes = [name for name in settings if name not in ("top", "period")]
+        settings = settings[[*axes, "top", "period"]].fillna("")
+        labels = [one.label for one in self.entrants]
+
+        def by_cell(column: str) -> pd.DataFrame:
+            known = rows if column in rows else rows.assign(**{column: np.nan})
+            return known.pivot(index="cell", columns="strategy", values=column)[labels]
+
+        copies = duplicates_among(pd.concat([by_cell(name) for name in ("sd", "av", "av_net")]))
+        entrants = [one for one in self.entrants if one.label not in copies]
+        distinct = [one.label for one in entrants]
+        rankings = [
+            Ranking(name, by_cell(name)[distinct], by_cell("failed")[distinct], by_cell(f"p_{name}_holm")[distinct])
+            for name in self.measures
+        ]
+        cells = settings.reset_index().merge(rows, on="cell", suffixes=("_setting", ""))
+        cells["duplicate_of"] = cells["strategy"].map(copies)
+        for ranking in rankings:
+            cells = cells.merge(ranking.long(), how="left", on=["cell", "strategy"])
+        wins = pd.concat([ranking.summary.reset_index() for ranking in rankings], ignore_index=True)
+
+        shown = [name for name in settings if name != "run" and settings[name].nunique() > 1]
+        caveats = list(dict.fromkeys(caveat for info in self._infos.values() for caveat in info["caveats"]))
+        notes = [*self._notes(rows, settings, shown, copies), *self._failure_notes(), *caveats]
+        table = grid_table(rankings, settings[shown], entrants, self.baseline, notes)
+        return Robustness(cells, wins, self._failures, table, rankings, settings[shown], entrants, " ".join(caveats))
+
+    def _notes(self, rows: pd.DataFrame, settings: pd.DataFrame, shown: list[str], copies: dict[str, str]) -> list[str]:
+        terms = [terms_of(info) for info in self._infos.values()]
+        varied = differences(terms)
+        shared = [phrase for topic, phrase in terms[0].items() if phrase and topic not in ("data", *varied)]
+        notes = [f"In every cell: {'; '.join(shared)}."] if shared else []
+        unnamed = {axis: self._values_of(axis, settings.loc[settings[axis] == "", "run"]) for axis in shown}
+        if defaults := [f"{axis}={values}" for axis, values in unnamed.items() if values]:
+            notes.append(f"Where a cell does not say: {', '.join(defaults)}.")
+        done, info = rows[~rows["failed"]], next(iter(self._infos.values()))
+        fewest, most = int(done["fewest_assets"].min()), int(done["most_assets"].max())
+        frequencies = listed(
+            list(dict.fromkeys(self.options.frequency or one["frequency"] for one in self._infos.values()))
+        )
+        spans = list(dict.fromkeys(done["first"] + " to " + done["last"]))
+        notes.append(
+            f"Annualised from {frequencies} {info['returns']} returns, in decimals, "
+            f"{spans[0] if len(spans) == 1 else 'over the months that cells.csv gives'}, "
+            f"with J = {fewest:,}{f' to {most:,}' if most > fewest else ''} assets."
+        )
+        names = {one.label: one.name for one in self.entrants}
+        notes += [
+            f"{names[copy]} equals {names[first]} in every cell, and counts once." for copy, first in copies.items()
+        ]
+        return [*notes, self._repairs()]
+
+    def _values_of(self, axis: str, runs: Iterable[int]) -> str:
+        """What a setting or a parameter was in those runs."""
+        owner, _, name = axis.lower().rpartition(".")
+        values = []
+        for info in (self._infos[run] for run in runs if run in self._infos):
+            own = [
+                parameters[name]
+                for label, parameters in info["strategies"].items()
+                if name in parameters and owner in ("", label.lower(), info["estimators"][label])
+            ]
+            values += own if (owner and own) or name not in info["settings"] else [info["settings"][name]]
+        return " or ".join(dict.fromkeys(spell(value).removesuffix(".0") for value in values))
+
+    def _failure_notes(self) -> list[str]:
+        more = len(self._failures) - _MOST_FAILURES
+        return self._failures[:_MOST_FAILURES] + ([f"study.json has {more:,} more failures."] if more > 0 else [])
+
+    def _repairs(self) -> str:
+        counts = pd.DataFrame([row for info in self._infos.values() for row in info["counts"]])
+        totals = counts.groupby("strategy")[["repairs", "windows"]].sum()
+        repaired = [
+            f"{one.name} in {totals['repairs'][one.strategy]:,} of {totals['windows'][one.strategy]:,} windows"
+            for one in self.entrants
+            if totals["repairs"].get(one.strategy)
+        ]
+        if not repaired:
+            return "No estimate was repaired."
+        return sentence(f"estimates that could not be inverted safely were repaired: {listed(repaired)}")

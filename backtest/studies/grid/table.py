@@ -1,0 +1,88 @@
+"""A grid's one table."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from backtest.reports.comparison.entrants import Entrant
+from backtest.reports.tables.cells import Cell, Number, Row, Table, digits_for, stars
+from backtest.studies.grid.ranks import Ranking
+
+_LONGEST_VALUE = 24  # characters
+
+
+def cell_names(settings: pd.DataFrame) -> list[str]:
+    """Such as '3. window=60, top=100'. Cells are numbered as in cells.csv."""
+    return [
+        f"{cell}. {', '.join(f'{axis}={_short(text)}' for axis, text in row.items() if text) or 'as in [run]'}"
+        for cell, row in settings.iterrows()
+    ]
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _LONGEST_VALUE else f"...{text[3 - _LONGEST_VALUE :]}"
+
+
+def grid_table(
+    rankings: Sequence[Ranking],
+    settings: pd.DataFrame,
+    entrants: Sequence[Entrant],
+    baseline: Entrant | None,
+    notes: Sequence[str],
+) -> Table:
+    """`settings` has a row for each cell, and the columns that vary."""
+    names = dict(zip(settings.index, cell_names(settings), strict=True))
+    rows: list[Row] = []
+    for ranking in rankings:
+        count = int(ranking.counted.sum())
+        rows.append(f"{ranking.measure.title}, {count:,} cell{'' if count == 1 else 's'}")
+        digits = digits_for(ranking.values.to_numpy().ravel())
+        rows += [[names[cell], *_figures(ranking, cell, digits)] for cell in names if cell not in ranking.repeats]
+        rows += _summary(ranking)
+    own = [
+        "Strategies are ranked within each cell, and a tie shares the win. Mean and worst ranks stand beside the gaps."
+    ]
+    if any(ranking.repeats for ranking in rankings):
+        own.append("A cell whose figures repeat another's, as when only costs differ, is shown and counted once.")
+    if any(ranking.failed.any(axis=None) for ranking in rankings):
+        own.append("A strategy that failed ranks last in that cell. A cell where all failed is not counted.")
+    if baseline and any(ranking.p_values.notna().any(axis=None) for ranking in rankings):
+        own.append(
+            f"*, **, ***: differs from {baseline.name} at 10%, 5%, 1% (Ledoit-Wolf block bootstrap, "
+            "Holm-adjusted within the cell)."
+        )
+    own.append("The cells share their data, so a share of wins is not a test.")
+    return Table(
+        name="robustness",
+        title="Ranks and gaps across the grid",
+        header=["Cell", *(heading for _ in entrants for heading in ("Value", "Rank"))],
+        rows=rows,
+        notes=[" ".join(own), *notes],
+        groups=[("", 1), *((one.name, 2) for one in entrants)],
+    )
+
+
+def _figures(ranking: Ranking, cell: int, digits: int) -> list[Cell]:
+    figures: list[Cell] = []
+    for label, value in ranking.values.loc[cell].items():
+        rank = ranking.ranks.at[cell, label]
+        figure = Number(value, digits, is_best=rank == 1, marks=stars(ranking.p_values.at[cell, label]))
+        figures += ["failed" if ranking.failed.at[cell, label] else figure, Number(rank, 0)]
+    return figures
+
+
+def _summary(ranking: Ranking) -> list[Row]:
+    summary, gap = ranking.summary, ranking.measure.gap_title
+    gap_digits = 1 if ranking.measure.is_risk else 3
+
+    def row(title: str, values: pd.Series, digits: int, ranks: pd.Series | None = None, rank_digits: int = 0) -> Row:
+        cells: list[Cell] = [title]
+        for label, value in values.items():
+            cells += [Number(value, digits), "" if ranks is None else Number(ranks[label], rank_digits)]
+        return cells
+
+    return [
+        row("Share of wins, %", 100 * summary["win_share"], 0),
+        row(f"Mean gap, {gap}", summary["mean_gap"], gap_digits, summary["mean_rank"], rank_digits=1),
+        row(f"Worst gap, {gap}", summary["worst_gap"], gap_digits, summary["worst_rank"]),
+    ]

@@ -1,0 +1,173 @@
+"""`study`: check everything, then import, backtest and report."""
+
+import logging
+import shutil
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from backtest.api.result import Result
+from backtest.core.errors import EstimationError, SettingsError, StrategyFailedWarning
+from backtest.core.output.folders import WORK, Output, output_folder
+from backtest.core.time.months import month_name, parse_month
+from backtest.data.importer import import_data
+from backtest.data.panel import Panel
+from backtest.engine.backtest import backtest
+from backtest.engine.market.factors import chosen_factors
+from backtest.engine.prepare.mandate import plain_rule
+from backtest.engine.prepare.preparation import name_strategies, prepare
+from backtest.engine.settings import Execution, Settings, files_read
+from backtest.reports.comparison.periods import check_periods, choose_periods
+from backtest.reports.options import ReportOptions
+from backtest.reports.report import write_report
+from backtest.strategies.strategy import Strategy
+from backtest.studies.entries import entries_of, shown_in_report
+from backtest.studies.file import StudyFile, read_study
+from backtest.studies.grid.cells import Variant, naming, on_months, variants_of
+from backtest.studies.grid.robustness import FILES, Cells, Robustness, check_measures
+
+log = logging.getLogger("backtest")
+
+
+@dataclass
+class _Work:
+    """What every backtest of a study has in common. They share one store of saved work."""
+
+    panel: Panel
+    output: Output
+    execution: Execution
+    progress: bool
+
+    def run(self, strategies: Mapping[str, str] | None, settings: Settings, folder: str) -> Result:
+        work = self.output.work
+        result = Result.like(
+            backtest(self.panel, strategies, settings, self.execution, work=work, progress=self.progress)
+        )
+        self.save(result, folder)
+        return result
+
+    def save(self, part: Panel | Result, folder: str) -> None:
+        part.save(self.output.staged / folder)
+        shutil.rmtree(self.output.staged / folder / WORK, ignore_errors=True)
+
+
+def study(
+    file: str | Path,
+    out: str | Path,
+    *,
+    store: str | Path | None = None,
+    plugins: Iterable[str | Path] = (),
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Result | Robustness:
+    """Do everything that a study file asks for: the report goes in `out`, and the run in `out`/run.
+
+    The tables [data], [run] and [report] take the arguments of `import_data`, `run` and `report`.
+    `store` stands in for [data]. With a [grid], the report is a `Robustness`, and the runs go in `out`/runs.
+    """
+    asked = read_study(Path(file))
+    run = dict(asked.run)
+    choice = run.pop("strategies", None)
+    execution = Execution(plugins=run.pop("plugins", ()), jobs=jobs, scheduler=scheduler)
+    execution = replace(execution, plugins=(*execution.plugins, *map(Path, plugins)))
+    entries = entries_of(choice, execution.plugins, asked.path.parent)
+    options, measures = ReportOptions.among(asked.report), check_measures(asked.report.get("measures"))
+    check_periods(options.periods)
+    if asked.grid:
+        variants = variants_of(asked, run, entries)
+    else:
+        variants = [Variant({}, Settings(**run), {label: entry.text for label, entry in entries.items()})]
+        plain_rule(variants[0].settings)
+    strategies = [one for variant in variants for one in _named(variant, execution)]
+    # Where there is data, the baseline may be one of its factors, and is checked once that is read.
+    shown_in_report(entries, replace(options, baseline=None) if store or asked.data else options, factors=[])
+    source = _store_of(asked, store)
+
+    with output_folder(out, "study", overwrite, _inputs(asked, source, variants, strategies, execution)) as output:
+        work = _Work(Panel.open(source) if source else import_data(**asked.data), output, execution, progress)
+        shown, baseline = shown_in_report(entries, options, work.panel.factors.columns)
+        if options.factors:
+            chosen_factors(work.panel, "monthly", options.factors)
+        outcome: Result | Robustness
+        if asked.grid:
+            output.claim([*FILES, *(f"figures/robustness.{kind}" for kind in options.formats)])
+            outcome = _run_grid(work, variants, Cells(shown, baseline, options, measures))
+        else:
+            outcome = work.run(None if choice is None else variants[0].strategies, variants[0].settings, "run")
+            write_report({"run": outcome}, output, options, jobs)
+        if not source:
+            work.save(work.panel, "store")
+        output.commit({"study": asked.text, "failures": outcome.failures})
+    for message in outcome.failures:
+        warnings.warn(message, StrategyFailedWarning, stacklevel=2)
+    return outcome
+
+
+def _named(variant: Variant, execution: Execution) -> list[Strategy]:
+    if not variant.choices:
+        return name_strategies(variant.strategies, execution.plugins, variant.settings)
+    with naming(variant.name):
+        return name_strategies(variant.strategies, execution.plugins, variant.settings)
+
+
+def _store_of(asked: StudyFile, given: str | Path | None) -> str | Path | None:
+    data = asked.data
+    if (given is None and ("files" in data) == ("store" in data)) or ("store" in data and len(data) > 1):
+        raise SettingsError(f"In {asked.path}, [data] needs either store alone, or files. Or pass --store.")
+    return given or data.get("store")
+
+
+def _inputs(
+    asked: StudyFile,
+    store: str | Path | None,
+    variants: list[Variant],
+    strategies: list[Strategy],
+    execution: Execution,
+) -> list[Path]:
+    values = [item for value in asked.data.values() for item in (value if isinstance(value, list) else [value])]
+    files = [asked.path, *([Path(store)] if store else [one for one in values if isinstance(one, Path)])]
+    files += [file for strategy in strategies for file in strategy.files]
+    files += [file for variant in variants for file in files_read(variant.settings, execution)]
+    return list(dict.fromkeys(files))
+
+
+def _run_grid(work: _Work, variants: list[Variant], cells: Cells) -> Robustness:
+    variants = _checked_on_data(work, variants, cells.options)
+    for number, variant in enumerate(variants, 1):
+        log.info(f"Run {number} of {len(variants)}: {variant.name}.")
+        try:
+            with naming(variant.name):
+                result = work.run(variant.strategies, variant.settings, f"runs/{number}")
+                cells.add(number, variant.name, variant.choices, result)
+        except EstimationError as error:  # every strategy failed
+            cells.add_failed(number, variant.name, variant.choices, variant.settings, str(error).splitlines())
+    robustness = cells.ranked()
+    robustness.save_in(work.output.staged, cells.options.formats)
+    return robustness
+
+
+def _checked_on_data(work: _Work, variants: list[Variant], options: ReportOptions) -> list[Variant]:
+    """Refuse any variant that the data cannot serve. A gap should not move with the months, so all get the same."""
+    bounds = []
+    for variant in variants:
+        with naming(variant.name):
+            prepared = prepare(work.panel, variant.strategies, work.execution.plugins, variant.settings)
+            bounds.append(prepared.job.universe.bounds)
+            if options.frequency not in (None, "monthly", prepared.job.clocks.lens.frequency):
+                raise SettingsError(f"Its returns are not {options.frequency}, as [report] frequency asks.")
+    pairs = list(zip(variants, bounds, strict=True))
+    first = max((own.first for variant, own in pairs if not variant.settings.start), default=0) + 1
+    last = min((own.last for variant, own in pairs if not variant.settings.end), default=0)
+    variants = [on_months(variant, month_name(first), month_name(last)) for variant in variants]
+    for variant in variants:
+        start, end = (parse_month(str(month)) for month in (variant.settings.start, variant.settings.end))
+        with naming(variant.name):
+            if start > end:
+                raise SettingsError("It has no month in common with the other cells. Set start and end for each.")
+            choose_periods(options.periods, np.arange(start, end + 1))
+    return variants
