@@ -71,7 +71,7 @@ def reasons_to_sell(held: pd.Series, prepared: Prepared, panel: Panel, stop: Sto
             reasons[name] = ineligible[code]
     if stale:
         raise DataError(
-            f"The returns of these holdings stop before {prepared.job.clocks.of_ledger.name(stop.day)}: "
+            f"The returns of these holdings stop before {prepared.job.timing.of_ledger.name(stop.day)}: "
             f"{first_few(stale, len(stale))}. Import their later data with --append, choose an earlier --date, "
             "or list what you will sell anyway as 'cash'."
         )

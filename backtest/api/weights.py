@@ -16,15 +16,15 @@ from backtest.core.output.spreadsheets import save_csv
 from backtest.core.time.calendar import month_of_day, timestamps
 from backtest.core.time.months import days_of, last_day, month_name, parse_day, parse_month
 from backtest.core.time.spans import MONTH
+from backtest.core.units import BASIS_POINT
 from backtest.data.panel import Panel, PanelSource, as_panel
 from backtest.engine.backtest import backtest
 from backtest.engine.forecasts.decisions import decide
 from backtest.engine.forecasts.signals import facts_of
-from backtest.engine.forecasts.windows import View
+from backtest.engine.forecasts.windows import WindowSource
 from backtest.engine.job import Book, Job
 from backtest.engine.market.returns import RISK_FREE, MissingFactors
 from backtest.engine.market.timing import frequencies_of
-from backtest.engine.prepare.mandate import BASIS_POINT
 from backtest.engine.prepare.preparation import Prepared, name_strategies, prepare
 from backtest.engine.record.run_record import bias_labels
 from backtest.engine.record.tabulation import UNKNOWN_GROUP
@@ -140,15 +140,15 @@ def _portfolio(job: Job, held: Holdings | None) -> tuple[pd.Series, pd.DataFrame
     """Weights, and the annual covariance of all the assets if the strategy has one."""
     affordable_jobs(job, 1)
     formation, strategy, top = job.universe.formations[0], job.strategies[0], job.settings.sizes[0]
-    view, facts = View(job, formation, top, job.clocks.lenses[0]), facts_of(job, formation, top)
+    source, facts = WindowSource(job, formation, top, job.timing.window_specs[0]), facts_of(job, formation, top)
     names = pd.Index(facts.assets, dtype="str")
     with one_thread():
         try:
-            window, screen = view.seen_by(strategy)
+            window, screen = source.seen_by(strategy)
             estimate = forecast(strategy, window)
             decision = decide(job, estimate, replace(facts, screen=screen), window.per_year, None)
             decision.settle(None if held is None else held.weights.reindex(names, fill_value=0.0).to_numpy())
-            whole = for_every_asset(estimate, view.whole.returns, screen)
+            whole = for_every_asset(estimate, source.whole.returns, screen)
         except (EstimationError, np.linalg.LinAlgError) as error:
             raise EstimationError(job.failure((0, Book(0, top)), error)) from error
         matrix = pd.DataFrame(whole.matrix() * window.per_year, names, names) if isinstance(whole, Covariance) else None
@@ -166,7 +166,8 @@ def _replayed(
     stop = job.universe.stops[0]
     month = month_of_day(stop.day)
     filled = [
-        job.clocks.calendars[lens.frequency].ends[lens.periods - 1] for lens in (job.clocks.lens, *job.clocks.lenses)
+        job.timing.calendars[window_spec.frequency].ends[window_spec.periods - 1]
+        for window_spec in (job.timing.window_spec, *job.timing.window_specs)
     ]
     if month <= (month_of_day(max(filled)) if settings.start is None else parse_month(settings.start) - 1):
         return fresh

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from backtest.engine.market.returns import Market, Returns
-from backtest.engine.market.timing import Clocks, Lens
+from backtest.engine.market.timing import Timing, WindowSpec
 from backtest.engine.market.universe import Universe
 from backtest.engine.settings import Settings
 from backtest.strategies.portfolio.rules import Rule
@@ -28,7 +28,7 @@ class Job:
 
     settings: Settings
     strategies: list[Strategy]
-    clocks: Clocks
+    timing: Timing
     universe: Universe
     market: Market
     rule: Rule
@@ -39,20 +39,20 @@ class Job:
 
     @property
     def run_returns(self) -> Returns:
-        return self.market.returns[self.clocks.lens.frequency]
+        return self.market.returns[self.timing.window_spec.frequency]
 
     @cached_property
     def reads_attributes(self) -> bool:
         return any(one.reads_attributes for one in self.strategies)
 
-    def is_cheap(self, lens: Lens) -> bool:
-        """Whether every strategy that looks through the lens, fits aside, does little beyond a Gram matrix."""
-        seers = [one for one, own in zip(self.strategies, self.clocks.lenses, strict=True) if own == lens]
+    def is_cheap(self, window_spec: WindowSpec) -> bool:
+        """Whether every strategy with this window spec, fits aside, does little beyond a Gram matrix."""
+        seers = [one for one, own in zip(self.strategies, self.timing.window_specs, strict=True) if own == window_spec]
         return all(one.fit or (one.estimator.low_rank and one.estimator.is_built_in) for one in seers)
 
     def failure(self, place: Place, cause: object) -> str:
         formation, book = self.universe.formations[place[0]], place[1]
-        lens, date = self.clocks.lenses[book.strategy], self.clocks.of_ledger.name(formation.stop.day)
-        unit = "" if lens.frequency == "monthly" else lens.frequency[0]
-        where = f"in {date} (J = {len(formation.held(book.top))}, window {lens.periods}{unit})"
+        window_spec, date = self.timing.window_specs[book.strategy], self.timing.of_ledger.name(formation.stop.day)
+        unit = "" if window_spec.frequency == "monthly" else window_spec.frequency[0]
+        where = f"in {date} (J = {len(formation.held(book.top))}, window {window_spec.periods}{unit})"
         return f"{self.strategies[book.strategy].label} failed {where}: {str(cause).rstrip('.')}."

@@ -6,13 +6,13 @@ from dataclasses import replace
 from itertools import accumulate, groupby
 
 from backtest.simulation.designs import draw
-from backtest.simulation.tasks import DESIGN, Experiment, FitKey, Task, fit_key, fit_windows, window_of
+from backtest.simulation.tasks import DESIGN, Experiment, FitKey, SimulationTask, fit_key, fit_windows, window_of
 
 _BATCH_RETURNS = 5_000_000  # some 40,000 assets at n = 120
 BATCH_BYTES = 100 * _BATCH_RETURNS  # two batches of draws, and their fits
 
 
-def fitted_ahead(experiment: Experiment, tasks: list[Task], device: str) -> Iterator[Task]:
+def fitted_ahead(experiment: Experiment, tasks: list[SimulationTask], device: str) -> Iterator[SimulationTask]:
     """The same work, as tasks that need no per-asset fit and tasks that bring theirs."""
     batches = _batches(tasks)
     with ThreadPoolExecutor(1) as owner:
@@ -25,7 +25,7 @@ def fitted_ahead(experiment: Experiment, tasks: list[Task], device: str) -> Iter
             yield from trained
 
 
-def _batches(tasks: list[Task]) -> list[list[Task]]:
+def _batches(tasks: list[SimulationTask]) -> list[list[SimulationTask]]:
     """Networks train together only if their inputs have one shape, so such tasks go side by side."""
     ordered = sorted(tasks, key=lambda task: (task.cell.n, task.cell.factors))
     totals = accumulate(task.cell.n * task.cell.assets for task in ordered)
@@ -33,14 +33,14 @@ def _batches(tasks: list[Task]) -> list[list[Task]]:
     return [[task for _, task in group] for _, group in groups]
 
 
-def _parts(experiment: Experiment, tasks: list[Task], with_fit: bool) -> Iterator[Task]:
+def _parts(experiment: Experiment, tasks: list[SimulationTask], with_fit: bool) -> Iterator[SimulationTask]:
     has_fit = {DESIGN: False} | {index: one.fit is not None for index, one in enumerate(experiment.strategies)}
     for task in tasks:
         if wanted := tuple(index for index in task.wanted if has_fit[index] == with_fit):
             yield replace(task, wanted=wanted, fits={})
 
 
-def _with_fits(experiment: Experiment, batch: list[Task], device: str) -> list[Task]:
+def _with_fits(experiment: Experiment, batch: list[SimulationTask], device: str) -> list[SimulationTask]:
     tasks = list(_parts(experiment, batch, with_fit=True))
     windows = [window_of(draw(task.cell, task.replication, experiment.seed))[0] for task in tasks]
     keys: list[FitKey] = [fit_key(strategy) for strategy in experiment.strategies]

@@ -24,7 +24,7 @@ from backtest.simulation.output import save_simulation
 from backtest.simulation.results import CELL, PROPERTIES, Simulation
 from backtest.simulation.scoring import SCORES
 from backtest.simulation.settings import SimulationSettings
-from backtest.simulation.tasks import DESIGN, Experiment, Outcome, Place, Task, run_task
+from backtest.simulation.tasks import DESIGN, Experiment, Outcome, Place, SimulationTask, run_task
 from backtest.strategies.networks.network import check_device
 from backtest.strategies.plugins import load_files
 from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
@@ -121,7 +121,7 @@ def _compute(
         saved = checkpoint.get_many(keys.values())
         outcomes |= {place: saved[one]["scores"] for place, one in keys.items() if one in saved}
         if wanted := tuple(place.strategy for place in keys if place not in outcomes):
-            tasks.append(Task(cell, replication, wanted))
+            tasks.append(SimulationTask(cell, replication, wanted))
     if outcomes:
         total = settings.reps * len(cells) * len(indices)
         log.info(f"Reused {len(outcomes):,} of {total:,} pieces of finished work.")

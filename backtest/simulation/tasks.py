@@ -36,14 +36,14 @@ class Experiment:
 
 
 @dataclass(frozen=True)
-class Task:
+class SimulationTask:
     cell: Cell
     replication: int
     wanted: tuple[int, ...]
     fits: dict[FitKey, Outcome] = field(default_factory=dict)  # those made already
 
 
-def run_task(experiment: Experiment, task: Task) -> dict[Place, Outcome]:
+def run_task(experiment: Experiment, task: SimulationTask) -> dict[Place, Outcome]:
     sample = draw(task.cell, task.replication, experiment.seed)
     window, screen = window_of(sample)
     fits = dict(task.fits)

@@ -158,7 +158,7 @@ def _checked_on_data(work: _Work, variants: list[Variant], options: ReportOption
         with naming(variant.name):
             prepared = prepare(work.panel, variant.strategies, work.execution.plugins, variant.settings)
             bounds.append(prepared.job.universe.bounds)
-            if options.frequency not in (None, "monthly", prepared.job.clocks.lens.frequency):
+            if options.frequency not in (None, "monthly", prepared.job.timing.window_spec.frequency):
                 raise SettingsError(f"Its returns are not {options.frequency}, as [report] frequency asks.")
     pairs = list(zip(variants, bounds, strict=True))
     first = max((own.first for variant, own in pairs if not variant.settings.start), default=0) + 1

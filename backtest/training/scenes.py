@@ -44,7 +44,7 @@ class Scene(NamedTuple):
     assets: Ints | None  # their codes, if they are stocks with their whole history
 
 
-class Batch(NamedTuple):
+class SceneBatch(NamedTuple):
     months_ago: Ints
     summary: Summary
     future: Tensor
@@ -109,7 +109,7 @@ class Sampler:
         self.holds_portfolios = np.array([scene.holds_portfolios for scene in scenes])
         self.whole = {scene.months_ago: scene for scene in scenes if scene.assets is not None}
 
-    def draw(self, rng: np.random.Generator, assets_in_all: int, most_universes: int) -> Batch:
+    def draw(self, rng: np.random.Generator, assets_in_all: int, most_universes: int) -> SceneBatch:
         wants_portfolios = rng.random() < _PORTFOLIO_SHARE and self.holds_portfolios.any()
         sizes = np.where(self.holds_portfolios == wants_portfolios, self.sizes, 0)
         largest = np.quantile(sizes[sizes > 0], 0.8, method="lower")  # the few largest pools would be overfitted
@@ -123,7 +123,7 @@ class Sampler:
                 pairs.append(len(universes))
             universes += drawn
         chosen = [(scene, torch.tensor(places, device=scene.future.device)) for scene, places in universes]
-        return Batch(
+        return SceneBatch(
             np.array([scene.months_ago for scene, _ in chosen]),
             batched([scene.summary.of(places) for scene, places in chosen]),
             torch.stack([scene.future[places] for scene, places in chosen]),

@@ -9,7 +9,7 @@ WRITER = "gmv-backtest"
 
 
 @dataclass(frozen=True)
-class Kind:
+class OutputKind:
     """A kind of output.
 
     Attributes:
@@ -24,11 +24,11 @@ class Kind:
 
 _REPORT_FILES = ("index.html", "comparison.csv")
 KINDS = {
-    "store": Kind(2, ("data_hash", "provenance"), ("monthly.parquet", "factors.parquet")),
-    "run": Kind(2, ("data_hash", "versions"), ("summary.csv", "returns.parquet", "weights.parquet")),
-    "report": Kind(1, (), _REPORT_FILES),
-    "simulation": Kind(1, ("cells", "versions"), ("summary.csv",)),
-    "study": Kind(1, ("study",), _REPORT_FILES),
+    "store": OutputKind(2, ("data_hash", "provenance"), ("monthly.parquet", "factors.parquet")),
+    "run": OutputKind(2, ("data_hash", "versions"), ("summary.csv", "returns.parquet", "weights.parquet")),
+    "report": OutputKind(1, (), _REPORT_FILES),
+    "simulation": OutputKind(1, ("cells", "versions"), ("summary.csv",)),
+    "study": OutputKind(1, ("study",), _REPORT_FILES),
 }
 FORMAT_VERSIONS = {name: kind.version for name, kind in KINDS.items()}
 

@@ -27,7 +27,7 @@ _HOLIDAY = 2  # days by which a week may end early
 
 
 @dataclass
-class Past:
+class ExistingStore:
     """The store that an update goes into."""
 
     contents: Contents

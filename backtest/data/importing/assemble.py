@@ -10,7 +10,7 @@ from backtest.core.time.months import first_day, last_day, month_name, months_of
 from backtest.core.time.spans import Frequency
 from backtest.data.audit import rates, values
 from backtest.data.importing import dating, side_files
-from backtest.data.importing.append import Past
+from backtest.data.importing.append import ExistingStore
 from backtest.data.importing.crsp_rules import CrspTables, apply_crsp_rules
 from backtest.data.importing.delistings import date_delistings
 from backtest.data.importing.factors import (
@@ -51,7 +51,7 @@ def assemble(inputs: Inputs, options: ImportOptions, record: Record, stored: Con
 class _Assembly:
     def __init__(self, inputs: Inputs, options: ImportOptions, record: Record, stored: Contents | None) -> None:
         self.inputs, self.options, self.record, self.stored = inputs, options, record, stored
-        self.past = Past(stored, options, record) if stored else None
+        self.past = ExistingStore(stored, options, record) if stored else None
         self.merge = Merger(options.restate, record)
         self.source = inputs.main[0].name if inputs.main else "the store"
         self.matcher = side_files.SideFiles(options, record, is_update=stored is not None)

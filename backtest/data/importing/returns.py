@@ -14,7 +14,7 @@ from backtest.data.audit import jumps, padding, units, values
 from backtest.data.audit.cells import Audit
 from backtest.data.audit.misdating import check_dating
 from backtest.data.importing import dating
-from backtest.data.importing.append import Past
+from backtest.data.importing.append import ExistingStore
 from backtest.data.importing.compounding import compound, mark_gaps, returns_from_prices
 from backtest.data.importing.factors import Factors
 from backtest.data.observed import Observed, Origin
@@ -26,7 +26,7 @@ _THIN = 0.5  # of a month's days
 
 
 @dataclass
-class Series:
+class ImportedReturns:
     """Monthly rows, and the daily or weekly ones that they came from, if they did.
 
     Attributes:
@@ -44,11 +44,11 @@ class Series:
 def to_series(
     files: list[Observed],
     factors: Factors,
-    past: Past | None,
+    past: ExistingStore | None,
     options: ImportOptions,
     record: Record,
     until: int | None = None,
-) -> Series:
+) -> ImportedReturns:
     """`until` is the last month of the rows that these are attached to, if they are."""
     name = files[0].name + (f" with {len(files) - 1:,} other files" if len(files) > 1 else "")
     files = _sorted_and_filled(files, name)
@@ -104,7 +104,7 @@ def _sorted_and_filled(files: list[Observed], name: str) -> list[Observed]:
     return files
 
 
-def _in_one_table(files: list[Observed], past: Past | None, audit: Audit) -> Rows:
+def _in_one_table(files: list[Observed], past: ExistingStore | None, audit: Audit) -> Rows:
     units.refuse_mixed_files(files, audit)
     for one in files:
         if "ret" in one.rows.columns:
@@ -164,13 +164,13 @@ def _add_back_rf(rows: Rows, factors: Factors, was_log: bool, audit: Audit) -> N
     audit.record.note("Added RF back to the excess returns.")
 
 
-def _of_months(rows: Rows, origin: Origin, audit: Audit) -> Series:
+def _of_months(rows: Rows, origin: Origin, audit: Audit) -> ImportedReturns:
     if origin.bridges_gaps:
         mark_gaps(rows, rows.time, "monthly")
-    return Series(audit.source, "monthly", rows, None, _tail(rows, int(rows.time.max())), origin.is_crsp)
+    return ImportedReturns(audit.source, "monthly", rows, None, _tail(rows, int(rows.time.max())), origin.is_crsp)
 
 
-def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audit) -> Series:
+def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audit) -> ImportedReturns:
     calendar = distinct(rows.time)
     if origin.bridges_gaps:
         mark_gaps(rows, Calendar.of_days(calendar).periods_of(rows.time), audit.frequency)
@@ -188,7 +188,7 @@ def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audi
     if origin.is_crsp:
         rows.columns["ends_listing"] = rows.ends_asset()
     rows.keep(~np.isnan(rows["ret"]) | rows["delisted"] | rows.columns.get("ends_listing", False))
-    return Series(audit.source, audit.frequency, monthly, rows, tail, origin.is_crsp)
+    return ImportedReturns(audit.source, audit.frequency, monthly, rows, tail, origin.is_crsp)
 
 
 def _tail(rows: Rows, end: int) -> Rows:

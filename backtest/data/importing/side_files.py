@@ -12,7 +12,7 @@ from backtest.data.audit import values
 from backtest.data.audit.agreement import drop_disagreements
 from backtest.data.audit.cells import Audit
 from backtest.data.identifiers import matched, renamed
-from backtest.data.importing.returns import Series
+from backtest.data.importing.returns import ImportedReturns
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.store.attributes import ALWAYS, Attributes, AttributeTable
@@ -53,7 +53,7 @@ class SideFiles:
             raise DataError(f"{audit.source} shares no asset and month with the returns. Check its dates.")
         return caps
 
-    def daily(self, monthly: Rows, daily: Series, source: str, is_crsp: bool) -> Rows:
+    def daily(self, monthly: Rows, daily: ImportedReturns, source: str, is_crsp: bool) -> Rows:
         """The daily rows under the names of the monthly ones, which came from `source`."""
         if daily.frequency != "daily" or daily.fine is None:
             raise DataError(f"{daily.name} is {daily.frequency}, and --daily takes daily data.")

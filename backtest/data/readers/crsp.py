@@ -12,7 +12,7 @@ from backtest.data.importing.crsp_rules import CrspTables
 from backtest.data.observed import Meaning, Observed
 from backtest.data.options import ImportOptions
 from backtest.data.readers.cells import headings
-from backtest.data.readers.cells.body import Batch, Body
+from backtest.data.readers.cells.body import Body, RowBatch
 from backtest.data.readers.cells.dates import NO_DATE
 from backtest.data.readers.cells.header import Header, header_with
 from backtest.data.readers.cells.headings import ASSET_NAMES, simplified
@@ -200,12 +200,12 @@ def _read_stock_file(layout: CrspLayout, body: Body, tables: CrspTables) -> Obse
     return Observed(layout.name, rows, layout.meaning, is_decimal=is_decimal, is_crsp=True)
 
 
-def _returns(batch: Batch, column: int | None) -> Floats:
+def _returns(batch: RowBatch, column: int | None) -> Floats:
     values = batch.numbers(column, LETTER_OR_MISSING)
     return np.where(np.isin(values, _MISSING_CODES), np.nan, values) if (values < -1).any() else values
 
 
-def _classification(layout: Layout, batch: Batch) -> dict[str, Any]:
+def _classification(layout: Layout, batch: RowBatch) -> dict[str, Any]:
     columns = {}
     if tests := [batch.lookup(at, _COMMON_STOCK[simplified(layout.label(at))], 0) for at in layout.columns(_FILTERS)]:
         columns["eligible"] = np.logical_and.reduce(tests)
@@ -214,7 +214,7 @@ def _classification(layout: Layout, batch: Batch) -> dict[str, Any]:
     return columns
 
 
-def _delistings(layout: CrspLayout, batch: Batch) -> tuple[Ints, dict[str, Any]]:
+def _delistings(layout: CrspLayout, batch: RowBatch) -> tuple[Ints, dict[str, Any]]:
     """The rows that may tell of a delisting, and for each its payoff and reason. ACTIVE means that there was none."""
     at: Ints = np.arange(len(batch))
     if layout.format:  # nearly all rows of a stock file are blank here

@@ -15,7 +15,7 @@ from backtest.data.readers.cells.headings import simplified
 from backtest.data.readers.cells.numbers import LETTER_OR_MISSING, MISSING
 from backtest.data.readers.cells.sheets import Sheet
 from backtest.data.readers.cells.vendors import NO_VENDOR, Vendor
-from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE, Layout, Series
+from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE, AssetColumns, Layout
 from backtest.data.readers.detection.long_tables import detect_long
 from backtest.data.readers.detection.wide_tables import detect_fields, detect_wide
 from backtest.data.store.rows import FLAG_DEFAULTS, Rows, concatenate, from_wide
@@ -72,7 +72,7 @@ def read_columns(
 
 
 def _read_wide(layout: Layout, column: str, options: ImportOptions) -> tuple[Rows, list[bool]]:
-    by_date: dict[int, list[Series]] = defaultdict(list)
+    by_date: dict[int, list[AssetColumns]] = defaultdict(list)
     for one in layout.series:
         by_date[one.date].append(one)
     parts, signs = [], []

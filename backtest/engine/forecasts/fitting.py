@@ -9,7 +9,7 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.engine.forecasts.diagnostics import examine
-from backtest.engine.forecasts.windows import Views, later_periods
+from backtest.engine.forecasts.windows import WindowSources, later_periods
 from backtest.engine.job import Book, Job, Place
 from backtest.execution.checkpoint import Piece
 from backtest.strategies import plugins
@@ -25,9 +25,9 @@ def fit_identity(job: Job, strategy: int) -> object:
     """Strategies with the same identity share their fits."""
     one = job.strategies[strategy]
     if not isinstance(one.fit, Network):
-        return one.fingerprint, job.clocks.lenses[strategy]
+        return one.fingerprint, job.timing.window_specs[strategy]
     seed = job.settings.seed if one.seed is None else one.seed
-    return one.fit, seed, "factors" in one.inputs, job.clocks.lenses[strategy]
+    return one.fit, seed, "factors" in one.inputs, job.timing.window_specs[strategy]
 
 
 def is_examined(job: Job, book: Book) -> bool:
@@ -35,54 +35,54 @@ def is_examined(job: Job, book: Book) -> bool:
     return isinstance(job.strategies[book.strategy].fit, Network) and book.top == job.settings.sizes[-1]
 
 
-def make_fits(job: Job, views: Views, places: Iterable[Place]) -> Fits:
+def make_fits(job: Job, sources: WindowSources, places: Iterable[Place]) -> Fits:
     groups = defaultdict(list)
     for place in places:
         groups[fit_identity(job, place[1].strategy)].append(place)
     fits: Fits = {}
     for group in groups.values():
-        fits |= _fit_together(job, views, group)
+        fits |= _fit_together(job, sources, group)
     return fits
 
 
-def _fit_together(job: Job, views: Views, places: list[Place]) -> Fits:
+def _fit_together(job: Job, sources: WindowSources, places: list[Place]) -> Fits:
     try:
         with plugins.named_failures():
-            return _fit_group(job, views, places)
+            return _fit_group(job, sources, places)
     except EstimationError as error:
         if len(places) == 1:
             return {places[0]: str(error)}
     fits: Fits = {}
     failed: dict[Book, str] = {}
     for place in places:  # one at a time, to find where each book fails
-        fits[place] = failed.get(place[1]) or _fit_together(job, views, [place])[place]
+        fits[place] = failed.get(place[1]) or _fit_together(job, sources, [place])[place]
         if isinstance(cause := fits[place], str):
             failed[place[1]] = cause
     return fits
 
 
-def _fit_group(job: Job, views: Views, places: list[Place]) -> Fits:
-    strategy, lens = job.strategies[places[0][1].strategy], job.clocks.lenses[places[0][1].strategy]
+def _fit_group(job: Job, sources: WindowSources, places: list[Place]) -> Fits:
+    strategy, window_spec = job.strategies[places[0][1].strategy], job.timing.window_specs[places[0][1].strategy]
     assert strategy.fit is not None
     batch: list[Window] = []
     found: dict[tuple[int, bytes], tuple[int, int]] = {}  # by formation and returns: window of the batch, and column
-    sources: dict[tuple[int, int | None], list[tuple[int, int]]] = {}
+    columns_of: dict[tuple[int, int | None], list[tuple[int, int]]] = {}
     for formation, top in sorted({(at, book.top) for at, book in places}, key=lambda pair: (pair[0], -(pair[1] or 0))):
-        window = shown_to(strategy, views.get(formation, top, lens).seen_by(strategy)[0])
+        window = shown_to(strategy, sources.get(formation, top, window_spec).seen_by(strategy)[0])
         keys = [(formation, column.tobytes()) for column in window.returns.T]
         if new := [column for column, key in enumerate(keys) if key not in found]:
             found |= {keys[column]: (len(batch), at) for at, column in enumerate(new)}
             batch.append(window if len(new) == len(keys) else _columns(window, new))
-        sources[formation, top] = [found[key] for key in keys]
+        columns_of[formation, top] = [found[key] for key in keys]
 
     trained = strategy.fit.train(batch, job.settings.device) if isinstance(strategy.fit, Network) else None
     fitted = [one.fitted for one in trained] if trained else strategy.fit.fit(batch, job.settings.device)
     fits: Fits = {}
     for formation, book in places:
-        columns = sources[formation, book.top]
+        columns = columns_of[formation, book.top]
         piece = {FITTED: _compact(np.array([fitted[window][:, column] for window, column in columns]))}
         if trained and is_examined(job, book):
-            piece |= _diagnostics(job, views, (formation, book), trained[columns[0][0]])
+            piece |= _diagnostics(job, sources, (formation, book), trained[columns[0][0]])
         fits[formation, book] = piece
     return fits
 
@@ -98,11 +98,11 @@ def _compact(values: Floats) -> Floats:
     return narrow if np.array_equal(narrow, values) else values
 
 
-def _diagnostics(job: Job, views: Views, place: Place, trained: Trained) -> Piece:
+def _diagnostics(job: Job, sources: WindowSources, place: Place, trained: Trained) -> Piece:
     formation, book = place
-    lens = job.clocks.lenses[book.strategy]
-    view, returns = views.get(formation, book.top, lens), job.market.returns[lens.frequency]
-    window, screen = view.seen_by(job.strategies[book.strategy])
-    later = later_periods(job, job.universe.formations[formation], lens.frequency)
-    earned = screen.combine(returns.excess.block(view.assets, later.start, later.stop))
+    window_spec = job.timing.window_specs[book.strategy]
+    source, returns = sources.get(formation, book.top, window_spec), job.market.returns[window_spec.frequency]
+    window, screen = source.seen_by(job.strategies[book.strategy])
+    later = later_periods(job, job.universe.formations[formation], window_spec.frequency)
+    earned = screen.combine(returns.excess.block(source.assets, later.start, later.stop))
     return {"shown": screen.shown, **examine(trained, window, returns.factors[later.start : later.stop], earned)}

@@ -15,7 +15,7 @@ LOSSES = ("qlike", "frobenius", "standardised_ew")
 
 def later_excess(job: Job, formation: Formation, top: int | None) -> Floats:
     """(m, J) over the holding period, at the run's frequency. An asset with no return earns 0, as in the ledger."""
-    returns, periods = job.run_returns, later_periods(job, formation, job.clocks.lens.frequency)
+    returns, periods = job.run_returns, later_periods(job, formation, job.timing.window_spec.frequency)
     total = returns.total.block(formation.held(top), periods.start, periods.stop)
     return np.nan_to_num(total) - returns.rf[periods.start : periods.stop, None]
 

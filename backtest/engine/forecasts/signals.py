@@ -44,7 +44,7 @@ def momentum(job: Job, formation: Formation, top: int | None) -> Floats:
 
 def beta(job: Job, formation: Formation, top: int | None) -> Floats:
     """The least-squares slope over the run's window, on Mkt-RF or else on the universe's mean return."""
-    returns, periods = job.run_returns, window_periods(job, formation, top, job.clocks.lens)
+    returns, periods = job.run_returns, window_periods(job, formation, top, job.timing.window_spec)
     excess = returns.excess.block(formation.held(top), periods.start, periods.stop)
     known = np.isfinite(excess)
     excess[~known] = 0

@@ -13,7 +13,7 @@ from backtest.engine.forecasts.suspects import Suspects, find_suspects, shared_s
 from backtest.engine.job import Job, Place
 from backtest.engine.market.cash import CASH_SD
 from backtest.engine.market.returns import Market
-from backtest.engine.market.timing import LEAST_PERIODS, Lens
+from backtest.engine.market.timing import LEAST_PERIODS, WindowSpec
 from backtest.engine.market.universe import Formation
 from backtest.strategies.forecast import screened
 from backtest.strategies.numerics.completion import LEAST_KNOWN, completed
@@ -26,23 +26,23 @@ _ROLLING_CELLS = 1e5
 _NO_VARIANCE = 1e-20
 
 
-def window_periods(job: Job, formation: Formation, top: int | None, lens: Lens) -> range:
+def window_periods(job: Job, formation: Formation, top: int | None, window_spec: WindowSpec) -> range:
     """An expanding window reaches back over all the periods that the assets have in common."""
-    series = job.market.returns[lens.frequency].total
+    series = job.market.returns[window_spec.frequency].total
     stop = series.calendar.ended_by(formation.stop.known)
-    if not lens.expands:
-        return range(max(stop - lens.periods, 0), stop)
+    if not window_spec.expands:
+        return range(max(stop - window_spec.periods, 0), stop)
     assets = formation.held(top)
     start = int(series.first[assets].max())
-    if lens.frequency == "monthly":  # a missing month ends a history, and a missing day does not
+    if window_spec.frequency == "monthly":  # a missing month ends a history, and a missing day does not
         gaps = np.flatnonzero(np.isnan(series.block(assets, start, stop)).any(axis=1))
         start += int(gaps[-1]) + 1 if len(gaps) else 0
-    return range(max(min(start, stop - lens.periods), 0), stop)
+    return range(max(min(start, stop - window_spec.periods), 0), stop)
 
 
 def later_periods(job: Job, formation: Formation, frequency: Frequency) -> range:
     """Those that begin while the portfolio is held and end within the run. Only scores and the ledger read them."""
-    calendar = job.clocks.calendars[frequency]
+    calendar = job.timing.calendars[frequency]
     start, stop = (int(calendar.ends.searchsorted(one.day)) + 1 for one in (formation.stop, formation.until))
     stop = min(stop, calendar.ended_by(job.universe.stops[-1].known))
     return range(min(start, stop), stop)
@@ -77,17 +77,22 @@ class MarketPast:
         return np.asfortranarray(table[~np.isnan(table).all(axis=1)])
 
 
-class View:
-    """One universe on one date through one lens. Strategies that share it share its screen and its moments."""
+class WindowSource:
+    """One universe on one date through one window spec. Strategies that share it share its screen and its moments."""
 
     def __init__(
-        self, job: Job, formation: Formation, top: int | None, lens: Lens, views: "Views | None" = None
+        self,
+        job: Job,
+        formation: Formation,
+        top: int | None,
+        window_spec: WindowSpec,
+        sources: "WindowSources | None" = None,
     ) -> None:
-        self._job, self._formation, self.top, self.lens = job, formation, top, lens
-        self._views = views or Views(job, [formation])
-        self._returns = job.market.returns[lens.frequency]
+        self._job, self._formation, self.top, self.window_spec = job, formation, top, window_spec
+        self._sources = sources or WindowSources(job, [formation])
+        self._returns = job.market.returns[window_spec.frequency]
         self.assets = formation.held(top)
-        self.periods = window_periods(job, formation, top, lens)
+        self.periods = window_periods(job, formation, top, window_spec)
 
     def seen_by(self, strategy: Strategy) -> tuple[Window, Screen]:
         if strategy.estimator.ignores_risk:
@@ -127,11 +132,11 @@ class View:
             is_kept = np.isfinite(self._excess).mean(axis=1) >= LEAST_KNOWN
             if (is_short := np.isfinite(self._excess[is_kept]).sum(axis=0) < LEAST_PERIODS).any():
                 short = first_few(names[is_short], int(is_short.sum()), 3)
-                raise EstimationError(f"{short} have almost no {self.lens.frequency} returns in its window")
+                raise EstimationError(f"{short} have almost no {self.window_spec.frequency} returns in its window")
             excess, factors = np.asfortranarray(completed(self._excess[is_kept])), factors[is_kept]
         date = self._formation.date
-        if (self.lens.frequency == "monthly") != (job.clocks.ledger == "monthly"):
-            by_month = self.lens.frequency == "monthly"
+        if (self.window_spec.frequency == "monthly") != (job.timing.ledger == "monthly"):
+            by_month = self.window_spec.frequency == "monthly"
             ends = calendar.ends[self.periods.stop - 1] if by_month else self._formation.stop.day
             date = calendar.name(ends)
         return Window(
@@ -141,7 +146,7 @@ class View:
             assets=names,
             date=date,
             seed=job.settings.seed,
-            frequency=self.lens.frequency,
+            frequency=self.window_spec.frequency,
             per_year=calendar.per_year,
             holding=job.settings.rebalance,
             attributes=self.attributes if job.reads_attributes else {},
@@ -156,14 +161,16 @@ class View:
             recent = max(len(self._excess) - int(np.isfinite(self._excess).argmax(axis=0).max()), LEAST_PERIODS)
             screen = find_screen(window.returns[-recent:], self._hidden(window, self._excess, ~nobody), most)
             return screened(window, screen), screen
-        stale, copies = (nobody if one is None else one[self.assets] for one in self._views.suspects(self))
+        stale, copies = (nobody if one is None else one[self.assets] for one in self._sources.suspects(self))
         screen = find_screen(window.returns, self._hidden(window, window.returns, stale), most, copies)
-        return self._views.after_the_last(self, screened(window, screen), screen), screen
+        return self._sources.after_the_last(self, screened(window, screen), screen), screen
 
     def _hidden(self, window: Window, excess: Floats, may_be_stale: Flags) -> Flags:
         stale = may_be_stale.copy()
         if np.count_nonzero(stale):
-            stale[may_be_stale] = stale_assets(self._total(may_be_stale), excess[:, may_be_stale], self.lens.frequency)
+            stale[may_be_stale] = stale_assets(
+                self._total(may_be_stale), excess[:, may_be_stale], self.window_spec.frequency
+            )
         hidden = stale | under_bid(window, stale)
         if self._job.settings.keep_cash and hidden.any():  # cash is no stale price, if it has variance to estimate
             variances = np.nanvar(excess[:, hidden], axis=0) * window.per_year
@@ -178,13 +185,15 @@ class _Seen(NamedTuple):
     periods: range
 
 
-def rolls(job: Job, lens: Lens) -> bool:
+def rolls(job: Job, window_spec: WindowSpec) -> bool:
     """Whether moments are updated from window to window, which pays where they are most of the work."""
-    is_large = job.universe.largest <= lens.periods and job.universe.largest * lens.periods >= _ROLLING_CELLS
-    return is_large and not lens.expands and job.is_cheap(lens)
+    is_large = (
+        job.universe.largest <= window_spec.periods and job.universe.largest * window_spec.periods >= _ROLLING_CELLS
+    )
+    return is_large and not window_spec.expands and job.is_cheap(window_spec)
 
 
-class Views:
+class WindowSources:
     """The views of some formations, each made once, and what successive ones have in common."""
 
     def __init__(self, job: Job, formations: list[Formation]) -> None:
@@ -192,32 +201,34 @@ class Views:
         self._is_held = np.zeros(len(job.market.names), bool)
         for formation in formations:
             self._is_held[formation.assets] = True
-        self._made: dict[tuple[int, int | None, Lens], View] = {}
-        self._suspects: dict[tuple[Lens, range], Suspects] = {}
-        self._rolling = {lens for lens in job.clocks.lenses if rolls(job, lens)}
-        self._last: dict[tuple[int | None, Lens], _Seen] = {}
+        self._made: dict[tuple[int, int | None, WindowSpec], WindowSource] = {}
+        self._suspects: dict[tuple[WindowSpec, range], Suspects] = {}
+        self._rolling = {window_spec for window_spec in job.timing.window_specs if rolls(job, window_spec)}
+        self._last: dict[tuple[int | None, WindowSpec], _Seen] = {}
 
-    def get(self, formation: int, top: int | None, lens: Lens) -> View:
-        key = formation, top, lens
+    def get(self, formation: int, top: int | None, window_spec: WindowSpec) -> WindowSource:
+        key = formation, top, window_spec
         if key not in self._made:
-            self._made[key] = View(self._job, self._job.universe.formations[formation], top, lens, self)
+            self._made[key] = WindowSource(self._job, self._job.universe.formations[formation], top, window_spec, self)
         return self._made[key]
 
     def forget(self, formation: int) -> None:
-        self._made = {key: view for key, view in self._made.items() if key[0] != formation}
+        self._made = {key: source for key, source in self._made.items() if key[0] != formation}
 
-    def suspects(self, view: View) -> Suspects:
-        stops = shared_stops(self._job, view.lens, view.periods.stop)
-        if (view.lens, stops) not in self._suspects:
-            self._suspects[view.lens, stops] = find_suspects(self._job, view.lens, stops, self._is_held)
-        return self._suspects[view.lens, stops]
+    def suspects(self, source: WindowSource) -> Suspects:
+        stops = shared_stops(self._job, source.window_spec, source.periods.stop)
+        if (source.window_spec, stops) not in self._suspects:
+            self._suspects[source.window_spec, stops] = find_suspects(
+                self._job, source.window_spec, stops, self._is_held
+            )
+        return self._suspects[source.window_spec, stops]
 
-    def after_the_last(self, view: View, window: Window, screen: Screen) -> Window:
+    def after_the_last(self, source: WindowSource, window: Window, screen: Screen) -> Window:
         """The view's screened window, linked to the one before it where moments are updated."""
-        if view.lens not in self._rolling:
+        if source.window_spec not in self._rolling:
             return window
-        seen = _Seen(window, np.where(screen.copies == 1, view.assets[screen.shown], -1), view.periods)
-        last, self._last[view.top, view.lens] = self._last.get((view.top, view.lens)), seen
+        seen = _Seen(window, np.where(screen.copies == 1, source.assets[screen.shown], -1), source.periods)
+        last, self._last[source.top, source.window_spec] = self._last.get((source.top, source.window_spec)), seen
         if last is None or len(last.periods) != len(seen.periods) or seen.periods.start not in last.periods:
             return seen.window
         columns = np.full(len(self._is_held) + 1, -1)
@@ -227,5 +238,5 @@ class Views:
         return seen.window.changed(before=Before(last.window.returns, last.window.memo, shift, columns[seen.assets]))
 
 
-def views_of(job: Job, places: list[Place]) -> Views:
-    return Views(job, [job.universe.formations[index] for index in {formation for formation, _ in places}])
+def window_sources(job: Job, places: list[Place]) -> WindowSources:
+    return WindowSources(job, [job.universe.formations[index] for index in {formation for formation, _ in places}])

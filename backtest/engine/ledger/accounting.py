@@ -6,11 +6,11 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError, EstimationError, first_few
+from backtest.core.units import BASIS_POINT
 from backtest.data.store.rows import row_keys
 from backtest.engine.job import Job
 from backtest.engine.ledger.drift import Drift, Holding
 from backtest.engine.ledger.earnings import Earnings
-from backtest.engine.prepare.mandate import BASIS_POINT
 
 Columns = dict[str, Floats]
 _CELLS_AT_ONCE = 30_000  # they stay in the cache
@@ -36,12 +36,12 @@ class _Sale:
 
 def account_for(job: Job, earnings: Earnings, holdings: list[Holding]) -> Account:
     """gross = Rp - RF, and net = gross - cost (1 + Rp) turnover - the borrowing fee. The first purchase is free."""
-    calendar, first, last = job.clocks.of_ledger, holdings[0].stop.elapsed, holdings[-1].stop.elapsed
+    calendar, first, last = job.timing.of_ledger, holdings[0].stop.elapsed, holdings[-1].stop.elapsed
     step = max(1, _CELLS_AT_ONCE * (len(holdings) - 1) // ((last - first) * job.universe.largest))
     sales: list[_Sale] = []
     parts = [_entries(job, earnings, holdings[at : at + step + 1], sales) for at in range(0, len(holdings) - 1, step)]
     table = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    rf, account = job.market.returns[job.clocks.ledger].rf[first:last], Account()
+    rf, account = job.market.returns[job.timing.ledger].rf[first:last], Account()
     growth = 1 + table["total"] - (rf if job.settings.accounting == "paper" else 0)
     _book_late_returns(earnings, sales, table["total"], range(first, last), account)
 
@@ -116,7 +116,7 @@ def _costs(job: Job, holdings: list[Holding], stops: Ints, assets: Ints, sizes: 
         costs[traded] = job.market.attributes.known_on(holding.stop.known, assets[traded])[name]
         if len(lacking := job.market.names[assets[traded][~(costs[traded] >= 0)]]):
             raise DataError(
-                f"On {job.clocks.of_ledger.name(holding.stop.day)}, these traded assets have no {name}, or a negative "
+                f"On {job.timing.of_ledger.name(holding.stop.day)}, these traded assets have no {name}, or a negative "
                 f"one: {first_few(lacking, len(lacking))}. Import their costs, or leave them out with --assets."
             )
     return costs

@@ -48,7 +48,7 @@ class Drift:
 
         growth = 1 + self.returns
         if job.settings.accounting == "paper":  # it drifts by excess returns
-            growth -= np.where(is_held, job.market.returns[job.clocks.ledger].rf[periods], 0)
+            growth -= np.where(is_held, job.market.returns[job.timing.ledger].rf[periods], 0)
         self.weights = np.empty((len(steps) + 1, len(self.assets)))
         np.concatenate([one.weights for one in holdings], out=self.weights[0])
         for step, factor in enumerate(growth):
@@ -64,7 +64,7 @@ class Drift:
 
     def _refuse_ruin(self, job: Job, worth: Floats) -> None:
         holding, step = np.argwhere(worth.T <= _NOTHING_LEFT)[0]
-        calendar, before = job.clocks.of_ledger, worth[step - 1, holding] if step else 1
+        calendar, before = job.timing.of_ledger, worth[step - 1, holding] if step else 1
         raise EstimationError(
             f"the portfolio lost everything in {calendar.name(calendar.ends[self.starts[holding] + step])} (a return "
             f"of {worth[step, holding] / before - 1:.0%}). "

@@ -18,14 +18,14 @@ class Earnings:
     """Total returns on the ledger's calendar."""
 
     def __init__(self, job: Job, loader: Loader) -> None:
-        self._series = job.market.returns[job.clocks.ledger].total
+        self._series = job.market.returns[job.timing.ledger].total
         self._calendar = self._series.calendar
         self.delisting_days = loader.delisting_days
         monthly = loader.monthly_rows
         self._closing_months = _closing(monthly)
         self._closing_days: set[int] = set()
         self._monthly_only: dict[int, dict[int, float]] = defaultdict(dict)  # by asset, then period
-        if job.clocks.ledger != "monthly":
+        if job.timing.ledger != "monthly":
             self._closing_days = _closing(loader.fine_rows)
             self._reconcile(monthly, job.universe.bounds.first)
         self._has_extras = np.isin(np.arange(len(monthly.names)), list(self._monthly_only))

@@ -38,7 +38,7 @@ class Ledger:
             weights = drift.weights[-1, goes_on]
             if weights.sum() <= 0:
                 raise EstimationError(
-                    f"nothing of value is left to hold in {self._job.clocks.of_ledger.name(stop.day)}"
+                    f"nothing of value is left to hold in {self._job.timing.of_ledger.name(stop.day)}"
                 )
             self.holdings.append(Holding(stop, old.assets[goes_on], weights / weights.sum(), old.variance))
 

@@ -18,7 +18,7 @@ class Periods:
 
     def __init__(self, job: Job, calendar: Calendar) -> None:
         stops = job.universe.stops
-        days = job.clocks.of_ledger.ends[stops[0].elapsed : stops[-1].elapsed]
+        days = job.timing.of_ledger.ends[stops[0].elapsed : stops[-1].elapsed]
         self.per_year = calendar.per_year
         self.of_ledger = calendar.periods_of(days)
         self.numbers, self.starts = np.unique(self.of_ledger, return_index=True)
@@ -53,7 +53,7 @@ def score_columns(job: Job, ledger: Ledger, top: int | None, periods: Periods) -
     table = np.full((len(periods.numbers), len(LOSSES) + 1), np.nan)
     for formation, decision in zip(job.universe.formations, ledger.decisions, strict=True):
         if "losses" in decision.details:
-            later = later_periods(job, formation, job.clocks.lens.frequency)
+            later = later_periods(job, formation, job.timing.window_spec.frequency)
             own = later_excess(job, formation, top) @ decision.weights / np.sqrt(decision.variance / periods.per_year)
             rows = periods.numbers.searchsorted(later)
             table[rows] = np.column_stack([decision.details["losses"], own])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
-from backtest.engine.market.series import Series
+from backtest.engine.market.series import ReturnSeries
 
 CASH_SD, CASH_SHARE_OF_MEDIAN = 0.01, 0.1
 _SHORTEST_WINDOW, _FEWEST_RETURNS = 12, 6  # over fewer periods, stocks look calm by chance
@@ -15,7 +15,7 @@ class CashFinder:
     A price that has never moved is stale, and not cash.
     """
 
-    def __init__(self, series: Series, window: int, min_history: int) -> None:
+    def __init__(self, series: ReturnSeries, window: int, min_history: int) -> None:
         self._series, self._window = series, max(window, _SHORTEST_WINDOW)
         self._is_ever_calm = self._ever_calm(max(1, min(window, min_history) // 3))
 

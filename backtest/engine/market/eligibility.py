@@ -9,7 +9,7 @@ from backtest.data.store.eligibility import history_lengths
 from backtest.engine.market.cash import CashFinder
 from backtest.engine.market.loading import Loader
 from backtest.engine.market.schedule import Stop
-from backtest.engine.market.timing import Clocks
+from backtest.engine.market.timing import Timing
 from backtest.engine.settings import Settings
 
 MISSING_SHARE = 0.025  # of the days or weeks in `min_history`
@@ -18,29 +18,31 @@ _LONGEST_SILENCE = {"daily": 3, "weekly": 1}  # periods: a local holiday is no r
 
 
 class Eligibility:
-    def __init__(self, loader: Loader, clocks: Clocks, settings: Settings, chosen: Flags | None) -> None:
-        self._loader, self._clocks = loader, clocks
+    def __init__(self, loader: Loader, timing: Timing, settings: Settings, chosen: Flags | None) -> None:
+        self._loader, self._clocks = loader, timing
         rows = self._rows = loader.monthly_rows
         order = np.argsort(rows.time.astype("int16"), kind="stable")
         months = range(int(rows.time.min(initial=0)), int(rows.time.max(initial=0)) + 1)
         edges = pairwise(rows.time[order].searchsorted(np.arange(months.start, months.stop + 1)).tolist())
         self._by_month = {month: order[start:end] for month, (start, end) in zip(months, edges, strict=True)}
-        self._series = loader.series(clocks.lens.frequency)
-        is_monthly = clocks.lens.frequency == "monthly"
+        self._series = loader.series(timing.window_spec.frequency)
+        is_monthly = timing.window_spec.frequency == "monthly"
         self._known = None if is_monthly else self._series.running_counts()
         self._by_row = {"was delisted": rows["delisted"], "fails the source's filters": ~rows["eligible"]}
         self._is_member = rows["member"]
-        if clocks.ledger == "monthly":
+        if timing.ledger == "monthly":
             self._by_row["is not a member"] = ~self._is_member
         if chosen is not None:
             self._by_row["is not in --assets"] = ~chosen[rows.asset]
         if is_monthly:
-            self._by_row[TOO_YOUNG] = history_lengths(rows) < clocks.min_history
+            self._by_row[TOO_YOUNG] = history_lengths(rows) < timing.min_history
         if settings.top:
             self._by_row["has no market cap"] = ~(rows["mcap"] > 0)
         self._passes = ~np.logical_or.reduce(list(self._by_row.values()))
         self._caps = rows.columns.get("mcap", np.broadcast_to(np.nan, len(rows)))
-        self._cash = None if settings.keep_cash else CashFinder(self._series, clocks.lens.periods, clocks.min_history)
+        self._cash = (
+            None if settings.keep_cash else CashFinder(self._series, timing.window_spec.periods, timing.min_history)
+        )
 
     def at(self, stop: Stop) -> tuple[Ints, Floats, Ints]:
         """The eligible assets in order of identifier, their caps, and the assets left out as cash."""
@@ -68,9 +70,9 @@ class Eligibility:
         """The tests that a daily or weekly ledger makes on the stop's own day, and the rows that fail each."""
         if self._clocks.ledger == "monthly":
             return {}
-        assets, clocks, loader = self._rows.asset[rows], self._clocks, self._loader
-        recent = loader.series(clocks.ledger).block(
-            assets, stop.elapsed - _LONGEST_SILENCE[clocks.ledger], stop.elapsed
+        assets, timing, loader = self._rows.asset[rows], self._clocks, self._loader
+        recent = loader.series(timing.ledger).block(
+            assets, stop.elapsed - _LONGEST_SILENCE[timing.ledger], stop.elapsed
         )
         failures = {
             "was delisted": loader.delisting_days[assets] <= stop.day,
@@ -78,7 +80,7 @@ class Eligibility:
             STOPPED: np.isfinite(recent).sum(axis=0) == 0,
         }
         if self._known is not None:
-            least, end = clocks.min_history, self._series.calendar.ended_by(stop.known)
+            least, end = timing.min_history, self._series.calendar.ended_by(stop.known)
             known = self._series.sums_between(self._known, assets, end - least, end)
             failures[TOO_YOUNG] = least - known > MISSING_SHARE * least
         return failures

@@ -9,7 +9,7 @@ from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
 from backtest.core.time.months import days_of, month_of, months_of
 from backtest.data.panel import Panel
 from backtest.engine.market.returns import MARKET, RISK_FREE, Returns
-from backtest.engine.market.series import Series
+from backtest.engine.market.series import ReturnSeries
 
 FF3 = (MARKET, "SMB", "HML")
 _LONGEST_WEEKEND = 4  # days
@@ -50,7 +50,7 @@ def on_calendar(panel: Panel, calendar: Calendar, finest: Calendar) -> pd.DataFr
     return table if calendar is finest else compounded(table, calendar.periods_of(finest.ends), len(calendar))
 
 
-def beside(total: Series, table: pd.DataFrame, factor_names: list[str], has_rf: bool) -> Returns:
+def beside(total: ReturnSeries, table: pd.DataFrame, factor_names: list[str], has_rf: bool) -> Returns:
     """Returns with the factors of a table from `on_calendar`."""
     rf = table.reindex(columns=[RISK_FREE]).to_numpy(float)[:, 0] if has_rf else np.zeros(len(table))
     index = table[MARKET].to_numpy(float) if MARKET in table else None

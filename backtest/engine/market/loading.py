@@ -11,7 +11,7 @@ from backtest.core.time.months import last_day
 from backtest.core.time.spans import Frequency
 from backtest.data.store.rows import Rows
 from backtest.engine.market.schedule import Stop
-from backtest.engine.market.series import Series
+from backtest.engine.market.series import ReturnSeries
 
 if TYPE_CHECKING:  # workers load this module, and need no pandas
     from backtest.data.panel import Panel
@@ -26,7 +26,7 @@ class Loader:
         self._panel, self._calendars = panel, calendars
         self._months = max(first, panel.first_month), last
         self._wanted: Flags | None = None
-        self._series: dict[Frequency, Series] = {}
+        self._series: dict[Frequency, ReturnSeries] = {}
         self._fine_rows: Rows | None = None
         self.monthly_rows = panel.rows(*self._months)
 
@@ -42,7 +42,7 @@ class Loader:
             self._fine_rows = self._panel.fine_rows(*self._months, self._wanted)
         return self._fine_rows
 
-    def series(self, frequency: Frequency) -> Series:
+    def series(self, frequency: Frequency) -> ReturnSeries:
         """Total returns."""
         if frequency not in self._series:
             calendar = self._calendars[frequency]
@@ -52,7 +52,7 @@ class Loader:
             else:
                 rows = self.fine_rows
                 periods = calendar.periods_of(rows.time)
-            self._series[frequency] = Series.of(calendar, rows, periods, rows["ret"])
+            self._series[frequency] = ReturnSeries.of(calendar, rows, periods, rows["ret"])
         return self._series[frequency]
 
     @cached_property
@@ -74,8 +74,8 @@ class Loader:
         return np.where(np.isnan(today), by_month, today == 1)
 
     @cached_property
-    def _membership(self) -> Series | None:
+    def _membership(self) -> ReturnSeries | None:
         rows, calendar = self.fine_rows, self._calendars[self._panel.finest]
         if "member" not in rows.columns:
             return None
-        return Series.of(calendar, rows, calendar.periods_of(rows.time), rows["member"].astype(np.float32))
+        return ReturnSeries.of(calendar, rows, calendar.periods_of(rows.time), rows["member"].astype(np.float32))

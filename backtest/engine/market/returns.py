@@ -12,7 +12,7 @@ from backtest.core.time.calendar import Calendar, month_of_day
 from backtest.core.time.months import month_name
 from backtest.core.time.spans import Frequency
 from backtest.data.store.attributes import Attributes
-from backtest.engine.market.series import Series
+from backtest.engine.market.series import ReturnSeries
 
 MARKET, RISK_FREE = "Mkt-RF", "RF"
 
@@ -30,7 +30,7 @@ class MissingFactors(DataError):
 class Returns:
     """The market at one frequency. `rf`, `factors` and `index` have a row for each period of the calendar."""
 
-    total: Series
+    total: ReturnSeries
     rf: Floats
     factor_names: tuple[str, ...]
     factors: Floats
@@ -41,7 +41,7 @@ class Returns:
         return self.total.calendar
 
     @lazy
-    def excess(self) -> Series:
+    def excess(self) -> ReturnSeries:
         return self.total.less(self.rf)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from backtest.core.errors import DataError, SettingsError
 from backtest.core.time.calendar import DAYS_A_WEEK, Calendar, month_of_day
 from backtest.core.time.months import day_name, last_day, month_name, month_of, parse_month
 from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, Span
-from backtest.engine.market.timing import Clocks
+from backtest.engine.market.timing import Timing
 from backtest.engine.settings import Settings
 
 LONGEST_CLOSURE = 12  # days without trading; more is a hole in the data
@@ -43,20 +43,22 @@ class Bounds:
     latest: int
 
 
-def find_bounds(clocks: Clocks, settings: Settings, only_month: int | None) -> Bounds:
+def find_bounds(timing: Timing, settings: Settings, only_month: int | None) -> Bounds:
     """With `only_month`, those of a single portfolio in place of a backtest."""
-    latest = min(_last_month(clocks.calendars["monthly"]), _last_month(clocks.of_ledger))
+    latest = min(_last_month(timing.calendars["monthly"]), _last_month(timing.of_ledger))
     earliest, longest = -np.iinfo(np.int32).max, ""
-    for lens in (clocks.lens, *clocks.lenses):
-        calendar = clocks.calendars[lens.frequency]
-        filled = month_of_day(calendar.ends[lens.periods - 1]) if lens.periods <= len(calendar) else latest + 1
+    for window_spec in (timing.window_spec, *timing.window_specs):
+        calendar = timing.calendars[window_spec.frequency]
+        filled = (
+            month_of_day(calendar.ends[window_spec.periods - 1]) if window_spec.periods <= len(calendar) else latest + 1
+        )
         if filled + (only_month is None) > latest:
             raise SettingsError(
-                f"The store has {calendar.count(len(calendar))}, too few for a window of {lens.periods:,}"
+                f"The store has {calendar.count(len(calendar))}, too few for a window of {window_spec.periods:,}"
                 f"{' and a month to hold' if only_month is None else ''}. Use a shorter --window."
             )
         if filled > earliest:
-            earliest, longest = filled, calendar.count(lens.periods)
+            earliest, longest = filled, calendar.count(window_spec.periods)
     if only_month is not None:
         if not earliest <= only_month <= latest:
             raise SettingsError(f"--date must be from {month_name(earliest)} to {month_name(latest)}.")

@@ -14,7 +14,7 @@ from backtest.data.store.rows import Rows
 
 
 @dataclass
-class Series:
+class ReturnSeries:
     """Asset a's value in period p is `values[origin[a] + p]`, for `first[a] <= p < end[a]`. Gaps are NaN."""
 
     calendar: Calendar
@@ -46,18 +46,18 @@ class Series:
             values = spread
         return cls(calendar, np.ascontiguousarray(values), origin, first, end, end - first > np.diff(edges))
 
-    def only(self, wanted: Flags) -> "Series":
+    def only(self, wanted: Flags) -> "ReturnSeries":
         """Without the other assets' values."""
         values = np.concatenate([self.of_asset(asset) for asset in np.flatnonzero(wanted).tolist()])
         first, end = self.first * wanted, self.end * wanted
-        return Series(self.calendar, values, np.cumsum(end - first) - end, first, end, self.has_gaps & wanted)
+        return ReturnSeries(self.calendar, values, np.cumsum(end - first) - end, first, end, self.has_gaps & wanted)
 
     @lazy
     def zeros(self) -> Ints:
         """How many values of each asset are zero."""
         return np.diff(np.flatnonzero(self.values == 0).searchsorted(self.origin + self.end), prepend=0)
 
-    def less(self, by_period: Floats) -> "Series":
+    def less(self, by_period: Floats) -> "ReturnSeries":
         """Each value less its period's, in double precision."""
         values = self.values.astype(float)
         if by_period.any():

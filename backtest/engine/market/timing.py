@@ -21,7 +21,7 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Lens:
+class WindowSpec:
     """How an estimator looks at the past: at what frequency, and over how many periods."""
 
     frequency: Frequency
@@ -30,25 +30,25 @@ class Lens:
 
 
 @dataclass(frozen=True)
-class Clocks:
+class Timing:
     """
     Attributes:
         calendars: for each frequency that the run reads, over the whole store.
-        lens: the run's own, which decides eligibility and on whose calendar SD is measured.
-        lenses: each strategy's.
+        window_spec: the run's own, which decides eligibility and on whose calendar SD is measured.
+        window_specs: each strategy's.
         ledger: the frequency of the accounting, which is fine enough for both the trades and the results.
         min_history: in periods of the run's frequency.
     """
 
     calendars: dict[Frequency, Calendar]
-    lens: Lens
-    lenses: list[Lens]
+    window_spec: WindowSpec
+    window_specs: list[WindowSpec]
     ledger: Frequency
     min_history: int
 
     @property
     def of_run(self) -> Calendar:
-        return self.calendars[self.lens.frequency]
+        return self.calendars[self.window_spec.frequency]
 
     @property
     def of_ledger(self) -> Calendar:
@@ -64,7 +64,7 @@ def frequencies_of(panel: "Panel") -> tuple[Frequency, ...]:
     return served[panel.finest]
 
 
-def set_clocks(panel: "Panel", settings: Settings, strategies: list[Strategy]) -> Clocks:
+def set_timing(panel: "Panel", settings: Settings, strategies: list[Strategy]) -> Timing:
     frequency = settings.run_frequency
     _check_served(panel, frequency, f"--frequency {frequency}")
     for strategy in strategies:
@@ -88,17 +88,17 @@ def set_clocks(panel: "Panel", settings: Settings, strategies: list[Strategy]) -
             raise SettingsError(f"{what} must be at least {calendars[frequency].count(LEAST_PERIODS)}, not {span}.")
         return count
 
-    lens = Lens(frequency, periods(settings.run_window, frequency, "--window"), settings.expanding)
-    lenses = []
+    window_spec = WindowSpec(frequency, periods(settings.run_window, frequency, "--window"), settings.expanding)
+    window_specs = []
     for strategy in strategies:
         own = strategy.frequency or frequency
         if strategy.window is None and own == frequency:
-            lenses.append(lens)
+            window_specs.append(window_spec)
         else:
             span = own_window(strategy, own) or DEFAULT_WINDOWS[own]
-            lenses.append(Lens(own, periods(span, own, f"{strategy.label}: window")))
+            window_specs.append(WindowSpec(own, periods(span, own, f"{strategy.label}: window")))
     least = periods(settings.min_history or settings.run_window, frequency, "--min-history")
-    return Clocks(calendars, lens, lenses, ledger, least)
+    return Timing(calendars, window_spec, window_specs, ledger, least)
 
 
 def reads_within_months(strategy: Strategy) -> bool:

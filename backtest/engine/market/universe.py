@@ -15,7 +15,7 @@ from backtest.core.time.months import month_name
 from backtest.engine.market.cash import CASH_SD
 from backtest.engine.market.eligibility import MISSING_SHARE, TOO_YOUNG, Eligibility
 from backtest.engine.market.schedule import Bounds, Stop, month_ends
-from backtest.engine.market.timing import Clocks
+from backtest.engine.market.timing import Timing
 from backtest.engine.settings import Settings
 
 _ENOUGH_TO_START = 10
@@ -77,12 +77,12 @@ def chosen_assets(choice: Path | tuple[str, ...] | None, names: Names, notes: li
 
 
 def defer_start(
-    eligibility: Eligibility, clocks: Clocks, settings: Settings, bounds: Bounds, notes: list[str]
+    eligibility: Eligibility, timing: Timing, settings: Settings, bounds: Bounds, notes: list[str]
 ) -> Bounds:
     """Begin once there are enough assets: the largest J or, without one, ten or half the most there ever are."""
     wanted = settings.random or max(settings.top, default=0)
     counts = []
-    for stop in month_ends(clocks.of_ledger, bounds.first, bounds.last if wanted else bounds.latest):
+    for stop in month_ends(timing.of_ledger, bounds.first, bounds.last if wanted else bounds.latest):
         counts.append(len(eligibility.at(stop)[0]))
         if counts[-1] >= (wanted or 2 * _ENOUGH_TO_START):
             break
@@ -98,7 +98,7 @@ def defer_start(
 
 def select_universe(
     eligibility: Eligibility,
-    clocks: Clocks,
+    timing: Timing,
     settings: Settings,
     stops: list[Stop],
     bounds: Bounds,
@@ -108,12 +108,12 @@ def select_universe(
     trades = [stop for stop in stops if stop.trades]
     draws = np.array([digest(settings.seed, name) for name in names]).argsort().argsort() if settings.random else None
     formations, cash = [], set()
-    dates = clocks.of_ledger.names(np.array([stop.day for stop in trades]))
+    dates = timing.of_ledger.names(np.array([stop.day for stop in trades]))
     for stop, until, date in zip(trades, [*trades[1:], stops[-1]], dates, strict=True):
         assets, caps, left_out = eligibility.at(stop)
         cash.update(left_out.tolist())
         if len(assets) < _fewest(settings):
-            raise _too_few(eligibility, clocks, settings, stop, trades)
+            raise _too_few(eligibility, timing, settings, stop, trades)
         if draws is not None:  # each asset keeps its draw, so the universe changes only as assets come and go
             drawn = np.sort(np.argsort(draws[assets])[: settings.random])
             assets, caps = assets[drawn], caps[drawn]
@@ -136,21 +136,23 @@ def _fewest(settings: Settings) -> int:
 
 
 def _too_few(
-    eligibility: Eligibility, clocks: Clocks, settings: Settings, stop: Stop, trades: list[Stop]
+    eligibility: Eligibility, timing: Timing, settings: Settings, stop: Stop, trades: list[Stop]
 ) -> SettingsError:
     counts = {one: len(eligibility.at(one)[0]) for one in trades}
     option = "--random" if settings.random else "--top" if settings.top else ""
     wanted = f", fewer than {option} {_fewest(settings)}" if option else ""
     said = [
-        f"Only {counts[stop]} assets are eligible in {clocks.of_ledger.name(stop.day)}{wanted} (the most at any trade "
+        f"Only {counts[stop]} assets are eligible in {timing.of_ledger.name(stop.day)}{wanted} (the most at any trade "
         f"is {max(counts.values())})."
     ]
     reasons = Counter(eligibility.reasons(stop).values())
     if reasons:
         said.append(f"Each of the others {' or '.join(f'{why} ({count:,})' for why, count in reasons.most_common())}.")
     if TOO_YOUNG in reasons:
-        gaps = "with no gap" if clocks.lens.frequency == "monthly" else f"of which it may lack {MISSING_SHARE:.1%}"
-        said.append(f"An asset needs {clocks.of_run.count(clocks.min_history)} of returns {gaps}: see --min-history.")
+        gaps = (
+            "with no gap" if timing.window_spec.frequency == "monthly" else f"of which it may lack {MISSING_SHARE:.1%}"
+        )
+        said.append(f"An asset needs {timing.of_run.count(timing.min_history)} of returns {gaps}: see --min-history.")
     said.append(f"Change {f'{option}, ' if option else ''}--start or --end, or import what is missing.")
     last_short = max(one.month for one, count in counts.items() if count < _fewest(settings))
     if last_short + 1 < trades[-1].month:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from backtest.core.errors import DataError, SettingsError, first_few, unknown
+from backtest.core.units import BASIS_POINT
 from backtest.data.panel import Panel
 from backtest.engine.settings import Settings
 from backtest.strategies.portfolio.limits import Limit, limits_from_table
@@ -14,7 +15,6 @@ from backtest.strategies.portfolio.rules import Rule
 
 # Variance given up per unit of cost saved: 2 / (risk aversion x months that a trade pays off for).
 PENALTY_PER_COST = 0.01
-BASIS_POINT = 1e-4
 COMPUTED = ("momentum", "beta")  # from returns, unless the store has an attribute of that name
 
 

@@ -16,7 +16,7 @@ from backtest.engine.market.eligibility import Eligibility
 from backtest.engine.market.loading import Loader
 from backtest.engine.market.returns import Market
 from backtest.engine.market.schedule import Bounds, check_no_holes, find_bounds, make_schedule, stops_at
-from backtest.engine.market.timing import Clocks, frequencies_of, own_window, reads_within_months, set_clocks
+from backtest.engine.market.timing import Timing, frequencies_of, own_window, reads_within_months, set_timing
 from backtest.engine.market.universe import chosen_assets, defer_start, select_universe
 from backtest.engine.prepare.mandate import cost_attribute, make_rule
 from backtest.engine.settings import Settings
@@ -64,27 +64,27 @@ def prepare(
     rule = make_rule(settings, panel)
     settings = replace(settings, cost_attribute=cost_attribute(settings, panel))
     strategies = _served(name_strategies(choice, plugin_files, settings), panel, settings, choice is None, notes)
-    clocks = set_clocks(panel, settings, strategies)
-    bounds = find_bounds(clocks, settings, None if only_day is None else month_of_day(only_day))
-    _check_finer_data(panel, clocks, strategies, bounds)
+    timing = set_timing(panel, settings, strategies)
+    bounds = find_bounds(timing, settings, None if only_day is None else month_of_day(only_day))
+    _check_finer_data(panel, timing, strategies, bounds)
 
     may_defer = settings.start is None and only_day is None
     reads_to = bounds.latest if may_defer and not settings.top and not settings.random else bounds.last
-    loader = Loader(panel, clocks.calendars, _first_month_read(panel, clocks, strategies, bounds), reads_to)
-    eligibility = Eligibility(loader, clocks, settings, chosen_assets(settings.assets, panel.assets, notes))
+    loader = Loader(panel, timing.calendars, _first_month_read(panel, timing, strategies, bounds), reads_to)
+    eligibility = Eligibility(loader, timing, settings, chosen_assets(settings.assets, panel.assets, notes))
     if may_defer:
-        bounds = defer_start(eligibility, clocks, settings, bounds, notes)
+        bounds = defer_start(eligibility, timing, settings, bounds, notes)
     if only_day is None:
-        stops = make_schedule(clocks.of_ledger, settings.rebalance, bounds)
+        stops = make_schedule(timing.of_ledger, settings.rebalance, bounds)
     else:
-        stops = stops_at(clocks.of_ledger, [clocks.of_ledger.ended_by(only_day)])
-    universe = select_universe(eligibility, clocks, settings, stops, bounds, panel.assets, notes)
+        stops = stops_at(timing.of_ledger, [timing.of_ledger.ended_by(only_day)])
+    universe = select_universe(eligibility, timing, settings, stops, bounds, panel.assets, notes)
     rule.check_feasible(min(len(one.held(settings.sizes[0])) for one in universe.formations))
     if only_day is None:
         loader.narrow(universe.ever_held(len(panel.assets)))
 
-    market = _load_market(panel, loader, clocks, settings, strategies)
-    job = Job(settings=settings, strategies=strategies, clocks=clocks, universe=universe, market=market, rule=rule)
+    market = _load_market(panel, loader, timing, settings, strategies)
+    job = Job(settings=settings, strategies=strategies, timing=timing, universe=universe, market=market, rule=rule)
     _check_factors(job)
     return Prepared(job, loader, eligibility, notes + _notes(job))
 
@@ -98,7 +98,7 @@ def _served(
     for strategy in strategies:
         frequency, needs = strategy.frequency or settings.run_frequency, strategy.estimator.needs
         if frequency not in frequencies_of(panel):
-            continue  # the clocks refuse it
+            continue  # set_timing refuses it
         if "daily" in needs and not panel.has_daily:
             lacking = "daily returns (import with --daily)"
         elif "caps" in needs and "mcap" not in panel.columns:
@@ -114,38 +114,47 @@ def _served(
     return [one for one in strategies if not any(one.label in labels for labels in unserved.values())]
 
 
-def _check_finer_data(panel: Panel, clocks: Clocks, strategies: list[Strategy], bounds: Bounds) -> None:
-    if panel.finest == "monthly" or panel.finest not in clocks.calendars:
+def _check_finer_data(panel: Panel, timing: Timing, strategies: list[Strategy], bounds: Bounds) -> None:
+    if panel.finest == "monthly" or panel.finest not in timing.calendars:
         return
     readers = [one.label for one in strategies if reads_within_months(one)]
-    asker = readers[0] if clocks.ledger == "monthly" else "This backtest"
-    check_no_holes(clocks.calendars[panel.finest], int(last_day(bounds.first)), int(last_day(bounds.last)), asker)
+    asker = readers[0] if timing.ledger == "monthly" else "This backtest"
+    check_no_holes(timing.calendars[panel.finest], int(last_day(bounds.first)), int(last_day(bounds.last)), asker)
 
 
-def _first_month_read(panel: Panel, clocks: Clocks, strategies: list[Strategy], bounds: Bounds) -> int:
-    if clocks.lens.expands:
+def _first_month_read(panel: Panel, timing: Timing, strategies: list[Strategy], bounds: Bounds) -> int:
+    if timing.window_spec.expands:
         return panel.first_month
     reaches = [LOOKBACK, *(one.estimator.history for one in strategies if one.estimator.history)]
-    lengths = [(clocks.calendars[lens.frequency], lens.periods) for lens in (clocks.lens, *clocks.lenses)]
-    lengths += [(clocks.of_run, clocks.min_history)]
-    lengths += [(calendar, calendar.periods(span)) for calendar in clocks.calendars.values() for span in reaches]
+    lengths = [
+        (timing.calendars[window_spec.frequency], window_spec.periods)
+        for window_spec in (timing.window_spec, *timing.window_specs)
+    ]
+    lengths += [(timing.of_run, timing.min_history)]
+    lengths += [(calendar, calendar.periods(span)) for calendar in timing.calendars.values() for span in reaches]
     day = int(last_day(bounds.first - 1))  # a month early, since a portfolio may be formed within a month
     return min(month_of_day(one.ends[max(one.ended_by(day) - length - 1, 0)]) for one, length in lengths)
 
 
 def _load_market(
-    panel: Panel, loader: Loader, clocks: Clocks, settings: Settings, strategies: list[Strategy]
+    panel: Panel, loader: Loader, timing: Timing, settings: Settings, strategies: list[Strategy]
 ) -> Market:
-    needed: set[Frequency] = {clocks.ledger, clocks.lens.frequency, *(lens.frequency for lens in clocks.lenses)}
+    needed: set[Frequency] = {
+        timing.ledger,
+        timing.window_spec.frequency,
+        *(window_spec.frequency for window_spec in timing.window_specs),
+    }
     if any(one.reads_every_frequency for one in strategies):
         needed |= set(frequencies_of(panel))
     with_factors = {
-        lens.frequency for one, lens in zip(strategies, clocks.lenses, strict=True) if "factors" in one.inputs
+        window_spec.frequency
+        for one, window_spec in zip(strategies, timing.window_specs, strict=True)
+        if "factors" in one.inputs
     }
     returns, has_rf = {}, factors.has_risk_free(panel)
     for frequency in sorted(needed):
-        calendar = clocks.calendars[frequency]
-        table = factors.on_calendar(panel, calendar, clocks.calendars.get(panel.finest, calendar))
+        calendar = timing.calendars[frequency]
+        table = factors.on_calendar(panel, calendar, timing.calendars.get(panel.finest, calendar))
         has_factors = frequency in with_factors and factors.available_factors(panel, frequency)
         names = factors.chosen_factors(panel, frequency, settings.factors) if has_factors else []
         returns[frequency] = factors.beside(loader.series(frequency), table, names, has_rf)
@@ -154,15 +163,17 @@ def _load_market(
 
 def _check_factors(job: Job) -> None:
     formations, last = job.universe.formations, job.universe.stops[-1]
-    for lens in dict.fromkeys([*job.clocks.lenses, job.clocks.lens]):
-        returns = job.market.returns[lens.frequency]
-        early = formations if lens.expands else formations[:1]
-        start = min(window_periods(job, one, job.settings.sizes[0], lens).start for one in early)
-        returns.check_known(start, returns.calendar.ended_by(last.known), with_factors=lens in job.clocks.lenses)
+    for window_spec in dict.fromkeys([*job.timing.window_specs, job.timing.window_spec]):
+        returns = job.market.returns[window_spec.frequency]
+        early = formations if window_spec.expands else formations[:1]
+        start = min(window_periods(job, one, job.settings.sizes[0], window_spec).start for one in early)
+        returns.check_known(
+            start, returns.calendar.ended_by(last.known), with_factors=window_spec in job.timing.window_specs
+        )
     if "beta" in job.rule.needs and "beta" not in job.market.attributes.names:
-        first = window_periods(job, formations[0], job.settings.sizes[0], job.clocks.lens).start
-        job.run_returns.check_index(first, job.clocks.of_run.ended_by(formations[-1].stop.known))
-    ledger = job.market.returns[job.clocks.ledger]
+        first = window_periods(job, formations[0], job.settings.sizes[0], job.timing.window_spec).start
+        job.run_returns.check_index(first, job.timing.of_run.ended_by(formations[-1].stop.known))
+    ledger = job.market.returns[job.timing.ledger]
     ledger.check_known(formations[0].stop.elapsed, last.elapsed, with_factors=False)
 
 
@@ -170,8 +181,10 @@ def _notes(job: Job) -> list[str]:
     notes, settings = [], job.settings
     if settings.expanding:
         formations = job.universe.formations
-        lengths = [len(window_periods(job, one, top, job.clocks.lens)) for one in formations for top in settings.sizes]
-        notes.append(f"Expanding windows hold from {min(lengths):,} to {job.clocks.of_run.count(max(lengths))}.")
+        lengths = [
+            len(window_periods(job, one, top, job.timing.window_spec)) for one in formations for top in settings.sizes
+        ]
+        notes.append(f"Expanding windows hold from {min(lengths):,} to {job.timing.of_run.count(max(lengths))}.")
     direct = ", ".join(one.label for one in job.strategies if one.estimator.gives == "weights")
     if direct and job.rule.trade_penalty:
         notes.append(f"--cost-aware needs a covariance, so it leaves {direct} unchanged.")

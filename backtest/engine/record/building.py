@@ -32,8 +32,8 @@ def build_record(panel: Panel, job: Job, walk: Walk, notes: list[str], failures:
     rule = {"limits": [str(limit) for limit in job.rule.limits] or None, "signal": job.rule.signal}
     info = {
         "settings": job.settings.as_json() | rule,
-        "frequency": job.clocks.lens.frequency,
-        "per_year": job.clocks.of_run.per_year,
+        "frequency": job.timing.window_spec.frequency,
+        "per_year": job.timing.of_run.per_year,
         "months": [month_name(bounds.first + 1), month_name(bounds.last)],
         "factors": list(dict.fromkeys(factors)),
         "returns": "excess" if job.market.has_rf else "raw",

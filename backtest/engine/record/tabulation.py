@@ -24,8 +24,8 @@ _MOST_GROUPS = 250  # an attribute with more is a name, not a grouping
 
 def tabulate(panel: Panel, job: Job, ledgers: dict[Book, Ledger], accounts: dict[Book, Account]) -> dict[str, pa.Table]:
     """By name. Those that would be empty are left out."""
-    own, months = Periods(job, job.clocks.of_run), Periods(job, job.clocks.calendars["monthly"])
-    is_monthly, ledger_per_year = job.clocks.lens.frequency == "monthly", job.clocks.of_ledger.per_year
+    own, months = Periods(job, job.timing.of_run), Periods(job, job.timing.calendars["monthly"])
+    is_monthly, ledger_per_year = job.timing.window_spec.frequency == "monthly", job.timing.of_ledger.per_year
     names = pa.array(job.market.names, pa.string())
     parts: dict[str, list[pa.Table]] = {
         name: [] for name in ("returns", "monthly-returns", "weights", "fits", "responses")
@@ -73,7 +73,7 @@ def _fits(job: Job, book: Book, ledger: Ledger, names: pa.Array) -> pa.Table:
 
 
 def _responses(job: Job, book: Book, ledger: Ledger) -> pa.Table:
-    names = job.market.returns[job.clocks.lenses[book.strategy].frequency].factor_names
+    names = job.market.returns[job.timing.window_specs[book.strategy].frequency].factor_names
     values = np.array([one.details["responses"] for one in ledger.decisions])
     formation, factor, point = np.indices(values.shape[:3]).reshape(3, -1)
     days = np.array([one.stop.day for one in job.universe.formations])[formation]
@@ -116,12 +116,12 @@ def _exposures(job: Job, ledgers: dict[Book, Ledger]) -> list[pa.Table]:
 
 def _factor_tables(panel: Panel, job: Job, own: Periods, months: Periods | None) -> dict[str, pa.Table]:
     """Every factor of the store, over the run's own periods, so that alphas need no store."""
-    clocks, stops, monthly = job.clocks, job.universe.stops, job.clocks.calendars["monthly"]
+    timing, stops, monthly = job.timing, job.universe.stops, job.timing.calendars["monthly"]
     by_month = factors.on_calendar(panel, monthly, monthly)
     if months is None:
         found = {"factor-returns": (own, by_month.iloc[own.numbers])}
     else:
-        fine = factors.on_calendar(panel, clocks.of_ledger, clocks.of_ledger).iloc[stops[0].elapsed : stops[-1].elapsed]
+        fine = factors.on_calendar(panel, timing.of_ledger, timing.of_ledger).iloc[stops[0].elapsed : stops[-1].elapsed]
         found = {
             "factor-returns": (
                 own,

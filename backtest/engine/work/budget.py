@@ -29,11 +29,11 @@ def affordable_jobs(job: Job, jobs: int) -> int:
 
 
 def _longest_window(job: Job) -> int:
-    calendars, lengths = job.clocks.calendars, []
+    calendars, lengths = job.timing.calendars, []
     finest = max(calendars.values(), key=lambda calendar: calendar.per_year)
-    for strategy, lens in zip(job.strategies, job.clocks.lenses, strict=True):
-        calendar = calendars[lens.frequency]
-        lengths.append(len(calendar) if lens.expands else lens.periods)
+    for strategy, window_spec in zip(job.strategies, job.timing.window_specs, strict=True):
+        calendar = calendars[window_spec.frequency]
+        lengths.append(len(calendar) if window_spec.expands else window_spec.periods)
         if strategy.reads_history:
             reach = strategy.estimator.history
             years = max(lengths[-1] / calendar.per_year, reach.years if reach else 0)

@@ -10,7 +10,7 @@ from backtest.core.digests import digest
 from backtest.core.time.spans import Frequency
 from backtest.engine.forecasts.fitting import fit_identity, is_examined
 from backtest.engine.forecasts.signals import facts_of
-from backtest.engine.forecasts.windows import View, later_periods
+from backtest.engine.forecasts.windows import WindowSource, later_periods
 from backtest.engine.job import Book, Job, Place
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.market.universe import Formation
@@ -40,43 +40,48 @@ class Keys:
         facts = facts_of(job, formation, top)
         portfolio = [self._rule, *map(_content, [*facts.values.values(), facts.costs])]
         if job.settings.score:
-            portfolio.append(self._later(formation, top, job.clocks.lens.frequency, with_factors=False))
+            portfolio.append(self._later(formation, top, job.timing.window_spec.frequency, with_factors=False))
         path = self._path(index, top) if job.rule.trade_penalty and index else None
         names = digest(self._screens, formation.stop.day, "\0".join(facts.assets))
-        views = {lens: View(job, formation, top, lens) for lens in dict.fromkeys(job.clocks.lenses)}
-        windows = {lens: digest(names, *self._window(view)) for lens, view in views.items()}
-        for number, (strategy, lens) in enumerate(zip(job.strategies, job.clocks.lenses, strict=True)):
+        sources = {
+            window_spec: WindowSource(job, formation, top, window_spec)
+            for window_spec in dict.fromkeys(job.timing.window_specs)
+        }
+        windows = {window_spec: digest(names, *self._window(source)) for window_spec, source in sources.items()}
+        for number, (strategy, window_spec) in enumerate(zip(job.strategies, job.timing.window_specs, strict=True)):
             book = Book(number, top)
-            seen = [windows[lens], *self._declared(number, views[lens])]
+            seen = [windows[window_spec], *self._declared(number, sources[window_spec])]
             if is_examined(job, book):
-                seen.append(self._later(formation, top, lens.frequency, with_factors=True))
+                seen.append(self._later(formation, top, window_spec.frequency, with_factors=True))
             if strategy.fit:
                 fit = fit_identity(job, number), _chance(strategy, job.settings)
                 self.fits[index, book] = digest("fit", fit, *seen)
             before = path and (path, self.decisions[index - 1, book])
             self.decisions[index, book] = digest(self._strategies[number], before, *seen, *portfolio)
 
-    def _window(self, view: View) -> list[object]:
-        frequency, periods = view.lens.frequency, view.periods
-        longer = view.past.periods(frequency, LOOKBACK)  # the screen for takeovers looks this far back
+    def _window(self, source: WindowSource) -> list[object]:
+        frequency, periods = source.window_spec.frequency, source.periods
+        longer = source.past.periods(frequency, LOOKBACK)  # the screen for takeovers looks this far back
         read = range(min(periods.start, longer.start), periods.stop)
         returns = self._job.market.returns[frequency]
         rf = returns.rf[periods.start : periods.stop]
-        return [frequency, returns.calendar.per_year, rf.tobytes(), self._returns(frequency, view.assets, read)]
+        return [frequency, returns.calendar.per_year, rf.tobytes(), self._returns(frequency, source.assets, read)]
 
-    def _declared(self, number: int, view: View) -> list[object]:
+    def _declared(self, number: int, source: WindowSource) -> list[object]:
         """The inputs that only some strategies get."""
-        strategy, past, parts = self._job.strategies[number], view.past, list[object]()
+        strategy, past, parts = self._job.strategies[number], source.past, list[object]()
         if "factors" in strategy.inputs:
-            returns = self._job.market.returns[view.lens.frequency]
-            parts += [returns.factor_names, returns.factors[view.periods.start : view.periods.stop].tobytes()]
+            returns = self._job.market.returns[source.window_spec.frequency]
+            parts += [returns.factor_names, returns.factors[source.periods.start : source.periods.stop].tobytes()]
         if strategy.reads_history:
-            for frequency in self._job.market.returns if strategy.reads_every_frequency else [view.lens.frequency]:
+            for frequency in (
+                self._job.market.returns if strategy.reads_every_frequency else [source.window_spec.frequency]
+            ):
                 own, longest = past.periods(frequency, None), past.periods(frequency, strategy.estimator.history)
                 read = range(min(own.start, longest.start), own.stop)
-                parts += [frequency, self._returns(frequency, view.assets, read)]
+                parts += [frequency, self._returns(frequency, source.assets, read)]
         if strategy.reads_attributes:
-            attributes = view.attributes
+            attributes = source.attributes
             parts += [list(attributes), *map(_content, attributes.values())]
         return parts
 
@@ -92,7 +97,7 @@ class Keys:
         """What turned the previous portfolio into the holdings that a cost-aware rule trades from."""
         job, before = self._job, self._job.universe.formations[index - 1]
         start, stop, assets = before.stop.elapsed, before.until.elapsed, before.held(top)
-        rf = job.market.returns[job.clocks.ledger].rf[start:stop]
+        rf = job.market.returns[job.timing.ledger].rf[start:stop]
         ended = np.minimum(self._earnings.delisting_days[assets], before.until.known + 1)
         returns = self._earnings.between(assets, start, stop)
         return digest(job.settings.accounting, rf.tobytes(), returns.tobytes(), ended.tobytes())

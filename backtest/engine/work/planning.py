@@ -19,7 +19,8 @@ _MOST_THREADS = 4
 def plan(job: Job, places: list[Place], jobs: int) -> list[list[Place]]:
     """In order of date. A task has strategies that share their fits, or else those that share a window."""
     kinds = [
-        fit_identity(job, number) if one.fit else job.clocks.lenses[number] for number, one in enumerate(job.strategies)
+        fit_identity(job, number) if one.fit else job.timing.window_specs[number]
+        for number, one in enumerate(job.strategies)
     ]
     blocks = _blocks(job, sorted({formation for formation, _ in places}), jobs, len(set(kinds)))
     tasks: dict[tuple[int, int], list[Place]] = defaultdict(list)
@@ -39,9 +40,9 @@ def most_dates(job: Job) -> int:
     assets, most = job.universe.largest, _MOST_DATES
     if job.rule.trade_penalty:
         most = min(most, int(_MOST_PENDING_CELLS / pending_cells(job)))
-    for strategy, lens in zip(job.strategies, job.clocks.lenses, strict=True):
+    for strategy, window_spec in zip(job.strategies, job.timing.window_specs, strict=True):
         if strategy.fit:
-            most = min(most, int(_MOST_FITTED_CELLS / (assets * lens.periods)))
+            most = min(most, int(_MOST_FITTED_CELLS / (assets * window_spec.periods)))
     return max(most, 1)
 
 
@@ -49,7 +50,7 @@ def _blocks(job: Job, formations: list[int], jobs: int, kinds: int) -> dict[int,
     """The number of each formation's block."""
     size = most_dates(job)
     is_chained = not (job.rule.is_plain or job.rule.trade_penalty) or any(
-        rolls(job, lens) for lens in job.clocks.lenses
+        rolls(job, window_spec) for window_spec in job.timing.window_specs
     )
     if not is_chained:
         size = max(1, min(size, len(formations) * kinds // (_TASKS_PER_JOB * jobs))) if jobs > 1 else size
@@ -70,5 +71,5 @@ def uses_threads(job: Job, jobs: int) -> bool:
         return job.settings.device != "cpu"  # one process owns the GPU
     if any(one.fit for one in job.strategies):
         return False
-    cells = job.universe.largest * max(lens.periods for lens in job.clocks.lenses)
+    cells = job.universe.largest * max(window_spec.periods for window_spec in job.timing.window_specs)
     return jobs <= _MOST_THREADS and cells >= _THREADED_CELLS and cells * len(job.books) >= 2 * _THREADED_CELLS

@@ -11,7 +11,7 @@ from backtest.engine.forecasts.decisions import Decision, decide
 from backtest.engine.forecasts.fitting import FITTED, Fits, make_fits
 from backtest.engine.forecasts.scores import later_excess, losses
 from backtest.engine.forecasts.signals import facts_of
-from backtest.engine.forecasts.windows import Views, views_of
+from backtest.engine.forecasts.windows import WindowSources, window_sources
 from backtest.engine.job import Book, Job, Place
 from backtest.execution.checkpoint import Piece
 from backtest.strategies.covariance import Covariance
@@ -39,9 +39,9 @@ class Done:
 
 
 def run_task(job: Job, task: Task) -> Done:
-    started, views = time.perf_counter(), views_of(job, task.places)
+    started, sources = time.perf_counter(), window_sources(job, task.places)
     unfitted = [place for place in task.places if job.strategies[place[1].strategy].fit and place not in task.fits]
-    new_fits = make_fits(job, views, unfitted)
+    new_fits = make_fits(job, sources, unfitted)
     fits = task.fits | new_fits
     decisions: Decisions = {}
     latest: dict[Book, Floats] = {}  # by asset, to warm-start the solver
@@ -51,7 +51,7 @@ def run_task(job: Job, task: Task) -> Done:
     for place in task.places:
         formation, book = place
         if formation != current:
-            views.forget(current)
+            sources.forget(current)
             current, facts = formation, {}
         if book in failed:
             continue
@@ -60,7 +60,7 @@ def run_task(job: Job, task: Task) -> Done:
         assets = job.universe.formations[formation].held(book.top)
         try:
             warm = latest[book][assets] if book in latest else None
-            decision = decisions[place] = _decide(job, views, place, facts[book.top], fits.get(place), warm)
+            decision = decisions[place] = _decide(job, sources, place, facts[book.top], fits.get(place), warm)
         except (EstimationError, np.linalg.LinAlgError) as error:
             decisions[place] = job.failure(place, error)
             failed.add(book)
@@ -72,13 +72,13 @@ def run_task(job: Job, task: Task) -> Done:
 
 
 def _decide(
-    job: Job, views: Views, place: Place, facts: Facts, fit: Piece | str | None, warm: Floats | None
+    job: Job, sources: WindowSources, place: Place, facts: Facts, fit: Piece | str | None, warm: Floats | None
 ) -> Decision:
     if isinstance(fit, str):
         raise EstimationError(fit)
     formation, book = place
     strategy = job.strategies[book.strategy]
-    window, screen = views.get(formation, book.top, job.clocks.lenses[book.strategy]).seen_by(strategy)
+    window, screen = sources.get(formation, book.top, job.timing.window_specs[book.strategy]).seen_by(strategy)
     estimate = forecast(strategy, window, fit[FITTED].T.astype(float) if fit else None)
     decision = decide(
         job,
@@ -90,7 +90,7 @@ def _decide(
     if fit:
         decision.details = {name: values for name, values in fit.items() if name != FITTED}
     if job.settings.score and isinstance(estimate, Covariance):
-        matrix = estimate.matrix() * (window.per_year / job.clocks.of_run.per_year)
+        matrix = estimate.matrix() * (window.per_year / job.timing.of_run.per_year)
         later = later_excess(job, job.universe.formations[formation], book.top)
         decision.details["losses"] = losses(matrix, later, screen)
     return decision

@@ -8,7 +8,7 @@ from contextlib import closing
 from backtest.core.errors import EstimationError
 from backtest.engine.forecasts.decisions import Decision
 from backtest.engine.forecasts.fitting import Fits, make_fits
-from backtest.engine.forecasts.windows import views_of
+from backtest.engine.forecasts.windows import window_sources
 from backtest.engine.job import Book, Job, Place
 from backtest.engine.ledger.accounting import Account, account_for
 from backtest.engine.ledger.earnings import Earnings
@@ -94,12 +94,13 @@ class Walk:
         for fitted in map(self._fitted, coming):
             places += fitted
             cells += sum(
-                (book.top or job.universe.largest) * job.clocks.lenses[book.strategy].periods for _, book in fitted
+                (book.top or job.universe.largest) * job.timing.window_specs[book.strategy].periods
+                for _, book in fitted
             )
             if cells >= _CENTRAL_CELLS:
                 break
         saved = self._saved_fits(places)
-        new = make_fits(job, views_of(job, places), [place for place in places if place not in saved])
+        new = make_fits(job, window_sources(job, places), [place for place in places if place not in saved])
         self._save_fits(new)
         return saved | new
 

@@ -12,45 +12,48 @@ from backtest.reports.comparison.lineup import Lineup
 from backtest.reports.comparison.measures import BASES
 from backtest.reports.comparison.names import size_name
 from backtest.reports.comparison.periods import RANGES, Period, choose_periods
-from backtest.reports.figures.panes import HeatMap, Pane, View, exposure_panes, heat_map, response_panes
+from backtest.reports.figures.panes import HeatMap, Pane, PaneMaker, exposure_panes, heat_map, response_panes
 from backtest.reports.statistics.inference import LEAST_MONTHS
 from backtest.reports.tables.notes import basis_phrase
 
 _PRINT_POINTS = 1500  # of a line: more than a printer resolves
 
 
-class Kind(NamedTuple):
+class ChartKind(NamedTuple):
     """A figure of one pane for each view."""
 
     title: str
     caption: str
-    pane: Callable[[View], Pane]
+    pane: Callable[[PaneMaker], Pane]
     depends_on_costs: bool = True
 
 
 KINDS = {
-    "cumulative-sd": Kind("Cumulative SD", "Annual SD of all returns up to each date.", View.cumulative_sd),
-    "rolling-sd": Kind(
-        "Rolling SD", "Annual SD over a moving window, which may reach back before the period.", View.rolling_sd
+    "cumulative-sd": ChartKind("Cumulative SD", "Annual SD of all returns up to each date.", PaneMaker.cumulative_sd),
+    "rolling-sd": ChartKind(
+        "Rolling SD", "Annual SD over a moving window, which may reach back before the period.", PaneMaker.rolling_sd
     ),
-    "relative-sd": Kind(
+    "relative-sd": ChartKind(
         "SD relative to the baseline",
         "SD up to each date over that of the baseline. An interval that lies below 1 marks lower risk.",
-        View.relative_sd,
+        PaneMaker.relative_sd,
     ),
-    "wealth": Kind("Wealth", "Value of 1 invested, risk-free return included.", View.wealth),
-    "drawdown": Kind("Drawdown", "The share of its peak that wealth has lost.", View.drawdown),
-    "sd-turnover": Kind(
-        "Risk and trading", "Annual SD against turnover. Lower left is best.", View.sd_against_turnover
+    "wealth": ChartKind("Wealth", "Value of 1 invested, risk-free return included.", PaneMaker.wealth),
+    "drawdown": ChartKind("Drawdown", "The share of its peak that wealth has lost.", PaneMaker.drawdown),
+    "sd-turnover": ChartKind(
+        "Risk and trading", "Annual SD against turnover. Lower left is best.", PaneMaker.sd_against_turnover
     ),
-    "sharpe-cost": Kind(
+    "sharpe-cost": ChartKind(
         "Sharpe ratio and costs",
         "Net Sharpe ratio of the same trades at other costs. A vertical rule marks the cost that was charged.",
-        View.sharpe_against_cost,
+        PaneMaker.sharpe_against_cost,
         depends_on_costs=False,
     ),
-    "exposure": Kind(
-        "Gross exposure", "Gross exposure: 1 means no short positions.", View.gross_exposure, depends_on_costs=False
+    "exposure": ChartKind(
+        "Gross exposure",
+        "Gross exposure: 1 means no short positions.",
+        PaneMaker.gross_exposure,
+        depends_on_costs=False,
     ),
 }
 HEAT_MAP = "Each strategy's SD over the lowest SD of the same period, in numbers and in colour."
@@ -90,9 +93,9 @@ class Album:
         self._lineup, self._basis = lineup, basis
         (self._whole,) = choose_periods("all", lineup.months)
 
-    def _view(self, top: int | None, period: Period | None = None, basis: str | None = None) -> View:
+    def _view(self, top: int | None, period: Period | None = None, basis: str | None = None) -> PaneMaker:
         stride = math.ceil(len(self._lineup.days) / _PRINT_POINTS)
-        return View(self._lineup, top, period or self._whole, basis or self._basis, stride)
+        return PaneMaker(self._lineup, top, period or self._whole, basis or self._basis, stride)
 
     def _caption(self, text: str, *facts: str) -> str:
         scope = ", ".join(filter(None, [*facts, self._lineup.dates]))

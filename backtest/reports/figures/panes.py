@@ -64,7 +64,7 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
-class View:
+class PaneMaker:
     """One size, period and basis. Each method gives a pane, with one point for every `stride` returns."""
 
     lineup: Lineup

@@ -14,7 +14,7 @@ from backtest.reports.comparison.names import size_name
 from backtest.reports.comparison.periods import RECESSION_DAYS, Period
 from backtest.reports.figures.charts import HEAT_MAP, KINDS, NETWORKS
 from backtest.reports.figures.looks import looks_of
-from backtest.reports.figures.panes import Pane, View, exposure_panes, heat_map, response_panes
+from backtest.reports.figures.panes import Pane, PaneMaker, exposure_panes, heat_map, response_panes
 from backtest.reports.tables.notes import basis_phrase
 
 # A point takes 5.3 bytes of the page. Daily lines are thinned to stay within this many.
@@ -58,7 +58,9 @@ def page_figures(lineup: Lineup, periods: Sequence[Period]) -> dict[str, Any]:
         for basis in BASES:
             returns = f"{lineup.frequency} returns {basis_phrase(lineup, basis)}"
             for period in periods:
-                view = View(lineup, top, period, basis, max(min(stride, int(period.inside.sum()) // _FEWEST_POINTS), 1))
+                view = PaneMaker(
+                    lineup, top, period, basis, max(min(stride, int(period.inside.sum()) // _FEWEST_POINTS), 1)
+                )
                 for name, kind in KINDS.items():
                     pane, key = kind.pane(view), f"{size_key(top)}|{period.name}|{basis}"
                     costs = returns if kind.depends_on_costs else "the same for gross and net returns"
@@ -104,7 +106,7 @@ def _stride(lineup: Lineup, periods: Sequence[Period]) -> int:
     return math.ceil(_LINES_A_VIEW * views * returns / max(_POINTS - _MONTHLY_LINES_A_VIEW * views * months, 1))
 
 
-def _remarks(name: str, pane: Pane, view: View) -> str:
+def _remarks(name: str, pane: Pane, view: PaneMaker) -> str:
     remarks = ""
     if pane.form == "time" and name != "relative-sd" and view.stride > 1:
         which = "deepest" if name == "drawdown" else "last"

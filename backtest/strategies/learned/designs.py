@@ -9,7 +9,7 @@ HISTORY = Span(10, "y")
 QUICKEST, STEADIEST = 0, 2  # places among a design's correlations
 
 
-class View(NamedTuple):
+class CorrelationView(NamedTuple):
     """Sums of `summed` consecutive returns, weighted by their age."""
 
     summed: int
@@ -35,9 +35,9 @@ class Design:
 
     frequency: Frequency
     reference: float
-    correlations: tuple[View, ...]
+    correlations: tuple[CorrelationView, ...]
     half_lives: tuple[float, ...]
-    summed: tuple[View, ...]
+    summed: tuple[CorrelationView, ...]
     trends: tuple[int, ...]
     judged_on: Span
     turnover_weight: float
@@ -53,9 +53,16 @@ DESIGNS: dict[Frequency, Design] = {
     "daily": Design(
         "daily",
         reference=60,
-        correlations=(View(1, 40), View(1, 200), View(1, 1000), View(5, 100), View(5, 500), View(21, 1000)),
+        correlations=(
+            CorrelationView(1, 40),
+            CorrelationView(1, 200),
+            CorrelationView(1, 1000),
+            CorrelationView(5, 100),
+            CorrelationView(5, 500),
+            CorrelationView(21, 1000),
+        ),
         half_lives=(5, 20, 60, 250, 1000),
-        summed=(View(5, 60), View(5, 500), View(21, 500)),
+        summed=(CorrelationView(5, 60), CorrelationView(5, 500), CorrelationView(21, 500)),
         trends=(5, 21, 63, 252, 756),
         judged_on=Span(1, "d"),
         turnover_weight=0.2,
@@ -65,9 +72,9 @@ DESIGNS: dict[Frequency, Design] = {
     "weekly": Design(
         "weekly",
         reference=20,
-        correlations=(View(1, 20), View(1, 70), View(1, 250), View(4, 250)),
+        correlations=(CorrelationView(1, 20), CorrelationView(1, 70), CorrelationView(1, 250), CorrelationView(4, 250)),
         half_lives=(3, 8, 20, 60, 200),
-        summed=(View(4, 25), View(4, 150)),
+        summed=(CorrelationView(4, 25), CorrelationView(4, 150)),
         trends=(1, 4, 13, 52, 156),
         judged_on=Span(1, "w"),
         turnover_weight=0.1,
@@ -76,9 +83,9 @@ DESIGNS: dict[Frequency, Design] = {
     "monthly": Design(
         "monthly",
         reference=18,
-        correlations=(View(1, 12), View(1, 36), View(1, 120), View(3, 120)),
+        correlations=(CorrelationView(1, 12), CorrelationView(1, 36), CorrelationView(1, 120), CorrelationView(3, 120)),
         half_lives=(2, 5, 12, 30, 90),
-        summed=(View(3, 12), View(3, 60)),
+        summed=(CorrelationView(3, 12), CorrelationView(3, 60)),
         trends=(1, 3, 6, 12, 36),
         judged_on=Span(2, "w"),
         turnover_weight=0.05,

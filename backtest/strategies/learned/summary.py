@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from backtest.core.time.spans import MONTH, YEAR, Span
-from backtest.strategies.learned.designs import HISTORY, Design, View
+from backtest.strategies.learned.designs import HISTORY, CorrelationView, Design
 
 _WORST_RETURN = -0.95  # a total loss has no logarithm
 _CLIP = 4.0  # in SDs
@@ -130,14 +130,16 @@ def _sums(rows: Tensor, summed: int) -> Tensor:
     return rows[(len(rows) - summed) % step :].unfold(0, summed, step).sum(-1)
 
 
-def _weighted_sums(rows: Tensor, view: View) -> tuple[Tensor, Tensor]:
+def _weighted_sums(rows: Tensor, view: CorrelationView) -> tuple[Tensor, Tensor]:
     """A view's sums, and the weight of each."""
     kept = rows[-round(_HALF_LIVES_KEPT * view.half_life) :]
     sums = _sums(kept, view.summed)
     return sums, decay(len(sums), [view.half_life * len(sums) / len(kept)], rows)[0]
 
 
-def _view(completed: Tensor, seen: Tensor, own_variance: Tensor, damping: Tensor, view: View) -> tuple[Tensor, Tensor]:
+def _view(
+    completed: Tensor, seen: Tensor, own_variance: Tensor, damping: Tensor, view: CorrelationView
+) -> tuple[Tensor, Tensor]:
     """Correlations and SDs, in which turbulent periods count for less."""
     kept = round(_HALF_LIVES_KEPT * view.half_life)
     damping = damping[-kept:]

@@ -7,7 +7,7 @@ import torch
 
 from backtest.core.arrays import Floats
 from backtest.strategies.networks.architecture import Architecture
-from backtest.strategies.networks.trainer import Batch, Best, Pace
+from backtest.strategies.networks.trainer import Best, NetworkBatch, Pace
 from backtest.strategies.numerics.kernels.threads import one_torch_thread
 
 _CPU_PACE = Pace(batch_floats=25_000_000, tile_floats=400_000, stride=1)  # a tile stays in the cache
@@ -30,7 +30,9 @@ def train(
 
     def train_batch(start: int) -> Best:
         windows, own_targets = window_of[start : start + size], all_targets[start : start + size].to(device)
-        batch = Batch(network, all_inputs[torch.from_numpy(windows)], own_targets, np.array(seeds)[windows], pace)
+        batch = NetworkBatch(
+            network, all_inputs[torch.from_numpy(windows)], own_targets, np.array(seeds)[windows], pace
+        )
         batch.train()
         return batch.best()
 

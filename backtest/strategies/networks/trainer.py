@@ -73,7 +73,7 @@ def _freeze_stopped(loss: Tensor, epoch: Tensor, best_epoch: Tensor, patience: i
     loss.masked_fill_(epoch - best_epoch > patience, torch.inf)
 
 
-class Batch:
+class NetworkBatch:
     """Row i of every tensor in `slots` belongs to one network. The first `live` rows are training."""
 
     def __init__(self, network: Architecture, inputs: Tensor, targets: Tensor, seeds: Ints, pace: Pace) -> None:

@@ -69,12 +69,14 @@ def test_the_monthly_view_is_the_monthly_run(frequency, tmp_path):
     options = {"window": "1y", "start": "1991-03", "assets": None, "jobs": 1, "rebalance": "2m"}
     monthly = run(panel, "lw", **options)
     run(panel, "lw:frequency=monthly:window=12m", frequency=frequency, **options).save(tmp_path)
-    view = Result.open(tmp_path).at_frequency("monthly")
-    same_universe = (view.returns["assets"] == monthly.returns["assets"]).to_numpy()
+    source = Result.open(tmp_path).at_frequency("monthly")
+    same_universe = (source.returns["assets"] == monthly.returns["assets"]).to_numpy()
     assert same_universe.mean() > 0.5
-    found, expected = ((one.returns["gross"] + one.returns["rf"])[same_universe].to_numpy() for one in (view, monthly))
+    found, expected = (
+        (one.returns["gross"] + one.returns["rf"])[same_universe].to_numpy() for one in (source, monthly)
+    )
     assert found == pytest.approx(expected, abs=1e-6)
-    assert list(view.returns["date"]) == list(monthly.returns["date"]) == list(view.factors.index)
+    assert list(source.returns["date"]) == list(monthly.returns["date"]) == list(source.factors.index)
 
 
 def test_weeks_are_compounded_and_only_finished_ones_are_seen():
@@ -268,10 +270,10 @@ def test_scores_follow_their_formulas(spec):
 
 def test_months_compound_net_returns_and_the_market_factor():
     result = run(panel_of(frames()), "lw", **DAILY)
-    days, view = result.returns.set_index("date"), result.at_frequency("monthly").returns
+    days, source = result.returns.set_index("date"), result.at_frequency("monthly").returns
     expected = (1 + days["net"] + days["rf"]).resample("ME").prod() - 1
-    assert (view["net"] + view["rf"]).to_numpy() == pytest.approx(expected.to_numpy())
-    assert view["net"].to_numpy() == pytest.approx((view["gross"] - 0.005 * view["cost_base"]).to_numpy())
+    assert (source["net"] + source["rf"]).to_numpy() == pytest.approx(expected.to_numpy())
+    assert source["net"].to_numpy() == pytest.approx((source["gross"] - 0.005 * source["cost_base"]).to_numpy())
     daily = frames()["fine_factors"].loc["1990-10-08":"1990-10-12"]
     week = run(panel_of(frames()), "ew", frequency="weekly", window="20w").factors.loc["1990-10-12"]
     assert week["Mkt-RF"] + week["RF"] == pytest.approx((1 + daily["Mkt-RF"] + daily["RF"]).prod() - 1, abs=1e-12)

@@ -69,7 +69,7 @@ def _spread(values: Ints, starts: Ints | None, length: int) -> Ints:
     return values if starts is None else np.repeat(values, np.diff(starts, append=length))
 
 
-class Batch:
+class RowBatch:
     """Some rows of a body, without the empty ones, notes and repeated headers."""
 
     def __init__(self, body: "Body", cells: dict[int, pl.Series], lines: Ints, date: Ints) -> None:
@@ -83,9 +83,9 @@ class Batch:
         """The rows in which any of these columns has something."""
         return reduce(or_, (self.cells[at].is_not_null() for at in columns)).arg_true().to_numpy().astype(int)
 
-    def take(self, rows: Ints, columns: Iterable[int]) -> "Batch":
+    def take(self, rows: Ints, columns: Iterable[int]) -> "RowBatch":
         cells = {at: self.cells[at].gather(rows) for at in columns}
-        return Batch(self._body, cells, self.lines[rows], self.date[rows])
+        return RowBatch(self._body, cells, self.lines[rows], self.date[rows])
 
     def numbers(self, column: int | None, missing: str = MISSING) -> Floats:
         return np.full(len(self), np.nan) if column is None else self.table([column], missing)[:, 0]
@@ -176,7 +176,7 @@ class Body:
             self._codes[column] = Codes()
         return self._codes[column]
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[RowBatch]:
         sheet, line, count = self.header.sheet, self.header.row + 1, 0
         for series in one_ahead(sheet.batches(line, self._columns, len(self.header.cells))):
             cells = dict(zip(self._columns, series, strict=True))
@@ -190,7 +190,7 @@ class Body:
         if not count and not self.may_be_empty:
             raise NoTableError(f"{sheet.name} has a header but no rows with a date.")
 
-    def _decide_decimal(self, batch: Batch) -> Decimal:
+    def _decide_decimal(self, batch: RowBatch) -> Decimal:
         texts = [
             batch.cells[column].head(_SAMPLED_FOR_DECIMALS)
             for column in self._numeric
@@ -199,9 +199,9 @@ class Body:
         sheet = self.header.sheet
         return decimal_mark(pl.concat(texts), sheet, self._options.decimal) if texts else "point"
 
-    def _dated_rows(self, cells: dict[int, pl.Series], lines: Ints) -> Batch:
+    def _dated_rows(self, cells: dict[int, pl.Series], lines: Ints) -> RowBatch:
         codes = self.codes_of(self._date)
-        batch = Batch(self, cells, lines, codes.encode(cells[self._date]))
+        batch = RowBatch(self, cells, lines, codes.encode(cells[self._date]))
         news = [spelled(text) is not None for text in codes.texts[len(self._is_date) :]]
         self._is_date = np.append(self._is_date, np.array(news, bool))
         if self._is_date[1:].all() and batch.date.all():
@@ -229,7 +229,7 @@ class Body:
                 np.ascontiguousarray(values).data.cast("B")
             )
 
-    def keep_rows(self, batch: Batch, asset: int | None, columns: Mapping[str, Any]) -> None:
+    def keep_rows(self, batch: RowBatch, asset: int | None, columns: Mapping[str, Any]) -> None:
         codes = np.zeros(len(batch), "int32") if asset is None else batch.codes(asset)
         if asset is not None and not codes.all():
             raise DataError(f"{batch.place(int(codes.argmin()), asset)}: the identifier is empty.")

@@ -13,7 +13,7 @@ _MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
-class Series:
+class AssetColumns:
     """The columns of one asset in a wide table."""
 
     asset: str
@@ -39,7 +39,7 @@ class Layout:
     roles: dict[str, list[int]]
     meaning: Meaning = field(default_factory=Meaning)
     vendor: Vendor = NO_VENDOR
-    series: list[Series] = field(default_factory=list)
+    series: list[AssetColumns] = field(default_factory=list)
     cap_scale: float = 1.0
     labels: dict[int, str] = field(default_factory=dict)
     details: dict[str, str] = field(default_factory=dict)

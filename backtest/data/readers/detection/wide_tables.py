@@ -21,7 +21,7 @@ from backtest.data.readers.cells.numbers import numbers_in
 from backtest.data.readers.cells.sheets import Grid
 from backtest.data.readers.cells.vendors import DATASTREAM, NO_VENDOR, YFINANCE, Vendor, vendor_of
 from backtest.data.readers.detection.choice import Fields, as_told, choose_cap, choose_value
-from backtest.data.readers.detection.layout import CAP, DATE, FACTOR, VALUE, Layout, Series
+from backtest.data.readers.detection.layout import CAP, DATE, FACTOR, VALUE, AssetColumns, Layout
 
 _ROW_NUMBERS = ("unnamed0", "row", "no", "")
 _PARTS_OF_DATES = ("year", "month", "dateff")
@@ -67,7 +67,7 @@ def detect_fields(header: Header, dates: list[int], options: ImportOptions, want
         meanings[meaning] = f"'{fields[value]}' for {asset}"
         scales |= {scale} if caps else set()
         is_dead = bool(re.search(r"(?i)\b(dead\b|delist)", labels[value].description))
-        series.append(Series(identifier(asset), date, value, next(iter(caps), None), is_dead))
+        series.append(AssetColumns(identifier(asset), date, value, next(iter(caps), None), is_dead))
     if len({(one.kind, one.is_log, one.is_excess) for one in meanings}) > 1 or len(scales) > 1:
         raise DataError(
             f"{header.sheet.name} mixes {' with '.join(meanings.values())}. Give every asset the same fields."
@@ -215,7 +215,9 @@ def detect_wide(header: Header, dates: list[int], options: ImportOptions, wants_
     assets = [at for at in columns if at not in factors and not _is_stray_field(header.cells[at], names)]
     if not assets or (factors and header.has("dateff")):
         raise DataError(f"{header.sheet.name} holds factors or fields, not assets. Pass factors through --factors.")
-    series = [Series(identifier(header.cells[at]), dates[0], at, at if wants_caps else None) for at in assets + factors]
+    series = [
+        AssetColumns(identifier(header.cells[at]), dates[0], at, at if wants_caps else None) for at in assets + factors
+    ]
     roles = {DATE: dates, CAP if wants_caps else VALUE: assets, FACTOR: factors}
     return Layout(header, "a wide table", roles, as_told(Meaning(), options), series=series)
 
