@@ -147,7 +147,7 @@ def test_near_copies_are_merged_and_still_scored(monkeypatch):
     sample = draw(cell, 0, 0)
     monkeypatch.setattr(tasks, "draw", lambda *_: replace(sample, returns=sample.returns[:, [0, 1, 2, 3, 3]]))
     experiment = tasks.Experiment(choose_strategies("sample,sfm-poet", {}), seed=0)
-    plain, factored = tasks.run_task(experiment, tasks.Task(cell, 0, (0, 1))).values()
+    plain, factored = tasks.run_task(experiment, tasks.SimulationTask(cell, 0, (0, 1))).values()
     merged = np.linalg.solve(np.cov(sample.returns[:, :4].T), np.ones(4))
     weights = merged[[0, 1, 2, 3, 3]] / [1, 1, 1, 2, 2] / merged.sum()
     ratio = SCORES.index("gmv_ratio")

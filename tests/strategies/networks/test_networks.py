@@ -79,10 +79,10 @@ def assert_same(first, second):
 
 @pytest.mark.parametrize("network", [Network(patience=2), replace(SPARSE, patience=3, epochs=29)])
 def test_the_gpus_pace_gives_the_same_networks_with_few_looks_at_them(network, monkeypatch):
-    (expected,), looks, retire = network.train([first_assets(50)], "cpu"), [], trainer.Batch._retire
+    (expected,), looks, retire = network.train([first_assets(50)], "cpu"), [], trainer.NetworkBatch._retire
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (10**9, 10**9))
     monkeypatch.setattr(batches, "_CPU_PACE", batches._pace("cuda"))
-    monkeypatch.setattr(trainer.Batch, "_retire", lambda *given: looks.append(retire(*given)))
+    monkeypatch.setattr(trainer.NetworkBatch, "_retire", lambda *given: looks.append(retire(*given)))
     assert_same(network.train([first_assets(50)], "cpu")[0], expected)
     assert len(looks) <= (expected.epoch.max() + network.patience) / 8 + 2
 
@@ -91,7 +91,7 @@ def test_the_gpus_pace_gives_the_same_networks_with_few_looks_at_them(network, m
 def test_windows_with_their_own_seeds_train_in_one_batch(network, monkeypatch):
     windows = [replace(first_assets(count), seed=seed) for count, seed in ((7, 5), (3, 2), (9, 5), (4, 11))]
     apart, made = [network.train([window], "cpu")[0] for window in windows], []
-    monkeypatch.setattr(batches, "Batch", lambda *given: made.append(given) or trainer.Batch(*given))
+    monkeypatch.setattr(batches, "NetworkBatch", lambda *given: made.append(given) or trainer.NetworkBatch(*given))
     for together, alone in zip(network.train(windows, "cpu"), apart, strict=True):
         assert_same(together, alone)
     assert len(made) == 1
