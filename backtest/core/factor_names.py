@@ -8,18 +8,21 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 
+MARKET = "Mkt-RF"
+RISK_FREE = "RF"
+
 _COMPANIONS = re.compile(r"(?i)market|(mkt|market).?ret(urn)?|[sl]t.?rev|qmj|bab|liq|wml")  # factors only beside others
 _LOWEST_RATE = -0.002
 _FEWEST_ALONE = 18  # values, for which a stock would hardly ever fail to fall
 _EXCESS_MARKET = re.compile(r"(?i)mkt\W?_?rf")
 _SPELLINGS = {
-    "Mkt-RF": "mktrf mkt rmkt rmrf mktexcess",
+    MARKET: "mktrf mkt rmkt rmrf mktexcess",
     "SMB": "smb",
     "HML": "hml",
     "RMW": "rmw",
     "CMA": "cma",
     "Mom": "mom umd",
-    "RF": "rf riskfree riskfreerate rfrate rfree tbill tbillrate",
+    RISK_FREE: "rf riskfree riskfreerate rfrate rfree tbill tbillrate",
 }
 _NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 
@@ -39,14 +42,14 @@ def factors_among(names: Sequence[str], values_of: Callable[[int], Floats]) -> l
     """The positions of factors among the names of assets. RF, CMA and others are also tickers."""
     known = {at: name for at, written in enumerate(names) if (name := canonical_name(written)) in _SPELLINGS}
     has_market = any(_EXCESS_MARKET.fullmatch(names[at]) for at in known)
-    if not has_market and len(set(known.values()) & {"Mkt-RF", "SMB", "HML", "RMW"}) < 2:
+    if not has_market and len(set(known.values()) & {MARKET, "SMB", "HML", "RMW"}) < 2:
         return [at for at in known if names[at].lower() == "rf" and _is_a_rate(values_of(at), _FEWEST_ALONE)]
     has_five = "RMW" in known.values()
     companions = [at for at, name in enumerate(names) if _COMPANIONS.fullmatch(name)]
     return companions + [
         at
         for at, name in known.items()
-        if (name != "CMA" or has_five) and (name != "RF" or _is_a_rate(values_of(at), 1))
+        if (name != "CMA" or has_five) and (name != RISK_FREE or _is_a_rate(values_of(at), 1))
     ]
 
 
