@@ -19,12 +19,14 @@ class Covariance(ABC):
 
     Attributes:
         repair: how far the published formula was altered for safety, from 0 (not at all) to 1.
+        was_indefinite: whether the published formula's result was not positive definite.
         unrepaired: the published formula's result, where it was altered.
         fitted: (n, J) in-sample fit of a model of observed factors.
         model: names the trained weights that it came from, if any.
     """
 
     repair: float = 0.0
+    was_indefinite: bool = False
     unrepaired: "Covariance | None" = field(default=None, repr=False)
     fitted: Floats | None = field(default=None, repr=False)
     model: str = ""
@@ -36,6 +38,9 @@ class Covariance(ABC):
     @abstractmethod
     def matrix(self) -> Floats:
         """Sigma, dense and symmetric."""
+
+
+Estimate = Covariance | Floats  # a covariance, or (J,) weights that sum to one
 
 
 def _factorised(matrix: Floats) -> Cholesky:

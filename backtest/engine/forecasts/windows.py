@@ -5,25 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.core.arrays import Flags, Floats, Ints
+from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import EstimationError, first_few
 from backtest.core.lazy import lazy
 from backtest.core.time.spans import MONTH, Frequency, Span
-from backtest.engine.forecasts.suspects import Suspects, find_suspects, shared_stops
+from backtest.engine.forecasts.screening import Screener
 from backtest.engine.job import Job, Place
-from backtest.engine.market.cash import CASH_SD
 from backtest.engine.market.returns import Market
 from backtest.engine.market.timing import LEAST_PERIODS, WindowSpec
 from backtest.engine.market.universe import Formation
-from backtest.strategies.forecast import screened
 from backtest.strategies.numerics.completion import LEAST_KNOWN, completed
+from backtest.strategies.screens.applying import screened
 from backtest.strategies.screens.screen import Screen
-from backtest.strategies.screens.screening import find_screen, stale_assets, under_bid
 from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Before, Window
 
 _ROLLING_CELLS = 1e5
-_NO_VARIANCE = 1e-20
 
 
 def window_periods(job: Job, formation: Formation, top: int | None, window_spec: WindowSpec) -> range:
@@ -119,9 +116,6 @@ class WindowSource:
     def _excess(self) -> Floats:
         return self._returns.excess.block(self.assets, self.periods.start, self.periods.stop)
 
-    def _total(self, chosen: Flags) -> Floats:
-        return self._returns.total.block(self.assets[chosen], self.periods.start, self.periods.stop)
-
     @lazy
     def whole(self) -> Window:
         """Before any screen. Estimators get copies, so that no view leads to a later date."""
@@ -156,27 +150,10 @@ class WindowSource:
 
     @lazy
     def _screened(self) -> tuple[Window, Screen]:
-        window, nobody, most = self.whole, np.zeros(len(self.assets), bool), self._job.settings.max_correlation
-        if self._unbroken is None:  # copies are judged on the rows since the youngest asset listed
-            recent = max(len(self._excess) - int(np.isfinite(self._excess).argmax(axis=0).max()), LEAST_PERIODS)
-            screen = find_screen(window.returns[-recent:], self._hidden(window, self._excess, ~nobody), most)
-            return screened(window, screen), screen
-        stale, copies = (nobody if one is None else one[self.assets] for one in self._sources.suspects(self))
-        screen = find_screen(window.returns, self._hidden(window, window.returns, stale), most, copies)
-        return self._sources.after_the_last(self, screened(window, screen), screen), screen
-
-    def _hidden(self, window: Window, excess: Floats, may_be_stale: Flags) -> Flags:
-        stale = may_be_stale.copy()
-        if np.count_nonzero(stale):
-            stale[may_be_stale] = stale_assets(
-                self._total(may_be_stale), excess[:, may_be_stale], self.window_spec.frequency
-            )
-        hidden = stale | under_bid(window, stale)
-        if self._job.settings.keep_cash and hidden.any():  # cash is no stale price, if it has variance to estimate
-            variances = np.nanvar(excess[:, hidden], axis=0) * window.per_year
-            earns = np.nanmax(self._total(hidden), axis=0) > 0
-            hidden[hidden] = ~((variances > _NO_VARIANCE) & (variances < CASH_SD**2) & earns)
-        return hidden
+        gappy = self._excess if self._unbroken is None else None
+        screen = self._sources.screener.screen(self.whole, self.window_spec, self.assets, self.periods, gappy)
+        window = screened(self.whole, screen)
+        return (self._sources.after_the_last(self, window, screen) if gappy is None else window), screen
 
 
 class _Seen(NamedTuple):
@@ -202,7 +179,7 @@ class WindowSources:
         for formation in formations:
             self._is_held[formation.assets] = True
         self._made: dict[tuple[int, int | None, WindowSpec], WindowSource] = {}
-        self._suspects: dict[tuple[WindowSpec, range], Suspects] = {}
+        self.screener = Screener(job, self._is_held)
         self._rolling = {window_spec for window_spec in job.timing.window_specs if rolls(job, window_spec)}
         self._last: dict[tuple[int | None, WindowSpec], _Seen] = {}
 
@@ -214,14 +191,6 @@ class WindowSources:
 
     def forget(self, formation: int) -> None:
         self._made = {key: source for key, source in self._made.items() if key[0] != formation}
-
-    def suspects(self, source: WindowSource) -> Suspects:
-        stops = shared_stops(self._job, source.window_spec, source.periods.stop)
-        if (source.window_spec, stops) not in self._suspects:
-            self._suspects[source.window_spec, stops] = find_suspects(
-                self._job, source.window_spec, stops, self._is_held
-            )
-        return self._suspects[source.window_spec, stops]
 
     def after_the_last(self, source: WindowSource, window: Window, screen: Screen) -> Window:
         """The view's screened window, linked to the one before it where moments are updated."""

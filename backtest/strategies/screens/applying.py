@@ -1,0 +1,73 @@
+"""Take a window through a screen, and an estimate back through it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from backtest.core.arrays import Floats
+from backtest.core.time.spans import Frequency, Span
+from backtest.strategies.covariance import Covariance, Dense, Estimate, solve_dense
+from backtest.strategies.screens.screen import Screen
+from backtest.strategies.screens.screening import MAX_CORRELATION, find_screen, stale_assets, under_bid
+from backtest.strategies.window import Past, Window
+
+_LEAST_GAP = 1e-6  # the variance by which copies differ, as a share of their own
+
+
+def screened(window: Window, screen: Screen) -> Window:
+    """The window without hidden assets, and with the mean of each group of near-copies in their place."""
+    if screen.changes_nothing:
+        return window
+    return replace(
+        window,
+        returns=screen.combine(window.returns),
+        assets=window.assets[screen.shown] if len(window.assets) else window.assets,
+        attributes={name: values[screen.shown] for name, values in window.attributes.items()},
+        past=window.past and _ScreenedPast(window.past, screen),
+        memo={},
+    )
+
+
+@dataclass(frozen=True)
+class _ScreenedPast:
+    whole: Past
+    screen: Screen
+
+    def per_year(self, frequency: Frequency) -> float | None:
+        return self.whole.per_year(frequency)
+
+    def total_returns(self, frequency: Frequency, span: Span | None) -> Floats:
+        table = self.whole.total_returns(frequency, span)
+        known = np.isfinite(table)
+        with np.errstate(invalid="ignore"):
+            return self.screen.combine(np.where(known, table, 0)) / self.screen.combine(known.astype(float))
+
+
+def screened_alone(window: Window, max_correlation: float = MAX_CORRELATION) -> tuple[Window, Screen]:
+    """`screened`, for a window that comes from no store, and so has no total returns beside its own."""
+    stale = stale_assets(window.returns, window.returns, window.frequency)
+    screen = find_screen(window.returns, stale | under_bid(window, stale), max_correlation)
+    return screened(window, screen), screen
+
+
+def for_every_asset(estimate: Estimate, returns: Floats, screen: Screen) -> Estimate:
+    """An estimate over the screen's groups, as one over all the assets that has the same minimum-variance weights.
+
+    Copies differ from their group's mean by as much as they did in `returns`, independently of all else. A hidden
+    asset is the minimum-variance portfolio plus the typical asset's variance, which earns it no weight.
+    """
+    if not isinstance(estimate, Covariance):
+        return screen.spread(estimate)
+    if screen.changes_nothing:
+        return estimate
+    inner = estimate.matrix()
+    matrix = inner[np.ix_(screen.group, screen.group)]
+    for merged in np.flatnonzero(screen.copies > 1):
+        members, size = np.flatnonzero(screen.group == merged), int(screen.copies[merged])
+        apart = returns[:, members] - returns[:, members].mean(axis=1, keepdims=True)
+        gap = max(apart.var(axis=0, ddof=1).sum() / (size - 1), _LEAST_GAP * inner[merged, merged])
+        matrix[np.ix_(members, members)] += gap * (np.eye(size) - 1 / size)
+    if len(hidden := np.flatnonzero(screen.group < 0)):
+        matrix[hidden] = matrix[:, hidden] = 1 / solve_dense(inner, np.ones(len(inner))).sum()
+        matrix[hidden, hidden] += np.median(inner.diagonal())
+    return Dense(matrix, repair=estimate.repair, was_indefinite=estimate.was_indefinite, model=estimate.model)
