@@ -24,6 +24,7 @@ def shown_to(strategy: Strategy, window: Window, fitted: Floats | None = None) -
         factor_names=window.factor_names if "factors" in inputs else (),
         past=window.past if strategy.reads_history else None,
         only_own_frequency=not strategy.reads_every_frequency,
+        hides_bars="bars" not in inputs,
         reach=strategy.estimator.history or _NO_REACH,
         attributes=window.attributes if strategy.reads_attributes else {},
         device=window.device if "device" in inputs else "cpu",

@@ -94,7 +94,7 @@ def estimator(
     A scikit-learn estimator may stand in for the function.
 
     Args:
-        needs: 'factors', 'daily' or 'caps', where it cannot work without them.
+        needs: 'factors', 'daily', 'bars' or 'caps', where it cannot work without them.
         uses: the same, where it reads them if the store has them; 'device', where it computes on `window.device`.
         gives: what it returns: a (J, J) covariance or precision matrix, or (J,) weights.
         fit: per-asset fits to compute first. They arrive as `window.fitted`.
@@ -105,8 +105,8 @@ def estimator(
     if not isinstance(name, str) or not name.strip() or "," in name or ":" in name:
         raise SettingsError('An estimator needs a name without commas or colons: @estimator("my-name").')
     needs, uses = ((inputs,) if isinstance(inputs, str) else tuple(inputs) for inputs in (needs, uses))
-    if not {*needs, *uses} <= {"factors", "daily", "caps", "device"}:
-        raise SettingsError(f"{name}: needs and uses may name only 'factors', 'daily', 'caps' and 'device'.")
+    if not {*needs, *uses} <= {"factors", "daily", "bars", "caps", "device"}:
+        raise SettingsError(f"{name}: needs and uses may name only 'factors', 'daily', 'bars', 'caps' and 'device'.")
     if gives not in ("covariance", "precision", "weights"):
         raise SettingsError(f"{name}: gives must be 'covariance', 'precision' or 'weights'.")
 

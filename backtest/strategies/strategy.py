@@ -38,7 +38,9 @@ class Strategy:
 
     @cached_property
     def inputs(self) -> set[str]:
-        return {*self.estimator.needs, *self.estimator.uses}
+        """What it declares that it reads. Bars come with the daily returns that they describe."""
+        declared = {*self.estimator.needs, *self.estimator.uses}
+        return declared | {"daily"} if "bars" in declared else declared
 
     @property
     def reads_every_frequency(self) -> bool:

@@ -2,25 +2,16 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints, Names
 from backtest.core.errors import EstimationError
 from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Span
+from backtest.strategies.past import Bars, GivenPast, Past  # noqa: F401
 
 Value = TypeVar("Value")
-
-
-class Past(Protocol):
-    """The source of a window's returns at other frequencies and over other spans."""
-
-    def per_year(self, frequency: Frequency) -> float | None:
-        """None where there are no returns at that frequency."""
-
-    def total_returns(self, frequency: Frequency, span: Span | None) -> Floats:
-        """(periods, J), up to the window's date. Without a span, over the window's own."""
 
 
 class Before(NamedTuple):
@@ -69,6 +60,7 @@ class Window:
     past: Past | None = field(default=None, repr=False)
     reach: Span | None = field(default=None, repr=False)  # the longest span that `history` serves
     only_own_frequency: bool = field(default=False, repr=False)
+    hides_bars: bool = field(default=False, repr=False)
     before: "Before | None" = field(default=None, repr=False)
     memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
@@ -97,12 +89,25 @@ class Window:
 
         They cover the window's own dates or, as far as the data reaches, a span up to the estimator's `history`.
         """
-        past, length = self.past, None if span is None else Span.parse(span)
-        if length and self.reach and length.years > self.reach.years:
-            raise EstimationError(f'it asks for {length.words} of history. Declare @estimator(history="{length}")')
+        past = self.past
+        length = self._within_reach(span)
         if past is None or not self.has(frequency):
             return None
         return self.shared(("history", frequency, length), lambda: past.total_returns(frequency, length))
+
+    def bars(self, span: Span | str | None = None) -> Bars | None:
+        """(days, J) opens, highs, lows and money traded for the rows of `history("daily", span)`, or None."""
+        past = self.past
+        length = self._within_reach(span)
+        if past is None or self.hides_bars or not self.has("daily"):
+            return None
+        return self.shared(("bars", length), lambda: past.bars(length))
+
+    def _within_reach(self, span: Span | str | None) -> Span | None:
+        length = None if span is None else Span.parse(span)
+        if length and self.reach and length.years > self.reach.years:
+            raise EstimationError(f'it asks for {length.words} of history. Declare @estimator(history="{length}")')
+        return length
 
     @property
     def daily(self) -> Floats | None:
@@ -119,20 +124,6 @@ class Window:
         if key not in self.memo:
             self.memo[key] = _freeze(compute())
         return self.memo[key]
-
-
-@dataclass(frozen=True)
-class GivenPast:
-    """A `Past` of arrays in hand, by frequency, each ending at the window's date."""
-
-    tables: Mapping[Frequency, Floats]
-
-    def per_year(self, frequency: Frequency) -> float | None:
-        return PERIODS_A_YEAR[frequency] if frequency in self.tables else None
-
-    def total_returns(self, frequency: Frequency, span: Span | None) -> Floats:
-        table = self.tables[frequency]
-        return table[-span.whole_periods(PERIODS_A_YEAR[frequency]) :] if span else table[:]
 
 
 def _freeze(value: Value) -> Value:

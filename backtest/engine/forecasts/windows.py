@@ -1,6 +1,6 @@
 """Cut the market into the windows that estimators see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from backtest.engine.market.returns import Market
 from backtest.engine.market.timing import LEAST_PERIODS, WindowSpec
 from backtest.engine.market.universe import Formation
 from backtest.strategies.numerics.completion import LEAST_KNOWN, completed
+from backtest.strategies.past import Bars
 from backtest.strategies.screens.applying import screened
 from backtest.strategies.screens.screen import Screen
 from backtest.strategies.strategy import Strategy
@@ -72,6 +73,13 @@ class MarketPast:
         # Returns that stopped a month ago or more would be taken for the latest.
         table[:, is_missing[-returns.calendar.periods(MONTH) :].all(axis=0)] = np.nan
         return np.asfortranarray(table[~np.isnan(table).all(axis=1)])
+
+    def bars(self, span: Span | None) -> Bars | None:
+        return None
+
+    def earlier(self, years: float, day: int | None) -> "MarketPast":
+        assert day is not None
+        return replace(self, known=day)
 
 
 class WindowSource:

@@ -7,9 +7,10 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.time.spans import Frequency, Span
 from backtest.strategies.covariance import Covariance, Dense, Estimate, solve_dense
+from backtest.strategies.past import Bars, Past
 from backtest.strategies.screens.screen import Screen
 from backtest.strategies.screens.screening import MAX_CORRELATION, find_screen, stale_assets, under_bid
-from backtest.strategies.window import Past, Window
+from backtest.strategies.window import Window
 
 _LEAST_GAP = 1e-6  # the variance by which copies differ, as a share of their own
 
@@ -37,7 +38,19 @@ class _ScreenedPast:
         return self.whole.per_year(frequency)
 
     def total_returns(self, frequency: Frequency, span: Span | None) -> Floats:
-        table = self.whole.total_returns(frequency, span)
+        return self._mean_of_known(self.whole.total_returns(frequency, span))
+
+    def bars(self, span: Span | None) -> Bars | None:
+        bars = self.whole.bars(span)
+        if bars is None:
+            return None
+        means = Bars(*map(self._mean_of_known, bars))
+        return means._replace(traded=means.traded * self.screen.copies)
+
+    def earlier(self, years: float, day: int | None) -> Past:
+        return _ScreenedPast(self.whole.earlier(years, day), self.screen)
+
+    def _mean_of_known(self, table: Floats) -> Floats:
         known = np.isfinite(table)
         with np.errstate(invalid="ignore"):
             return self.screen.combine(np.where(known, table, 0)) / self.screen.combine(known.astype(float))
