@@ -28,6 +28,7 @@ class Declaration:
         low, high: inclusive bounds on a number, or on each number of a tuple.
         flag: the command line's name, where it is not the field's.
         repeatable: a tuple is given by repeating the flag, so commas do not split its text.
+        group: the heading under which `--help` lists it.
     """
 
     help: str
@@ -36,11 +37,12 @@ class Declaration:
     high: float = math.inf
     flag: str | None = None
     repeatable: bool = False
+    group: str | None = None
 
 
-def option(default: Any, help: str, **details: Any) -> Any:
-    """A field of an `Options` dataclass. `details` are those of `Declaration`."""
-    return field(default=default, metadata={"declared": Declaration(help, **details)})
+def option(default: Any, help: str, *, notes: Mapping[str, Any] | None = None, **details: Any) -> Any:
+    """A field of an `Options` dataclass. `details` are those of `Declaration`, and `notes` join its metadata."""
+    return field(default=default, metadata={"declared": Declaration(help, **details), **(notes or {})})
 
 
 def declared(one: Field[Any]) -> Declaration:
