@@ -41,7 +41,7 @@ class Result(RunRecord):
 
         from backtest.reports.comparison.lineup import load_lineup
         from backtest.reports.comparison.periods import report_periods
-        from backtest.reports.figures.charts import Album
+        from backtest.reports.figures.charts import PrintedCharts
         from backtest.reports.figures.painter import Painter
         from backtest.reports.options import CompareOptions
 
@@ -52,8 +52,8 @@ class Result(RunRecord):
                 sizes = ", ".join(str(size or "all assets") for size in lineup.by_size)
                 raise SettingsError(f"This run has no result for top={top}. It has: {sizes}.")
             lineup = replace(lineup, by_size={top: lineup.by_size[top]})
-        album = Album(lineup, "net" if net else "gross")
-        charts = {chart.kind: chart for chart in album.charts(report_periods(chosen.periods, lineup.months))}
+        printed = PrintedCharts(lineup, "net" if net else "gross")
+        charts = {chart.kind: chart for chart in printed.charts(report_periods(chosen.periods, lineup.months))}
         if kind not in charts:
             raise unknown("figure for this run", kind, charts)
         return Painter.of(lineup).figure(charts[kind])

@@ -16,7 +16,7 @@ from backtest.reports.comparison.alignment import Runs, by_name, folders_among
 from backtest.reports.comparison.compare import compare_lineup
 from backtest.reports.comparison.lineup import Lineup, load_lineup
 from backtest.reports.comparison.periods import Period, report_periods
-from backtest.reports.figures.charts import Album, Chart
+from backtest.reports.figures.charts import Chart, PrintedCharts
 from backtest.reports.options import ReportOptions
 from backtest.reports.page.page import write_page
 from backtest.reports.tables.formats import save_tables
@@ -41,7 +41,8 @@ def report(
     Arguments are those of `compare`. The default periods are the whole run, NBER phases, crises and
     decades, and the default baseline is `ew`, or else the first strategy.
     """
-    chosen, runs = ReportOptions.among(options | {"periods": periods}), by_name(runs)
+    chosen = ReportOptions.among(options | {"periods": periods})
+    runs = by_name(runs)
     with output_folder(out, "report", overwrite, inputs=folders_among(runs)) as output:
         comparison = write_report(runs, output, chosen, jobs)
         output.commit({})
@@ -54,7 +55,8 @@ def write_report(runs: Runs, output: Output, options: ReportOptions, jobs: int |
 
     lineup = load_lineup(runs, options, needs_baseline=True)
     periods = report_periods(options.periods, lineup.months)
-    charts, folder = list(Album(lineup).charts(periods)), output.staged.absolute()
+    charts = list(PrintedCharts(lineup).charts(periods))
+    folder = output.staged.absolute()
     figure_files = [f"figures/{chart.name}.{kind}" for chart in charts for kind in options.formats]
     output.claim(
         ["index.html", "comparison.csv", "figures.tex", "tables/tables.tex", "tables/tables.xlsx", *figure_files]

@@ -10,7 +10,7 @@ from backtest import compare, run, synthetic_market
 from backtest.core.errors import SettingsError
 from backtest.reports.comparison.lineup import load_lineup
 from backtest.reports.comparison.periods import choose_periods
-from backtest.reports.figures.panes import PaneMaker
+from backtest.reports.figures.subplots import SubplotMaker
 from backtest.reports.statistics.inference import Draws, Pair, diebold_mariano_p
 
 COMMON = {"top": 8, "start": "1999-01", "jobs": 1}
@@ -87,7 +87,7 @@ def test_runs_with_different_holidays_are_not_compared_by_dropping_days(daily):
 def test_thinned_lines_keep_the_last_value_and_the_deepest_drawdown(daily):
     lineup, table = load_lineup(daily), compare(daily, "expansions")
     (period,) = choose_periods("expansions", lineup.months)
-    view = PaneMaker(lineup, 8, period, "net", stride=17)
+    view = SubplotMaker(lineup, 8, period, "net", stride=17)
     assert [line.y[-1] for line in view.cumulative_sd().lines] == pytest.approx(table["sd_net"].tolist())
     assert [-np.nanmin(line.y) for line in view.drawdown().lines] == pytest.approx(table["max_drawdown_net"].tolist())
     assert np.isnan(view.wealth().lines[0].y).sum() == 1  # no line crosses the recession of 2001
@@ -106,7 +106,7 @@ def test_each_p_value_comes_from_its_own_test_on_blocks_of_months(daily, basis, 
 
 def test_the_figures_of_a_daily_run(daily):
     lineup = load_lineup(daily, needs_baseline=True)
-    view = PaneMaker(lineup, 8, choose_periods("all", lineup.months)[0])
+    view = SubplotMaker(lineup, 8, choose_periods("all", lineup.months)[0])
     own, base = (daily.returns[daily.returns["strategy"] == name] for name in ("lw", "ew"))
     assert view.wealth().lines[1].y[-1] == pytest.approx((1 + own["gross"] + own["rf"]).prod())
     assert view.rolling_sd().lines[1].y[-1] == pytest.approx(252**0.5 * own["gross"].tail(252).std())

@@ -10,6 +10,7 @@ import pandas as pd
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import SettingsError
+from backtest.core.factor_names import RISK_FREE
 from backtest.core.time.months import days_of, month_name, month_of
 from backtest.core.time.spans import Frequency
 from backtest.engine.record.run_record import RunRecord
@@ -19,10 +20,11 @@ log = logging.getLogger("backtest")
 
 Run = RunRecord | str | Path
 Runs = Run | Iterable[Run] | Mapping[str, Run]
-Records = dict[str, RunRecord]
+NamedRuns = dict[str, RunRecord]
 
 
 def by_name(runs: Runs) -> dict[str, Run]:
+    """A run without a name gets that of its folder, and a number where two would share it."""
     if isinstance(runs, Mapping):
         return {str(name): run for name, run in runs.items()}
     given = [runs] if isinstance(runs, RunRecord | str | Path) else list(runs)
@@ -32,17 +34,19 @@ def by_name(runs: Runs) -> dict[str, Run]:
 
 
 def folders_among(runs: Mapping[str, Run]) -> list[str | Path]:
+    """The runs that were given as paths."""
     return [run for run in runs.values() if not isinstance(run, RunRecord)]
 
 
-def opened(runs: Runs) -> Records:
+def opened(runs: Runs) -> NamedRuns:
+    """Each run's record, by its name."""
     records = {name: run if isinstance(run, RunRecord) else RunRecord.open(run) for name, run in by_name(runs).items()}
     if not records:
         raise SettingsError("Name at least one run.")
     return records
 
 
-def at_one_frequency(records: Records, asked: Frequency | None) -> Records:
+def at_one_frequency(records: NamedRuns, asked: Frequency | None) -> NamedRuns:
     """Runs of different frequencies meet on their monthly returns."""
     own = list(dict.fromkeys(record.frequency for record in records.values()))
     if len(own) == 1 and asked in (None, own[0]):
@@ -57,11 +61,12 @@ def at_one_frequency(records: Records, asked: Frequency | None) -> Records:
     return {name: record.at_frequency("monthly") for name, record in records.items()}
 
 
-def common_days(records: Records, benchmark: pd.Series | None) -> Ints:
+def common_days(records: NamedRuns, benchmark: pd.Series | None) -> Ints:
     """The dates of the returns that all runs have, and the benchmark too."""
     calendars = [np.unique(days_of(record.returns["date"])) for record in records.values()]
     days: Ints = reduce(np.intersect1d, calendars)
-    first, last = max(one[0] for one in calendars), min(one[-1] for one in calendars)
+    first = max(one[0] for one in calendars)
+    last = min(one[-1] for one in calendars)
     if first > last:
         raise SettingsError("These runs have no month in common.")
     if not all(np.array_equal(one[(one >= first) & (one <= last)], days) for one in calendars):
@@ -74,19 +79,20 @@ def common_days(records: Records, benchmark: pd.Series | None) -> Ints:
                 f"{benchmark.name} has no return on {np.count_nonzero(~known):,} of the run's {len(days):,} dates. "
                 "Import the whole factor and run again, or choose another --baseline."
             )
-        days, is_cut = days[known], is_cut or not known.all()
+        days = days[known]
+        is_cut = is_cut or not known.all()
     if is_cut:
         months = np.unique(month_of(days))
         log.info(f"Comparing on the {len(months)} common months, {month_name(months[0])} to {month_name(months[-1])}.")
     return days
 
 
-def factors_of(records: Records) -> dict[str, pd.Series]:
+def factors_of(records: NamedRuns) -> dict[str, pd.Series]:
     """Each factor by day number, from the first run that has it. Raw returns cannot be set against factors."""
     factors: dict[str, pd.Series] = {}
     for record in records.values():
         if record.info["returns"] == "excess":
-            table = record.factors.drop(columns="RF", errors="ignore").dropna(axis="columns", how="all")
+            table = record.factors.drop(columns=RISK_FREE, errors="ignore").dropna(axis="columns", how="all")
             for name in table:
                 factors.setdefault(str(name), table[name].set_axis(days_of(table.index)))
     return factors

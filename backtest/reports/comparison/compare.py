@@ -13,7 +13,7 @@ from backtest.reports.comparison.alignment import Runs
 from backtest.reports.comparison.lineup import Lineup, cut, load_lineup
 from backtest.reports.comparison.measures import against_baseline, against_factors, basics, risk_and_holdings
 from backtest.reports.comparison.periods import Period, choose_periods
-from backtest.reports.comparison.significance import Contest
+from backtest.reports.comparison.significance import PeriodTests
 from backtest.reports.options import CompareOptions
 from backtest.reports.statistics.inference import LEAST_MONTHS, Draws, block_length
 
@@ -50,7 +50,7 @@ def _rows(lineup: Lineup, period: Period, options: CompareOptions) -> list[dict[
     rows = []
     for top, whole in lineup.by_size.items():
         group = cut(whole, period.inside)
-        tests = Contest(lineup, group, months, draws, options.seed).results()
+        tests = PeriodTests(lineup, group, months, draws, options.seed).results()
         alphas = against_factors(group, factors, months, lineup.per_year)
         for label, one in group.items():
             row: dict[str, Any] = {"strategy": label, "top": top}

@@ -39,12 +39,14 @@ class Entrant:
 
 
 def entrants_of(records: Mapping[str, RunRecord]) -> list[Entrant]:
+    """Every strategy that has a result, in the order of the runs."""
     pairs = [(run, str(one)) for run, record in records.items() for one in record.returns["strategy"].unique()]
     uses = Counter(strategy for _, strategy in pairs)
     readings = Counter(display_name(strategy) for strategy in uses)
     entrants = []
     for run, strategy in pairs:
-        info, prefix = records[run].info, f"{run}/" if uses[strategy] > 1 else ""
+        info = records[run].info
+        prefix = f"{run}/" if uses[strategy] > 1 else ""
         name = display_name(strategy) if readings[display_name(strategy)] == 1 else strategy
         entrants.append(
             Entrant(
@@ -83,6 +85,7 @@ def matching(entrants: list[Entrant], text: str) -> list[Entrant]:
 
 
 def only_match(entrants: list[Entrant], text: str, role: str) -> Entrant:
+    """The one that `text` names. `role`, such as 'baseline', is for the message when there is not just one."""
     found = matching(entrants, text)
     if not found:
         raise unknown(role, text, [one.label for one in entrants])
@@ -94,27 +97,37 @@ def only_match(entrants: list[Entrant], text: str, role: str) -> Entrant:
 
 
 def renamed(entrants: list[Entrant], requests: Iterable[str]) -> list[Entrant]:
-    new_names = {}
+    """After requests such as 'ew=1/N'. A new name is the label too."""
+    by_label = {one.label: one for one in entrants}
+    new_names = []
     for request in requests:
-        # Either name may hold '=' itself, as 'poet:k=3' does. The longest old name wins.
-        splits = [(request[:at].strip(), request[at + 1 :].strip()) for at, mark in enumerate(request) if mark == "="]
-        known = [split for split in splits if matching(entrants, split[0])]
-        old, new = (known or splits or [(request, "")])[-1]
-        if not new:
-            raise SettingsError(f"--rename takes OLD=NEW, such as ew=1/N, not '{request}'.")
-        new_names[only_match(entrants, old, "strategy to rename").label] = new
-    result = [replace(one, label=new, name=new) if (new := new_names.get(one.label, "")) else one for one in entrants]
-    for name in new_names.values():
+        old, new = _old_and_new(entrants, request)
+        entrant = only_match(entrants, old, "strategy to rename")
+        by_label[entrant.label] = replace(entrant, label=new, name=new)
+        new_names.append(new)
+    result = list(by_label.values())
+    for name in new_names:
         if sum(name in (one.label, one.name) for one in result) > 1:
             raise SettingsError(f"--rename would give two strategies the name '{name}'. Choose another.")
     return result
+
+
+def _old_and_new(entrants: list[Entrant], request: str) -> tuple[str, str]:
+    """Either name may hold '=' itself, as 'poet:k=3' does. The longest old name wins."""
+    splits = [(request[:at].strip(), request[at + 1 :].strip()) for at, mark in enumerate(request) if mark == "="]
+    known = [(old, new) for old, new in splits if matching(entrants, old)]
+    candidates = known or splits
+    if not candidates or not candidates[-1][1]:
+        raise SettingsError(f"--rename takes OLD=NEW, such as ew=1/N, not '{request}'.")
+    return candidates[-1]
 
 
 def chosen(entrants: list[Entrant], requests: Iterable[str], baseline: Entrant | None) -> list[Entrant]:
     """The requested strategies in their order, or all of them, and the baseline."""
     picked = []
     for request in requests:
-        for text in [request] if matching(entrants, request) else request.split(","):
+        is_one_name = bool(matching(entrants, request))
+        for text in [request] if is_one_name else request.split(","):
             found = matching(entrants, text.strip())
             if not found:
                 raise unknown("strategy", text.strip(), [one.label for one in entrants])
@@ -126,5 +139,6 @@ def chosen(entrants: list[Entrant], requests: Iterable[str], baseline: Entrant |
 
 
 def with_own_terms(entrants: list[Entrant]) -> list[Entrant]:
+    """Each labelled with those of its terms that differ among them."""
     topics = differences([one.terms for one in entrants if not one.is_factor])
     return [one if one.is_factor else replace(one, own_terms=phrases(one.terms, topics)) for one in entrants]

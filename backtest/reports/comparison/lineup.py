@@ -12,8 +12,9 @@ from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import SettingsError, unknown
 from backtest.core.time.months import days_of, last_day, month_name, month_of, months_of
 from backtest.core.time.spans import Frequency
+from backtest.core.units import BASIS_POINT
 from backtest.engine.record.run_record import size_of
-from backtest.reports.comparison.alignment import Records, Runs, at_one_frequency, common_days, factors_of, opened
+from backtest.reports.comparison.alignment import NamedRuns, Runs, at_one_frequency, common_days, factors_of, opened
 from backtest.reports.comparison.entrants import (
     Entrant,
     chosen,
@@ -29,7 +30,6 @@ from backtest.reports.options import CompareOptions
 
 Performance = dict[str, Floats]  # one strategy at one size: the numeric columns of returns.parquet
 _KEYS = ("date", "strategy", "top")
-_BASIS_POINTS = 1e4
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,8 @@ def load_lineup(
 
     `returns_only` leaves out exposures and networks, which can take longer to load than everything else.
     """
-    options, as_run = options or CompareOptions(), opened(runs)
+    options = options or CompareOptions()
+    as_run = opened(runs)
     everyone = renamed(entrants_of(as_run), options.rename)
     baseline = _baseline(everyone, as_run, options.baseline) if options.baseline else None
     shown = with_own_terms(chosen(everyone, options.strategies, baseline))
@@ -117,7 +118,8 @@ def load_lineup(
     if len({info["returns"] for info in infos.values()}) > 1:
         raise SettingsError("Some of these runs have raw returns and some excess returns. Import RF for all of them.")
     records = at_one_frequency({run: as_run[run] for run in infos}, options.frequency)
-    first, factors = next(iter(records.values())), factors_of(records)
+    first = next(iter(records.values()))
+    factors = factors_of(records)
     benchmark = _factor(factors, baseline.label, first.frequency) if baseline and baseline.is_factor else None
     days = common_days(records, benchmark)
     by_size = _performances(records, shown, days)
@@ -149,7 +151,7 @@ def load_lineup(
     )
 
 
-def _baseline(entrants: list[Entrant], records: Records, name: str) -> Entrant:
+def _baseline(entrants: list[Entrant], records: NamedRuns, name: str) -> Entrant:
     """A store that has a factor at any frequency has it by month."""
     factors = factors_of(at_one_frequency(records, "monthly"))
     if not factors and not matching(entrants, name):
@@ -166,7 +168,7 @@ def _factor(factors: dict[str, pd.Series], name: str, frequency: Frequency) -> p
     return by_lower[name.lower()]
 
 
-def _performances(records: Records, shown: list[Entrant], days: Ints) -> dict[int | None, dict[str, Performance]]:
+def _performances(records: NamedRuns, shown: list[Entrant], days: Ints) -> dict[int | None, dict[str, Performance]]:
     found: dict[int | None, dict[tuple[str, str], Performance]] = {}
     for run, record in records.items():
         table = record.returns[np.isin(days_of(record.returns["date"]), days)]
@@ -180,7 +182,7 @@ def _performances(records: Records, shown: list[Entrant], days: Ints) -> dict[in
     return {top: group for top, group in by_size.items() if group}
 
 
-def _monthly_gross(records: Records, shown: list[Entrant]) -> dict[tuple[int | None, str], pd.Series]:
+def _monthly_gross(records: NamedRuns, shown: list[Entrant]) -> dict[tuple[int | None, str], pd.Series]:
     labels = {(one.run, one.strategy): one.label for one in shown}
     return {
         (top, labels[run, strategy]): table["gross"].set_axis(months_of(table["date"]))
@@ -197,7 +199,7 @@ def _held_free(returns: Floats, like: Performance) -> Performance:
     return unknowns | free | {"gross": returns, "net": returns, "rf": like["rf"]}
 
 
-def _gathered(records: Records, shown: list[Entrant], name: str, days: Ints, frequency: Frequency) -> pd.DataFrame:
+def _gathered(records: NamedRuns, shown: list[Entrant], name: str, days: Ints, frequency: Frequency) -> pd.DataFrame:
     """One of the runs' tables by formation date, cut to the portfolios that first earn in the periods of `days`."""
     parts = []
     for run, record in records.items():
@@ -216,10 +218,11 @@ def _gathered(records: Records, shown: list[Entrant], name: str, days: Ints, fre
 
 def net_at(performance: Performance, cost_bps: float) -> Floats:
     """Net returns of the same trades at another cost."""
-    return performance["gross"] - cost_bps / _BASIS_POINTS * performance["cost_base"] - performance["borrow_cost"]
+    return performance["gross"] - cost_bps * BASIS_POINT * performance["cost_base"] - performance["borrow_cost"]
 
 
 def cut(group: dict[str, Performance], rows: Any) -> dict[str, Performance]:
+    """Each strategy on some of its rows, given as flags or as a slice."""
     return {label: {name: values[rows] for name, values in one.items()} for label, one in group.items()}
 
 

@@ -112,7 +112,8 @@ def against_factors(
             continue
         errors = fit.errors if count >= LEAST_MONTHS else np.full_like(fit.errors, np.nan)
         for at, row in enumerate(found.values()):
-            (alpha, *betas), (alpha_error, *beta_errors) = fit.coefficients[:, at], errors[:, at]
+            (alpha, *betas) = fit.coefficients[:, at]
+            (alpha_error, *beta_errors) = errors[:, at]
             row |= {f"alpha{suffix}": per_year * alpha, f"alpha{suffix}_se": per_year * alpha_error}
             row[f"p_alpha{suffix}"] = two_sided_p(alpha / alpha_error) if alpha_error > 0 else np.nan
             for name, beta, error in zip(factors, betas, beta_errors, strict=True):

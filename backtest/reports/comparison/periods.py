@@ -133,7 +133,8 @@ def _expand(spec: str, months: Ints) -> list[Period]:
     if start and end and first > last:
         raise SettingsError(f"The period {spec} ends before it starts.")
     inside = (months >= first) & (months <= last)
-    covered, label = len(np.unique(months[inside])), label.strip()
+    covered = len(np.unique(months[inside]))
+    label = label.strip()
     if 0 < covered <= last - first:
         log.info(f"The run covers only {covered} of the {last - first + 1} months of {label or bounds}.")
     return [Period(label or bounds, inside, _TITLES.get(name, "") if name in RANGES else label)]

@@ -29,7 +29,7 @@ _NO_RISK = 1e-14
 
 
 @dataclass
-class Contest:
+class PeriodTests:
     """`group` and `months` are cut to the period. `draws` is None where there is nothing to bootstrap."""
 
     lineup: Lineup
@@ -71,7 +71,8 @@ class Contest:
         tests = {f"p_{name}{suffix}{kind}": self._unknown() for name in _STATISTICS for kind in ("", "_hac")}
         if self.draws is None or self.lineup.baseline not in self.group:
             return tests | {f"{name}_holm": self._unknown() for name in tests}
-        base, has_risk = self._labels.index(self.lineup.baseline), returns.std(axis=0) > _NO_RISK
+        base = self._labels.index(self.lineup.baseline)
+        has_risk = returns.std(axis=0) > _NO_RISK
         for at in range(len(self._labels)):
             if at == base or not (has_risk[at] and has_risk[base]):
                 continue
@@ -87,7 +88,9 @@ class Contest:
     def _forecast_tests(self, loss: str) -> Columns:
         """Losses compare only on the same assets, so each group has its own reference: the baseline, or its first."""
         losses = side_by_side(self.group, loss)
-        raw, adjusted, in_set = self._unknown(), self._unknown(), self._unknown()
+        raw = self._unknown()
+        adjusted = self._unknown()
+        in_set = self._unknown()
         references = [""] * len(self._labels)
         for peers in self._peers:
             scored = [at for at in peers if np.isfinite(losses[:, at]).any()]
@@ -95,7 +98,8 @@ class Contest:
                 continue
             base = next((at for at in scored if self._labels[at] == self.lineup.baseline), scored[0])
             known = np.isfinite(losses[:, scored]).all(axis=1)
-            own, months = losses[known], self.months[known]
+            own = losses[known]
+            months = self.months[known]
             for at in scored:
                 references[at] = self._labels[base]
             if len(np.unique(months)) >= LEAST_MONTHS:

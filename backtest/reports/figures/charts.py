@@ -12,7 +12,14 @@ from backtest.reports.comparison.lineup import Lineup
 from backtest.reports.comparison.measures import BASES
 from backtest.reports.comparison.names import size_name
 from backtest.reports.comparison.periods import RANGES, Period, choose_periods
-from backtest.reports.figures.panes import HeatMap, Pane, PaneMaker, exposure_panes, heat_map, response_panes
+from backtest.reports.figures.subplots import (
+    HeatMap,
+    Subplot,
+    SubplotMaker,
+    exposure_subplots,
+    heat_map,
+    response_subplots,
+)
 from backtest.reports.statistics.inference import LEAST_MONTHS
 from backtest.reports.tables.notes import basis_phrase
 
@@ -20,39 +27,41 @@ _PRINT_POINTS = 1500  # of a line: more than a printer resolves
 
 
 class ChartKind(NamedTuple):
-    """A figure of one pane for each view."""
+    """A figure of one subplot for each size, period and basis."""
 
     title: str
     caption: str
-    pane: Callable[[PaneMaker], Pane]
+    subplot: Callable[[SubplotMaker], Subplot]
     depends_on_costs: bool = True
 
 
 KINDS = {
-    "cumulative-sd": ChartKind("Cumulative SD", "Annual SD of all returns up to each date.", PaneMaker.cumulative_sd),
+    "cumulative-sd": ChartKind(
+        "Cumulative SD", "Annual SD of all returns up to each date.", SubplotMaker.cumulative_sd
+    ),
     "rolling-sd": ChartKind(
-        "Rolling SD", "Annual SD over a moving window, which may reach back before the period.", PaneMaker.rolling_sd
+        "Rolling SD", "Annual SD over a moving window, which may reach back before the period.", SubplotMaker.rolling_sd
     ),
     "relative-sd": ChartKind(
         "SD relative to the baseline",
         "SD up to each date over that of the baseline. An interval that lies below 1 marks lower risk.",
-        PaneMaker.relative_sd,
+        SubplotMaker.relative_sd,
     ),
-    "wealth": ChartKind("Wealth", "Value of 1 invested, risk-free return included.", PaneMaker.wealth),
-    "drawdown": ChartKind("Drawdown", "The share of its peak that wealth has lost.", PaneMaker.drawdown),
+    "wealth": ChartKind("Wealth", "Value of 1 invested, risk-free return included.", SubplotMaker.wealth),
+    "drawdown": ChartKind("Drawdown", "The share of its peak that wealth has lost.", SubplotMaker.drawdown),
     "sd-turnover": ChartKind(
-        "Risk and trading", "Annual SD against turnover. Lower left is best.", PaneMaker.sd_against_turnover
+        "Risk and trading", "Annual SD against turnover. Lower left is best.", SubplotMaker.sd_against_turnover
     ),
     "sharpe-cost": ChartKind(
         "Sharpe ratio and costs",
         "Net Sharpe ratio of the same trades at other costs. A vertical rule marks the cost that was charged.",
-        PaneMaker.sharpe_against_cost,
+        SubplotMaker.sharpe_against_cost,
         depends_on_costs=False,
     ),
     "exposure": ChartKind(
         "Gross exposure",
         "Gross exposure: 1 means no short positions.",
-        PaneMaker.gross_exposure,
+        SubplotMaker.gross_exposure,
         depends_on_costs=False,
     ),
 }
@@ -69,12 +78,12 @@ class Chart:
 
     Attributes:
         kind, top: they make its file name. `top` is None also where it shows every size.
-        shares_y: "all" panes have one scale, or each "row", or "none". With "none" their dates may differ too.
+        shares_y: "all" subplots have one scale, or each "row", or "none". With "none" their dates may differ too.
     """
 
     kind: str
     caption: str
-    content: list[Pane] | HeatMap
+    content: list[Subplot] | HeatMap
     top: int | None = None
     columns: int = 3
     row_height: float = 2.7  # inches
@@ -86,16 +95,17 @@ class Chart:
         return f"{self.kind}-{self.top}" if self.top else self.kind
 
 
-class Album:
+class PrintedCharts:
     """The figures for print, of the whole run on one basis."""
 
     def __init__(self, lineup: Lineup, basis: str = "gross") -> None:
-        self._lineup, self._basis = lineup, basis
+        self._lineup = lineup
+        self._basis = basis
         (self._whole,) = choose_periods("all", lineup.months)
 
-    def _view(self, top: int | None, period: Period | None = None, basis: str | None = None) -> PaneMaker:
+    def _maker(self, top: int | None, period: Period | None = None, basis: str | None = None) -> SubplotMaker:
         stride = math.ceil(len(self._lineup.days) / _PRINT_POINTS)
-        return PaneMaker(self._lineup, top, period or self._whole, basis or self._basis, stride)
+        return SubplotMaker(self._lineup, top, period or self._whole, basis or self._basis, stride)
 
     def _caption(self, text: str, *facts: str) -> str:
         scope = ", ".join(filter(None, [*facts, self._lineup.dates]))
@@ -106,47 +116,52 @@ class Album:
         return f"{self._lineup.frequency} returns {basis_phrase(self._lineup, self._basis)}"
 
     def across_sizes(self, name: str) -> Chart:
-        kind, sizes = KINDS[name], self._lineup.by_size
-        panes = [replace(kind.pane(self._view(top)), title=size_name(top)) for top in sizes]
+        kind = KINDS[name]
+        sizes = self._lineup.by_size
+        subplots = [replace(kind.subplot(self._maker(top)), title=size_name(top)) for top in sizes]
         caption = self._caption(kind.caption, self._returns if kind.depends_on_costs else "")
-        return Chart(name, caption, panes, columns=2 if len(sizes) == 4 else 3)
+        return Chart(name, caption, subplots, columns=2 if len(sizes) == 4 else 3)
 
     def _four_panels(self) -> Chart:
-        """Two samples by two sizes. The first sample is the paper's where the run goes past it."""
-        months, sizes = np.unique(self._lineup.months), list(self._lineup.by_size)
-        count = int(np.searchsorted(months, parse_month(RANGES["paper-1"].partition(":")[2]), "right"))
-        count = count if LEAST_MONTHS <= count < len(months) else 2 * len(months) // 3 + 1
+        """Two samples by two sizes. The first sample is the paper's, or else two thirds of the run."""
+        months = np.unique(self._lineup.months)
+        sizes = list(self._lineup.by_size)
+        paper_ends = parse_month(RANGES["paper-1"].partition(":")[2])
+        count = int(np.searchsorted(months, paper_ends, "right"))
+        if not LEAST_MONTHS <= count < len(months):
+            count = 2 * len(months) // 3 + 1
         samples = Period("shorter", self._lineup.months <= months[count - 1]), self._whole
         cases = [(period, top) for period in samples for top in dict.fromkeys([sizes[0], sizes[-1]])]
-        panes = [
+        subplots = [
             replace(
-                self._view(top, period).cumulative_sd(),
+                self._maker(top, period).cumulative_sd(),
                 title=f"({letter}) {size_name(top)}, {period.dates(self._lineup.months)}",
             )
             for letter, (period, top) in zip("abcd", cases, strict=False)
         ]
         caption = self._caption(f"{KINDS['cumulative-sd'].caption[:-1]}, in two samples.", self._returns)
-        return Chart("cumulative-sd-four-panels", caption, panes, columns=2, row_height=2.4, shares_y="none")
+        return Chart("cumulative-sd-four-panels", caption, subplots, columns=2, row_height=2.4, shares_y="none")
 
     def _relative_sd(self, top: int | None) -> Chart:
-        whole = self._view(top).relative_sd()
-        panes = [replace(whole, lines=[line], title=self._lineup.name(line.label)) for line in whole.lines]
+        whole = self._maker(top).relative_sd()
+        subplots = [replace(whole, lines=[line], title=self._lineup.name(line.label)) for line in whole.lines]
         caption = self._caption(KINDS["relative-sd"].caption, size_name(top), self._returns)
-        return Chart("relative-sd", caption, panes, top, 4, 1.4 if len(panes) > 4 else 2.2, names_in_legend=False)
+        height = 1.4 if len(subplots) > 4 else 2.2
+        return Chart("relative-sd", caption, subplots, top, columns=4, row_height=height, names_in_legend=False)
 
     def _wealth(self, top: int | None) -> Chart:
-        views = [self._view(top, basis=basis) for basis in BASES]
+        makers = [self._maker(top, basis=basis) for basis in BASES]
         titles = [basis_phrase(self._lineup, basis).capitalize() for basis in BASES]
-        above = [replace(view.wealth(), title=title) for view, title in zip(views, titles, strict=True)]
-        is_log = any(pane.is_log for pane in above)
-        panes = [*(replace(pane, is_log=is_log) for pane in above), *(view.drawdown() for view in views)]
+        above = [replace(maker.wealth(), title=title) for maker, title in zip(makers, titles, strict=True)]
+        is_log = any(subplot.is_log for subplot in above)
+        subplots = [*(replace(subplot, is_log=is_log) for subplot in above), *(maker.drawdown() for maker in makers)]
         caption = self._caption("Wealth and drawdown, risk-free return included.", size_name(top))
-        return Chart("wealth", caption, panes, top, columns=2, row_height=2.1, shares_y="row")
+        return Chart("wealth", caption, subplots, top, columns=2, row_height=2.1, shares_y="row")
 
     def charts(self, periods: Sequence[Period]) -> Iterator[Chart]:
         """Those that have something to show. `periods` are the columns of the heat maps."""
         for chart in self._candidates(periods):
-            if isinstance(chart.content, HeatMap) or any(pane.lines for pane in chart.content):
+            if isinstance(chart.content, HeatMap) or any(subplot.lines for subplot in chart.content):
                 yield chart
 
     def _candidates(self, periods: Sequence[Period]) -> Iterator[Chart]:
@@ -159,9 +174,11 @@ class Album:
             yield Chart("heat-map", caption, heat_map(lineup, top, periods, self._basis), top)
             yield self._wealth(top)
             for held in lineup.attributes:
-                panes = exposure_panes(lineup, held, top, _PRINT_POINTS)
+                subplots = exposure_subplots(lineup, held, top, _PRINT_POINTS)
                 caption = self._caption(held.meaning, size_name(top))
-                yield Chart(f"exposure-by-{held.stem}", caption, panes, top, 3, 1.5 if len(panes) > 3 else 2.7)
+                yield Chart(
+                    f"exposure-by-{held.stem}", caption, subplots, top, row_height=1.5 if len(subplots) > 3 else 2.7
+                )
         yield from map(self.across_sizes, ("sd-turnover", "sharpe-cost", "exposure"))
         if len(lineup.responses):
-            yield Chart("networks", self._caption(NETWORKS), response_panes(lineup), row_height=2.4)
+            yield Chart("networks", self._caption(NETWORKS), response_subplots(lineup), row_height=2.4)

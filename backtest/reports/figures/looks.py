@@ -18,7 +18,11 @@ _MARKERS = {
 }  # fmt: skip
 # These keep their look from one report to the next.
 _FIXED = ("ew", "dnn-fm", "sdnn-fm", "poet", "ff3f", "nl-lw", "sf-nl-lw", "rn-fm", "ensemble", "linear-fm")
-_DARKEST, _LIGHTEST = 0.24, 0.6
+_DASH_SKIP = 8  # every so many looks a dash repeats, so that one colour seldom returns with one dash
+# Shades stay apart from black and from the paper.
+_DARKEST = 0.24
+_LIGHTEST = 0.6
+_MOST_SATURATED = 0.6
 
 
 class Look(NamedTuple):
@@ -43,7 +47,7 @@ def looks_of(estimators: Mapping[str, str]) -> dict[str, Look]:
     looks = {}
     for name, labels in families.items():
         home = homes[name]
-        first_dash = home + home // 8 * 6  # skips, so that one colour seldom returns with one dash
+        first_dash = home - home // _DASH_SKIP
         for variant, label in enumerate(labels):
             slot = next(free) if variant else home
             colour = _shade(_COLOURS[home % len(_COLOURS)], variant, len(labels))
@@ -57,5 +61,7 @@ def _shade(colour: str, variant: int, variants: int) -> str:
         return colour
     hue, lightness, saturation = colorsys.rgb_to_hls(*(byte / 255 for byte in bytes.fromhex(colour[1:])))
     darkest = min(lightness, _DARKEST)
-    shade = colorsys.hls_to_rgb(hue, darkest + (_LIGHTEST - darkest) * variant / (variants - 1), min(saturation, 0.6))
+    shade = colorsys.hls_to_rgb(
+        hue, darkest + (_LIGHTEST - darkest) * variant / (variants - 1), min(saturation, _MOST_SATURATED)
+    )
     return "#" + bytes(round(255 * part) for part in shade).hex()

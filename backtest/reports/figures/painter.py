@@ -1,5 +1,6 @@
 """Charts drawn for print. They carry no title: their captions are in figures.tex."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,17 +18,25 @@ from backtest.engine.record.run_record import RunRecord
 from backtest.reports.comparison.lineup import Lineup, load_lineup
 from backtest.reports.comparison.names import wrapped
 from backtest.reports.comparison.periods import RECESSION_DAYS
-from backtest.reports.figures.charts import Album, Chart
-from backtest.reports.figures.panes import HeatMap, Pane
+from backtest.reports.figures.charts import Chart, PrintedCharts
 from backtest.reports.figures.style import Styles, add_footnote, journal_style, panels, save
+from backtest.reports.figures.subplots import HeatMap, Subplot
 
-_RECESSION_GREY, _BAND_OPACITY = "0.89", 0.2
-_CHARACTERS_ACROSS, _CHARACTERS_AN_INCH = 100, 15
+_RECESSION_GREY = "0.89"
+_BAND_OPACITY = 0.2
+# What fits across a figure, in the journal style's font.
+_CHARACTERS_ACROSS = 100
+_CHARACTERS_AN_INCH = 15
 _TICKS_ACROSS = 15
 _TEXT_HEIGHT = 0.14  # inches a line
 _DARK_FROM = 0.42  # of the heat map's scale, where numbers turn white
-_DAYS_A_YEAR, _DAYS_A_MONTH = 365.25, 30.4
-_MOST_NUMBERED_COLUMNS, _MOST_NAMED_COLUMNS, _MOST_ROOMY_COLUMNS = 32, 40, 15
+_DAYS_A_YEAR = 365.25
+_DAYS_A_MONTH = _DAYS_A_YEAR / 12
+# As a heat map gains columns, its numbers shrink, then they go, and then some headings go.
+_MOST_ROOMY_COLUMNS = 15
+_MOST_NUMBERED_COLUMNS = 32
+_MOST_NAMED_COLUMNS = 40
+_ONLY_POWERS_FROM = 300  # on a log scale that reaches this, ticks at 2 and 5 would crowd
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ class Painter:
     def figure(self, chart: Chart) -> Figure:
         with journal_style():
             content = chart.content
-            figure = self._heat_map(content) if isinstance(content, HeatMap) else self._panes(chart, content)
+            figure = self._heat_map(content) if isinstance(content, HeatMap) else self._subplots(chart, content)
             add_footnote(figure, self.footnote)
         return figure
 
@@ -53,53 +62,55 @@ class Painter:
         with journal_style():
             save(self.figure(chart), folder / chart.name, "", formats)
 
-    def _panes(self, chart: Chart, panes: list[Pane]) -> Figure:
-        columns = min(chart.columns, len(panes))
-        titles = [wrapped(pane.title, _CHARACTERS_ACROSS // columns - 4) for pane in panes]
-        shares_x = panes[0].form == "time" and chart.shares_y != "none"
+    def _subplots(self, chart: Chart, subplots: list[Subplot]) -> Figure:
+        columns = min(chart.columns, len(subplots))
+        titles = [wrapped(subplot.title, _CHARACTERS_ACROSS // columns - 4) for subplot in subplots]
+        shares_x = subplots[0].form == "time" and chart.shares_y != "none"
         height = chart.row_height + _TEXT_HEIGHT * max(title.count("\n") for title in titles)
-        figure, axes = panels(len(panes), height, columns, sharex=shares_x, sharey=chart.shares_y)
+        figure, axes = panels(len(subplots), height, columns, sharex=shares_x, sharey=chart.shares_y)
         is_shaded = False
-        for one, pane, title in zip(axes, panes, titles, strict=True):
-            self._draw(one, pane, markers=5 if chart.row_height > 2 else 2)
+        for one, subplot, title in zip(axes, subplots, titles, strict=True):
+            self._draw(one, subplot, markers=5 if chart.row_height > 2 else 2)
             one.set_title(title)
-            one.set_xlabel(pane.x_label)
-            if pane.form == "time" and pane.lines:
-                is_shaded |= _time_axis(
-                    one, np.concatenate([line.x for line in pane.lines]), _TICKS_ACROSS // columns + 1
-                )
-        if len(panes) > columns and len({pane.y_label for pane in panes}) == 1:
-            figure.supylabel(wrapped(panes[0].y_label, int(figure.get_figheight() * _CHARACTERS_AN_INCH)), fontsize=8)
+            one.set_xlabel(subplot.x_label)
+            if subplot.form == "time" and subplot.lines:
+                days = np.concatenate([line.x for line in subplot.lines])
+                is_shaded |= _time_axis(one, days, most_ticks=_TICKS_ACROSS // columns + 1)
+        if len(subplots) > columns and len({subplot.y_label for subplot in subplots}) == 1:
+            figure.supylabel(
+                wrapped(subplots[0].y_label, int(figure.get_figheight() * _CHARACTERS_AN_INCH)), fontsize=8
+            )
         else:
-            for one, pane in zip(axes[::columns], panes[::columns], strict=True):
-                one.set_ylabel(wrapped(pane.y_label, int(chart.row_height * _CHARACTERS_AN_INCH)))
-        lines = [line for pane in panes for line in pane.lines]
+            for one, subplot in zip(axes[::columns], subplots[::columns], strict=True):
+                one.set_ylabel(wrapped(subplot.y_label, int(chart.row_height * _CHARACTERS_AN_INCH)))
+        lines = [line for subplot in subplots for line in subplot.lines]
         keys = [Patch(color=_RECESSION_GREY, label="NBER recession")] if is_shaded else []
-        if banded := [line.label for line in lines if line.band]:
+        banded = [line.label for line in lines if line.band]
+        if banded:
             colour = self.styles[banded[0]]["color"]
-            keys.append(Patch(facecolor=colour, alpha=_BAND_OPACITY, label=panes[0].band))
+            keys.append(Patch(facecolor=colour, alpha=_BAND_OPACITY, label=subplots[0].band))
         drawn = {line.label for line in lines} if chart.names_in_legend else set()
         shown = [label for label in self.styles.names if label in drawn]
-        self.styles.legend(figure, panes[0].form != "points", shown, keys)
+        self.styles.legend(figure, subplots[0].form != "points", shown, keys)
         return figure
 
-    def _draw(self, axes: Axes, pane: Pane, markers: int) -> None:
-        for line in pane.lines:
+    def _draw(self, axes: Axes, subplot: Subplot, markers: int) -> None:
+        for line in subplot.lines:
             if line.band:
                 colour = self.styles[line.label]["color"]
                 axes.fill_between(line.x, *line.band, color=colour, alpha=_BAND_OPACITY, linewidth=0)
             self.styles.line(axes, line.label, line.x, line.y, markers)
-        if pane.form == "points":
+        if subplot.form == "points":
             axes.margins(0.08)
             for point in axes.lines:
                 point.set_markersize(6)
-        if pane.level is not None:
-            axes.axhline(pane.level, color="0.3", linewidth=0.6)
-        if pane.mark is not None:
-            axes.axvline(pane.mark, color="0.7", linewidth=0.8, zorder=0)
-        if pane.is_log:
+        if subplot.level is not None:
+            axes.axhline(subplot.level, color="0.3", linewidth=0.6)
+        if subplot.mark is not None:
+            axes.axvline(subplot.mark, color="0.7", linewidth=0.8, zorder=0)
+        if subplot.is_log:
             axes.set_yscale("log")
-            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if axes.dataLim.y1 < 300 else (1,)))
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if axes.dataLim.y1 < _ONLY_POWERS_FROM else (1,)))
             axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
             axes.yaxis.set_minor_formatter(NullFormatter())
 
@@ -120,7 +131,7 @@ class Painter:
                 }
                 text = f"{ratio:.2f}" if np.isfinite(ratio) else ""
                 axes.text(column + 0.5, row + 0.5, text, look, ha="center", va="center", in_layout=False)
-        named = slice(None, None, -(-count // _MOST_NAMED_COLUMNS))
+        named = slice(None, None, math.ceil(count / _MOST_NAMED_COLUMNS))
         periods = ["\n".join(wrapped(part, 24) for part in text.splitlines()) for text in chart.periods[named]]
         slant: dict[str, Any] = {
             "rotation": 45 if count <= _MOST_ROOMY_COLUMNS else 70,
@@ -138,7 +149,8 @@ class Painter:
 
 def _time_axis(axes: Axes, days: Floats, most_ticks: int) -> bool:
     """Matplotlib's dates are day numbers too. Returns whether a recession was shaded."""
-    first, last = float(np.nanmin(days)), float(np.nanmax(days))
+    first = float(np.nanmin(days))
+    last = float(np.nanmax(days))
     if last - first > 2 * _DAYS_A_YEAR:
         years = next(step for step in (1, 2, 5, 10, 20, 50, 100) if last - first <= step * most_ticks * _DAYS_A_YEAR)
         axes.xaxis.set(major_locator=YearLocator(years), major_formatter=DateFormatter("%Y"))
@@ -156,4 +168,4 @@ def _time_axis(axes: Axes, days: Floats, most_ticks: int) -> bool:
 def save_main_figure(result: RunRecord, folder: Path) -> None:
     """The paper's Figure 1, with one panel for each size."""
     lineup = load_lineup(result, returns_only=True)
-    Painter.of(lineup).save(Album(lineup).across_sizes("cumulative-sd"), folder, ["png"])
+    Painter.of(lineup).save(PrintedCharts(lineup).across_sizes("cumulative-sd"), folder, ["png"])

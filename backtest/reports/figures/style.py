@@ -23,7 +23,10 @@ from backtest.reports.figures.looks import looks_of
 
 WIDTH = 7.2  # inches: the text width of a journal page
 _LINE_HEIGHT = 0.17  # inches
-_LEGEND_CHARACTERS, _HANDLE_CHARACTERS, _LONGEST_ENTRY = 104, 9, 42
+_LEGEND_CHARACTERS = 104  # that fit across a figure
+_HANDLE_CHARACTERS = 9  # the room that a sample of a line takes
+_LONGEST_ENTRY = 42  # characters, so that two columns always fit
+_FOOTNOTE_CHARACTERS = 150  # that fit across a figure in small type
 # Matplotlib's own font has no Chinese, Japanese or Korean, so it borrows those from any of these.
 _FALLBACK_FONTS = (
     "Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Arial Unicode MS",
@@ -114,10 +117,11 @@ def panels(number: int, height: float, columns: int = 3, **sharing: Any) -> tupl
 
 def add_footnote(figure: Figure, footnote: str) -> None:
     if footnote:
-        figure.supxlabel(textwrap.fill(footnote, 150), fontsize=6, color="0.3", x=0.005, ha="left")
+        figure.supxlabel(textwrap.fill(footnote, _FOOTNOTE_CHARACTERS), fontsize=6, color="0.3", x=0.005, ha="left")
 
 
 def save(figure: Figure, stem: Path, footnote: str, formats: Iterable[str]) -> None:
+    """As `stem`.pdf and so on. The files carry no date, so one figure always gives the same bytes."""
     add_footnote(figure, footnote)
     engine = figure.get_layout_engine()
     assert engine is not None

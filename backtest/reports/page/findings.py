@@ -9,13 +9,14 @@ from backtest.reports.comparison.names import listed
 from backtest.reports.comparison.terms import differences
 from backtest.reports.statistics.inference import LEAST_MONTHS, MCS_SIZE, SIGNIFICANCE
 from backtest.reports.tables.cells import digits_for, p_phrase
-from backtest.reports.tables.columns import Record, assets_held, value_of
+from backtest.reports.tables.columns import Measures, assets_held, value_of
 from backtest.reports.tables.notes import basis_phrase
 
 
-def finding(lineup: Lineup, records: Sequence[Record], basis: str, when: str) -> list[str]:
+def finding(lineup: Lineup, records: Sequence[Measures], basis: str, when: str) -> list[str]:
     """A headline and then paragraphs, for the records of one period and size. `when` names the period."""
-    suffix, by_label = BASES[basis], {record["strategy"]: record for record in records}
+    suffix = BASES[basis]
+    by_label = {record["strategy"]: record for record in records}
     if math.isnan(records[0][f"sd{suffix}"]):
         return ["One return is too little to measure risk."]
     count = assets_held(records) or records[0]["top"] or "all eligible"
@@ -33,10 +34,11 @@ def finding(lineup: Lineup, records: Sequence[Record], basis: str, when: str) ->
     return [f"These runs differ in {topics}, so each is ranked on its own.", *paragraphs, scope]
 
 
-def _verdict(lineup: Lineup, peers: list[str], records: dict[str, Record], suffix: str) -> list[str]:
+def _verdict(lineup: Lineup, peers: list[str], records: dict[str, Measures], suffix: str) -> list[str]:
     sd = {label: record[f"sd{suffix}"] for label, record in records.items()}
     names = {label: lineup.entrants[label].name for label in records}
-    digits, (best, *rivals) = digits_for(sd.values()), sorted(peers, key=sd.__getitem__)
+    digits = digits_for(sd.values())
+    (best, *rivals) = sorted(peers, key=sd.__getitem__)
     claim = "the lowest risk: " if rivals else ""
     sentences = [f"{names[best]} had {claim}an annual standard deviation of {sd[best]:.{digits}f}."]
 

@@ -17,9 +17,9 @@ from backtest.reports.comparison.names import file_name, listed, size_name
 from backtest.reports.page.findings import finding
 from backtest.reports.page.plots import page_figures, size_key
 from backtest.reports.tables.cells import Table
-from backtest.reports.tables.columns import Record, by_size
+from backtest.reports.tables.columns import Measures, by_size
 from backtest.reports.tables.formats import to_csv, to_latex, to_markdown
-from backtest.reports.tables.layouts import Layouts, has_columns
+from backtest.reports.tables.layouts import PeriodTables, has_columns
 from backtest.reports.tables.markup import grid_html
 from backtest.reports.tables.networks import networks_table
 from backtest.reports.tables.notes import costs_phrase
@@ -28,7 +28,7 @@ _FREE_OF_COSTS = "This table is the same before and after costs."
 _WHOLE_RUN = "This table covers the whole run and every size, whatever the switches say."
 
 
-def write_page(lineup: Lineup, layouts: list[Layouts], path: Path) -> None:
+def write_page(lineup: Lineup, layouts: list[PeriodTables], path: Path) -> None:
     from plotly.offline import get_plotlyjs
 
     findings: list[dict[str, Any]] = []
@@ -68,7 +68,8 @@ def _packed(content: Any) -> str:
 
 
 def _title(lineup: Lineup) -> str:
-    strategies, sizes = lineup.strategies, list(lineup.by_size)
+    strategies = lineup.strategies
+    sizes = list(lineup.by_size)
     objectives = {one.terms["objective"] for one in strategies}
     subject = objectives.pop().capitalize() if len(objectives) == 1 else "Portfolios"
     who = strategies[0].name if len(strategies) == 1 else f"{len(strategies)} strategies"
@@ -76,7 +77,7 @@ def _title(lineup: Lineup) -> str:
     return f"{subject} of {assets} assets: {who} on {lineup.frequency} returns, {lineup.dates}"
 
 
-def _tables(layout: Layouts, top: int | None, shown: dict[str, str]) -> Iterator[dict[str, Any]]:
+def _tables(layout: PeriodTables, top: int | None, shown: dict[str, str]) -> Iterator[dict[str, Any]]:
     """Of one period and size. The notes that they all share are shown under the first."""
     size = file_name(size_name(top))
     for basis, suffix in BASES.items():
@@ -89,7 +90,7 @@ def _tables(layout: Layouts, top: int | None, shown: dict[str, str]) -> Iterator
         yield _entry(replace(table, name=f"{table.name}-{size}"), shown, layout.settings, _FREE_OF_COSTS)
 
 
-def _ranked(layout: Layouts, key: str) -> list[Record]:
+def _ranked(layout: PeriodTables, key: str) -> list[Measures]:
     """Lowest first within each group of like terms, and then any factor."""
     records = {record["strategy"]: record for record in layout.records}
     order = [

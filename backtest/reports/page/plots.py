@@ -1,4 +1,4 @@
-"""The page's figures as data: the panes of every view, for web/plots.js to draw."""
+"""The page's figures as data: the subplots of every view, for web/plots.js to draw."""
 
 import base64
 import math
@@ -14,11 +14,12 @@ from backtest.reports.comparison.names import size_name
 from backtest.reports.comparison.periods import RECESSION_DAYS, Period
 from backtest.reports.figures.charts import HEAT_MAP, KINDS, NETWORKS
 from backtest.reports.figures.looks import looks_of
-from backtest.reports.figures.panes import Pane, PaneMaker, exposure_panes, heat_map, response_panes
+from backtest.reports.figures.subplots import Subplot, SubplotMaker, exposure_subplots, heat_map, response_subplots
 from backtest.reports.tables.notes import basis_phrase
 
 # A point takes 5.3 bytes of the page. Daily lines are thinned to stay within this many.
-_POINTS, _EXPOSURE_POINTS = 1_100_000, 200_000
+_POINTS = 1_100_000
+_EXPOSURE_POINTS = 200_000
 _LINES_A_VIEW = 4.5  # for each strategy: two SDs, wealth, drawdown, and an exposure that both bases share
 _MONTHLY_LINES_A_VIEW = 3  # relative SD and its band, which are never thinned
 _FEWEST_POINTS = 40  # of a line, however many lines there are
@@ -40,16 +41,17 @@ class _Arrays:
 
 
 def page_figures(lineup: Lineup, periods: Sequence[Period]) -> dict[str, Any]:
-    arrays, labels = _Arrays(), list(lineup.entrants)
+    arrays = _Arrays()
+    labels = list(lineup.entrants)
 
-    def encoded(panes: list[Pane], scope: str) -> dict[str, Any]:
-        def lines(pane: Pane) -> list[list[int]]:
+    def encoded(subplots: list[Subplot], scope: str) -> dict[str, Any]:
+        def lines(subplot: Subplot) -> list[list[int]]:
             return [
                 [labels.index(line.label), *map(arrays.add, (line.x, line.y, *(line.band or ())))]
-                for line in pane.lines
+                for line in subplot.lines
             ]
 
-        return {"scope": scope, "panes": [vars(pane) | {"lines": lines(pane)} for pane in panes]}
+        return {"scope": scope, "subplots": [vars(subplot) | {"lines": lines(subplot)} for subplot in subplots]}
 
     stride = _stride(lineup, periods)
     figures = {name: _figure(name, kind.title, kind.caption, "size", "period", "basis") for name, kind in KINDS.items()}
@@ -58,14 +60,15 @@ def page_figures(lineup: Lineup, periods: Sequence[Period]) -> dict[str, Any]:
         for basis in BASES:
             returns = f"{lineup.frequency} returns {basis_phrase(lineup, basis)}"
             for period in periods:
-                view = PaneMaker(
+                view = SubplotMaker(
                     lineup, top, period, basis, max(min(stride, int(period.inside.sum()) // _FEWEST_POINTS), 1)
                 )
                 for name, kind in KINDS.items():
-                    pane, key = kind.pane(view), f"{size_key(top)}|{period.name}|{basis}"
+                    subplot = kind.subplot(view)
+                    key = f"{size_key(top)}|{period.name}|{basis}"
                     costs = returns if kind.depends_on_costs else "the same for gross and net returns"
                     scope = f"{size_name(top)}, {costs}. {period.caption(lineup.months)}."
-                    figures[name]["views"][key] = encoded([pane], scope + _remarks(name, pane, view))
+                    figures[name]["views"][key] = encoded([subplot], scope + _remarks(name, subplot, view))
             grid = heat_map(lineup, top, periods, basis)
             figures["heat-map"]["views"][f"{size_key(top)}|{basis}"] = vars(grid) | {
                 "scope": f"{size_name(top)}, {returns}. It shows every period, whichever is chosen.",
@@ -77,13 +80,13 @@ def page_figures(lineup: Lineup, periods: Sequence[Period]) -> dict[str, Any]:
         name = f"exposure-by-{held.stem}"
         figures[name] = _figure(name, f"Exposure by {held.attribute}", held.meaning, "size")
         for top in lineup.by_size:
-            panes = exposure_panes(lineup, held, top, max(_EXPOSURE_POINTS // exposure_lines, _FEWEST_POINTS))
+            subplots = exposure_subplots(lineup, held, top, max(_EXPOSURE_POINTS // exposure_lines, _FEWEST_POINTS))
             scope = f"{size_name(top)}. It covers the whole run whatever the period, and does not depend on costs."
-            figures[name]["views"][size_key(top)] = encoded(panes, scope)
+            figures[name]["views"][size_key(top)] = encoded(subplots, scope)
     if len(lineup.responses):
         figures["networks"] = _figure("networks", "Inside the networks", NETWORKS)
         scope = "It covers the whole run and every size, whatever the switches say."
-        figures["networks"]["views"][""] = encoded(response_panes(lineup), scope)
+        figures["networks"]["views"][""] = encoded(response_subplots(lineup), scope)
     return {
         "figures": list(figures.values()),
         "arrays": list(arrays.numbers),
@@ -106,9 +109,9 @@ def _stride(lineup: Lineup, periods: Sequence[Period]) -> int:
     return math.ceil(_LINES_A_VIEW * views * returns / max(_POINTS - _MONTHLY_LINES_A_VIEW * views * months, 1))
 
 
-def _remarks(name: str, pane: Pane, view: PaneMaker) -> str:
+def _remarks(name: str, subplot: Subplot, view: SubplotMaker) -> str:
     remarks = ""
-    if pane.form == "time" and name != "relative-sd" and view.stride > 1:
+    if subplot.form == "time" and name != "relative-sd" and view.stride > 1:
         which = "deepest" if name == "drawdown" else "last"
         remarks += f" Each point is the {which} of {view.stride} {view.lineup.frequency} values."
     if name in ("wealth", "drawdown") and len(view.period.stretches) > 1:

@@ -40,8 +40,10 @@ def by_month(values: Floats, months: Ints | None) -> Floats:
 
 def _difference(moments: Floats, count: float, statistic: Statistic) -> tuple[Floats, Floats]:
     """Delta and its gradient, from (..., 4) means of r1, r2, r1^2 and r2^2 over `count` returns."""
-    mean, square = moments[..., :2], moments[..., 2:]
-    variance, sign = square - mean**2, np.array([1.0, -1.0])
+    mean = moments[..., :2]
+    square = moments[..., 2:]
+    variance = square - mean**2
+    sign = np.array([1.0, -1.0])
     if statistic == "variance":
         return np.log(variance) @ sign, np.concatenate([-2 * mean / variance * sign, sign / variance], axis=-1)
     sd = np.sqrt(variance)
@@ -59,7 +61,8 @@ def hac(series: Floats) -> Floats:
     bandwidth = min(2.6614 * (alpha * count) ** 0.2, count - 1)
     total = series.T @ series
     for lag in range(1, math.ceil(bandwidth)):
-        x, lagged = lag / bandwidth, series[lag:].T @ series[:-lag]
+        x = lag / bandwidth
+        lagged = series[lag:].T @ series[:-lag]
         total += (1 - 6 * x**2 + 6 * x**3 if x <= 0.5 else 2 * (1 - x) ** 3) * (lagged + lagged.T)
     return total / (count - 4)
 
@@ -124,7 +127,8 @@ class Pair:
 
     def __init__(self, first: Floats, second: Floats, prewhiten: bool = True, months: Ints | None = None) -> None:
         powers = np.column_stack([first, second, first**2, second**2])
-        self._count, self._moments = len(powers), powers.mean(axis=0)
+        self._count = len(powers)
+        self._moments = powers.mean(axis=0)
         self._centred = by_month(powers - self._moments, months)
         self._psi = (prewhitened_hac if prewhiten else hac)(self._centred)
 
@@ -138,7 +142,8 @@ class Pair:
         return 0.0 if abs(delta) < 1e-10 else abs(delta) / max(se, 1e-300)
 
     def hac_p(self, statistic: Statistic) -> float:
-        t_value, is_monthly = self._t_value(statistic), len(self._centred) == self._count
+        t_value = self._t_value(statistic)
+        is_monthly = len(self._centred) == self._count
         if is_monthly or t_value == 0:
             return two_sided_p(t_value)
         delta, gradient = _difference(self._moments, self._count, statistic)
@@ -146,7 +151,8 @@ class Pair:
 
     def bootstrap_p(self, draws: Draws) -> dict[Statistic, float]:
         """Both studentised tests. A draw needs only sums over its blocks, so all draws are one matrix product."""
-        months, block = len(self._centred), draws.block
+        months = len(self._centred)
+        block = draws.block
         blocks = months // block
         drawn = self._count * blocks * block / months
         sums = np.sum([np.roll(self._centred, -lag, axis=0) for lag in range(block)], axis=0) / math.sqrt(block)
@@ -221,7 +227,8 @@ def confidence_set_p(losses: Floats, seed: int, months: Ints | None = None) -> F
 
     They equal those of `arch.bootstrap.MCS`, which takes longer to import than a whole comparison takes to run.
     """
-    losses, block = by_month(losses, months), BLOCK if months is None else block_length(months)
+    losses = by_month(losses, months)
+    block = BLOCK if months is None else block_length(months)
     distinct, position = np.unique(first_copies(losses), return_inverse=True)  # copies would divide by zero
     means = losses[:, distinct].mean(axis=0)
     noise = _month_shares(len(losses), block, seed) @ (losses[:, distinct] - means)
@@ -230,7 +237,9 @@ def confidence_set_p(losses: Floats, seed: int, months: Ints | None = None) -> F
     errors = np.maximum(np.sqrt((drawn**2).mean(axis=1)), _ROUNDING * np.abs(means).max())
     drawn /= errors[:, None]
     observed = (means[first] - means[second]) / errors
-    p_values, p, remaining = np.ones(len(distinct)), 0.0, np.arange(len(first))
+    p_values = np.ones(len(distinct))
+    p = 0.0
+    remaining = np.arange(len(first))
     while len(remaining):
         widest = remaining[np.abs(observed[remaining]).argmax()]
         worst = first[widest] if observed[widest] > 0 else second[widest]
@@ -253,7 +262,8 @@ def running_ratio_margin(squares: Floats, base: Floats, block: int) -> Floats:
         blocks[block:] -= totals[:-block]
         return blocks, totals
 
-    (a, a_total), (b, b_total) = block_shares(squares), block_shares(base)
+    (a, a_total) = block_shares(squares)
+    (b, b_total) = block_shares(base)
     count = np.arange(1, len(a) + 1)[:, None]
     with np.errstate(divide="ignore", invalid="ignore"):
         spread = (

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-_USUAL_DIGITS, _MOST_DIGITS = 3, 7
+_USUAL_DIGITS = 3
+_MOST_DIGITS = 7
 _SMALL = 0.05
 _SMALLEST_P = 0.001
 _STAR_LEVELS = (0.1, 0.05, 0.01)

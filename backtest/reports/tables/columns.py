@@ -11,7 +11,7 @@ from backtest.reports.comparison.measures import HIGHEST_BREAK_EVEN_BPS
 from backtest.reports.comparison.names import size_name
 from backtest.reports.tables.cells import Cell, Number, Table, digits_for, p_value, stars, with_best
 
-Record = Mapping[str, Any]  # a row of a comparison
+Measures = Mapping[str, Any]  # a row of a comparison
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class Column:
     unit: float = 1
     test: str = ""
     error: str = ""
-    spell: Callable[[Record], Cell] | None = None
+    spell: Callable[[Measures], Cell] | None = None
 
 
-def value_of(record: Record, key: str) -> float:
+def value_of(record: Measures, key: str) -> float:
     value = record.get(key)
     return math.nan if value is None else float(value)
 
@@ -49,13 +49,13 @@ def p_column(heading: str, key: str, group: str, meaning: str = "") -> Column:
     return Column(heading, key, meaning, group, spell=lambda record: p_value(value_of(record, key)))
 
 
-def digits_of(column: Column, records: Sequence[Record]) -> int:
+def digits_of(column: Column, records: Sequence[Measures]) -> int:
     if column.digits is not None or column.spell:
         return column.digits or 0
     return digits_for(value_of(record, column.scale or column.key) for record in records)
 
 
-def cells_of(column: Column, records: Sequence[Record], lineup: Lineup, digits: int) -> list[Cell]:
+def cells_of(column: Column, records: Sequence[Measures], lineup: Lineup, digits: int) -> list[Cell]:
     """For the records of one size."""
     if column.spell:
         return [column.spell(record) for record in records]
@@ -69,14 +69,14 @@ def cells_of(column: Column, records: Sequence[Record], lineup: Lineup, digits: 
     return list(cells.values())
 
 
-def by_size(records: Sequence[Record]) -> dict[int | None, list[Record]]:
-    sizes: dict[int | None, list[Record]] = {}
+def by_size(records: Sequence[Measures]) -> dict[int | None, list[Measures]]:
+    sizes: dict[int | None, list[Measures]] = {}
     for record in records:
         sizes.setdefault(record["top"], []).append(record)
     return sizes
 
 
-def listing(name: str, title: str, columns: list[Column], records: Sequence[Record], lineup: Lineup) -> Table:
+def listing(name: str, title: str, columns: list[Column], records: Sequence[Measures], lineup: Lineup) -> Table:
     """A row for each strategy, under a heading for each size. Columns with nothing to show are left out."""
     columns = [column for column in columns if any(_has(record, column.key) for record in records)]
     table = Table(name, title, ["Strategy", *(column.heading for column in columns)])
@@ -97,7 +97,7 @@ def listing(name: str, title: str, columns: list[Column], records: Sequence[Reco
     return table
 
 
-def _has(record: Record, key: str) -> bool:
+def _has(record: Measures, key: str) -> bool:
     value = record.get(key)
     return bool(value) if isinstance(value, str) else not math.isnan(value_of(record, key))
 
@@ -141,12 +141,13 @@ SCORES_IN_BRIEF = [
 ASSETS_HELD = Column("J", "most_assets", "J: the range of the number of assets.", spell=lambda row: assets_held([row]))
 
 
-def assets_held(records: Sequence[Record]) -> str:
+def assets_held(records: Sequence[Measures]) -> str:
     """Such as '43 to 50', or nothing where the runs did not record it."""
     known = [record for record in records if _has(record, "most_assets")]
     if not known:
         return ""
-    fewest, most = min(one["fewest_assets"] for one in known), max(one["most_assets"] for one in known)
+    fewest = min(one["fewest_assets"] for one in known)
+    most = max(one["most_assets"] for one in known)
     return f"{most:,.0f}" if fewest == most else f"{fewest:,.0f} to {most:,.0f}"
 
 
@@ -175,8 +176,9 @@ def break_even_column(baseline: str) -> Column:
     return Column("Wins at costs", "break_even_side", meaning, spell=_winning_costs)
 
 
-def _winning_costs(record: Record) -> Cell:
-    side, cost = record.get("break_even_side"), value_of(record, "break_even_bps")
+def _winning_costs(record: Measures) -> Cell:
+    side = record.get("break_even_side")
+    cost = value_of(record, "break_even_bps")
     if side in ("below", "above"):
         return f"{side} {cost:.0f} bp" if cost >= 10 else f"{side} {cost:.2g} bp"
     return side or Number(math.nan)
@@ -211,7 +213,7 @@ def benchmark_columns(suffix: str, baseline: str, factors: Sequence[str]) -> lis
     ]
 
 
-def score_columns(records: Sequence[Record]) -> list[Column]:
+def score_columns(records: Sequence[Measures]) -> list[Column]:
     """Frobenius losses are far below 1, so they are shown in a power of ten that suits them."""
     losses = [loss for record in records if (loss := value_of(record, "frobenius")) > 0]
     power = math.floor(math.log10(min(losses, default=1)))

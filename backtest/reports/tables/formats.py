@@ -21,7 +21,9 @@ __all__ = [
 ]  # fmt: skip
 
 _GAP = "  "
-NOTE_WIDTH = 100
+NOTE_WIDTH = 100  # characters
+_LONGEST_SHEET_NAME = 31  # that Excel opens
+_NARROWEST_COLUMN = 14  # characters: a number with its stars and error
 
 
 def _with_room_for_stars(column: Sequence[Cell]) -> list[str]:
@@ -35,11 +37,13 @@ def to_text(table: Table) -> str:
     cells = [row for row in table.rows if not isinstance(row, str)]
     grid = list(zip(*map(_with_room_for_stars, zip(table.header, *cells, strict=True)), strict=True))
     widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
-    above, start = [], 0
+    above = []
+    start = 0
     for heading, span in table.groups:
         room = sum(widths[start : start + span]) + len(_GAP) * (span - 1)
         widths[start] += max(cell_len(heading) - room, 0)
-        above.append(f" {heading} ".center(room, "-") if 0 < len(heading) < room - 3 else heading.center(room))
+        has_room_for_dashes = 0 < len(heading) <= room - len("-  -")
+        above.append(f" {heading} ".center(room, "-") if has_room_for_dashes else heading.center(room))
         start += span
 
     def line(row: Sequence[str]) -> str:
@@ -111,13 +115,16 @@ def _write_workbook(tables: Sequence[Table], path: Path) -> None:
         return formats[bold, number]
 
     for number, table in enumerate(tables, 1):
-        sheet = book.add_worksheet(f"{number} {table.name}"[:31])
+        sheet = book.add_worksheet(f"{number} {table.name}"[:_LONGEST_SHEET_NAME])
         for column, heading in enumerate(table.flat_header):
-            sheet.set_column(column, column, max(len(heading) + 2, 14))
-        for line, row in enumerate([table.title, table.flat_header, *table.rows, *([note] for note in table.notes)]):
+            sheet.set_column(column, column, max(len(heading) + len(_GAP), _NARROWEST_COLUMN))
+        heads: list[Any] = [table.title, table.flat_header]
+        notes = [[note] for note in table.notes]
+        for line, row in enumerate([*heads, *table.rows, *notes]):
+            is_heading = line < len(heads) or isinstance(row, str)
             for column, cell in enumerate([row] if isinstance(row, str) else row):
                 if isinstance(cell, str):
-                    sheet.write_string(line, column, cell, style(line < 2 or isinstance(row, str)))
+                    sheet.write_string(line, column, cell, style(is_heading))
                 elif not math.isnan(cell.value):
                     sheet.write_number(line, column, cell.value, style(cell.is_best, _number_format(cell)))
     book.close()

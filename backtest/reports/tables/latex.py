@@ -15,12 +15,16 @@ _ESCAPES = {
 }  # fmt: skip
 _GREEK = re.compile(r"GREEK SMALL LETTER (?!OMICRON)([A-Z]+)")
 _UNBROKEN = re.compile(r"[^\s:/._]{1,20}[\s:/._]*|[\s:/._]+")
-_ROWS_A_PAGE = 38
-_WIDEST_NAME, _WIDEST_HEADING, _NUMBER_WIDTH = 36, 11, 8  # characters on one line
+_ROWS_A_PAGE = 38  # with room left for the notes
+# In characters. Anything wider wraps, since a wide table is shrunk to fit the page.
+_WIDEST_NAME = 36
+_WIDEST_HEADING = 11
+_NUMBER_WIDTH = 8
 
 
 @lru_cache(maxsize=1024)  # names and notes repeat from table to table
 def escaped(text: str) -> str:
+    """LaTeX source that prints as the text."""
     return "".join(map(_character, unicodedata.normalize("NFC", text)))
 
 
@@ -28,7 +32,8 @@ def _character(character: str) -> str:
     """pdfLaTeX sets accented Latin letters, and stops on most others, so those appear as code points."""
     if character in _ESCAPES:
         return _ESCAPES[character]
-    if greek := _GREEK.fullmatch(unicodedata.name(character, "")):
+    greek = _GREEK.fullmatch(unicodedata.name(character, ""))
+    if greek:
         return f"$\\{greek[1].lower().replace('lamda', 'lambda')}$"
     is_latin = character.isprintable() and unicodedata.normalize("NFD", character)[0].isascii() and ord(character) < 256
     return character if is_latin or character in "ßøØæÆ" else rf"{{[}}U+{ord(character):04X}{{]}}\allowbreak{{}}"
@@ -63,14 +68,18 @@ def _cell(cell: Cell, most_digits: int) -> str:
     if cell.marks:
         text += f"$^{{{cell.marks}}}$" if cell.suffix else rf"\rlap{{$^{{{cell.marks}}}$}}"
     if cell.digits < most_digits:
-        text += rf"\phantom{{{f'{0:.{most_digits}f}'[len(f'{0:.{cell.digits}f}') :]}}}"
+        point = "" if cell.digits else "."
+        missing = point + "0" * (most_digits - cell.digits)
+        text += rf"\phantom{{{missing}}}"
     return text + cell.suffix
 
 
 def _tabular(table: Table, rows: list[Row]) -> list[str]:
     width = len(table.header)
     cells = [row for row in table.rows if not isinstance(row, str)]
-    numbers = [[cell for row in cells if isinstance(cell := row[at], Number)] for at in range(width)]
+    numbers = [
+        [cell for cell in column if isinstance(cell, Number)] for column in zip(table.header, *cells, strict=True)
+    ]
     digits = [max((cell.digits for cell in column), default=0) for column in numbers]
     columns = ["r@{\\hspace{1.9em}}" if any(cell.marks for cell in column) else "r" for column in numbers]
     lines = [rf"\begin{{tabular}}{{l{''.join(columns[1:])}}}", r"\toprule"]
@@ -96,19 +105,25 @@ def _pages(rows: list[Row]) -> list[list[Row]]:
     """A long table breaks before a heading where it can. Otherwise the heading is repeated."""
     pages = []
     while len(rows) > _ROWS_A_PAGE:
-        starts = [at for at in range(_ROWS_A_PAGE + 1) if isinstance(rows[at], str)]
-        breaks = [at for at in starts if at > _ROWS_A_PAGE // 3 and at - 1 not in starts]
-        end = breaks[-1] if breaks else _ROWS_A_PAGE
-        if not breaks and not isinstance(rows[end], str) and rows[end][0] == "":
-            end -= 1  # standard errors stay with their estimates
+        headings = [at for at in range(_ROWS_A_PAGE + 1) if isinstance(rows[at], str)]
+        breaks = [at for at in headings if at > _ROWS_A_PAGE // 3 and at - 1 not in headings]
+        if breaks:
+            end = breaks[-1]
+            repeated = []
+        else:
+            next_row = rows[_ROWS_A_PAGE]
+            is_errors = not isinstance(next_row, str) and next_row[0] == ""  # they stay with their estimates
+            end = _ROWS_A_PAGE - 1 if is_errors else _ROWS_A_PAGE
+            repeated = [rows[at] for at in headings[-1:]]
         pages.append(rows[:end])
-        rows = rows[end:] if breaks or not starts else [rows[starts[-1]], *rows[end:]]
+        rows = [*repeated, *rows[end:]]
     return [*pages, rows]
 
 
 def to_latex(table: Table) -> str:
     """The table is measured in a box, which also gives its notes their width."""
-    pages, lines = _pages(table.rows), []
+    pages = _pages(table.rows)
+    lines = []
     for number, rows in enumerate(pages, 1):
         caption = rf"\caption{{{escaped(table.title)}}}\label{{tab:{table.name}}}"
         if number > 1:
@@ -123,5 +138,6 @@ def to_latex(table: Table) -> str:
 
 
 def document(body: list[str]) -> str:
+    """A file that pdfLaTeX compiles, around lines of LaTeX."""
     preamble = [r"\documentclass{article}", r"\usepackage[margin=2cm]{geometry}", r"\usepackage{booktabs,graphicx}"]
     return "\n".join([*preamble, r"\begin{document}", *body, r"\end{document}", ""])

@@ -13,7 +13,7 @@ from backtest.reports.comparison.names import distinct_file_names, size_name
 from backtest.reports.comparison.periods import Period, choose_periods
 from backtest.reports.tables import columns as col
 from backtest.reports.tables.cells import Table
-from backtest.reports.tables.columns import Column, Record, by_size, cells_of, digits_of, listing, value_of
+from backtest.reports.tables.columns import Column, Measures, by_size, cells_of, digits_of, listing, value_of
 from backtest.reports.tables.networks import networks_table
 from backtest.reports.tables.notes import basis_phrase, costs_phrase, setting_notes, stars_note, untested_notes
 
@@ -22,12 +22,12 @@ _LEAST_COLUMN = 9
 
 
 @dataclass
-class Layouts:
+class PeriodTables:
     """The tables of one period. `records` are its rows of a comparison, and `stem` ends the tables' names."""
 
     lineup: Lineup
     period: Period
-    records: Sequence[Record]
+    records: Sequence[Measures]
     stem: str
 
     @cached_property
@@ -43,7 +43,12 @@ class Layouts:
         return f"{subject}: {self.period.caption(self.lineup.months)}"
 
     def _listing(
-        self, kind: str, subject: str, columns: list[Column], notes: list[str], records: Sequence[Record] | None = None
+        self,
+        kind: str,
+        subject: str,
+        columns: list[Column],
+        notes: list[str],
+        records: Sequence[Measures] | None = None,
     ) -> Table:
         records = self.records if records is None else records
         table = listing(f"{kind}-{self.stem}", self._title(subject), columns, records, self.lineup)
@@ -64,10 +69,8 @@ class Layouts:
 
     def performance(self, more: Sequence[Column] = ()) -> Table:
         """The layout of the paper's Tables 13 and 14, or a row for each strategy where they do not fit across."""
-        before, after = (
-            "Without transaction costs",
-            f"With {costs_phrase(self.lineup).replace('costs', 'transaction costs')}",
-        )
+        before = "Without transaction costs"
+        after = f"With {costs_phrase(self.lineup).replace('costs', 'transaction costs')}"
         columns = [*col.performance_columns("", before), col.turnover_column(before), col.monthly_sd_column(before)]
         columns = [
             one
@@ -119,7 +122,8 @@ class Layouts:
 
     def significance(self, basis: str | None = None) -> Table:
         """On one basis, or by default before costs with the test of net Sharpe ratios beside them."""
-        suffix, columns = BASES[basis or "gross"], []
+        suffix = BASES[basis or "gross"]
+        columns = []
         if self._baseline:
             columns += col.equality_columns(f"p_sd{suffix}", "Equal SD", self._baseline)
             columns += col.equality_columns(f"p_sr{suffix}", "Equal SR", self._baseline)
@@ -133,7 +137,8 @@ class Layouts:
     def benchmark(self, basis: str) -> Table:
         columns = col.benchmark_columns(BASES[basis], self._baseline, list(self.lineup.factors))
         records = [record for record in self.records if not self.lineup.entrants[record["strategy"]].is_factor]
-        known, months = value_of(records[0], "alpha_months"), records[0]["months"]
+        known = value_of(records[0], "alpha_months")
+        months = records[0]["months"]
         notes = [f"The factors are known in {known:.0f} of these {months} months."] if known < months else []
         if not self.lineup.factors and self.lineup.frequency != "monthly":
             notes.append(f"No alpha: the run has no {self.lineup.frequency} factors.")
@@ -169,19 +174,19 @@ def has_columns(table: Table) -> bool:
     return len(table.header) > 1
 
 
-def by_period(lineup: Lineup, periods: list[Period], comparison: pd.DataFrame) -> list[Layouts]:
-    records: list[Record] = [
+def by_period(lineup: Lineup, periods: list[Period], comparison: pd.DataFrame) -> list[PeriodTables]:
+    records: list[Measures] = [
         {str(key): value for key, value in row.items()} | {"top": size_of(row["top"])}
         for row in comparison.to_dict("records")
     ]
     stems = distinct_file_names([period.name for period in periods])
     return [
-        Layouts(lineup, period, [record for record in records if record["period"] == period.name], stem)
+        PeriodTables(lineup, period, [record for record in records if record["period"] == period.name], stem)
         for period, stem in zip(periods, stems, strict=True)
     ]
 
 
-def all_tables(lineup: Lineup, layouts: list[Layouts]) -> list[Table]:
+def all_tables(lineup: Lineup, layouts: list[PeriodTables]) -> list[Table]:
     tables = [table for one in layouts for table in one.for_print()]
     return [*tables, networks_table(lineup)] if len(lineup.fits) else tables
 
@@ -190,9 +195,9 @@ def run_table(result: RunRecord) -> Table:
     """What `backtest run` prints and a notebook shows: the paper's table, with scores where the run has them."""
     lineup = load_lineup(result, returns_only=True)
     (period,) = choose_periods("all", lineup.months)
-    records: list[Record] = [
+    records: list[Measures] = [
         {"strategy": label, "top": top} | basics(lineup, top, label, period)
         for top, group in lineup.by_size.items()
         for label in group
     ]
-    return Layouts(lineup, period, records, "all").performance(col.SCORES_IN_BRIEF)
+    return PeriodTables(lineup, period, records, "all").performance(col.SCORES_IN_BRIEF)

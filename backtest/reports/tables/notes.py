@@ -6,7 +6,7 @@ from backtest.reports.comparison.entrants import Entrant
 from backtest.reports.comparison.lineup import Lineup
 from backtest.reports.comparison.names import listed, sentence
 from backtest.reports.comparison.terms import differences
-from backtest.reports.tables.columns import Record, assets_held, by_size
+from backtest.reports.tables.columns import Measures, assets_held, by_size
 
 _OWN_CLOCK = ("frequency", "window")
 _REPAIRS = (
@@ -25,13 +25,13 @@ def basis_phrase(lineup: Lineup, basis: str) -> str:
     return f"after {costs_phrase(lineup)}" if basis == "net" else "before costs"
 
 
-def setting_notes(lineup: Lineup, records: Sequence[Record]) -> list[str]:
+def setting_notes(lineup: Lineup, records: Sequence[Measures]) -> list[str]:
     """For the records of one period."""
     repairs = repairs_note(lineup, list(by_size(records)))
     return list(filter(None, [terms_note(lineup, records), unlike_note(lineup), repairs]))
 
 
-def terms_note(lineup: Lineup, records: Sequence[Record]) -> str:
+def terms_note(lineup: Lineup, records: Sequence[Measures]) -> str:
     terms = [one.terms for one in lineup.strategies]
     unsaid = {"data", *differences(terms)}
     shared = [phrase for topic, phrase in terms[0].items() if phrase and topic not in unsaid]
@@ -78,7 +78,7 @@ def _share(share: float) -> str:
     return f"{share:.0%}" if share >= 0.01 else "under 1%"
 
 
-def stars_note(lineup: Lineup, records: Sequence[Record]) -> list[str]:
+def stars_note(lineup: Lineup, records: Sequence[Measures]) -> list[str]:
     is_tested = any(record.get("p_sd_holm", -1) >= 0 for record in records)
     if not lineup.baseline or not is_tested:
         return []
@@ -86,5 +86,5 @@ def stars_note(lineup: Lineup, records: Sequence[Record]) -> list[str]:
     return [f"*, **, ***: differs from {name} at 10%, 5%, 1% (Ledoit-Wolf block bootstrap, Holm-adjusted)."]
 
 
-def untested_notes(records: Sequence[Record]) -> list[str]:
+def untested_notes(records: Sequence[Measures]) -> list[str]:
     return [sentence(note) for note in dict.fromkeys(record.get("note") for record in records) if note]

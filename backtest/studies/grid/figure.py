@@ -14,10 +14,15 @@ from backtest.reports.figures.style import WIDTH, Styles, journal_style, save
 from backtest.studies.grid.ranks import Ranking
 from backtest.studies.grid.table import cell_names
 
-_ROW_HEIGHT, _WINS_HEIGHT, _MARGINS = 0.14, 0.4, 1.0  # inches
+# In inches.
+_ROW_HEIGHT = 0.14
+_WINS_HEIGHT = 0.4
+_MARGINS = 1.0
 _MOST_NAMED = 60  # cells: with more, a row is too thin for text
-_LONGEST_NAME, _LONGEST_STRATEGY = 48, 18
-_SMALL = 6.5
+_LONGEST_NAME = 48  # characters of a cell's name: longer ones would squeeze the plots
+_LONGEST_STRATEGY = 18  # characters on one slanted line
+_SMALL = 6.5  # points
+_DARK_SHARE = 0.45  # of the ranks, whose numbers are white
 
 
 def save_grid_figure(
@@ -60,8 +65,10 @@ def _draw_wins(axes: Axes, ranking: Ranking, styles: Styles) -> None:
 
 
 def _draw_ranks(axes: Axes, ranking: Ranking, titles: dict[int, str], names: list[str]) -> None:
-    cells, count = list(titles), len(names)
-    ranks, failed = ranking.ranks.loc[cells].to_numpy(), ranking.failed.loc[cells].to_numpy(bool)
+    cells = list(titles)
+    count = len(names)
+    ranks = ranking.ranks.loc[cells].to_numpy()
+    failed = ranking.failed.loc[cells].to_numpy(bool)
     # The scale runs past the last rank, so that white is left for failures.
     shades = np.where(failed, np.nan, ranks)
     axes.imshow(shades, "Blues_r", vmin=1, vmax=1 + 1.1 * count, aspect="auto", interpolation="nearest")
@@ -81,7 +88,7 @@ def _draw_ranks(axes: Axes, ranking: Ranking, titles: dict[int, str], names: lis
         range(len(cells)), list(titles.values()) if fits else [f"Cell {cell}" for cell in cells], fontsize=_SMALL
     )
     for row, column in np.argwhere(~np.isnan(shades)):
-        colour = "white" if ranks[row, column] - 1 < 0.45 * count else "black"
+        colour = "white" if ranks[row, column] - 1 < _DARK_SHARE * count else "black"
         axes.text(column, row, f"{ranks[row, column]:.0f}", color=colour, fontsize=_SMALL, ha="center", va="center")
 
 

@@ -31,7 +31,8 @@ MEASURES = {
 
 def duplicates_among(table: pd.DataFrame) -> dict[Any, Any]:
     """For each column that repeats an earlier one, the first such. Two that are unknown throughout are not alike."""
-    values, copies = table.to_numpy(float).T, {}
+    values = table.to_numpy(float).T
+    copies = {}
     for at, own in enumerate(values):
         same = np.isclose(values[:at], own, rtol=_SAME, atol=0, equal_nan=True).all(axis=1)
         if same.any() and not np.isnan(own).all():
@@ -83,7 +84,8 @@ class Ranking:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """By strategy. One that failed in a counted cell has no mean gap, since that would leave out its worst."""
-        ranks, gaps = self.ranks[self.counted], self.gaps[self.counted]
+        ranks = self.ranks[self.counted]
+        gaps = self.gaps[self.counted]
         firsts = ranks == 1
         columns = {
             "measure": self.name,

@@ -11,7 +11,7 @@ import pandas as pd
 from backtest.core.errors import EstimationError, SettingsError, unknown
 from backtest.core.output.spreadsheets import write_csv
 from backtest.core.time.months import parse_month
-from backtest.engine.record.run_record import RunRecord
+from backtest.engine.record.run_record import RunRecord, size_of
 from backtest.engine.settings import Settings
 from backtest.reports.comparison.compare import compare_lineup
 from backtest.reports.comparison.entrants import Entrant
@@ -37,7 +37,10 @@ _OWN_COLUMNS = ("cell", "run", "top", "period", "strategy")
 
 
 def check_measures(given: str | Iterable[str] | None) -> tuple[str, ...]:
-    names = _USUAL_MEASURES if given is None else given.split(",") if isinstance(given, str) else given
+    """The measures that a grid ranks by, from a list or from text such as 'sd,sr_net'."""
+    if given is None:
+        return _USUAL_MEASURES
+    names = given.split(",") if isinstance(given, str) else given
     measures = tuple(dict.fromkeys(name.strip().lower() for name in names))
     for name in measures:
         if name not in MEASURES:
@@ -99,14 +102,17 @@ class Cells:
     def add(self, run: int, name: str, choices: Mapping[str, str], record: RunRecord) -> None:
         self._infos[run] = record.info
         self._failures += [f"With {name}, {message}" for message in record.failures]
-        sizes, found = record.info["settings"]["top"] or [None], {}
+        sizes = record.info["settings"]["top"] or [None]
+        found = {}
         present = [one.strategy for one in self.entrants if one.strategy in set(record.returns["strategy"])]
         if present:
             options = replace(self.options, strategies=tuple(present), rename=(), baseline=self._baseline_in(present))
             lineup = load_lineup(record, options)
             comparison = compare_lineup(lineup, choose_periods(options.periods, lineup.months), options)
-            for row in comparison.astype({"top": object}).to_dict("records"):
-                found[row.pop("period"), None if pd.isna(top := row.pop("top")) else top, row.pop("strategy")] = row
+            for row in comparison.to_dict("records"):
+                period = row.pop("period")
+                top = size_of(row.pop("top"))
+                found[period, top, row.pop("strategy")] = row
         self._add_cells(run, choices, record.info["months"], sizes, found)
 
     def _baseline_in(self, present: list[str]) -> str | None:
@@ -135,6 +141,7 @@ class Cells:
                     self._rows.append({"cell": cell, "strategy": one.label, "failed": not row, **row})
 
     def ranked(self) -> Robustness:
+        """What the grid found, once every run has been added."""
         rows = pd.DataFrame(self._rows)
         if rows["failed"].all():
             raise EstimationError("\n".join(self._failures))
@@ -172,18 +179,20 @@ class Cells:
         shared = [phrase for topic, phrase in terms[0].items() if phrase and topic not in ("data", *varied)]
         notes = [f"In every cell: {'; '.join(shared)}."] if shared else []
         unnamed = {axis: self._values_of(axis, settings.loc[settings[axis] == "", "run"]) for axis in shown}
-        if defaults := [f"{axis}={values}" for axis, values in unnamed.items() if values]:
+        defaults = [f"{axis}={values}" for axis, values in unnamed.items() if values]
+        if defaults:
             notes.append(f"Where a cell does not say: {', '.join(defaults)}.")
-        done, info = rows[~rows["failed"]], next(iter(self._infos.values()))
-        fewest, most = int(done["fewest_assets"].min()), int(done["most_assets"].max())
-        frequencies = listed(
-            list(dict.fromkeys(self.options.frequency or one["frequency"] for one in self._infos.values()))
-        )
+        done = rows[~rows["failed"]]
+        info = next(iter(self._infos.values()))
+        fewest = int(done["fewest_assets"].min())
+        most = int(done["most_assets"].max())
+        frequencies = dict.fromkeys(self.options.frequency or one["frequency"] for one in self._infos.values())
         spans = list(dict.fromkeys(done["first"] + " to " + done["last"]))
+        when = spans[0] if len(spans) == 1 else "over the months that cells.csv gives"
+        assets = f"{fewest:,} to {most:,}" if most > fewest else f"{fewest:,}"
         notes.append(
-            f"Annualised from {frequencies} {info['returns']} returns, in decimals, "
-            f"{spans[0] if len(spans) == 1 else 'over the months that cells.csv gives'}, "
-            f"with J = {fewest:,}{f' to {most:,}' if most > fewest else ''} assets."
+            f"Annualised from {listed(list(frequencies))} {info['returns']} returns, in decimals, {when}, "
+            f"with J = {assets} assets."
         )
         names = {one.label: one.name for one in self.entrants}
         notes += [
@@ -201,7 +210,8 @@ class Cells:
                 for label, parameters in info["strategies"].items()
                 if name in parameters and owner in ("", label.lower(), info["estimators"][label])
             ]
-            values += own if (owner and own) or name not in info["settings"] else [info["settings"][name]]
+            is_parameter = bool(owner and own) or name not in info["settings"]
+            values += own if is_parameter else [info["settings"][name]]
         return " or ".join(dict.fromkeys(spell(value).removesuffix(".0") for value in values))
 
     def _failure_notes(self) -> list[str]:

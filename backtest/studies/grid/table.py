@@ -13,10 +13,11 @@ _LONGEST_VALUE = 24  # characters
 
 def cell_names(settings: pd.DataFrame) -> list[str]:
     """Such as '3. window=60, top=100'. Cells are numbered as in cells.csv."""
-    return [
-        f"{cell}. {', '.join(f'{axis}={_short(text)}' for axis, text in row.items() if text) or 'as in [run]'}"
-        for cell, row in settings.iterrows()
-    ]
+    names = []
+    for cell, row in settings.iterrows():
+        choices = ", ".join(f"{axis}={_short(text)}" for axis, text in row.items() if text)
+        names.append(f"{cell}. {choices or 'as in [run]'}")
+    return names
 
 
 def _short(text: str) -> str:
@@ -72,7 +73,8 @@ def _figures(ranking: Ranking, cell: int, digits: int) -> list[Cell]:
 
 
 def _summary(ranking: Ranking) -> list[Row]:
-    summary, gap = ranking.summary, ranking.measure.gap_title
+    summary = ranking.summary
+    gap = ranking.measure.gap_title
     gap_digits = 1 if ranking.measure.is_risk else 3
 
     def row(title: str, values: pd.Series, digits: int, ranks: pd.Series | None = None, rank_digits: int = 0) -> Row:

@@ -51,8 +51,8 @@ async function downloadFigure(figure, format) {
   const { traces, layout, keys } = plotOf(view, choice, IMAGE_WIDTH);
   const note = wrapped([view.scope, ...keys, ...data.warnings].join(" "), 170), room = 70 + 14 * note.split("<br>").length;
   const footnote = { text: note, xref: "paper", yref: "paper", x: 0, y: 0, xanchor: "left", yanchor: "top", yshift: -60, align: "left", showarrow: false, font: { size: 10 } };
-  Object.assign(layout, { showlegend: Boolean(view.panes), legend: { tracegroupgap: 0 }, height: Math.max(layout.height, 20 * data.strategies.length + 60) + room });
-  if (view.panes) Object.assign(layout, { annotations: [...layout.annotations, footnote], margin: { ...layout.margin, b: room } });
+  Object.assign(layout, { showlegend: Boolean(view.subplots), legend: { tracegroupgap: 0 }, height: Math.max(layout.height, 20 * data.strategies.length + 60) + room });
+  if (view.subplots) Object.assign(layout, { annotations: [...layout.annotations, footnote], margin: { ...layout.margin, b: room } });
   else layout.xaxis.title = { text: note, font: footnote.font };
   download(name, await Plotly.toImage({ data: traces, layout }, { format, width: IMAGE_WIDTH, height: layout.height, scale: format === "png" ? 2 : 1 }));
 }
@@ -79,8 +79,8 @@ function legendEntry(strategy, isPoint, hidden) {
 
 function showFigure(figure, choice) {
   const { element } = figure, view = viewOf(figure, choice), area = element.querySelector(".plot");
-  const { traces, layout, keys } = plotOf(view, choice, element.clientWidth), form = view.panes?.[0].form;
-  const drawn = new Set(view.panes ? view.panes.flatMap(pane => pane.lines.map(line => line[0])) : view.labels);
+  const { traces, layout, keys } = plotOf(view, choice, element.clientWidth), form = view.subplots?.[0].form;
+  const drawn = new Set(view.subplots ? view.subplots.flatMap(subplot => subplot.lines.map(line => line[0])) : view.labels);
   const legend = element.querySelector(".legend"), focused = [...legend.children].indexOf(document.activeElement);
   legend.replaceChildren(
     ...[...drawn].map(at => legendEntry(data.strategies[at], form === "points", new Set(choice.hidden))),

@@ -19,12 +19,14 @@ from backtest.reports.comparison.periods import Period
 from backtest.reports.statistics.inference import block_length, by_month, month_starts, running_ratio_margin
 
 _ROLLING = {"monthly": Span(36, "m"), "weekly": Span(52, "w"), "daily": Span(252, "d")}
-_COST_POINTS, _LEAST_HIGHEST_COST = 21, 100
+_COST_POINTS = 21  # the curve is nearly straight
+_LEAST_HIGHEST_COST = 100  # basis points, at the end of the axis
+_ROOM_PAST_COST = 1.5  # the axis reaches this multiple of the cost that was charged
 _LOG_SCALE_FROM = 4  # highest wealth over lowest
 
 
 class Line(NamedTuple):
-    """One strategy in one pane. NaN breaks it. `band` holds the lower and upper edge of its shading."""
+    """One strategy in one subplot. NaN breaks it. `band` holds the lower and upper edge of its shading."""
 
     label: str
     x: Floats
@@ -33,7 +35,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pane:
+class Subplot:
     """One set of axes. On a time axis, x is the day number.
 
     Attributes:
@@ -64,8 +66,8 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
-class PaneMaker:
-    """One size, period and basis. Each method gives a pane, with one point for every `stride` returns."""
+class SubplotMaker:
+    """One size, period and basis. Each method gives a subplot, with one point for every `stride` returns."""
 
     lineup: Lineup
     top: int | None
@@ -102,7 +104,8 @@ class PaneMaker:
         return self._broken(self.lineup.days[self.period.inside][self._ends(starts)].astype(float), starts)
 
     def _lines(self, points: Floats) -> list[Line]:
-        x, columns = self._days(self._starts), self._broken(points, self._starts).T
+        x = self._days(self._starts)
+        columns = self._broken(points, self._starts).T
         return [Line(label, x, y) for label, y in zip(self._group, columns, strict=True) if np.isfinite(y).any()]
 
     def _sampled(self, values: Floats) -> list[Line]:
@@ -114,21 +117,23 @@ class PaneMaker:
         least = min(YEAR.whole_periods(self.lineup.per_year), len(self._returns) // 3 + 1)
         return math.sqrt(self.lineup.per_year) * pd.DataFrame(self._returns).expanding(least).std().to_numpy()
 
-    def cumulative_sd(self) -> Pane:
-        return Pane(self._sampled(self._running_sd), "Annual SD up to each date")
+    def cumulative_sd(self) -> Subplot:
+        return Subplot(self._sampled(self._running_sd), "Annual SD up to each date")
 
-    def rolling_sd(self) -> Pane:
-        whole, frequency = side_by_side(self.lineup.by_size[self.top], self.basis), self.lineup.frequency
+    def rolling_sd(self) -> Subplot:
+        whole = side_by_side(self.lineup.by_size[self.top], self.basis)
+        frequency = self.lineup.frequency
         length = max(min(_ROLLING[frequency].whole_periods(self.lineup.per_year), len(whole) // 2), 2)
         sd = math.sqrt(self.lineup.per_year) * pd.DataFrame(whole).rolling(length).std().to_numpy()
-        return Pane(self._sampled(sd[self.period.inside]), f"Annual SD over {length} {PERIOD_NAMES[frequency]}s")
+        return Subplot(self._sampled(sd[self.period.inside]), f"Annual SD over {length} {PERIOD_NAMES[frequency]}s")
 
-    def relative_sd(self) -> Pane:
+    def relative_sd(self) -> Subplot:
         """At month-ends."""
         label = f"SD over that of {self.lineup.entrants[self.lineup.baseline or ''].name}"
         if self.lineup.baseline not in self._group:
-            return Pane([], label)
-        base, months = list(self._group).index(self.lineup.baseline), self.lineup.months[self.period.inside]
+            return Subplot([], label)
+        base = list(self._group).index(self.lineup.baseline)
+        months = self.lineup.months[self.period.inside]
         starts = month_starts(months)
         squares = by_month((self._returns - self._returns.mean(axis=0)) ** 2, months)
         sd = self._running_sd[self._ends(starts)]
@@ -136,51 +141,55 @@ class PaneMaker:
             ratios = self._broken(sd / sd[:, [base]], starts).T
         margins = running_ratio_margin(squares, squares[:, [base]], block_length(months))
         widths = self._broken(np.exp(margins / 2), starts).T
-        lines = [
-            Line(name, self._days(starts), ratio, (ratio / width, ratio * width) if np.isfinite(width).any() else None)
-            for name, ratio, width in zip(self._group, ratios, widths, strict=True)
-            if name != self.lineup.baseline and np.isfinite(ratio).any()
-        ]
-        return Pane(lines, label, level=1, band="Approximate 95% interval")
+        days = self._days(starts)
+        lines = []
+        for name, ratio, width in zip(self._group, ratios, widths, strict=True):
+            if name != self.lineup.baseline and np.isfinite(ratio).any():
+                band = (ratio / width, ratio * width) if np.isfinite(width).any() else None
+                lines.append(Line(name, days, ratio, band))
+        return Subplot(lines, label, level=1, band="Approximate 95% interval")
 
-    def wealth(self) -> Pane:
+    def wealth(self) -> Subplot:
         wealth = np.concatenate([np.cumprod(1 + self._total_returns[one], axis=0) for one in self.period.stretches])
         is_log = bool(wealth.max() > _LOG_SCALE_FROM * wealth.min() > 0)
-        return Pane(self._sampled(wealth), "Value of 1 invested", is_log=is_log)
+        return Subplot(self._sampled(wealth), "Value of 1 invested", is_log=is_log)
 
-    def drawdown(self) -> Pane:
+    def drawdown(self) -> Subplot:
         """Each point is the deepest of those that it stands for, so that thinning hides no trough."""
         falls = np.column_stack([drawdowns_within(returns, self.period) for returns in self._total_returns.T])
-        return Pane(self._lines(-np.maximum.reduceat(falls, self._starts)), "Drawdown")
+        return Subplot(self._lines(-np.maximum.reduceat(falls, self._starts)), "Drawdown")
 
-    def gross_exposure(self) -> Pane:
-        return Pane(self._sampled(side_by_side(self._group, "gross_exposure")), "Gross exposure, sum of |w|")
+    def gross_exposure(self) -> Subplot:
+        return Subplot(self._sampled(side_by_side(self._group, "gross_exposure")), "Gross exposure, sum of |w|")
 
-    def sd_against_turnover(self) -> Pane:
+    def sd_against_turnover(self) -> Subplot:
         months = len(month_starts(self.lineup.months[self.period.inside]))
-        points = [
-            Line(
-                label, np.array([one["turnover"].sum() / months]), np.array([annual_sd(returns, self.lineup.per_year)])
-            )
-            for (label, one), returns in zip(self._group.items(), self._returns.T, strict=True)
-            if not self.lineup.entrants[label].is_factor
-        ]
-        return Pane(points, "Annual SD", "Turnover per month", form="points")
+        points = []
+        for label, one in self._group.items():
+            if not self.lineup.entrants[label].is_factor:
+                turnover = one["turnover"].sum() / months
+                sd = annual_sd(one[self.basis], self.lineup.per_year)
+                points.append(Line(label, np.array([turnover]), np.array([sd])))
+        return Subplot(points, "Annual SD", "Turnover per month", form="points")
 
-    def sharpe_against_cost(self) -> Pane:
+    def sharpe_against_cost(self) -> Subplot:
         settings = [info["settings"] for info in self.lineup.infos.values()]
         paid = {None if one.get("cost_attribute") else one["cost_bps"] for one in settings}
-        costs = np.linspace(0, max(_LEAST_HIGHEST_COST, *(1.5 * (cost or 0) for cost in paid)), _COST_POINTS)
+        highest = max(_LEAST_HIGHEST_COST, _ROOM_PAST_COST * max(cost or 0 for cost in paid))
+        costs = np.linspace(0, highest, _COST_POINTS)
         lines = [
             Line(label, costs, np.array([sharpe_ratio(net_at(one, cost), self.lineup.per_year) for cost in costs]))
             for label, one in self._group.items()
         ]
         mark = paid.pop() if len(paid) == 1 else None
-        return Pane(lines, "Net Sharpe ratio", "Cost, basis points", form="lines", mark=mark)
+        return Subplot(lines, "Net Sharpe ratio", "Cost, basis points", form="lines", mark=mark)
 
 
 def heat_map(lineup: Lineup, top: int | None, periods: Sequence[Period], basis: str = "gross") -> HeatMap:
-    group, labels, ratios = lineup.by_size[top], [], []
+    """Each strategy's SD over the lowest among its peers, in each period."""
+    group = lineup.by_size[top]
+    labels = []
+    ratios = []
     for peers in lineup.peers(group):
         sd = np.array(
             [[annual_sd(group[label][basis][one.inside], lineup.per_year) for one in periods] for label in peers]
@@ -192,29 +201,29 @@ def heat_map(lineup: Lineup, top: int | None, periods: Sequence[Period], basis: 
     return HeatMap(labels, [period.brief(lineup.months) for period in periods], np.concatenate(ratios), meaning)
 
 
-def exposure_panes(lineup: Lineup, held: Exposures, top: int | None, most_points: int) -> list[Pane]:
-    """One pane for each group, dated by each portfolio's first return."""
+def exposure_subplots(lineup: Lineup, held: Exposures, top: int | None, most_points: int) -> list[Subplot]:
+    """One subplot for each group, dated by each portfolio's first return."""
     tables = {label: held.tables[top, label] for label in lineup.entrants if (top, label) in held.tables}
     tables = {label: table.iloc[:: math.ceil(len(table) / most_points)] for label, table in tables.items()}
     days = {label: lineup.days[table.index].astype(float) for label, table in tables.items()}
     y_label = "Weight" if held.groups != [held.attribute] else "Exposure"
-    return [
-        Pane(
-            [Line(label, days[label], table[group].to_numpy()) for label, table in tables.items()], y_label, title=group
-        )
-        for group in held.groups
-    ]
+    subplots = []
+    for group in held.groups:
+        lines = [Line(label, days[label], table[group].to_numpy()) for label, table in tables.items()]
+        subplots.append(Subplot(lines, y_label, title=group))
+    return subplots
 
 
-def response_panes(lineup: Lineup) -> list[Pane]:
-    """One pane for each factor: the network's fit less that of least squares, averaged over the windows."""
-    panes = []
+def response_subplots(lineup: Lineup) -> list[Subplot]:
+    """One subplot for each factor: the network's fit less that of least squares, averaged over the windows."""
+    subplots = []
     for factor, rows in lineup.responses.groupby("factor", sort=False):
         lines = []
         for label, own in rows.groupby("strategy", sort=False):
             means = own.groupby("z")[["low", "median", "high"]].mean()
             low, median, high = means.to_numpy(float).T
             lines.append(Line(str(label), means.index.to_numpy(float), median, (low, high)))
-        x_label, band = f"{factor}, SDs from its mean", "10th to 90th percentile of assets"
-        panes.append(Pane(lines, "Network less OLS, in asset SDs", x_label, form="lines", level=0, band=band))
-    return panes
+        x_label = f"{factor}, SDs from its mean"
+        band = "10th to 90th percentile of assets"
+        subplots.append(Subplot(lines, "Network less OLS, in asset SDs", x_label, form="lines", level=0, band=band))
+    return subplots
