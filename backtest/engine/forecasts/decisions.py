@@ -12,8 +12,9 @@ from backtest.execution.checkpoint import Piece
 from backtest.strategies.covariance import Covariance, Dense
 from backtest.strategies.forecast import Estimate
 from backtest.strategies.portfolio.rules import Facts, Rule
+from backtest.strategies.strategy import Strategy
 
-_NUMBERS = ("variance", "repair", "hidden", "merged")
+_NUMBERS = ("variance", "repair", "hidden", "merged", "excess_turnover")
 
 
 @dataclass
@@ -52,11 +53,12 @@ class Decision:
     repair: float = 0.0
     hidden: float = 0
     merged: float = 0
+    excess_turnover: float = 0.0
     model: str = ""
     details: dict[str, Any] = field(default_factory=dict)
     pending: Pending | None = None
 
-    def settle(self, held: Floats | None) -> None:
+    def settle(self, held: Floats | None, sold: float = 0.0) -> None:
         """Finish a cost-aware decision. Without holdings, the purchase is free."""
         if self.pending:
             self.weights, variance = self.pending.rule.choose(self.pending.estimate, self.pending.facts, held=held)
@@ -73,7 +75,9 @@ class Decision:
         return cls(weights=details.pop("weights"), model=str(details.pop("model")[0]), details=details, **numbers)
 
 
-def decide(job: Job, estimate: Estimate, facts: Facts, per_year: float, warm: Floats | None) -> Decision:
+def decide(
+    job: Job, estimate: Estimate, facts: Facts, per_year: float, warm: Floats | None, strategy: Strategy | None = None
+) -> Decision:
     """`estimate` is over the groups of `facts.screen`, and for one of `per_year` periods a year."""
     screen, rule = facts.screen, job.rule
     hidden = 0 if screen.changes_nothing else int((screen.group < 0).sum())

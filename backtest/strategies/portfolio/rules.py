@@ -63,6 +63,11 @@ class Rule:
         return names
 
     @property
+    def depends_on_path(self) -> bool:
+        """Whether a portfolio can be chosen only once the holdings before the trade are known."""
+        return bool(self.trade_penalty)
+
+    @property
     def is_plain(self) -> bool:
         """Unconstrained minimum variance, which takes one solve and no dense matrix."""
         return self.objective == "variance" and not self.trade_penalty and not self._is_limited
