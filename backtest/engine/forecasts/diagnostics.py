@@ -4,6 +4,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 from backtest.strategies.networks.network import Trained
+from backtest.strategies.numerics.columns import sums_of_squares
 from backtest.strategies.window import Window
 
 GRID = np.linspace(-3, 3, 13)  # a factor's distance from its mean, in its SDs
@@ -25,52 +26,75 @@ def examine(
         r2_in, r2_in_ols: (J,) R-squared over the whole window.
         sse_out, sse_out_ols, sst_out: (J,) later sums of squares about the networks, least squares and the
             window's mean. NaN where no period counts.
+        sse_out_ols_train: (J,) the same about least squares on only the periods that the networks trained on.
         epoch, l1: (J,) as trained.
         responses: (K, len(GRID), 3), the 10th, 50th and 90th percentile across assets of the network less least
             squares, in the asset's SDs, with one factor moved along GRID and the others at their means.
     """
     assert window.factors is not None
-    (periods, count), assets = window.factors.shape, window.returns.shape[1]
+    periods, count = window.factors.shape
     if later_factors is None or later_returns is None:
-        later_factors, later_returns = np.zeros((0, count)), np.zeros((0, assets))
-    factor_mean, mean = window.factors.mean(axis=0), window.returns.mean(axis=0)
-    factors, centred = window.factors - factor_mean, window.returns - mean
-
-    basis, strength, directions = np.linalg.svd(factors, full_matrices=False)
-    kept = strength > _RANK_TOLERANCE * np.abs(window.factors).max()
-    exposures = basis[:, kept].T @ centred
-    slopes = (directions[kept].T / strength[kept]) @ exposures
-    total = _squares(centred)
+        later_factors = np.zeros((0, count))
+        later_returns = np.zeros((0, window.returns.shape[1]))
+    mean = window.returns.mean(axis=0)
+    total = sums_of_squares(window.returns - mean)
     total[total <= periods * _FLAT**2] = np.nan
-
-    moves = (np.diag(np.sqrt(_squares(factors) / (periods - 1)))[:, None] * GRID[:, None]).reshape(-1, count)
-    points = np.vstack([moves, later_factors - factor_mean])
-    learned, linear = trained.predict(factor_mean + points), mean + points @ slopes
-    gaps = (learned[: len(moves)] - linear[: len(moves)]) / np.sqrt(total / (periods - 1))
+    linear = _LeastSquares(window.factors, window.returns)
+    split = trained.training_periods
+    linear_on_training = _LeastSquares(window.factors[:split], window.returns[:split])
 
     is_known = np.isfinite(later_returns) & np.isfinite(later_factors).all(axis=1, keepdims=True)
-    forecasts = {"sse_out": learned[len(moves) :], "sse_out_ols": linear[len(moves) :], "sst_out": mean}
+
+    def later_squares(forecast: Floats) -> Floats:
+        squares = sums_of_squares(np.where(is_known, later_returns - forecast, 0))
+        return np.where(is_known.any(axis=0), squares, np.nan)
+
+    points = _grid_points(window.factors)
+    predicted = trained.predict(np.vstack([points, later_factors]))
+    at_points, later = np.split(predicted, [len(points)])
+    gaps = (at_points - linear.predict(points)) / np.sqrt(total / (periods - 1))
     return {
-        "r2_in": 1 - _squares(window.returns - trained.fitted) / total,
-        "r2_in_ols": _squares(exposures) / total,
-        **{
-            name: np.where(is_known.any(axis=0), _squares(np.where(is_known, later_returns - forecast, 0)), np.nan)
-            for name, forecast in forecasts.items()
-        },
+        "r2_in": 1 - sums_of_squares(window.returns - trained.fitted) / total,
+        "r2_in_ols": linear.explained / total,
+        "sse_out": later_squares(later),
+        "sse_out_ols": later_squares(linear.predict(later_factors)),
+        "sse_out_ols_train": later_squares(linear_on_training.predict(later_factors)),
+        "sst_out": later_squares(mean),
         "epoch": trained.epoch,
         "l1": trained.l1,
         "responses": _percentiles(gaps[:, np.isfinite(total)]).reshape(count, len(GRID), -1),
     }
 
 
-def _squares(values: Floats) -> Floats:
-    return np.einsum("ij,ij->j", values, values)
+class _LeastSquares:
+    """(n, J) returns regressed on a constant and (n, K) factors."""
+
+    def __init__(self, factors: Floats, returns: Floats) -> None:
+        self._factor_mean = factors.mean(axis=0)
+        self._mean = returns.mean(axis=0)
+        basis, strength, directions = np.linalg.svd(factors - self._factor_mean, full_matrices=False)
+        kept = strength > _RANK_TOLERANCE * np.abs(factors).max()
+        exposures = basis[:, kept].T @ (returns - self._mean)
+        self._slopes = (directions[kept].T / strength[kept]) @ exposures
+        self.explained = sums_of_squares(exposures)
+
+    def predict(self, factors: Floats) -> Floats:
+        return self._mean + (factors - self._factor_mean) @ self._slopes
+
+
+def _grid_points(factors: Floats) -> Floats:
+    """(K len(GRID), K) factor returns: each factor in turn moves along GRID, with the others at their means."""
+    one_sd_moves = np.diag(factors.std(axis=0, ddof=1))
+    moves = one_sd_moves[:, None] * GRID[:, None]
+    return factors.mean(axis=0) + moves.reshape(-1, factors.shape[1])
 
 
 def _percentiles(rows: Floats) -> Floats:
     """As `np.quantile` along each row, which alone would cost more than the rest of `examine`."""
     if not rows.size:
         return np.full((len(rows), len(_QUANTILES)), np.nan)
-    ordered, places = np.sort(rows), _QUANTILES * (rows.shape[1] - 1)
-    below, above = ordered[:, np.floor(places).astype(int)], ordered[:, np.ceil(places).astype(int)]
+    ordered = np.sort(rows)
+    places = _QUANTILES * (rows.shape[1] - 1)
+    below = ordered[:, np.floor(places).astype(int)]
+    above = ordered[:, np.ceil(places).astype(int)]
     return below + (above - below) * (places % 1)

@@ -11,7 +11,7 @@ from backtest.strategies.networks.trainer import Best, NetworkBatch, Pace
 from backtest.strategies.numerics.kernels.threads import one_torch_thread
 
 _CPU_PACE = Pace(batch_floats=25_000_000, tile_floats=400_000, stride=1)  # a tile stays in the cache
-_GPU_STRIDE = 8
+_GPU_STRIDE = 8  # epochs; about half the default patience, so little is trained in vain
 _FLOAT_BYTES = 4
 _GPU_BATCH_SHARE = 0.25  # of free memory. Moving slots takes some more
 _GPU_TILE_SHARE = 0.05  # the backward pass and the masks take up to four times as much again
@@ -22,14 +22,17 @@ def train(
     network: Architecture, inputs: Sequence[Floats], targets: Sequence[Floats], seeds: Sequence[int], device: str
 ) -> list[Best]:
     """The best networks for each window's (K, n) inputs, (J, n) targets and seed."""
-    counts, pace = [len(one) for one in targets], _pace(device)
+    counts = [len(one) for one in targets]
+    pace = _pace(device)
     window_of = np.repeat(np.arange(len(counts)), counts)
     floats = _floats_per_asset(network, inputs[0].shape, len(set(seeds)) / len(window_of), pace.stride)
     size = max(1, int(pace.batch_floats / floats))
-    all_inputs, all_targets = torch.from_numpy(np.stack(inputs)).to(device), torch.from_numpy(np.concatenate(targets))
+    all_inputs = torch.from_numpy(np.stack(inputs)).to(device)
+    all_targets = torch.from_numpy(np.concatenate(targets))
 
     def train_batch(start: int) -> Best:
-        windows, own_targets = window_of[start : start + size], all_targets[start : start + size].to(device)
+        windows = window_of[start : start + size]
+        own_targets = all_targets[start : start + size].to(device)
         batch = NetworkBatch(
             network, all_inputs[torch.from_numpy(windows)], own_targets, np.array(seeds)[windows], pace
         )

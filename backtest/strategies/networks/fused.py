@@ -4,6 +4,7 @@ A long window's activations overflow the first-level cache, and BLAS is slow on 
 periods at a time go up the network and back down, so their activations never leave that cache.
 """
 
+import math
 from functools import partial
 from typing import Any
 
@@ -34,7 +35,8 @@ class FusedPasses:
     size = 64  # it needs no buffers, so a tile only has to spread the cost of calls
 
     def __init__(self, network: Architecture, periods: int) -> None:
-        self.network, self.length = network, -(-periods // LANES) * LANES
+        self.network = network
+        self.length = math.ceil(periods / LANES) * LANES
         split = network.training_periods(periods)
         self.parts = np.zeros((2, self.length), np.float32)
         self.parts[0, :split] = self.parts[1, split:periods] = 1
@@ -58,7 +60,8 @@ def _pass(
     masks: Floats | None,
 ) -> None:
     """`parts` has a row with ones in the training periods, and one with ones in those held out."""
-    columns, count = inputs.shape[1], weights.shape[1]
+    columns = inputs.shape[1]
+    count = weights.shape[1]
     units = _aligned((depth + 1, max(columns, width + 1), LANES))  # the inputs of each layer
     units[1:, width] = 1
     deltas = _aligned((depth + 1, width, LANES))  # the gradient at its outputs
@@ -69,7 +72,8 @@ def _pass(
         for t in range(0, inputs.shape[2], LANES):
             for k in range(columns):
                 store(units, (0, k, 0), load(inputs, (net, k, t)))
-            at, fan = 0, columns  # where the next unit's weights start, and how many it has
+            at = 0  # where the next unit's weights start
+            fan = columns  # and how many it has
             for layer in range(depth):
                 for j in range(width):
                     total = _weighted(weights, net, at, 1, units, layer, fan)
@@ -98,9 +102,12 @@ def _row_sum(sums: Floats, row: int) -> Any:
 
 @njit(inline="always")
 def _backward(weights: Floats, net: int, end: int, columns: int, units: Floats, deltas: Floats, sums: Floats) -> None:
-    depth, width, at = len(deltas) - 1, deltas.shape[1], end
+    depth = len(deltas) - 1
+    width = deltas.shape[1]
+    at = end
     for layer in range(depth, -1, -1):
-        outputs, fan = 1 if layer == depth else width, width + 1 if layer else columns
+        outputs = 1 if layer == depth else width
+        fan = width + 1 if layer else columns
         at -= outputs * fan
         for j in range(outputs):
             delta = load(deltas, (layer, j, 0))

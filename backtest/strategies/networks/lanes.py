@@ -3,6 +3,9 @@
 Numba vectorises loops over memory, but keeps no running sums of vectors in registers, which small matrix
 products need. LLVM maps this type to whatever vectors the processor has. Arrays are float32 and C-contiguous,
 an index is a tuple, and nothing checks bounds.
+
+It earns its upkeep on daily windows: with `Passes` in its place, a run of `dnn-fm` takes about a fifth longer, and one
+of `sdnn-fm` two fifths.
 """
 
 import operator

@@ -12,7 +12,7 @@ from backtest.strategies.networks.architecture import Architecture, split_layers
 from backtest.strategies.window import Window
 
 _DEVICES = ("cpu", "cuda")
-_FEWEST_TRAINING_PERIODS = 8
+_FEWEST_TRAINING_PERIODS = 8  # two for each coefficient of a linear fit on three factors
 _FLAT = 1e-12  # a series with a smaller SD is constant
 
 
@@ -41,6 +41,7 @@ class Trained:
         epoch: (J,) the steps after which validation was best, and whose weights are kept.
         l1: (J,) the strength chosen on validation.
         layers: (J, outputs, inputs + 1) weights with the bias last, between standardised series.
+        training_periods: how many of the window's first periods were trained on. The rest were for validation.
     """
 
     fitted: Floats
@@ -49,12 +50,15 @@ class Trained:
     layers: tuple[Floats, ...]
     factor_scaling: Scaling
     return_scaling: Scaling
+    training_periods: int
 
     def predict(self, factors: Floats) -> Floats:
         """(m, J) returns for (m, K) factor returns."""
         values = self.factor_scaling.apply(factors.T)
         for index, layer in enumerate(self.layers):
-            values = layer[:, :, :-1] @ (np.maximum(values, 0, out=values) if index else values)
+            if index:
+                np.maximum(values, 0, out=values)
+            values = layer[:, :, :-1] @ values
             values += layer[:, :, -1:]
         return self.return_scaling.undo(values[:, 0]).T
 
@@ -95,7 +99,7 @@ class Network(Architecture):
             layers = split_layers(best.weights, self.layer_shapes(len(factors.mean)))
             l1 = np.array(self.l1, float)[best.choice]
             fitted = returns.undo(best.fitted).astype(np.float32).astype(float).T
-            trained.append(Trained(fitted, best.epoch, l1, layers, factors, returns))
+            trained.append(Trained(fitted, best.epoch, l1, layers, factors, returns, split))
         return trained
 
 
@@ -107,6 +111,7 @@ def standardise(series: Floats, split: int) -> tuple[Floats, Scaling]:
 
 
 def check_device(device: str) -> None:
+    """Refuse a device that this machine lacks."""
     if device not in _DEVICES:
         raise SettingsError(f"--device must be cpu or cuda, not '{device}'.")
     if device == "cuda":

@@ -34,8 +34,11 @@ class Passes:
     """For up to `size` networks at a time."""
 
     def __init__(self, network: Architecture, factors: int, periods: int, size: int, device: torch.device) -> None:
-        self.size, self.length, self.depth = size, periods, network.depth
-        self.shapes, self.split = network.layer_shapes(factors), network.training_periods(periods)
+        self.size = size
+        self.length = periods
+        self.depth = network.depth
+        self.shapes = network.layer_shapes(factors)
+        self.split = network.training_periods(periods)
         like: dict[str, Any] = {"device": device, "dtype": torch.float32}
         self.hidden = torch.ones(network.depth, size, network.width + 1, periods, **like)  # a row stays, for the bias
         self.deltas = torch.zeros(2, size, network.width, self.split, **like)
@@ -74,12 +77,14 @@ class Passes:
 
     def _backward(self, tile: Tile) -> list[Step]:
         size = len(tile.weights)
-        layers, gradients = split_layers(tile.weights, self.shapes), split_layers(tile.gradient, self.shapes)
+        layers = split_layers(tile.weights, self.shapes)
+        gradients = split_layers(tile.gradient, self.shapes)
         below = [part[:, :, : self.split] for part in (tile.inputs, *self.hidden[:, :size])]
         delta = self.errors[:size, :, : self.split]
         steps: list[Step] = []
         for index in range(self.depth, 0, -1):
-            passed, weights = self.deltas[index % 2, :size], layers[index][:, :, :-1].mT
+            passed = self.deltas[index % 2, :size]
+            weights = layers[index][:, :, :-1].mT
             is_output = index == self.depth
             steps += [
                 _product(delta, below[index].mT, gradients[index]),

@@ -4,6 +4,7 @@ Networks with one seed share their initial weights and dropout masks, so a fit d
 alone. A stopped network hands its slot to a live one.
 """
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +18,9 @@ from backtest.strategies.networks.architecture import Architecture
 from backtest.strategies.networks.passes import Passes, Step, Tile
 
 _VECTOR = 32  # rows padded to this get the same SIMD arithmetic in every slot
-_SMALLEST_TILE = 4
+_SMALLEST_TILE = 4  # networks; with fewer, the calls cost more than their arithmetic
+_PROGRAMS_A_TILE = 8  # sizes that a tile takes as its networks stop
+_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
 _FUSE_FROM_PERIODS = 250  # a year of days. On shorter windows, loading numba would eat the gain of a small job
 _FUSE_UP_TO_WIDTH = 32  # BLAS is good at wider layers
 _adam = torch._fused_adam_
@@ -78,17 +81,20 @@ class NetworkBatch:
 
     def __init__(self, network: Architecture, inputs: Tensor, targets: Tensor, seeds: Ints, pace: Pace) -> None:
         """For each asset: (K, n) inputs and (n,) targets, both on the device, and a seed."""
-        self.network, self.stride = network, pace.stride
+        self.network = network
+        self.stride = pace.stride
         self.assets, factors, periods = inputs.shape
         self.split = network.training_periods(periods)
-        device, copies = inputs.device, len(network.l1)
+        device = inputs.device
+        copies = len(network.l1)
         zeros = partial(torch.zeros, device=device, dtype=torch.float32)
         distinct, streams = np.unique(seeds, return_inverse=True)
         self.generators = [torch.Generator().manual_seed(int(seed)) for seed in distinct]
         starts = [initial_layers(network, factors, generator) for generator in self.generators]
 
         # The backward pass leaves out constant factors: the mean's 2/n, and 1/keep for each dropout layer.
-        keep, layers = 1 - network.dropout, starts[0]
+        keep = 1 - network.dropout
+        layers = starts[0]
         scales = [2 / self.split / keep ** (network.depth - index) for index in range(len(layers))]
         self.gradient_scale = _flat([torch.full_like(w, s) for w, s in zip(layers, scales, strict=True)]).to(device)
         self.is_weight = _flat([pad(torch.ones_like(w[:, 1:]), (0, 1)) for w in layers]).to(device)
@@ -97,7 +103,8 @@ class NetworkBatch:
         size = min(count, max(_SMALLEST_TILE, pace.tile_floats // (network.depth * network.width * periods)))
         self.predictor = Passes(network, factors, periods, size, device)
         self.passes = _fused_passes(network, periods, device) or self.predictor
-        self.tile, length = min(count, self.passes.size), self.passes.length
+        self.tile = min(count, self.passes.size)
+        length = self.passes.length
 
         self.asset_inputs = pad(inputs, (0, 0, 0, 1), value=1.0)
         self.inputs = pad(self.asset_inputs, (0, length - periods)).repeat_interleave(copies, dim=0)
@@ -106,8 +113,10 @@ class NetworkBatch:
         self.l1 = torch.tensor(network.l1, device=device, dtype=torch.float32).repeat(self.assets)[:, None]
         self.weights = torch.stack([_flat(start) for start in starts]).to(device)[self.stream]
         self.best_weights = self.weights.clone()
-        self.momentum, self.second_moment = zeros(self.weights.shape), zeros(self.weights.shape)
-        self.best_loss, self.best_epoch = zeros(count, 1) + torch.inf, zeros(count, 1)
+        self.momentum = zeros(self.weights.shape)
+        self.second_moment = zeros(self.weights.shape)
+        self.best_loss = zeros(count, 1) + torch.inf
+        self.best_epoch = zeros(count, 1)
         self.owner = torch.arange(count, device=device)
         self.slots = [
             *(self.inputs, self.targets, self.stream, self.l1, self.weights, self.best_weights),
@@ -120,10 +129,12 @@ class NetworkBatch:
         self.loss, self.improved = zeros(2, count, 1)
         self.masks = zeros(network.depth, len(distinct), network.width + 1, length) + 1  # validation stays unmasked
         self.masks_ahead = zeros(0)
-        self.epoch, self.adam_step = zeros(()), zeros(())
+        self.epoch = zeros(())
+        self.adam_step = zeros(())
         self.programs: dict[tuple[int, int], list[Step]] = {}
 
     def train(self) -> None:
+        """Until every network has stopped."""
         network = self.network
         for epoch in range(network.epochs + 1):  # scores the weights after `epoch` steps, then steps
             self.epoch.fill_(epoch)
@@ -133,11 +144,14 @@ class NetworkBatch:
             for start in range(0, self.live, self.tile):
                 for step in self._program(start):
                     step()
+            is_last = epoch == network.epochs
+            ends_stride = (epoch + 1) % self.stride == 0
             if epoch == 0:
                 self.best_loss.fill_(torch.inf)  # untrained weights are no candidate
-            elif epoch == network.epochs or (epoch >= network.patience and (epoch + 1) % self.stride == 0):
+            elif is_last or (epoch >= network.patience and ends_stride):
                 waited = epoch - self.best_epoch[: self.live, 0]
-                self._retire(waited >= (network.patience if epoch < network.epochs else 0))
+                patience = 0 if is_last else network.patience
+                self._retire(waited >= patience)
             if not self.live:
                 break
 
@@ -153,16 +167,19 @@ class NetworkBatch:
         if len(rows):
             owners = self.owner[rows]
             self.final_weights[owners] = self.best_weights[rows]
-            self.final_loss[owners], self.final_epoch[owners] = self.best_loss[rows], self.best_epoch[rows]
+            self.final_loss[owners] = self.best_loss[rows]
+            self.final_epoch[owners] = self.best_epoch[rows]
             self.live -= len(rows)
-            holes, movers = rows[rows < self.live], (~stopped[self.live :]).nonzero()[:, 0] + self.live
+            holes = rows[rows < self.live]
+            movers = (~stopped[self.live :]).nonzero()[:, 0] + self.live
             for tensor in self.slots:
                 tensor.index_copy_(0, holes, tensor.index_select(0, movers))
 
     def _program(self, start: int) -> list[Step]:
         """One epoch for one tile. Sizes are rounded up, so that few programs are ever built."""
-        grain = max(2, self.tile // 8)
-        size = min(self.tile, len(self.owner) - start, -(-(self.live - start) // grain) * grain)
+        grain = max(2, self.tile // _PROGRAMS_A_TILE)
+        rounded_up = math.ceil((self.live - start) / grain) * grain
+        size = min(self.tile, len(self.owner) - start, rounded_up)
         if (start, size) not in self.programs:
             rows = slice(start, start + size)
             read = self.weights[rows], self.inputs[rows], self.targets[rows], self.stream[rows]
@@ -175,7 +192,9 @@ class NetworkBatch:
         return self.programs[start, size]
 
     def _keep_best(self, rows: slice) -> list[Step]:
-        loss, best_loss, improved = self.loss[rows], self.best_loss[rows], self.improved[rows]
+        loss = self.loss[rows]
+        best_loss = self.best_loss[rows]
+        improved = self.improved[rows]
         steps: list[Step] = []
         if self.stride > 1:
             steps.append(partial(_freeze_stopped, loss, self.epoch, self.best_epoch[rows], self.network.patience))
@@ -188,7 +207,9 @@ class NetworkBatch:
         ]
 
     def _update(self, rows: slice, size: int) -> list[Step]:
-        weights, gradient, signs = self.weights[rows], self.gradient[:size], self.signs[:size]
+        weights = self.weights[rows]
+        gradient = self.gradient[:size]
+        signs = self.signs[:size]
         steps: list[Step] = [partial(gradient.mul_, self.gradient_scale)]
         if any(self.network.l1):
             steps += [
@@ -204,10 +225,10 @@ class NetworkBatch:
             [],
             [self.adam_step],
         )
-        adam = partial(_adam, *state, lr=self.network.lr, beta1=0.9, beta2=0.999, eps=1e-8)
-        return [*steps, partial(adam, weight_decay=0.0, amsgrad=False, maximize=False)]
+        return [*steps, partial(_adam, *state, lr=self.network.lr, **_ADAM)]
 
     def best(self) -> Best:
+        """For each asset, the network whose L1 strength did best on validation."""
         choice = self.final_loss.view(self.assets, -1).argmin(dim=1)
         rows = torch.arange(self.assets, device=choice.device) * len(self.network.l1) + choice
         weights = self.final_weights[rows]

@@ -1,5 +1,7 @@
 """The shared repair for matrices that thresholding or nodewise regression leave indefinite."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from backtest.core.arrays import Floats
@@ -7,32 +9,46 @@ from backtest.strategies.covariance import Factored, not_positive_definite, unit
 from backtest.strategies.lapack import Tridiagonal
 
 _LANCZOS_FROM = 400  # assets; above this a few sparse products beat a dense reduction
+_SPARSE_SHARE = 0.15  # of the entries; with more, dense products are faster
+_ROUNDING = 1e-12
 
 
-def blend_needed(matrix: Floats, floor: float | None) -> float:
-    """The least weight on the identity that lifts the correlation form's eigenvalues to `floor`."""
+class Lift(NamedTuple):
+    """The least weight on the identity that lifts a correlation matrix's eigenvalues to a floor."""
+
+    blend: float
+    was_indefinite: bool  # or else it could be inverted, and is only shrunk
+
+
+def lift_needed(matrix: Floats, floor: float | None) -> Lift:
+    """For the correlation form of a symmetric (J, J) matrix. Without a floor, there is no lift."""
     if floor is None:
-        return 0.0
+        return Lift(0.0, False)
     if not np.all(matrix.diagonal() > 0):
         raise not_positive_definite()
     smallest = _smallest_eigenvalue(unit_diagonal(matrix))
-    return (floor - smallest) / (1 - smallest) if smallest < floor - 1e-12 else 0.0
+    if smallest >= floor - _ROUNDING:
+        return Lift(0.0, False)
+    return Lift((floor - smallest) / (1 - smallest), smallest <= _ROUNDING)
 
 
 def blend_with_diagonal(matrix: Floats, blend: float) -> Floats:
+    """The (J, J) matrix with its entries off the diagonal multiplied by 1 - blend."""
     blended = matrix * (1 - blend)
     np.fill_diagonal(blended, matrix.diagonal())
     return blended
 
 
 def repaired(loadings: Floats, residual: Floats, floor: float | None, fitted: Floats | None) -> Factored:
-    """L L' + R, with the residual correlation's smallest eigenvalue lifted to `floor`."""
+    """L L' + R for (J, k) loadings and a (J, J) residual, whose correlations' least eigenvalue is lifted to `floor`."""
     published = Factored(loadings, residual, fitted=fitted)
-    blend = blend_needed(residual, floor)
-    if not blend:
+    lift = lift_needed(residual, floor)
+    if not lift.blend:
         return published
-    lifted = blend_with_diagonal(residual, blend)
-    return Factored(loadings, lifted, fitted=fitted, repair=blend, unrepaired=published)
+    lifted = blend_with_diagonal(residual, lift.blend)
+    return Factored(
+        loadings, lifted, fitted=fitted, repair=lift.blend, was_indefinite=lift.was_indefinite, unrepaired=published
+    )
 
 
 def _smallest_eigenvalue(correlation: Floats) -> float:
@@ -45,6 +61,6 @@ def _smallest_eigenvalue(correlation: Floats) -> float:
     kept = np.count_nonzero(correlation)
     if kept == size:
         return 1.0
-    operator = csr_array(correlation) if kept < 0.15 * size**2 else correlation
+    operator = csr_array(correlation) if kept < _SPARSE_SHARE * size**2 else correlation
     start = np.random.default_rng(0).standard_normal(size)
     return float(eigsh(operator, k=1, which="SA", v0=start, tol=1e-10, return_eigenvectors=False)[0])

@@ -7,13 +7,15 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.strategies.covariance import Covariance, Rescaled, Spectral, by_row, symmetric, unit_diagonal
+from backtest.strategies.numerics.columns import sums_of_squares
 from backtest.strategies.numerics.moments import Spectrum, small_gram, spectrum_of
 
 # From the non-null eigenvalues, J and the degrees of freedom, to their shrunk values and that of the null ones.
 Shrinker = Callable[[Floats, int, int], tuple[Floats, float]]
 
 NEAR_SQUARE = (0.85, 1.15)  # range of J / (n - 1) in which the nonlinear formulas are unsafe
-_UNRELIABLE_SHARE = 0.15
+_UNRELIABLE_SHARE = 0.15  # of the eigenvalues, the smallest, within that range
+_LEAST_OWN_VARIANCE = 1e-6  # share left to an asset that is the market itself
 LEAST_PERIODS = 13  # with fewer, the analytical kernel reaches below zero
 _FAR = 3e5  # kernel widths; here the two terms of the transform cancel to noise, so their series takes over
 _KERNEL_CELLS = 16_000  # worked on at a time, so that they stay in the cache
@@ -35,6 +37,7 @@ def shrunk_correlation(standard: Floats) -> Floats:
 
 
 def shrink_spectrum(spectrum: Spectrum, shrinker: Shrinker, guard: bool = True) -> Spectral:
+    """The covariance with the spectrum's vectors and shrunk values. `guard` repairs it near J = n."""
     values, basis, assets, freedom = spectrum
     rank = len(values)
     is_deficient = rank < min(assets, freedom)
@@ -66,7 +69,8 @@ def _guarded(published: Spectral) -> Spectral:
 
 def _epanechnikov(points: Floats, values: Floats, widths: Floats) -> tuple[Floats, Floats]:
     """The kernel density of `values` at `points`, and its Hilbert transform."""
-    root5, weights = np.sqrt(5), 1 / (len(values) * widths)
+    root5 = np.sqrt(5)
+    weights = 1 / (len(values) * widths)
     x = points[:, None] - values
     x /= widths
     kernel = np.square(x)
@@ -87,8 +91,11 @@ def _epanechnikov(points: Floats, values: Floats, widths: Floats) -> tuple[Float
 
 def analytical(values: Floats, assets: int, freedom: int) -> tuple[Floats, float]:
     """Ledoit and Wolf (2020): an Epanechnikov kernel estimate of the spectrum and its Hilbert transform."""
-    ratio, h, root5 = assets / freedom, freedom ** (-1 / 3), np.sqrt(5)
-    widths, step = h * values, 1 + _KERNEL_CELLS // len(values)
+    ratio = assets / freedom
+    h = freedom ** (-1 / 3)  # the bandwidth, relative to each eigenvalue
+    root5 = np.sqrt(5)
+    widths = h * values
+    step = 1 + _KERNEL_CELLS // len(values)
     parts = [_epanechnikov(values[at : at + step], values, widths) for at in range(0, len(values), step)]
     density, hilbert = np.concatenate(parts, axis=1)
     if assets <= freedom:
@@ -101,7 +108,8 @@ def analytical(values: Floats, assets: int, freedom: int) -> tuple[Floats, float
 
 def quadratic_inverse(values: Floats, assets: int, freedom: int) -> tuple[Floats, float]:
     """Ledoit and Wolf (2022): smooth the inverse eigenvalues, then restore the trace."""
-    ratio, inverse = assets / freedom, 1 / values
+    ratio = assets / freedom
+    inverse = 1 / values
     h = (min(ratio**2, ratio**-2) / assets) ** 0.35
     gaps = inverse - inverse[:, None]
     kernel = inverse / (gaps**2 + (h * inverse) ** 2)
@@ -111,7 +119,8 @@ def quadratic_inverse(values: Floats, assets: int, freedom: int) -> tuple[Floats
         shrunk = values / ((1 - ratio) ** 2 + 2 * ratio * (1 - ratio) * theta + ratio**2 * amplitude)
         rest = 0.0
     else:
-        shrunk, rest = values / amplitude, 1 / ((ratio - 1) * inverse.mean())
+        shrunk = values / amplitude
+        rest = 1 / ((ratio - 1) * inverse.mean())
     rescale = values.sum() / (shrunk.sum() + rest * (assets - len(values)))
     return shrunk * rescale, float(rest * rescale)
 
@@ -154,17 +163,22 @@ def shrink_around_market(
     Any root of T gives the same result. This one is a diagonal times a rank-one stretch.
     `gram` is X'X, if it is at hand, and then only the shape of X is read.
     """
-    (periods, assets), freedom = centred.shape, len(centred) - 1
+    periods, assets = centred.shape
+    freedom = len(centred) - 1
     if gram is None and assets <= periods:
         gram = small_gram(centred)
     if gram is None:
-        with_market, squares = centred.T @ centred.sum(axis=1), np.einsum("tj,tj->j", centred, centred)
+        with_market = centred.T @ centred.sum(axis=1)
+        squares = sums_of_squares(centred)
     else:
-        with_market, squares = gram.sum(axis=1), gram.diagonal()
-    loadings, variances = with_market / np.sqrt(freedom * with_market.sum()), squares / freedom
-    scale = np.sqrt(np.maximum(variances - loadings**2, 1e-6 * variances))
+        with_market = gram.sum(axis=1)
+        squares = gram.diagonal()
+    loadings = with_market / np.sqrt(freedom * with_market.sum())
+    variances = squares / freedom
+    scale = np.sqrt(np.maximum(variances - loadings**2, _LEAST_OWN_VARIANCE * variances))
     length = float(np.linalg.norm(loadings / scale))
-    direction, stretch = loadings / scale / length, float(np.hypot(1, length))
+    direction = loadings / scale / length
+    stretch = float(np.hypot(1, length))
     if gram is None:
         inner = shrink_nonlinearly(_stretch((centred / scale).T, direction, 1 / stretch).T, shrinker, guard)
     else:

@@ -28,8 +28,13 @@ def test_fit_statistics_match_scikit_learn_and_skip_what_is_unknown(case):
     found, ols = examine(trained, window, factors, returns), LinearRegression().fit(window.factors, window.returns)
     for name, fitted in {"r2_in": trained.fitted, "r2_in_ols": ols.predict(window.factors)}.items():
         np.testing.assert_allclose(found[name], r2_score(window.returns, fitted, multioutput="raw_values"))
-    forecasts = trained.predict(factors[1:]), ols.predict(factors[1:]), window.returns.mean(axis=0)
-    for name, forecast in zip(("sse_out", "sse_out_ols", "sst_out"), forecasts, strict=True):
+    forecasts = {
+        "sse_out": trained.predict(factors[1:]),
+        "sse_out_ols": ols.predict(factors[1:]),
+        "sse_out_ols_train": LinearRegression().fit(window.factors[:240], window.returns[:240]).predict(factors[1:]),
+        "sst_out": window.returns.mean(axis=0),
+    }
+    for name, forecast in forecasts.items():
         expected = np.nansum((returns[1:] - forecast) ** 2, axis=0)
         expected[2] = np.nan
         np.testing.assert_allclose(found[name], expected, rtol=1e-5)

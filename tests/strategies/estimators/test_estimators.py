@@ -8,7 +8,7 @@ from backtest.strategies.estimators.factors.poet import bai_ng_criterion
 from backtest.strategies.numerics import quest, shrinkage
 from backtest.strategies.numerics.kernels.lasso import nodewise_lasso
 from backtest.strategies.numerics.regression import regress_on_factors
-from backtest.strategies.numerics.repair import blend_needed
+from backtest.strategies.numerics.repair import lift_needed
 from backtest.strategies.portfolio.rules import minimum_variance
 from scripts.benchmarks.plain import nodewise_omega
 from tests.helpers import ORACLES, by_month, distance, estimate, oracle, oracle_window
@@ -212,7 +212,8 @@ def test_large_matrices_get_the_exact_repair():
     matrix = np.triu(noise * (np.abs(noise) > 2.2) / 8, 1)
     matrix += matrix.T + np.eye(450)
     smallest = np.linalg.eigvalsh(matrix)[0]
-    assert blend_needed(matrix, 0.5) == pytest.approx((0.5 - smallest) / (1 - smallest), abs=1e-9)
+    assert lift_needed(matrix, 0.5).blend == pytest.approx((0.5 - smallest) / (1 - smallest), abs=1e-9)
+    assert lift_needed(matrix, 0.5).was_indefinite == (smallest <= 0)
 
 
 @pytest.mark.parametrize("assets", [40, 200])

@@ -1,3 +1,5 @@
+"""The cap-weighted portfolio."""
+
 import numpy as np
 
 from backtest.core.arrays import Floats
@@ -10,7 +12,8 @@ from backtest.strategies.window import Window
 def cap_weights(window: Window) -> Floats:
     """Weights in proportion to the latest known market caps."""
     caps = np.asarray(window.attributes["mcap"], float)
-    if (is_unknown := ~(caps > 0)).any():
+    is_unknown = ~(caps > 0)
+    if is_unknown.any():
         names = first_few(window.assets[is_unknown], int(is_unknown.sum()), 3)
         raise EstimationError(f"there is no market cap for {names}. Import caps that cover them, or use --top")
     return caps / caps.sum()

@@ -1,3 +1,5 @@
+"""The equal-weighted portfolio."""
+
 import numpy as np
 
 from backtest.core.arrays import Floats

@@ -3,15 +3,16 @@
 import numpy as np
 
 from backtest.core.arrays import Floats
+from backtest.core.factor_names import MARKET
 from backtest.strategies.covariance import Covariance, Dense, Factored
 from backtest.strategies.estimators.dynamic.fine_returns import HISTORY, Days, fine_returns
+from backtest.strategies.numerics.columns import sums_of_squares
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.numerics.garch import Garch, fit_dcc, fit_garch
 from backtest.strategies.numerics.shrinkage import shrunk_correlation
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
-_MARKET = "Mkt-RF"
 _LOWEST_VARIANCE = 0.05  # of the long-run one, so that a fading price draws no extreme weight
 _NEGLIGIBLE = 1e-13  # as a day's weight in a correlation
 _EXPLAINED = 1e-12  # a residual variance below this share of the total is rounding
@@ -29,12 +30,15 @@ def dcc_nl(window: Window, *, days: Days = None) -> Covariance:
 def market_plus_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     """A static market factor, plus DCC-NL of the residuals. Without a daily Mkt-RF, the market is equal-weighted."""
     fine = fine_returns(window, days)
-    returns, is_missing = completed(fine.values), np.isnan(fine.values)
+    returns = completed(fine.values)
+    is_missing = np.isnan(fine.values)
     market = _market(window, returns, fine.is_aligned)
     market = market - market.mean()
     residuals = returns - returns.mean(axis=0)
-    totals, betas = np.einsum("tj,tj->j", residuals, residuals), market @ residuals / (market @ market)
-    if np.any(betas**2 * (market @ market) > (1 - _EXPLAINED) * totals):  # an asset is the market itself
+    totals = sums_of_squares(residuals)
+    betas = market @ residuals / (market @ market)
+    explained = betas**2 * (market @ market)
+    if np.any(explained > (1 - _EXPLAINED) * totals):  # an asset is the market itself
         return dcc_nl(window, days=days)
     residuals -= np.outer(betas, market).T
     garch = fit_garch(np.where(is_missing, np.nan, residuals))
@@ -45,8 +49,8 @@ def market_plus_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
 
 
 def _market(window: Window, returns: Floats, is_aligned: bool) -> Floats:
-    if is_aligned and window.factors is not None and _MARKET in window.factor_names:
-        return window.factors[-len(returns) :, window.factor_names.index(_MARKET)]
+    if is_aligned and window.factors is not None and MARKET in window.factor_names:
+        return window.factors[-len(returns) :, window.factor_names.index(MARKET)]
     return returns.mean(axis=1)
 
 
@@ -57,16 +61,19 @@ def _forecast(window: Window, garch: Garch, standard: Floats, per_year: float) -
 
     # The recursion, unrolled: tomorrow's Q is kept * target + recent' recent.
     weights = a * b ** np.arange(len(standard))[::-1]
-    kept, matter = 1 - weights.sum(), weights > _NEGLIGIBLE
-    recent = standard[matter] * np.sqrt(weights[matter])[:, None]
-    q_diagonal = kept + np.einsum("tj,tj->j", recent, recent)
+    kept = 1 - weights.sum()
+    does_matter = weights > _NEGLIGIBLE
+    recent = standard[does_matter] * np.sqrt(weights[does_matter])[:, None]
+    q_diagonal = kept + sums_of_squares(recent)
 
     # Day by day, volatilities return to their long-run values, and correlations fade from Q's to the target.
     ahead = np.arange(window.holding.whole_periods(per_year))[:, None]
-    expected = 1 + (garch.a + garch.b) ** ahead * (np.maximum(garch.tomorrow, _LOWEST_VARIANCE) - 1)
+    tomorrow = np.maximum(garch.tomorrow, _LOWEST_VARIANCE)
+    expected = 1 + (garch.a + garch.b) ** ahead * (tomorrow - 1)
     sd = np.sqrt(expected * garch.long_run * per_year / (window.per_year * len(ahead)))
     fading = (a + b) ** ahead
-    on_q, on_target = sd * np.sqrt(fading / q_diagonal), sd * np.sqrt(1 - fading)
+    on_q = sd * np.sqrt(fading / q_diagonal)
+    on_target = sd * np.sqrt(1 - fading)
     on_target = np.vstack([on_target, on_q * np.sqrt(kept)])
     forecast = recent.T @ recent
     forecast *= on_q.T @ on_q

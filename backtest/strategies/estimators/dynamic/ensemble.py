@@ -1,6 +1,10 @@
+"""A blend of several views of risk. docs/ensemble.md has the method."""
+
+from typing import NamedTuple
+
 import numpy as np
 
-from backtest.core.arrays import Flags
+from backtest.core.arrays import Flags, Floats
 from backtest.core.errors import EstimationError
 from backtest.core.time.spans import Frequency, Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled, inverse
@@ -13,8 +17,17 @@ from backtest.strategies.registry import estimator
 from backtest.strategies.screens.takeovers import per_year_at, unpinned
 from backtest.strategies.window import Window
 
-_MONTHLY_SPAN, _LEAST_MONTHLY_SPAN = Span(10, "y"), Span(3, "y")
-_MEAN_CORRELATIONS, _STEADY_SHARES = (0.2, 0.8), (0.05, 0.95)
+_MONTHLY_SPAN = Span(10, "y")
+_LEAST_MONTHLY_SPAN = Span(3, "y")
+# Between these mean correlations, the steady view's share rises from the first value to the second.
+_MEAN_CORRELATIONS = (0.2, 0.8)
+_STEADY_SHARES = (0.05, 0.95)
+
+
+class _Part(NamedTuple):
+    share: float
+    view: Covariance
+    covered: Flags  # the assets that the view has
 
 
 @estimator("ensemble", citation="This project: docs/ensemble.md", uses=("daily", "factors"), history=str(_MONTHLY_SPAN))
@@ -32,40 +45,53 @@ def ensemble(
     parameters scale those shares, and the leverage effect, so 0 switches a part off.
     """
     moments.require(window, LEAST_PERIODS, "it")
-    slow, assets = _slow_returns(window), window.returns.shape[1]
+    slow = _slow_returns(window)
+    assets = window.returns.shape[1]
     everyone = np.ones(assets, bool)
-    responsive = [(monthly, views.monthly_view(slow), everyone)] if monthly else []
+    responsive = [_Part(monthly, views.monthly_view(slow), everyone)] if monthly else []
     if daily:
-        found, covered = _daily_views(window)
-        responsive += [(daily * covered.mean() ** 2 / len(found), view, covered) for view in found]
+        daily_views, covered = _daily_views(window)
+        for view in daily_views:
+            responsive.append(_Part(daily * covered.mean() ** 2 / len(daily_views), view, covered))
+
     mean_correlation = (slow.standard.mean(axis=1) ** 2).mean()
-    likeness = float(np.interp(mean_correlation, _MEAN_CORRELATIONS, _STEADY_SHARES))
-    total = sum(share for share, _, _ in responsive)
+    steady_share = float(np.interp(mean_correlation, _MEAN_CORRELATIONS, _STEADY_SHARES))
+    responsive_total = sum(part.share for part in responsive)
     outlook = views.leverage_effect(slow) ** leverage
-    blend: list[tuple[float, Covariance, Flags]] = [
-        ((1 - likeness) * share / total, Rescaled(view, outlook[held]), held) for share, view, held in responsive
-    ]
+    parts = []
+    for part in responsive:
+        share = (1 - steady_share) * part.share / responsive_total
+        parts.append(_Part(share, Rescaled(part.view, outlook[part.covered]), part.covered))
     if steady:
-        blend.append((steady * likeness, views.steady_view(slow), everyone))
-    if not blend:
+        parts.append(_Part(steady * steady_share, views.steady_view(slow), everyone))
+    if not parts:
         raise EstimationError("every view that this data can serve is switched off")
 
-    # Averaging precision matrices, each divided by 1'P1, averages their GMV weights.
-    precision = np.zeros((assets, assets))
-    for share, view, held in blend:
-        part = inverse(view.matrix())
-        precision[np.s_[:] if held.all() else np.ix_(held, held)] += part * (share / part.sum())
-    blended = inverse(precision)
-    is_same = slow.returns is window.returns
-    recent = slow.recent_sd if is_same else views.recent_volatility(moments.centred(window), window.per_year)
-    return Dense(blended * np.median(recent**2 / blended.diagonal()))
+    blended = _blended(parts, assets)
+    if slow.returns is window.returns:
+        recent_sd = slow.recent_sd
+    else:
+        recent_sd = views.recent_volatility(moments.centred(window), window.per_year)
+    level = np.median(recent_sd**2 / blended.diagonal())
+    return Dense(blended * level)
+
+
+def _blended(parts: list[_Part], assets: int) -> Floats:
+    """Averaging precision matrices, each divided by 1'P1, averages their minimum-variance weights."""
+    total = np.zeros((assets, assets))
+    for share, view, covered in parts:
+        precision = inverse(view.matrix())
+        entries = np.s_[:] if covered.all() else np.ix_(covered, covered)
+        total[entries] += precision * (share / precision.sum())
+    return inverse(total)
 
 
 def _slow_returns(window: Window) -> views.Slow:
     """A daily or weekly window turns to the monthly history, unless there is too little of it."""
     months = None if window.frequency == "monthly" else window.history("monthly", _MONTHLY_SPAN)
     if months is not None:
-        months, per_year = mostly_listed(months), per_year_at(window, "monthly")
+        months = mostly_listed(months)
+        per_year = per_year_at(window, "monthly")
         if len(months) >= _LEAST_MONTHLY_SPAN.periods(per_year):
             return views.Slow.of(unpinned(window, completed(months), "monthly"), per_year, None)
     return views.Slow.of(unpinned(window, window.returns, window.frequency), window.per_year, window.factors)

@@ -1,4 +1,4 @@
-"""The three views of risk that `ensemble` blends. docs/ensemble.md explains each, and how it was tuned."""
+"""The three views of risk, each a covariance, that `ensemble` blends. docs/ensemble.md explains them."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -9,8 +9,9 @@ import numpy as np
 from backtest.core.arrays import Flags, Floats
 from backtest.core.time.spans import YEAR, Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled
+from backtest.strategies.numerics.columns import sums_of_squares
 from backtest.strategies.numerics.completion import completed
-from backtest.strategies.numerics.repair import blend_needed, blend_with_diagonal
+from backtest.strategies.numerics.repair import blend_with_diagonal, lift_needed
 from backtest.strategies.numerics.shrinkage import analytical, shrink_around_market
 
 
@@ -23,21 +24,31 @@ class Horizon(NamedTuple):
     volatility_half_lives: tuple[int, int]
 
 
+# These values were tuned together, as docs/ensemble.md says.
 MARKET_KEPT = 0.75  # betas revert toward their mean, so a hedge is worth less than it looked
 LEVERAGE_EFFECT = 0.07  # log volatility per standard deviation of last year's return
 MONTHLY_HALF_LIFE = Span(48, "m")
 MONTHLY_VOLATILITY_HALF_LIVES = (Span(6, "m"), Span(24, "m"))
-FACTOR_PULL = 0.25
-RESIDUAL_FLOOR = 0.5
+FACTOR_PULL = 0.25  # of the way from the assets' mean return to its fit on the factors
+RESIDUAL_FLOOR = 0.5  # the least eigenvalue of the residual correlations
 STEADY_HALF_LIFE = Span(90, "m")
-STEADY_TILT = 0.25
-CALM, STEADY_CALM = 0.5, 3.0  # the larger, the less a turbulent period is damped
+STEADY_TILT = 0.25  # of the way from long-run to recent volatility, in logarithms
+CALM = 0.5  # the larger, the less a turbulent period is damped
+STEADY_CALM = 3.0
 DAILY_SPAN = Span(1260, "d")
 DAILY_HORIZONS = (Horizon(10, 300, 5, (30, 250)), Horizon(3, 150, 1, (20, 120)))
-DAILY_RESIDUAL_KEPT = 0.4
-_STANDARDISING_HALF_LIFE, _CLIP = Span(30, "d"), 4.0
-_COVERAGE_SPAN, _LEAST_DAILY_SPAN, _LEAST_AGE = Span(250, "d"), Span(60, "d"), Span(20, "d")
+DAILY_RESIDUAL_KEPT = 0.4  # of each residual correlation
+_STANDARDISING_HALF_LIFE = Span(30, "d")
+_CLIP = 4.0  # standard deviations
+
+# An asset is in the daily views if it has returns on most of the recent days.
+_COVERAGE_SPAN = Span(250, "d")
+_LEAST_DAILY_SPAN = Span(60, "d")
+_LEAST_AGE = Span(20, "d")
 _LEAST_COVERAGE = 0.8
+
+_THRESHOLD = 0.5  # POET's usual constant
+_LEAST_RESIDUAL = 1e-4  # of the variance of an asset that is the market itself
 _MOST_LAG = 2.5  # standard deviations
 
 
@@ -72,7 +83,7 @@ class Slow(NamedTuple):
     @classmethod
     def of(cls, returns: Floats, per_year: float, factors: Floats | None) -> "Slow":
         centred = returns - returns.mean(axis=0)
-        sd = np.sqrt(np.einsum("tj,tj->j", centred, centred) / len(centred))
+        sd = np.sqrt(sums_of_squares(centred) / len(centred))
         return cls(returns, per_year, factors, centred / sd, sd, recent_volatility(centred, per_year))
 
 
@@ -86,7 +97,8 @@ def leverage_effect(slow: Slow) -> Floats:
 def calming(standard: Floats, half_life: float, calm: float) -> Callable[[Floats], Floats]:
     """Centres and weights rows so that turbulent periods count for less, and recent ones for more."""
     turbulence = (standard**2).mean(axis=1, keepdims=True)
-    damping, recency = (turbulence + calm * turbulence.mean()) ** -0.5, np.sqrt(decay(len(standard), half_life))
+    damping = (turbulence + calm * turbulence.mean()) ** -0.5
+    recency = np.sqrt(decay(len(standard), half_life))
 
     def weigh(series: Floats) -> Floats:
         damped = series * damping
@@ -103,7 +115,7 @@ def _market_and_residual(weighted: Floats, factors: Floats | None = None) -> tup
         market += FACTOR_PULL * (factors @ np.linalg.lstsq(factors, market)[0] - market)
     loadings = unit.T @ market / np.linalg.norm(market)
     residual = unit.T @ unit - np.outer(loadings, loadings)
-    np.fill_diagonal(residual, np.maximum(residual.diagonal(), 1e-4))
+    np.fill_diagonal(residual, np.maximum(residual.diagonal(), _LEAST_RESIDUAL))
     return loadings, residual
 
 
@@ -113,16 +125,20 @@ def _recombined(loadings: Floats, residual: Floats, volatility: Floats) -> Covar
 
 def monthly_view(slow: Slow) -> Covariance:
     """A weakened market factor, soft-thresholded residual correlations, and recent volatilities."""
-    standard, factors, half_life = slow.standard, slow.factors, MONTHLY_HALF_LIFE.periods(slow.per_year)
+    standard = slow.standard
+    factors = slow.factors
+    half_life = MONTHLY_HALF_LIFE.periods(slow.per_year)
     periods, assets = standard.shape
     weigh = calming(standard, half_life, CALM)
     weighted_factors = None if factors is None else weigh(factors - factors.mean(axis=0))
     loadings, residual = _market_and_residual(weigh(standard), weighted_factors)
-    weights, scale = decay(periods, half_life), np.sqrt(residual.diagonal())
-    cut = 0.5 * (np.sqrt(np.log(assets) * (weights @ weights)) + assets**-0.5) * np.outer(scale, scale)
+    weights = decay(periods, half_life)
+    scale = np.sqrt(residual.diagonal())
+    poet_rate = np.sqrt(np.log(assets) * (weights @ weights)) + assets**-0.5
+    cut = _THRESHOLD * poet_rate * np.outer(scale, scale)
     np.fill_diagonal(cut, 0)
     sparse = residual - np.clip(residual, -cut, cut)
-    sparse = blend_with_diagonal(sparse, blend_needed(sparse, RESIDUAL_FLOOR))
+    sparse = blend_with_diagonal(sparse, lift_needed(sparse, RESIDUAL_FLOOR).blend)
     return _recombined(loadings, sparse, slow.recent_sd)
 
 
@@ -138,9 +154,12 @@ def covered_by_daily(daily: Floats, per_year: float) -> Flags:
     year = daily[-_COVERAGE_SPAN.whole_periods(per_year) :]
     if len(year) < _LEAST_DAILY_SPAN.periods(per_year):
         return np.zeros(daily.shape[1], bool)
-    listed = np.clip(len(daily) - np.isnan(daily).argmin(axis=0), _LEAST_AGE.periods(per_year), len(year))
+    age = len(daily) - np.isnan(daily).argmin(axis=0)
+    listed = np.clip(age, _LEAST_AGE.periods(per_year), len(year))
     least = _LEAST_COVERAGE * listed
-    return (np.isfinite(year).sum(axis=0) >= least) & ((np.abs(year) > 0).sum(axis=0) >= least / 2)
+    known_days = np.isfinite(year).sum(axis=0)
+    moving_days = (np.abs(year) > 0).sum(axis=0)
+    return (known_days >= least) & (moving_days >= least / 2)
 
 
 def daily_views(daily: Floats, per_year: float) -> list[Covariance]:
@@ -149,8 +168,10 @@ def daily_views(daily: Floats, per_year: float) -> list[Covariance]:
 
     returns = np.ascontiguousarray(np.nan_to_num(daily))
     standard = standardised(returns, _STANDARDISING_HALF_LIFE.periods(per_year), _CLIP)
-    standard[np.arange(len(daily))[:, None] < np.isnan(daily).argmin(axis=0)] = np.nan  # not yet listed
-    standard, views = completed(standard), []
+    is_before_listing = np.arange(len(daily))[:, None] < np.isnan(daily).argmin(axis=0)
+    standard[is_before_listing] = np.nan
+    standard = completed(standard)
+    views = []
     for horizon in DAILY_HORIZONS:
         sums = _sums(standard, _days(horizon.correlation_sum).whole_periods(per_year))
         weigh = calming(sums, _days(horizon.correlation_half_life).periods(per_year), CALM)

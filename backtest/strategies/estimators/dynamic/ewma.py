@@ -1,9 +1,12 @@
+"""Exponentially weighted moving averages."""
+
 from typing import Annotated
 
 import numpy as np
 
 from backtest.core.time.spans import MONTH
 from backtest.strategies.covariance import Factored
+from backtest.strategies.numerics.columns import sums_of_squares
 from backtest.strategies.numerics.moments import small_gram
 from backtest.strategies.numerics.shrinkage import intensity
 from backtest.strategies.parameters import Between
@@ -27,13 +30,17 @@ def ewma(
     Without `shrink`, the intensity is the correlations' sampling variance over their sum of squares.
     """
     periods, assets = window.returns.shape
-    weights = decay ** (np.arange(periods)[::-1] / window.periods(MONTH))
+    months_ago = np.arange(periods)[::-1] / window.periods(MONTH)
+    weights = decay**months_ago
     weights /= weights.sum()
     is_fast = decay < _FAST_DECAY
     returns = unpinned(window, window.returns, window.frequency) if is_fast else window.returns
-    weighted = (returns - weights @ returns) * np.sqrt(weights / (1 - weights @ weights))[:, None]
-    variances = np.einsum("tj,tj->j", weighted, weighted)
+    unbiased_weights = weights / (1 - weights @ weights)
+    weighted = (returns - weights @ returns) * np.sqrt(unbiased_weights)[:, None]
+    variances = sums_of_squares(weighted)
     if shrink is None:
-        squares = float((small_gram(weighted / np.sqrt(variances)) ** 2).sum()) - assets
-        shrink = intensity((assets * (assets - 1) + squares) * float(weights @ weights), squares, 1)
+        gram = small_gram(weighted / np.sqrt(variances))
+        squared_correlations = float((gram**2).sum()) - assets
+        noise = (assets * (assets - 1) + squared_correlations) * float(weights @ weights)
+        shrink = intensity(noise, squared_correlations, 1)
     return Factored(np.sqrt(1 - shrink) * weighted.T, shrink * variances)

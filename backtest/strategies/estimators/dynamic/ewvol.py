@@ -1,3 +1,5 @@
+"""Exponential volatilities with shrunk correlations."""
+
 import numpy as np
 
 from backtest.core.time.spans import Span
@@ -9,8 +11,9 @@ from backtest.strategies.numerics.shrinkage import shrunk_correlation
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
-_HALF_LIFE, _LEAST_HALF_LIFE_PERIODS = Span(60, "d"), 12
-_CLIP = 4.2
+_HALF_LIFE = Span(60, "d")
+_LEAST_HALF_LIFE_PERIODS = 12  # a volatility from fewer is mostly noise
+_CLIP = 4.2  # standard deviations, so that no one day decides a correlation
 
 
 @estimator("ewvol-nl", citation="RiskMetrics (1996); Ledoit and Wolf (2020)", uses="daily", history=HISTORY)
@@ -20,7 +23,9 @@ def exponential_nonlinear(window: Window, *, half_life: Span | None = None, days
     Without `half_life`, it is 60 days or 12 periods, whichever is longer.
     """
     returns, _, per_year, _ = fine_returns(window, days)
-    periods = half_life.periods(per_year) if half_life else max(_HALF_LIFE.periods(per_year), _LEAST_HALF_LIFE_PERIODS)
+    default = max(_HALF_LIFE.periods(per_year), _LEAST_HALF_LIFE_PERIODS)
+    periods = half_life.periods(per_year) if half_life else default
     standard, volatility = exponential_volatility(returns, periods)
-    correlation = shrunk_correlation(completed(np.clip(standard, -_CLIP, _CLIP, out=standard)))
+    np.clip(standard, -_CLIP, _CLIP, out=standard)
+    correlation = shrunk_correlation(completed(standard))
     return Rescaled(Dense(correlation), volatility * np.sqrt(per_year / window.per_year))

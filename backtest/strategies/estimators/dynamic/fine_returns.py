@@ -15,7 +15,7 @@ from backtest.strategies.window import Window
 
 Days = Annotated[int, Between(60)] | None
 
-HISTORY = "10y"
+HISTORY = "10y"  # the most that `days` and average-oracle's pairs may reach back
 _LEAST_MOVES = 10  # of an asset, to track its volatility by; one with fewer is completed
 
 
@@ -36,7 +36,8 @@ def fine_returns(window: Window, days: int | None) -> FineReturns:
 
 def _read(window: Window, days: int | None) -> FineReturns:
     frequency: Frequency = "daily" if window.has("daily") else window.frequency
-    per_year, unit = per_year_at(window, frequency), PERIOD_NAMES[frequency]
+    per_year = per_year_at(window, frequency)
+    unit = PERIOD_NAMES[frequency]
     returns = window.history(frequency) if window.has("daily") else window.returns
     assert returns is not None
     returns = well_known(returns)
@@ -47,20 +48,23 @@ def _read(window: Window, days: int | None) -> FineReturns:
         wanted = Span(days, "d").whole_periods(per_year)
         if wanted > len(returns) and window.frequency == "daily":
             longer = window.history("daily", HISTORY)
-            returns = returns if longer is None or len(longer) < len(returns) else well_known(longer)
+            if longer is not None and len(longer) >= len(returns):
+                returns = well_known(longer)
         returns = returns[-wanted:]
     if len(returns) < LEAST_PERIODS:
         raise EstimationError(
             f"it needs at least {LEAST_PERIODS} {unit}s of returns, and has {len(returns)}. "
             "Use a longer --window or a later --start"
         )
-    if (is_absent := np.isnan(returns).all(axis=0)).any():
+    is_absent = np.isnan(returns).all(axis=0)
+    if is_absent.any():
         names = first_few(window.assets[is_absent], int(is_absent.sum()), 3) if len(window.assets) else "some assets"
         raise EstimationError(f"there are no {frequency} returns of {names}. Import them, or leave those assets out")
     returns = unpinned(window, returns, frequency)
     if frequency == "daily":
         returns = _without_halts(returns)
-    if (is_new := np.count_nonzero(np.abs(returns) > 0, axis=0) < _LEAST_MOVES).any():
+    is_new = np.count_nonzero(np.abs(returns) > 0, axis=0) < _LEAST_MOVES
+    if is_new.any():
         returns = np.where(is_new, completed(returns), returns)
     return FineReturns(returns, frequency, per_year, is_aligned and len(returns) <= len(window.returns))
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from backtest.strategies.covariance import Factored
+from backtest.strategies.numerics.columns import sums_of_squares
 from backtest.strategies.numerics.regression import regress_on_factors
 from backtest.strategies.numerics.repair import repaired
 from backtest.strategies.numerics.thresholds import ThresholdRule, adaptive_threshold, fitted_plus_thresholded
@@ -15,9 +16,8 @@ from backtest.strategies.window import Window
 def exact_factor_model(window: Window) -> Factored:
     """Exact factor model: B Sf B' plus diagonal residual variances."""
     fit = regress_on_factors(window)
-    return Factored(
-        fit.loadings, np.einsum("tj,tj->j", fit.residuals, fit.residuals) / len(fit.residuals), fitted=fit.fitted
-    )
+    variances = sums_of_squares(fit.residuals) / len(fit.residuals)
+    return Factored(fit.loadings, variances, fitted=fit.fitted)
 
 
 @estimator("sfm-poet", citation="Fan, Liao and Mincheva (2011, 2013)", needs="factors")

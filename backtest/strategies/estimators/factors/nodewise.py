@@ -1,3 +1,5 @@
+"""A precision matrix of factor residuals, from one lasso for each asset."""
+
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -6,12 +8,13 @@ from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import Covariance, solve_dense, symmetric
 from backtest.strategies.numerics.regression import regress_on_factors
-from backtest.strategies.numerics.repair import blend_needed, blend_with_diagonal
+from backtest.strategies.numerics.repair import blend_with_diagonal, lift_needed
 from backtest.strategies.parameters import Floor, NonNegative
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
 _MOST_EXCESS = 1.25  # variance over the least; single stocks stay below 1.15
+_EXPLAINED = 1e-12  # a residual variance below this share of the total is rounding
 
 
 @dataclass
@@ -39,11 +42,13 @@ class Nodewise(Covariance):
         Where residuals are strongly correlated, as among portfolios, G's asymmetry undoes the factor
         hedge, and its weights are riskier than equal ones.
         """
-        ones, even = np.ones(len(self.omega)), symmetric(self.omega)
+        ones = np.ones(len(self.omega))
+        even = symmetric(self.omega)
         direction = self.solve(ones)
         weights = direction / direction.sum()
         variance = ((weights @ self.loadings) ** 2).sum() + weights @ solve_dense(even, weights)
-        return bool(direction.sum() > 0 and variance * Nodewise(self.loadings, even).solve(ones).sum() < _MOST_EXCESS)
+        least_variance = 1 / Nodewise(self.loadings, even).solve(ones).sum()
+        return bool(direction.sum() > 0 and variance / least_variance < _MOST_EXCESS)
 
 
 @estimator("rn-fm", citation="Caner, Medeiros and Vasconcelos (2023)", needs="factors")
@@ -54,14 +59,17 @@ def residual_nodewise(window: Window, *, floor: Floor = 0.1, margin: NonNegative
     fit = regress_on_factors(window)
     periods = len(fit.residuals)
     gram = fit.residuals.T @ fit.residuals / periods
-    if (exact := gram.diagonal() <= 1e-12 * window.returns.var(axis=0)).any():
-        raise EstimationError(f"the factors explain {exact.sum()} of the assets exactly. Leave those out")
+    is_exact = gram.diagonal() <= _EXPLAINED * window.returns.var(axis=0)
+    if is_exact.any():
+        raise EstimationError(f"the factors explain {is_exact.sum()} of the assets exactly. Leave those out")
     omega, _ = nodewise_lasso(gram, periods, margin)
     published = Nodewise(fit.loadings, omega, fitted=fit.fitted)
     if floor is None:
         return published
-    blend = blend_needed(symmetric(omega), floor)
-    lifted = Nodewise(fit.loadings, blend_with_diagonal(omega, blend), fitted=fit.fitted, repair=blend)
+    blend, was_indefinite = lift_needed(symmetric(omega), floor)
+    lifted = Nodewise(
+        fit.loadings, blend_with_diagonal(omega, blend), fitted=fit.fitted, repair=blend, was_indefinite=was_indefinite
+    )
     if not lifted.hedges():
         lifted = replace(lifted, omega=symmetric(lifted.omega), repair=1.0)
     return replace(lifted, unrepaired=published) if lifted.repair else published

@@ -1,3 +1,5 @@
+"""Principal orthogonal complement thresholding."""
+
 from typing import Annotated
 
 import numpy as np
@@ -39,10 +41,13 @@ def poet(
     values = spectrum.values[::-1] * (periods - 1) / periods
     if k is None:
         # IC1 falls without limit as the factors use up a small panel.
-        k = int(bai_ng_criterion(values, periods, assets, min(max_k, len(values) // 3)).argmin())
+        most = min(max_k, len(values) // 3)
+        k = int(bai_ng_criterion(values, periods, assets, most).argmin())
     elif k >= len(values):
         raise EstimationError(f"k={k} leaves no residual. Use at most {len(values) - 1}")
-    components = np.ascontiguousarray(spectrum.basis.vectors(slice(-1, -1 - k, -1)))
+    largest = slice(-1, -1 - k, -1)
+    components = np.ascontiguousarray(spectrum.basis.vectors(largest))
     rate = np.sqrt(np.log(assets) / periods) + (assets**-0.5 if k else 0)
-    residual = adaptive_threshold(centred - centred @ components @ components.T, c * rate, rule)
+    remainder = centred - centred @ components @ components.T
+    residual = adaptive_threshold(remainder, c * rate, rule)
     return repaired(components * np.sqrt(values[:k]), residual, floor, None)

@@ -1,3 +1,5 @@
+"""Eigenvalues learned from what earlier windows' eigenvectors went on to do."""
+
 from typing import Annotated
 
 import numpy as np
@@ -6,13 +8,16 @@ from backtest.core.arrays import Floats
 from backtest.core.time.spans import Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled, Spectral, unit_diagonal
 from backtest.strategies.estimators.dynamic.fine_returns import HISTORY, Days, fine_returns
+from backtest.strategies.numerics.columns import unit_columns
 from backtest.strategies.numerics.completion import completed, mostly_listed, well_known
 from backtest.strategies.numerics.moments import Spectrum, small_gram, spectrum_of
 from backtest.strategies.parameters import Between
 from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
-_LEAST_AFTER, _LEAST_PERIODS_AFTER = Span(1, "m"), 12
+# The least time after a window over which its eigenvectors are scored. Less is mostly noise.
+_LEAST_AFTER = Span(1, "m")
+_LEAST_PERIODS_AFTER = 12
 _RESERVED = 0.2  # of the history, at least, follows the first earlier window
 
 
@@ -28,7 +33,8 @@ def average_oracle(window: Window, *, pairs: Annotated[int, Between(1)] = 24, da
 
     today = _correlation_spectrum(history[-len(returns) :])
     unseen, seen = np.split(variances, [len(variances) - len(today.values)])
-    cleaned = Spectral(today.basis, seen, float(unseen.mean() if len(unseen) else seen[0]))
+    null_variance = unseen.mean() if len(unseen) else seen[0]
+    cleaned = Spectral(today.basis, seen, float(null_variance))
     volatility = np.nanstd(returns, axis=0, ddof=1) * np.sqrt(per_year / window.per_year)
     return Rescaled(Dense(unit_diagonal(cleaned.matrix())), volatility)
 
@@ -46,23 +52,18 @@ def _oracle_variances(history: Floats, length: int, after: int, pairs: int) -> F
     ends = np.unique(np.linspace(periods - after, length, pairs).round().astype(int))
     total = np.zeros(assets)
     for end in ends:
-        earlier, later = _correlation_spectrum(history[end - length : end]), _unit_columns(history[end : end + after])
+        earlier = _correlation_spectrum(history[end - length : end])
+        later = unit_columns(history[end : end + after])
         along = (earlier.basis.along(later.T) ** 2).sum(axis=1)
         unseen = assets - len(along)  # null directions have no order, so they share what is left
-        total += np.append(np.full(unseen, ((later**2).sum() - along.sum()) / max(unseen, 1)), along)
+        left = (later**2).sum() - along.sum()
+        total[:unseen] += left / max(unseen, 1)
+        total[unseen:] += along
     # The true means rise with rank. Making these rise pools neighbours, which does the work of many more pairs.
     return isotonic_regression(total / len(ends)).x
 
 
 def _correlation_spectrum(returns: Floats) -> Spectrum:
     """Its eigenvalues are the correlation matrix's over n - 1."""
-    unit = _unit_columns(returns)
+    unit = unit_columns(returns)
     return spectrum_of(unit, small_gram(unit))
-
-
-def _unit_columns(returns: Floats) -> Floats:
-    """Centred, and of length one. Those of a price that never moved are zero."""
-    centred = returns - returns.mean(axis=0)
-    lengths = np.sqrt(np.einsum("tj,tj->j", centred, centred))
-    centred /= np.where(lengths > 0, lengths, 1)
-    return centred

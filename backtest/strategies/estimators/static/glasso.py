@@ -1,3 +1,5 @@
+"""A sparse precision matrix."""
+
 from typing import Annotated
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The sample covariance."""
+
 from backtest.core.errors import EstimationError
 from backtest.core.time.spans import PERIOD_NAMES
 from backtest.strategies.covariance import Dense

@@ -5,7 +5,10 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.strategies.numerics.kernels.compiled import kernel
 
+# Limits that only a problem that does not converge reaches.
 _MOST_SWEEPS = 500
+_MOST_CANDIDATE_SETS = 100
+_MOST_CYCLES = 10_000
 
 
 @kernel(fastmath=True)
@@ -15,10 +18,13 @@ def graphical_lasso(sample: Floats, alpha: float, tolerance: float) -> tuple[Flo
     largest = np.abs(sample - np.eye(size)).max()
     start = min(1.0, alpha / max(largest, 1e-12))  # positive definite, and within alpha of the sample
     fitted = (1 - start) * sample + start * np.eye(size)
-    slopes, change = np.zeros((size, size)), 0.1
-    column, block = np.empty(size), np.empty((size, size))
+    slopes = np.zeros((size, size))
+    change = 0.1
+    column = np.empty(size)
+    block = np.empty((size, size))
     for _ in range(_MOST_SWEEPS):
-        precision, change = max(change * 1e-2, tolerance * 1e-1), 0.0
+        precision = max(change * 1e-2, tolerance * 1e-1)  # early sweeps need no exact lassos
+        change = 0.0
         for j in range(size):
             _lasso(fitted, sample[j], j, alpha, precision, slopes[j], column, block)
             column[j] = 1.0
@@ -43,26 +49,31 @@ def _lasso(
 ) -> None:
     """Update `slopes` from their last values, and leave gram @ slopes in `fit`. Only candidates are cycled."""
     size = len(target)
-    candidates, errors = np.empty(size, np.int64), np.empty(size)
-    for attempt in range(100):
+    candidates = np.empty(size, np.int64)
+    errors = np.empty(size)
+    for attempt in range(_MOST_CANDIDATE_SETS):
         fit[:] = 0.0
         for k in range(size):
             if slopes[k] != 0:
-                slope, row = slopes[k], gram[k]
+                slope = slopes[k]
+                row = gram[k]
                 for other in range(size):
                     fit[other] += slope * row[other]
-        count, newcomers = 0, 0
+        count = 0
+        newcomers = 0
         for k in range(size):
             enters = slopes[k] == 0 and k != j and abs(target[k] - fit[k]) > alpha + precision
             if enters or slopes[k] != 0:
-                candidates[count], errors[count] = k, target[k] - fit[k]
-                count, newcomers = count + 1, newcomers + enters
+                candidates[count] = k
+                errors[count] = target[k] - fit[k]
+                count = count + 1
+                newcomers = newcomers + enters
         if attempt and not newcomers:
             return
         for a in range(count):
             for b in range(count):
                 block[a, b] = gram[candidates[a], candidates[b]]
-        for _ in range(10_000):
+        for _ in range(_MOST_CYCLES):
             moved = 0.0
             for a in range(count):
                 free = slopes[candidates[a]] + errors[a]
