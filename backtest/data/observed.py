@@ -39,6 +39,10 @@ class Meaning:
 class Observed:
     """One file's rows by day, with the column `ret` or `price`, before any checks.
 
+    The rows may have any other column in `data.fields`, in the type that it gives. Bars come as the file has them,
+    with NaN for what is missing or unreadable. `close` is on the scale of `open`, `high` and `low`, and times `volume`
+    it gives money. Without it, `price` stands for it.
+
     Attributes:
         is_decimal: the reader has settled the unit, as from percent signs.
         has_signs: only some columns had percent signs.

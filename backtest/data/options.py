@@ -22,6 +22,7 @@ class AuditOptions(Options):
     drop_invalid: bool = option(False, "Read impossible values, spikes and jumps as missing.")
     keep_jumps: bool = option(False, "Jumps that look like splits or errors are real.")
     duplicates: Literal["first", "last"] | None = option(None, "Keep this one of conflicting rows.")
+    no_bars: bool = option(False, "Leave out opens, highs, lows and volume.")
     allow_unmatched: bool = option(False, "Accept a side file with many identifiers that match nothing.")
     shift: int | None = option(
         None, "Move the dates this many periods later. 0 says that they are right.", low=-5, high=5
