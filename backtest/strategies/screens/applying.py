@@ -76,11 +76,13 @@ def for_every_asset(estimate: Estimate, returns: Floats, screen: Screen) -> Esti
     inner = estimate.matrix()
     matrix = inner[np.ix_(screen.group, screen.group)]
     for merged in np.flatnonzero(screen.copies > 1):
-        members, size = np.flatnonzero(screen.group == merged), int(screen.copies[merged])
+        members = np.flatnonzero(screen.group == merged)
+        size = len(members)
         apart = returns[:, members] - returns[:, members].mean(axis=1, keepdims=True)
         gap = max(apart.var(axis=0, ddof=1).sum() / (size - 1), _LEAST_GAP * inner[merged, merged])
         matrix[np.ix_(members, members)] += gap * (np.eye(size) - 1 / size)
-    if len(hidden := np.flatnonzero(screen.group < 0)):
+    hidden = np.flatnonzero(screen.group < 0)
+    if len(hidden):
         matrix[hidden] = matrix[:, hidden] = 1 / solve_dense(inner, np.ones(len(inner))).sum()
         matrix[hidden, hidden] += np.median(inner.diagonal())
     return Dense(matrix, repair=estimate.repair, was_indefinite=estimate.was_indefinite, model=estimate.model)

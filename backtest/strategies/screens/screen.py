@@ -1,6 +1,6 @@
 """How the assets that an estimator sees stand for a whole universe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -10,30 +10,55 @@ from backtest.core.arrays import Floats, Ints
 
 @dataclass
 class Screen:
-    """Hidden assets get no weight, and near-copies share one equally."""
+    """Hidden assets get no weight, and near-copies share one equally. Assets are positions in the universe.
 
-    shown: Ints  # positions in the universe: the first of each group
-    group: Ints  # for each asset, its group's position among the shown, or -1 if it is hidden
-    copies: Ints  # assets in each group
+    Attributes:
+        shown: the first asset of each group.
+        group: for each asset, its group's position among the shown, or -1 if it is hidden.
+        copies: how many assets each group has.
+        under_bid: the hidden assets whose price a takeover bid has pinned. The other hidden ones are stale.
+        failed_bids: for an asset whose price was pinned earlier in the window, those rows.
+    """
+
+    shown: Ints
+    group: Ints
+    copies: Ints
+    under_bid: tuple[int, ...] = ()
+    failed_bids: dict[int, slice] = field(default_factory=dict)
 
     @staticmethod
     @lru_cache(maxsize=16)
     def everything(assets: int) -> "Screen":
+        """The screen that shows each of so many assets on its own."""
         screen = Screen(np.arange(assets), np.arange(assets), np.ones(assets, int))
-        for array in vars(screen).values():
+        for array in (screen.shown, screen.group, screen.copies):
             array.setflags(write=False)
         return screen
 
     @property
     def changes_nothing(self) -> bool:
+        """Whether every asset is shown on its own."""
         return len(self.shown) == len(self.group)
+
+    @property
+    def stale(self) -> Ints:
+        """The assets that are hidden because their price has stopped moving."""
+        return np.setdiff1d(np.flatnonzero(self.group < 0), self.under_bid)
+
+    @property
+    def merged(self) -> list[Ints]:
+        """The assets of each group that has several."""
+        return [np.flatnonzero(self.group == group) for group in np.flatnonzero(self.copies > 1)]
 
     def spread(self, weights: Floats) -> Floats:
         """Weights over the universe, from those of the groups."""
-        return weights if self.changes_nothing else np.append(weights / self.copies, 0.0)[self.group]
+        if self.changes_nothing:
+            return weights
+        by_group = np.append(weights / self.copies, 0.0)  # a hidden asset's group, -1, is the zero
+        return by_group[self.group]
 
     def gather(self, weights: Floats) -> Floats:
-        """Each group's total."""
+        """Each group's total, from weights over the universe."""
         return np.bincount(self.group + 1, weights, len(self.shown) + 1)[1:].astype(float)
 
     def combine(self, values: Floats) -> Floats:
