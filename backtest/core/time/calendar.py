@@ -59,6 +59,13 @@ class Calendar:
         """How many periods are over by the close of `day`."""
         return int(self.ends.searchsorted(day, "right"))
 
+    @property
+    def opens_after(self) -> int:
+        """The last day before the first period."""
+        if self.frequency == "monthly":
+            return int(last_day(month_of_day(self.ends[0]) - 1))
+        return int(self.ends[0]) - (1 if self.frequency == "daily" else DAYS_A_WEEK)
+
     def periods_of(self, days: Ints) -> Ints:
         """The period in which each day falls, by table look-up: a search is slow on millions of rows."""
         if not len(days):

@@ -10,22 +10,31 @@ from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
 from backtest.core.time.months import first_day, last_day, month_of
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 
-MONDAY, THURSDAY, FRIDAY, SUNDAY = 0, 3, 4, 6
-_LONGEST_HOLIDAY = 3  # weekdays
-_SHORTEST_WEEK, _LONGEST_WEEK, _FEWEST_WEEKS = 5, 10, 3
+MONDAY = 0
+THURSDAY = 3
+FRIDAY = 4
+SUNDAY = 6
+_LONGEST_HOLIDAY = 3  # weekdays at the end of a month. More are taken for missing data.
+_SHORTEST_WEEK = 5  # days from one weekly date to the next: a weekend with a holiday makes a step of 4
+_LONGEST_WEEK = 10  # a holiday may move a weekly date by up to three days
+_FEWEST_WEEKS = 3  # fewer steps of about a week may be the stubs of months
 
 
 def frequency_of(steps: Ints) -> Frequency | None:
-    """From the steps in days between one series' dates. None if there is no step."""
+    """From the (n,) steps in days between one series' dates. None if there is no step."""
     steps = steps[steps > 0]
     if not len(steps):
         return None
     typical = np.median(steps)
     if typical < _SHORTEST_WEEK:
         return "daily"
-    return (
-        "weekly" if typical <= _LONGEST_WEEK and (len(steps) >= _FEWEST_WEEKS or typical == DAYS_A_WEEK) else "monthly"
-    )
+    is_sure = len(steps) >= _FEWEST_WEEKS or typical == DAYS_A_WEEK
+    return "weekly" if typical <= _LONGEST_WEEK and is_sure else "monthly"
+
+
+def frequency_of_dates(days: Ints) -> Frequency | None:
+    """From (n,) day numbers in any order. None if they are all one day."""
+    return frequency_of(np.diff(np.unique(days)))
 
 
 def weekday_of(days: Ints) -> Ints:

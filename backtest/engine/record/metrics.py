@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from backtest.core.arrays import Floats
+from backtest.core.time.spans import PERIODS_A_YEAR
 
 SCORE_COLUMNS = ("qlike", "frobenius", "standardised", "standardised_ew")
 
@@ -46,6 +47,23 @@ def score_metrics(columns: Mapping[str, Floats]) -> dict[str, float]:
         "bias": annual_sd(own, 1),
         "bias_ew": annual_sd(equal, 1),
     }
+
+
+def summary_row(
+    columns: Mapping[str, Floats], months: int, per_year: float, monthly_gross: Floats | None = None
+) -> dict[str, float]:
+    """The numbers in one strategy's row of summary.csv.
+
+    Args:
+        columns: those of returns.parquet, each (n,), over `months` months. Scores are summarised if they are there.
+        monthly_gross: (months,), in a daily or weekly run. It gives `sd_monthly`.
+    """
+    row = paper_metrics(*(np.asarray(columns[name]) for name in ("gross", "net", "turnover")), months, per_year)
+    if monthly_gross is not None:
+        row["sd_monthly"] = annual_sd(monthly_gross, PERIODS_A_YEAR["monthly"])
+    if SCORE_COLUMNS[0] in columns:
+        row |= score_metrics({name: np.asarray(columns[name]) for name in SCORE_COLUMNS})
+    return row
 
 
 def drawdowns(returns: Floats) -> Floats:
