@@ -34,7 +34,8 @@ def frequency_of(steps: Ints) -> Frequency | None:
 
 def frequency_of_dates(days: Ints) -> Frequency | None:
     """From (n,) day numbers in any order. None if they are all one day."""
-    return frequency_of(np.diff(np.unique(days)))
+    distinct = np.unique(days)
+    return frequency_of(distinct[1:] - distinct[:-1])
 
 
 def weekday_of(days: Ints) -> Ints:

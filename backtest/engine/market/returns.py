@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from backtest.core.arrays import Floats, Names
+from backtest.core.arrays import Floats, Ints, Names
 from backtest.core.errors import DataError
+from backtest.core.factor_names import MARKET, RISK_FREE
 from backtest.core.lazy import lazy
 from backtest.core.time.calendar import Calendar, month_of_day
 from backtest.core.time.months import month_name
 from backtest.core.time.spans import Frequency
 from backtest.data.store.attributes import Attributes
+from backtest.engine.market.schedule import Stop
 from backtest.engine.market.series import ReturnSeries
-
-MARKET, RISK_FREE = "Mkt-RF", "RF"
 
 
 class MissingFactors(DataError):
@@ -73,6 +74,10 @@ class Market:
     returns: dict[Frequency, Returns]
     attributes: Attributes
     has_rf: bool
+
+    def attributes_at(self, stop: Stop, assets: Ints) -> dict[str, NDArray[Any]]:
+        """Each attribute as known at the stop, (J,): floats with NaN where unknown, or texts with None."""
+        return self.attributes.known_on(stop.known, assets)
 
     @property
     def nbytes(self) -> int:

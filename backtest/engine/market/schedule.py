@@ -33,6 +33,10 @@ class Stop(NamedTuple):
     month: int
     trades: bool
 
+    def periods_over(self, calendar: Calendar) -> int:
+        """How many periods of any calendar are over at this close. Only their returns may be read."""
+        return calendar.ended_by(self.known)
+
 
 @dataclass(frozen=True)
 class Bounds:

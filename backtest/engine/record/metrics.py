@@ -58,7 +58,8 @@ def summary_row(
         columns: those of returns.parquet, each (n,), over `months` months. Scores are summarised if they are there.
         monthly_gross: (months,), in a daily or weekly run. It gives `sd_monthly`.
     """
-    row = paper_metrics(*(np.asarray(columns[name]) for name in ("gross", "net", "turnover")), months, per_year)
+    gross, net, turnover = (np.asarray(columns[name]) for name in ("gross", "net", "turnover"))
+    row = paper_metrics(gross, net, turnover, months, per_year)
     if monthly_gross is not None:
         row["sd_monthly"] = annual_sd(monthly_gross, PERIODS_A_YEAR["monthly"])
     if SCORE_COLUMNS[0] in columns:
