@@ -7,19 +7,26 @@ import sys
 import warnings
 
 from backtest.core.errors import BacktestError, StrategyFailedWarning
+from backtest.core.invocation import carrying_out
+
+_COLLECT_EVERY = 100_000  # allocations; collecting during imports costs a tenth of a short command
 
 
 def main(arguments: list[str] | None = None) -> None:
     # Work is spread over processes, so BLAS threads would only spin while they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # collecting during imports costs a tenth of a short command
+    gc.set_threshold(_COLLECT_EVERY)
     from backtest.cli.app import app
 
-    log, handler = logging.getLogger("backtest"), logging.StreamHandler(sys.stderr)
+    log = logging.getLogger("backtest")
+    handler = logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        with warnings.catch_warnings(action="ignore", category=StrategyFailedWarning):  # commands print these
+        with (
+            carrying_out(sys.argv[1:] if arguments is None else arguments),
+            warnings.catch_warnings(action="ignore", category=StrategyFailedWarning),  # commands print these
+        ):
             app(arguments, prog_name="backtest")
     except BacktestError as error:
         _fail(str(error))

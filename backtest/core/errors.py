@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import islice
+
+_LONGEST_VALUE = 200  # characters
 
 
 class BacktestError(Exception):
@@ -40,5 +43,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> SettingsError:
 
 def first_few(items: Iterable[object], total: int, most: int = 8) -> str:
     """A short list for a message: 'a; b and 3 more'."""
-    shown = [str(item) for item, _ in zip(items, range(most), strict=False)]
-    return "; ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+    shown = [str(item) for item in islice(items, most)]
+    rest = f" and {total - len(shown):,} more" if total > len(shown) else ""
+    return "; ".join(shown) + rest
+
+
+def in_short(value: object) -> str:
+    """A value for a message. One that would not fit on a line, such as a table, is named by its type."""
+    text = repr(value)
+    return text if len(text) <= _LONGEST_VALUE and "\n" not in text else f"a {type(value).__name__}"

@@ -2,14 +2,14 @@
 
 import inspect
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_origin
 
 from backtest.api.run import run
 from backtest.core.errors import SettingsError, unknown
-from backtest.core.options import alternatives
+from backtest.core.options import Reading, Unsuitable, alternatives, convert
 from backtest.data.importer import import_data
 from backtest.reports.report import report
 
@@ -80,38 +80,21 @@ def misplaced(key: str) -> SettingsError | None:
 
 
 def checked(value: Any, kind: Any, where: str, file: Path) -> Any:
-    """A TOML value as an argument of that type."""
+    """A TOML value as an argument of that type, with paths taken from the file's folder."""
     try:
-        return _as_type(value, kind, file.parent)
-    except ValueError:
-        raise SettingsError(f"In {file.name}, {where} cannot be {value!r}. docs/study.md shows each key.") from None
+        converted = convert(value, kind, Reading(separator=None, folder=file.parent))
+    except Unsuitable as allowed:
+        # Text such as '50,100' is a list only to the option itself, which knows whether commas part it.
+        if isinstance(value, str) and any(get_origin(member) is tuple for member in alternatives(kind)):
+            return value
+        raise SettingsError(f"In {file.name}, {where} cannot be {value!r}. It must be {allowed}.") from None
+    if not _has_paths(converted):
+        return value  # as written, since a span must still show whether it had a unit
+    if isinstance(converted, tuple):
+        return list(converted) if isinstance(value, list) else converted[0]
+    return converted
 
 
-def _as_type(value: Any, kind: Any, folder: Path) -> Any:
-    value = value.isoformat() if hasattr(value, "isoformat") else value
-    # Text that could be a path is one.
-    for member in sorted(alternatives(kind), key=lambda member: member is not Path):
-        try:
-            return _as_one_type(value, member, folder)
-        except ValueError:
-            continue
-    raise ValueError
-
-
-def _as_one_type(value: Any, kind: Any, folder: Path) -> Any:
-    origin, arguments = get_origin(kind), get_args(kind)
-    if kind is Path and isinstance(value, str):
-        return folder / Path(value).expanduser()
-    if origin is Literal:
-        return _as_one_type(value, str, folder)  # the options name the choices
-    if origin is Mapping and isinstance(value, dict):
-        return value
-    if origin is tuple and isinstance(value, dict) and arguments[0] is str:
-        return [f"{old}={new}" for old, new in value.items()]
-    if origin and origin is not Mapping and isinstance(value, list):
-        return [_as_type(item, arguments[0], folder) for item in value]
-    if origin is tuple:  # one item, or text with commas
-        return value if isinstance(value, str) and arguments[0] is not Path else _as_type(value, arguments[0], folder)
-    if kind is Any or hasattr(kind, "parse") or type(value) is kind or (kind is float and type(value) is int):
-        return value
-    raise ValueError
+def _has_paths(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value
+    return any(map(_has_paths, items)) if isinstance(value, dict | list | tuple) else isinstance(value, Path)
