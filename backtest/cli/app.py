@@ -6,6 +6,7 @@ import typer
 
 from backtest import __version__
 from backtest.cli import analysis, backtests, data, simulate, study, train, weights
+from backtest.cli.derived import GroupedCommand
 
 _PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
 app = typer.Typer(
@@ -44,9 +45,9 @@ for command in (
     train.train,
     simulate.simulate,
 ):
-    app.command()(command)
+    app.command(cls=GroupedCommand)(command)
 app.add_typer(data_app, name="data")
-data_app.command("import")(data.import_files)
+data_app.command("import", cls=GroupedCommand)(data.import_files)
 data_app.command()(data.info)
 data_app.command()(data.export)
 data_app.add_typer(fetch_app, name="fetch")

@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import Field
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_origin
 
 from typer import Option
+from typer.core import TyperCommand
 
 from backtest.core.options import Function, Options, alternatives, declared, fields_of, flag_of, with_parameters
 
@@ -23,15 +24,40 @@ def with_options(*groups: type[Options], without: Iterable[str] = ()) -> Callabl
 
 
 def _parameter(one: Field[Any]) -> inspect.Parameter:
-    rules, kind, flag = declared(one), alternatives(one.type)[0], flag_of(one)
-    default: Any = one.default
-    if get_origin(kind) is tuple and rules.repeatable:
-        kind, default = list[Path] if get_args(kind)[0] is Path else list[str], None
-    elif get_origin(kind) is tuple:
-        kind, default = str, ",".join(map(str, default)) if default else None
-    elif kind not in (bool, int, float, Path) and get_origin(kind) is not Literal:
-        kind, default = str, None if default is None else str(default)
+    rules = declared(one)
+    kind, default = _as_typed(alternatives(one.type)[0], one.default, rules.repeatable)
+    flag = flag_of(one)
     if default is True:
-        flag += f"/--no-{flag[2:]}"
-    annotation = Annotated[kind | None, Option(flag, help=rules.help, metavar=rules.metavar)]  # type: ignore[valid-type]
+        flag += f"/--no-{flag.removeprefix('--')}"
+    described = Option(flag, help=rules.help, metavar=rules.metavar, rich_help_panel=rules.group)
+    annotation = Annotated[kind | None, described]  # type: ignore[valid-type]
     return inspect.Parameter(one.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _as_typed(kind: Any, default: Any, is_repeatable: bool) -> tuple[Any, Any]:
+    """The type and default that typer gets. Whatever it cannot read goes on as text, for the converter."""
+    if is_repeatable:
+        return list[str], None
+    if get_origin(kind) is tuple:
+        return str, ",".join(map(str, default or ())) or None
+    if kind in (bool, int, float, Path) or get_origin(kind) is Literal:
+        return kind, default
+    return str, None if default is None else str(default)
+
+
+class GroupedCommand(TyperCommand):
+    """Lists its options under their groups' headings. typer does so only when it draws with rich, which is slow."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            record = parameter.get_help_record(ctx)
+            if record is None:
+                continue
+            usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            heading = getattr(parameter, "rich_help_panel", None) or usual
+            sections.setdefault(heading, []).append(record)
+        for heading, records in sections.items():
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)

@@ -70,7 +70,7 @@ def _validated(kind: Any, reading: Reading) -> Any:
     if reading.is_typed:
         return _union(_GUESSED, reading)
     is_class = isinstance(origin, type) and origin is not Any
-    return InstanceOf[origin] if is_class else Any  # type: ignore[misc]
+    return InstanceOf[origin] if is_class else Any  # type: ignore[misc, valid-type]
 
 
 def _prepared(kind: Any, prepare: Callable[[Any], Any]) -> Any:

@@ -16,14 +16,19 @@ from backtest.core.output.spreadsheets import write_csv
 from backtest.core.time.months import parse_month
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 from backtest.data.store.provenance import SURVIVORSHIP_BIASED
-from backtest.engine.record.metrics import SCORE_COLUMNS, annual_sd, paper_metrics, score_metrics
+from backtest.engine.record.metrics import summary_row
 from backtest.engine.settings import Settings
 
-FIT_COLUMNS = ("date", "strategy", "asset", "r2_in", "r2_in_ols", "sse_out", "sse_out_ols", "sst_out", "epoch", "l1")
+FIT_COLUMNS = (
+    *("date", "strategy", "asset"),
+    *("r2_in", "r2_in_ols", "sse_out", "sse_out_ols", "sst_out", "epoch", "l1", "sse_out_ols_train"),
+)
+EXCLUDED_COLUMNS = ("date", "asset", "reason")
+CHOICE_COLUMNS = ("date", "strategy", "top", "name", "value")
 RESPONSE_COLUMNS = ("date", "strategy", "factor", "z", "low", "median", "high")
 EXPOSURE_COLUMNS = ("date", "strategy", "top", "attribute", "group", "exposure")
 _MONTHLY = "monthly-"  # begins the names of a daily or weekly run's tables by month
-_REPETITIVE = ("date", "strategy", "top", "asset", "attribute", "group", "factor")
+_REPETITIVE = ("date", "strategy", "top", "asset", "attribute", "group", "factor", "reason", "name")
 
 
 @dataclass(repr=False)
@@ -53,7 +58,7 @@ class RunRecord:
         return self.info["per_year"]
 
     def at_frequency(self, frequency: str) -> Self:
-        """The same portfolios, with their returns compounded to months."""
+        """The same portfolios, with their returns compounded to months. A run is its own view at its own frequency."""
         if frequency == self.frequency:
             return self
         if frequency != "monthly":
@@ -70,15 +75,10 @@ class RunRecord:
         by_month = self.at_frequency("monthly")
         rows = []
         for (strategy, top, table), (_, _, monthly) in zip(self.tracks(), by_month.tracks(), strict=True):
-            gross, net, turnover = (table[name].to_numpy() for name in ("gross", "net", "turnover"))
-            row = {"strategy": strategy, "top": top} | paper_metrics(
-                gross, net, turnover, last - first + 1, self.per_year
-            )
-            if by_month is not self:
-                row["sd_monthly"] = annual_sd(monthly["gross"].to_numpy(), by_month.per_year)
-            if SCORE_COLUMNS[0] in table:
-                row |= score_metrics({name: table[name].to_numpy() for name in SCORE_COLUMNS})
-            rows.append(row)
+            columns = {str(name): column.to_numpy() for name, column in table.items()}
+            monthly_gross = None if by_month is self else monthly["gross"].to_numpy()
+            numbers = summary_row(columns, last - first + 1, self.per_year, monthly_gross)
+            rows.append({"strategy": strategy, "top": top} | numbers)
         return self.labelled(pd.DataFrame(rows).astype({"top": "Int64"}))
 
     @cached_property
@@ -106,6 +106,16 @@ class RunRecord:
         """The networks less least squares, with each factor z SDs from its mean: percentiles across assets."""
         return self._frame("responses", RESPONSE_COLUMNS)
 
+    @cached_property
+    def excluded(self) -> pd.DataFrame:
+        """date, asset, reason: each asset that a trade left out. Empty in a run of format 1 or 2."""
+        return self._frame("excluded", EXCLUDED_COLUMNS)
+
+    @cached_property
+    def choices(self) -> pd.DataFrame:
+        """date, strategy, top, name, value: the shares in `best` and `mix`, and whatever an estimator records."""
+        return self._frame("choices", CHOICE_COLUMNS)
+
     @property
     def failures(self) -> list[str]:
         """A message for each strategy and size that failed, and so is not in the tables."""
@@ -118,7 +128,10 @@ class RunRecord:
     @property
     def labels(self) -> list[str]:
         """Short warnings that every table and figure must carry."""
-        return [*bias_labels(self.caveats), *(["raw returns"] if self.info["returns"] == "raw" else [])]
+        labels = bias_labels(self.caveats)
+        if self.info["returns"] == "raw":
+            labels.append("raw returns")
+        return labels
 
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(caveat="; ".join(self.labels)) if self.labels else table
@@ -143,7 +156,8 @@ class RunRecord:
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        folder, manifest = Path(path).absolute(), read_manifest(path, "run")
+        folder = Path(path).absolute()
+        manifest = read_manifest(path, "run")
         info = {key: value for key, value in manifest.items() if key not in ("files", "format_version", "writer")}
         tables: dict[str, Any] = {
             Path(name).stem: folder / name for name in manifest["files"] if name.endswith(".parquet")
@@ -155,7 +169,8 @@ class RunRecord:
 
     def _migrate_from_format_1(self) -> None:
         """Every run was monthly, and only the weights said how many assets were held."""
-        info = self.info = dict(self.info)
+        info = dict(self.info)
+        self.info = info
         info["settings"] = Settings().as_json() | info["settings"]
         info |= {"frequency": "monthly", "per_year": PERIODS_A_YEAR["monthly"]}
         info["estimators"] = {label: label.partition(":")[0] for label in info["strategies"]}
@@ -189,10 +204,12 @@ def bias_labels(caveats: list[str]) -> list[str]:
 
 
 def size_of(top: Any) -> int | None:
+    """A cell of the column `top`. None stands for every eligible asset."""
     return None if pd.isna(top) else int(top)
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
+    """With plain text in place of dictionaries, and whole numbers that may be missing."""
     plain = [(field.name, getattr(field.type, "value_type", field.type)) for field in table.schema]
     return table.cast(pa.schema(plain)).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
 
