@@ -1,7 +1,6 @@
 """The three views of risk, each a covariance, that `ensemble` blends. docs/ensemble.md explains them."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from backtest.core.arrays import Flags, Floats
 from backtest.core.time.spans import YEAR, Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled
-from backtest.strategies.numerics.columns import sums_of_squares
+from backtest.strategies.numerics.columns import decay, sums_of_squares
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.numerics.repair import blend_with_diagonal, lift_needed
 from backtest.strategies.numerics.shrinkage import analytical, shrink_around_market
@@ -50,15 +49,6 @@ _LEAST_COVERAGE = 0.8
 _THRESHOLD = 0.5  # POET's usual constant
 _LEAST_RESIDUAL = 1e-4  # of the variance of an asset that is the market itself
 _MOST_LAG = 2.5  # standard deviations
-
-
-@lru_cache(maxsize=64)
-def decay(length: int, half_life: float) -> Floats:
-    """Weights that sum to one, oldest first."""
-    weights = 0.5 ** (np.arange(length)[::-1] / half_life)
-    weights /= weights.sum()
-    weights.flags.writeable = False
-    return weights
 
 
 def recent_volatility(
