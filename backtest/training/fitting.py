@@ -12,6 +12,7 @@ from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, UNIT_OF, Frequency, 
 from backtest.strategies.learned import calibration, model
 from backtest.strategies.learned.designs import Design
 from backtest.strategies.learned.forecast import starting_parameters
+from backtest.strategies.learned.universe import universe_of
 from backtest.training.loss import risk_and_likelihood
 from backtest.training.scenes import Sampler, Scene
 
@@ -46,7 +47,7 @@ class Fit:
 
     def step(self) -> None:
         batch = self.sampler.draw(np.random.default_rng([self.seed, self.done]), _ASSETS_A_STEP, _MOST_UNIVERSES)
-        shape = model.shape(self.shape, batch.summary, model.split(batch.summary, self.design))
+        shape = model.shape(self.shape, batch.summary, universe_of(batch.summary, self.design))
         losses, weights = risk_and_likelihood(shape, *self._judged(batch.future))
         traded = (weights[batch.pairs] - weights[batch.pairs + 1]).abs().sum()
         loss = losses.mean() + self.design.turnover_weight * traded / max(len(batch.pairs), 1)
@@ -126,9 +127,9 @@ class Fit:
         years_ago, forecasts, ratios = [], [], []
         for draw in range(self.steps, self.steps + 1 + round(_CALIBRATION_SHARE * self.steps)):
             batch = self.sampler.draw(np.random.default_rng([self.seed, draw]), _ASSETS_A_STEP, _MOST_UNIVERSES)
-            views = model.split(batch.summary, self.design)
-            shape = model.shape(self.shape, batch.summary, views)
-            found = calibration.portfolios(shape, batch.summary, views.context, self.design)
+            universe = universe_of(batch.summary, self.design)
+            shape = model.shape(self.shape, batch.summary, universe)
+            found = calibration.portfolios(shape, batch.summary, universe.context, self.design)
             month, variances = batch.future[..., : self._periods(MONTH)], shape.diagonal(dim1=1, dim2=2)
             realised = [
                 calibration.level_squares(month.unfold(2, length, 1).sum(-1), found.weights, variances).mean(2) / length

@@ -16,12 +16,20 @@ from torch import Tensor
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 from backtest.strategies.learned.designs import STEADIEST, Design
 from backtest.strategies.learned.model import Parameters
-from backtest.strategies.learned.summary import Summary, decay
+from backtest.strategies.learned.summary import Summary
+from backtest.strategies.learned.tensors import decay, diagonal_of
 
-LEVELS = ("assets", "minimum", "equal")
+LEVELS = ("assets", "minimum", "equal")  # whose variance is forecast: a typical asset's, w's and e's
 _FEATURES = 10
+_LEAD_LAG_FEATURES = 2
+_QUICK_HALF_LIVES = 3  # how many of the design's half-lives measure the risk of late
+_LEAST_RATIO = 0.02  # added before a logarithm, since prices may stand still
+_LARGEST_LEAD_LAG = 1.0  # in logs; beyond it the ratio is noise
 _LARGEST_CORRECTION = 2.5  # in logs
-_LEAST_SPREAD, _MOST_SPREAD = 0.1, 10.0  # multiples of the assets' correction
+# The second part's correction, as a multiple of the assets'. The forecasts of w and e may cross, and it stays positive.
+_LEAST_SPREAD = 0.1
+_MOST_SPREAD = 10.0
+_LEAST_EXCESS = 1e-9  # of e's variance, for when e is the minimum itself
 
 
 class Portfolios(NamedTuple):
@@ -42,7 +50,7 @@ class Portfolios(NamedTuple):
 
 def uncalibrated() -> Parameters:
     """`levels` corrects every forecast, and each frequency's weights allow for lead and lag within its period."""
-    periods: Parameters = {period: torch.zeros(len(LEVELS), 2) for period in PERIODS_A_YEAR}
+    periods: Parameters = {period: torch.zeros(len(LEVELS), _LEAD_LAG_FEATURES) for period in PERIODS_A_YEAR}
     return {"levels": torch.zeros(len(LEVELS), _FEATURES), **periods}
 
 
@@ -50,24 +58,25 @@ def _minimum(shape: Tensor) -> tuple[Tensor, Tensor]:
     """The weights of least variance, and the variances of the `LEVELS`."""
     direction = torch.cholesky_solve(torch.ones_like(shape[..., :1]), torch.linalg.cholesky(shape))[..., 0]
     weights = direction / direction.sum(1, keepdim=True)
-    typical = shape.diagonal(dim1=1, dim2=2).log().mean(1).exp()
+    typical = diagonal_of(shape).log().mean(1).exp()
     return weights, torch.stack([typical, 1 / direction.sum(1), shape.mean((1, 2))], dim=1)
 
 
 def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: Design) -> Portfolios:
+    """From (B, J, J) shapes, the batch of summaries that they came from, and their (B, C) context."""
     weights, variances = _minimum(shape)
     unit = summary.volatility.mean(1)
     recent = (summary.recent / unit[:, None, None]).to(shape.dtype)
-    past = level_squares(recent, weights, shape.diagonal(dim1=1, dim2=2)) / variances[..., None]
-    ages = decay(past.shape[-1], design.half_lives[:3], past)
-    lately = (past @ (ages / ages.sum(1, keepdim=True)).T + 0.02).log()
+    past = level_squares(recent, weights, diagonal_of(shape)) / variances[..., None]
+    ages = decay(past.shape[-1], design.half_lives[:_QUICK_HALF_LIVES], past)
+    lately = (past @ (ages / ages.sum(1, keepdim=True)).T + _LEAST_RATIO).log()
     gap = (variances[:, 1] / variances[:, 2]).log()
     shared = torch.cat([context, gap[:, None], lately[:, 0, ::2]], dim=1)
     features = torch.cat([shared[:, None].expand(-1, len(LEVELS), -1), lately], dim=-1)
 
     spreads = summary.spreads.mT[:, :, None]
     market = (spreads @ summary.correlations @ spreads.mT)[..., 0, 0].log()
-    ratio = (market[:, -1] - market[:, STEADIEST]).clamp(-1, 1).to(shape.dtype)
+    ratio = (market[:, -1] - market[:, STEADIEST]).clamp(-_LARGEST_LEAD_LAG, _LARGEST_LEAD_LAG).to(shape.dtype)
     lead_lag = torch.stack([torch.ones_like(ratio), ratio], dim=1)[:, None].expand(-1, len(LEVELS), -1)
     return Portfolios(weights, variances * unit.to(shape.dtype).square()[:, None], features, lead_lag)
 
@@ -80,7 +89,7 @@ def level_squares(returns: Tensor, weights: Tensor, asset_variances: Tensor) -> 
 
 
 def corrections(weights: Tensor, features: Tensor) -> Tensor:
-    """(B, 3) multiples of the shape's variances."""
+    """(B, 3) multiples of the shape's variances, from (3, F) weights and (B, 3, F) features."""
     return (features * weights).sum(-1).clamp(-_LARGEST_CORRECTION, _LARGEST_CORRECTION).exp()
 
 
@@ -93,8 +102,10 @@ def forecast_variances(parameters: Parameters, found: Portfolios, period: Freque
 def with_variances(shape: Tensor, wanted: Tensor) -> Tensor:
     """The (B, J, J) covariances with the same minimum that give the `LEVELS` the (B, 3) variances `wanted`."""
     typical, least, mean = _minimum(shape)[1].unbind(1)
-    scale, excess = wanted[:, 0] / typical, (mean - least).clamp(min=1e-9 * mean)
-    spread = ((wanted[:, 2] - wanted[:, 1]) / excess).clamp(_LEAST_SPREAD * scale, _MOST_SPREAD * scale)
+    wanted_typical, wanted_least, wanted_mean = wanted.unbind(1)
+    scale = wanted_typical / typical
+    excess = (mean - least).clamp(min=_LEAST_EXCESS * mean)
+    spread = ((wanted_mean - wanted_least) / excess).clamp(_LEAST_SPREAD * scale, _MOST_SPREAD * scale)
     away = shape.mean(2) - least[:, None]
-    total = scale[:, None, None] * shape + (wanted[:, 1] - scale * least)[:, None, None]
+    total = scale[:, None, None] * shape + (wanted_least - scale * least)[:, None, None]
     return total.baddbmm_((((spread - scale) / excess)[:, None] * away)[..., None], away[:, None])

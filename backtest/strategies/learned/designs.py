@@ -6,10 +6,19 @@ from typing import NamedTuple
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency, Span
 
 HISTORY = Span(10, "y")
-QUICKEST, STEADIEST = 0, 2  # places among a design's correlations
+# Every design's first three views are of single periods, with a short, a middling and a long memory.
+QUICKEST = 0
+STEADIEST = 2
+LASTING = slice(QUICKEST + 1, STEADIEST + 1)
+
+_FEATURES = (
+    "absolute", "own absolute", "squares", "losses", "squared sums", "trends", "drawdown", "betas", "lagged beta",
+    "seasons", "age",
+)  # fmt: skip
+_CONTEXT = ("constant", "size", "likeness", "length")
 
 
-class CorrelationView(NamedTuple):
+class View(NamedTuple):
     """Sums of `summed` consecutive returns, weighted by their age."""
 
     summed: int
@@ -21,7 +30,7 @@ class Design:
     """
     Attributes:
         reference: half-life of the volatility that standardises returns, and that the features are ratios to.
-        correlations: one correlation matrix each. The last has the longest sums.
+        views: one correlation matrix each. The last has the longest sums.
         half_lives: of the volatilities among the features, shortest first.
         summed: further volatilities, of sums, which see the lead and lag that single periods miss.
         trends: lengths of the past returns among the features.
@@ -31,21 +40,26 @@ class Design:
         readout_pull: how strongly the readout is drawn toward its start. Noisier features need more.
         anchor_share: of the portfolio, which is left to sf-nl-lw. Few returns mislead the two in different ways.
         has_neighbours: whether correlations are exact enough to say which assets are alike.
+        features: names in `features.FEATURES`.
+        context: the traits of a universe on which the weights that all assets share depend.
     """
 
     frequency: Frequency
     reference: float
-    correlations: tuple[CorrelationView, ...]
+    views: tuple[View, ...]
     half_lives: tuple[float, ...]
-    summed: tuple[CorrelationView, ...]
+    summed: tuple[View, ...]
     trends: tuple[int, ...]
     judged_on: Span
     turnover_weight: float
     readout_pull: float
     anchor_share: float = 0.0
     has_neighbours: bool = False
+    features: tuple[str, ...] = _FEATURES
+    context: tuple[str, ...] = _CONTEXT
 
     def periods(self, span: Span) -> int:
+        """How many of this design's periods make up `span`."""
         return span.whole_periods(PERIODS_A_YEAR[self.frequency])
 
 
@@ -53,16 +67,16 @@ DESIGNS: dict[Frequency, Design] = {
     "daily": Design(
         "daily",
         reference=60,
-        correlations=(
-            CorrelationView(1, 40),
-            CorrelationView(1, 200),
-            CorrelationView(1, 1000),
-            CorrelationView(5, 100),
-            CorrelationView(5, 500),
-            CorrelationView(21, 1000),
+        views=(
+            View(1, 40),
+            View(1, 200),
+            View(1, 1000),
+            View(5, 100),
+            View(5, 500),
+            View(21, 1000),
         ),
         half_lives=(5, 20, 60, 250, 1000),
-        summed=(CorrelationView(5, 60), CorrelationView(5, 500), CorrelationView(21, 500)),
+        summed=(View(5, 60), View(5, 500), View(21, 500)),
         trends=(5, 21, 63, 252, 756),
         judged_on=Span(1, "d"),
         turnover_weight=0.2,
@@ -72,9 +86,9 @@ DESIGNS: dict[Frequency, Design] = {
     "weekly": Design(
         "weekly",
         reference=20,
-        correlations=(CorrelationView(1, 20), CorrelationView(1, 70), CorrelationView(1, 250), CorrelationView(4, 250)),
+        views=(View(1, 20), View(1, 70), View(1, 250), View(4, 250)),
         half_lives=(3, 8, 20, 60, 200),
-        summed=(CorrelationView(4, 25), CorrelationView(4, 150)),
+        summed=(View(4, 25), View(4, 150)),
         trends=(1, 4, 13, 52, 156),
         judged_on=Span(1, "w"),
         turnover_weight=0.1,
@@ -83,9 +97,9 @@ DESIGNS: dict[Frequency, Design] = {
     "monthly": Design(
         "monthly",
         reference=18,
-        correlations=(CorrelationView(1, 12), CorrelationView(1, 36), CorrelationView(1, 120), CorrelationView(3, 120)),
+        views=(View(1, 12), View(1, 36), View(1, 120), View(3, 120)),
         half_lives=(2, 5, 12, 30, 90),
-        summed=(CorrelationView(3, 12), CorrelationView(3, 60)),
+        summed=(View(3, 12), View(3, 60)),
         trends=(1, 3, 6, 12, 36),
         judged_on=Span(2, "w"),
         turnover_weight=0.05,

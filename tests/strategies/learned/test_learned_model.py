@@ -7,7 +7,9 @@ import torch
 from backtest.strategies.learned import calibration, model
 from backtest.strategies.learned.designs import DESIGNS
 from backtest.strategies.learned.forecast import starting_parameters
-from backtest.strategies.learned.summary import _gram, batched, summarise
+from backtest.strategies.learned.summary import batched, summarise
+from backtest.strategies.learned.tensors import gram
+from backtest.strategies.learned.universe import universe_of
 from backtest.training import loss
 from backtest.training.scenes import reinvested
 from tests.strategies.windows import market_returns
@@ -55,7 +57,7 @@ def test_any_weights_give_a_positive_definite_shape(seed):
     returns = market_returns(30, 60, seed)
     returns[:, 1] = returns[:, 0]
     summary = batched([summary_of(returns)])
-    shape = model.shape(random_parameters(seed, 0.3), summary, model.split(summary, DAILY))
+    shape = model.shape(random_parameters(seed, 0.3), summary, universe_of(summary, DAILY))
     assert torch.linalg.eigvalsh(shape.double()).min() > 0
 
 
@@ -88,7 +90,7 @@ def test_the_loss_and_its_gradient_equal_the_plain_form():
 @pytest.mark.parametrize("seed", range(3))
 def test_calibration_sets_both_variances_and_leaves_the_minimum_where_it_was(seed):
     parameters, summary = random_parameters(seed, 0.03), batched([summary_of(market_returns(400, 25, seed))])
-    views = model.split(summary, DAILY)
+    views = universe_of(summary, DAILY)
     shape = model.shape(parameters, summary, views).double()
     shape = (shape + shape.mT) / 2
     found = calibration.portfolios(shape, summary, views.context, DAILY)
@@ -113,4 +115,4 @@ def test_a_delisted_stock_keeps_its_last_return_and_then_earns_what_the_others_d
 
 def test_a_wide_product_in_strips_equals_the_plain_one():
     rows = torch.tensor(market_returns(20, 450))
-    assert torch.allclose(_gram(rows), rows.T @ rows)
+    assert torch.allclose(gram(rows), rows.T @ rows)
