@@ -1,4 +1,4 @@
-"""2/trained holds a file that `backtest train` wrote in 0.2.0, and its forecasts there. They are never written again."""
+"""2/trained holds a file that `backtest train` wrote in 0.2.0, and its forecasts there. Never write them again."""
 
 from pathlib import Path
 
