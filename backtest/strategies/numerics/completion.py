@@ -72,9 +72,14 @@ def completed(returns: Floats) -> Floats:
     return filled
 
 
+def is_well_known(returns: Floats) -> Flags:
+    """The (n,) periods that `well_known` keeps."""
+    return np.isfinite(returns).mean(axis=1) >= LEAST_KNOWN
+
+
 def well_known(returns: Floats) -> Floats:
     """(n, J) returns without the periods that too few assets have returns for, such as holidays."""
-    is_kept = np.isfinite(returns).mean(axis=1) >= LEAST_KNOWN
+    is_kept = is_well_known(returns)
     return returns if is_kept.all() else np.asfortranarray(returns[is_kept])
 
 
