@@ -12,7 +12,7 @@ MARKET = "Mkt-RF"
 RISK_FREE = "RF"
 
 _COMPANIONS = re.compile(r"(?i)market|(mkt|market).?ret(urn)?|[sl]t.?rev|qmj|bab|liq|wml")  # factors only beside others
-_LOWEST_RATE = -0.002
+_LOWEST_RATE = -0.002  # a period. Bills have yielded a little under zero.
 _FEWEST_ALONE = 18  # values, for which a stock would hardly ever fail to fall
 _EXCESS_MARKET = re.compile(r"(?i)mkt\W?_?rf")
 _SPELLINGS = {
@@ -28,6 +28,7 @@ _NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling 
 
 
 def canonical_name(name: str) -> str:
+    """French's spelling of a factor that he has. Any other name stays."""
     name = unicodedata.normalize("NFKC", name)
     return _NAMES.get(re.sub(r"[\W_]", "", name.lower()), name.strip())
 
@@ -40,7 +41,7 @@ def canonical_names(names: Sequence[str]) -> list[str]:
 
 def factors_among(names: Sequence[str], values_of: Callable[[int], Floats]) -> list[int]:
     """The positions of factors among the names of assets. RF, CMA and others are also tickers."""
-    known = {at: name for at, written in enumerate(names) if (name := canonical_name(written)) in _SPELLINGS}
+    known = {at: name for at, name in enumerate(map(canonical_name, names)) if name in _SPELLINGS}
     has_market = any(_EXCESS_MARKET.fullmatch(names[at]) for at in known)
     if not has_market and len(set(known.values()) & {MARKET, "SMB", "HML", "RMW"}) < 2:
         return [at for at in known if names[at].lower() == "rf" and _is_a_rate(values_of(at), _FEWEST_ALONE)]

@@ -7,6 +7,7 @@ import re
 import time
 import zipfile
 from datetime import UTC, datetime
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -26,8 +27,11 @@ SHORT_NAMES = {
     "ff5": "F-F_Research_Data_5_Factors_2x3",
     "momentum": "F-F_Momentum_Factor",
 }
-_FRESH_SECONDS = 7 * 24 * 3600
-_MAX_BYTES = 200 << 20
+_FRESH_SECONDS = 7 * 24 * 3600  # the library changes about once a month
+_MAX_BYTES = 200 << 20  # many times its largest file
+_FIRST_PAUSE = 0.25  # seconds. It about doubles with each try.
+_MOST_REDIRECTS = 5
+_PREAMBLE_BYTES = 2000
 _RETRIED = (401, 408, 429, 500, 502, 503, 504)  # the library has answered 401 in passing
 
 
@@ -55,7 +59,8 @@ def fetch_french(
     address = f"{url.rstrip('/')}/{stem}_CSV.zip"
     path = Path(cache or user_cache_path("gmv-backtest")) / digest(url.rstrip("/"))[:8] / f"{stem}_CSV.zip"
     record = path.with_suffix(".json")
-    if refresh or not (path.exists() and record.exists()) or time.time() - path.stat().st_mtime > _FRESH_SECONDS:
+    is_cached = path.exists() and record.exists()
+    if refresh or not is_cached or time.time() - path.stat().st_mtime > _FRESH_SECONDS:
         content = _download(address, timeout, retries)
         facts = {
             "url": address,
@@ -87,12 +92,14 @@ def _download(address: str, timeout: float, retries: int) -> bytes:
     problem = ""
     with urllib3.ProxyManager(proxy) if proxy else urllib3.PoolManager() as pool:
         # urllib3's own retries end at the headers, and a body can break off too.
-        once = urllib3.Retry(total=None, connect=0, read=0, other=0, redirect=5, respect_retry_after_header=False)
+        once = urllib3.Retry(
+            total=None, connect=0, read=0, other=0, redirect=_MOST_REDIRECTS, respect_retry_after_header=False
+        )
         for attempt in range(retries + 1):
-            time.sleep(0.25 * (2**attempt - 1))
+            time.sleep(_FIRST_PAUSE * (2**attempt - 1))
             try:
                 response = pool.request("GET", address, timeout=timeout, retries=once, preload_content=False)
-                if response.status == 200:
+                if response.status == HTTPStatus.OK:
                     return _read_within_limit(response, address)
                 problem = f"the server answered {response.status}"
                 if response.status not in _RETRIED:
@@ -114,7 +121,7 @@ def _read_within_limit(response: urllib3.BaseHTTPResponse, address: str) -> byte
 def _vintage(content: bytes, address: str) -> str | None:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive, archive.open(archive.namelist()[0]) as member:
-            match = re.search(rb"(\d{6}) CRSP database", member.read(2000))
+            match = re.search(rb"(\d{6}) CRSP database", member.read(_PREAMBLE_BYTES))
     except (zipfile.BadZipFile, IndexError) as error:
         raise DataError(f"{address} is not a zip archive. A proxy or login page may be in the way.") from error
     return match[1].decode() if match else None

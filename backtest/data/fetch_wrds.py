@@ -28,6 +28,7 @@ log = logging.getLogger("backtest")
 
 CrspFormat = Literal["ciz", "legacy"]
 _WRDS = {"host": "wrds-pgdata.wharton.upenn.edu", "port": 9737, "dbname": "wrds", "sslmode": "require"}
+_LOGIN_SECONDS = 60  # time to approve a two-factor prompt
 _VARIABLES = {"host": "PGHOST", "port": "PGPORT", "dbname": "PGDATABASE", "sslmode": "PGSSLMODE"}
 
 
@@ -143,17 +144,20 @@ def password_file(system: str) -> str:
 
 def _connect(given: dict[str, Any]) -> Any:
     try:
-        connection = psycopg.connect(**connection_options(given), connect_timeout=60, options="-c datestyle=ISO")
+        connection = psycopg.connect(
+            **connection_options(given), connect_timeout=_LOGIN_SECONDS, options="-c datestyle=ISO"
+        )
     except psycopg.Error as error:
         is_login = any(word in str(error) for word in ("password", "authentication", "role "))
-        advice = (
-            f"The server refused the login. Check --user (or PGUSER) and the password in {password_file(os.name)}."
-            if is_login
-            else (
+        if is_login:
+            advice = (
+                f"The server refused the login. Check --user (or PGUSER) and the password in {password_file(os.name)}."
+            )
+        else:
+            advice = (
                 "Cannot connect to the database. Check the network, --host, --port and --dbname, "
                 "and approve any two-factor prompt."
             )
-        )
     else:
         connection.read_only = True
         return connection

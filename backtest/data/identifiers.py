@@ -10,8 +10,8 @@ from backtest.core.errors import DataError, first_few
 from backtest.data.audit.cells import Audit
 from backtest.data.store.rows import Rows, codes_in, distinct
 
-_MANY = 0.25  # of the assets
-_FAR_MORE = 4  # times
+_MANY = 0.25  # of the assets: more than listings and delistings between two downloads explain
+_FAR_MORE = 4  # times. Misspelling makes as many strangers as assets that are lacking.
 
 
 def match_identifiers(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
@@ -34,7 +34,8 @@ def match_identifiers(names: Iterable[str], known: Iterable[str]) -> dict[str, s
 
 def _loosely(name: str) -> str:
     text = unicodedata.normalize("NFKC", name).strip().casefold()
-    if number := re.fullmatch(r"0*(\d+)(\.0+)?", text):
+    number = re.fullmatch(r"0*(\d+)(\.0+)?", text)
+    if number:
         return number[1]
     return re.sub(r"[-./_\s]+", ".", text).strip(".")
 
@@ -60,7 +61,11 @@ def matched(rows: Rows, known: Names, expected: Names | None, audit: Audit) -> R
         )
     strangers = [name for name in used if name not in matches]
     lacking = [] if expected is None else sorted(set(expected) - set(matches.values()))
-    if _is_many(strangers, len(used)) if expected is None else looks_misspelt(strangers, lacking, len(expected)):
+    if expected is None:
+        is_suspect = _is_many(strangers, len(used))
+    else:
+        is_suspect = looks_misspelt(strangers, lacking, len(expected))
+    if is_suspect:
         refuse_unmatched(strangers, lacking, audit)
     if strangers:
         audit.record.note(f"{audit.source}: the returns have no {first_few(strangers, len(strangers))}.")

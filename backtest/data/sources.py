@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from backtest.core.errors import DataError, first_few
 from backtest.core.output.manifests import KINDS, own_manifest
@@ -17,22 +17,26 @@ from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.readers import french
 from backtest.data.readers.attribute_files import detect_attributes, read_attributes
-from backtest.data.readers.cells.sheets import NoTableError, Sheet, open_sheets
-from backtest.data.readers.cells.streams import WORKBOOKS
-from backtest.data.readers.crsp import CrspLayout, detect_crsp, read_crsp
+from backtest.data.readers.crsp.layout import CrspLayout, detect_crsp
+from backtest.data.readers.crsp.reading import read_crsp
 from backtest.data.readers.detection.layout import Layout
 from backtest.data.readers.factor_files import detect_factors, read_factors
+from backtest.data.readers.files.opening import TABLE_SUFFIXES, first_table, open_sheets
+from backtest.data.readers.files.sheets import NoTableError, Sheet
 from backtest.data.readers.members import detect_members, read_spells
 from backtest.data.readers.tables import detect_table, read_table
 from backtest.data.store.provenance import Record
 
-_TABLES = (".csv", ".tsv", ".txt", ".dat", ".prn", ".gz", ".zip", ".parquet", ".dta", ".sas7bdat", *WORKBOOKS)
+MAIN = ""  # the role of the files that no option names
+_SIDE_ROLES = ("factors", "daily", "caps", "members", "attributes")
+_FEWEST_ROWS_OF_DATA = 2
 _MOST_LISTED = 3  # files of one layout
 
 
 def files_in(paths: Iterable[Path], others: Iterable[Path] = ()) -> list[Path]:
     """Each folder stands for the tables in it, without hidden files, our own output and the `others`."""
-    files, excluded = [], {path.resolve() for path in others}
+    files = []
+    excluded = {path.resolve() for path in others}
     for path in paths:
         found = list(_tables_in(path, excluded)) if path.is_dir() else [path]
         if not found:
@@ -49,24 +53,32 @@ def _tables_in(folder: Path, excluded: set[Path]) -> Iterator[Path]:
             continue
         if path.is_dir() and not path.is_symlink():
             yield from _tables_in(path, excluded)
-        elif path.suffix.lower() in _TABLES:
+        elif path.suffix.lower() in TABLE_SUFFIXES:
             yield path
+
+
+class _Description(NamedTuple):
+    """A layout in words, which many files may share."""
+
+    title: str
+    details: tuple[tuple[str, str], ...]
+    lines: tuple[str, ...]
 
 
 @dataclass
 class Sources:
-    """The files of each role, which is the option that takes them. The main files have the role ''."""
+    """The files of each role, which is the option that takes them."""
 
     files: dict[str, list[Path]]
     options: ImportOptions
     record: Record
-    _by_layout: dict[tuple[Any, ...], list[str]] = field(default_factory=lambda: defaultdict(list))
+    _by_layout: dict[_Description, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     @classmethod
     def of(cls, main: list[Path], options: ImportOptions, record: Record) -> "Sources":
-        given = {role: getattr(options, role) or () for role in ("factors", "daily", "caps", "members", "attributes")}
+        given = {role: getattr(options, role) or () for role in _SIDE_ROLES}
         side = {role: [paths] if isinstance(paths, Path) else list(paths) for role, paths in given.items()}
-        files = {"": files_in(main, [path for paths in side.values() for path in paths])}
+        files = {MAIN: files_in(main, [path for paths in side.values() for path in paths])}
         return cls(files | {role: files_in(paths) for role, paths in side.items()}, options, record)
 
     @property
@@ -76,36 +88,39 @@ class Sources:
     def options_for(self, role: str) -> ImportOptions:
         if role == "daily":
             return self.options.for_daily_files()
-        return self.options.for_side_files() if role else self.options
+        return self.options if role == MAIN else self.options.for_side_files()
 
     def layouts(self, role: str) -> Iterator[Layout]:
         """Of each file's first sheet that holds a table. Among several files, those without one are named."""
-        options, skipped, unread = self.options_for(role), [], []
+        options = self.options_for(role)
+        skipped = []
+        unread = []
         for path in self.files[role]:
             with ExitStack() as cleanup:
                 members = list(open_sheets(path, options.sheet, cleanup))
-                may_skip = role in ("", "daily") and max(len(self.files[role]), len(members)) > 1
+                may_skip = role in (MAIN, "daily") and max(len(self.files[role]), len(members)) > 1
                 for name, sheets in members:
                     try:
-                        layout, sheet = _first_table(name, sheets, role, options)
+                        layout, sheet = first_table(name, sheets, partial(_detect, role, options))
                     except NoTableError:
                         if not (may_skip and _has_few_numbers(sheets)):
                             raise
                         skipped.append(name)
                         continue
                     unread += [other.name for other in sheets if other is not sheet]
-                    self._by_layout[layout.title, tuple(layout.details.items()), *layout.lines()].append(layout.name)
+                    description = _Description(layout.title, tuple(layout.details.items()), tuple(layout.lines()))
+                    self._by_layout[description].append(layout.name)
                     yield layout
         if skipped:
             self.record.note(f"Without a table, and left out: {first_few(skipped, len(skipped))}.")
         if unread:
-            advice = "" if role else " --sheet picks another sheet."
+            advice = " --sheet picks another sheet." if role == MAIN else ""
             self.record.note(f"Not read: {first_few(unread, len(unread))}.{advice}")
 
     def describe(self) -> list[str]:
         """The layouts found, each once however many files have it. They go on the record."""
         texts = []
-        for (title, details, *lines), names in self._by_layout.items():
+        for (title, details, lines), names in self._by_layout.items():
             files = ", ".join(names) if len(names) <= _MOST_LISTED else f"{names[0]} and {len(names) - 1:,} other files"
             self.record.provenance.sources.append({"file": files, "layout": title, **dict(details)})
             facts = "".join(f", {key} {value}" for key, value in details)
@@ -113,8 +128,10 @@ class Sources:
         return texts
 
     def read(self) -> Inputs:
-        inputs, side, record = Inputs(), self.options.for_side_files(), self.record
-        inputs.main = self._returns("", inputs.crsp)
+        inputs = Inputs()
+        side = self.options.for_side_files()
+        record = self.record
+        inputs.main = self._returns(MAIN, inputs.crsp)
         if inputs.crsp.columns and not inputs.crsp.formats:
             raise DataError("CRSP name and delisting tables need a CRSP stock file beside them.")
         inputs.daily = self._returns("daily", CrspTables())
@@ -128,7 +145,8 @@ class Sources:
         return inputs
 
     def _returns(self, role: str, crsp: CrspTables) -> list[Observed]:
-        options, found = self.options_for(role), []
+        options = self.options_for(role)
+        found = []
         for layout in self.layouts(role):
             if isinstance(layout, CrspLayout):
                 observed = read_crsp(layout, options, crsp)
@@ -144,13 +162,14 @@ class Sources:
 
 
 def _detect_returns(sheet: Sheet, options: ImportOptions) -> Layout:
-    if crsp := detect_crsp(sheet, options):
+    crsp = detect_crsp(sheet, options)
+    if crsp:
         return crsp
     return french.detect_portfolios(sheet, options) if french.is_french(sheet) else detect_table(sheet, options)
 
 
 _DETECTORS: dict[str, Callable[[Sheet, ImportOptions], Layout]] = {
-    "": _detect_returns,
+    MAIN: _detect_returns,
     "daily": _detect_returns,
     "factors": detect_factors,
     "caps": partial(detect_table, wants_caps=True),
@@ -159,24 +178,20 @@ _DETECTORS: dict[str, Callable[[Sheet, ImportOptions], Layout]] = {
 }
 
 
-def _first_table(name: str, sheets: list[Sheet], role: str, options: ImportOptions) -> tuple[Layout, Sheet]:
-    failure = NoTableError(f"{name} is empty.")
-    for sheet in sheets:
-        try:
-            return _DETECTORS[role](sheet, options), sheet
-        except NoTableError as error:
-            failure = error
-        except DataError as error:
-            if role and "-column" in str(error):
-                raise DataError(
-                    f"{error} Those options reach only the main files: in a --{role} file, keep just the columns "
-                    "that are meant, headed date, asset, and ret, adj close or mcap."
-                ) from None
+def _detect(role: str, options: ImportOptions, sheet: Sheet) -> Layout:
+    try:
+        return _DETECTORS[role](sheet, options)
+    except DataError as error:
+        advises_column_option = "-column" in str(error)
+        if role == MAIN or not advises_column_option:
             raise
-    raise failure
+        raise DataError(
+            f"{error} Those options reach only the main files: in a --{role} file, keep just the columns "
+            "that are meant, headed date, asset, and ret, adj close or mcap."
+        ) from None
 
 
 def _has_few_numbers(sheets: list[Sheet]) -> bool:
     """A failed download or a note, and not data that we failed to understand."""
     rows = (row for sheet in sheets for row in sheet.head)
-    return sum(any(re.fullmatch(r"[-+]?[\d.,]+", text) for text in row) for row in rows) < 2
+    return sum(any(re.fullmatch(r"[-+]?[\d.,]+", text) for text in row) for row in rows) < _FEWEST_ROWS_OF_DATA

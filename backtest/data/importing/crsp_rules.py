@@ -13,11 +13,21 @@ from backtest.data.options import ImportOptions
 from backtest.data.store.provenance import Record
 from backtest.data.store.rows import Rows, concatenate, row_keys, with_names
 
-NYSE_OR_AMEX, NASDAQ = 1, 2
+NO_EXCHANGE = 0
+NYSE_OR_AMEX = 1
+NASDAQ = 2
+
 # Why a stock left, as far as imputation cares. Where files differ, the highest counts.
-ACTIVE, UNKNOWN_REASON, OTHER_REASON, PERFORMANCE = 0, 1, 2, 3
+ACTIVE = 0
+UNKNOWN_REASON = 1
+OTHER_REASON = 2
+PERFORMANCE = 3
+
 # Whether a legacy DLRET holds the payoff, or only a partial month's trading. Again the highest counts.
-UNDATED, PERHAPS_PARTIAL, PAID, PARTIAL = 0, 1, 2, 3
+UNDATED = 0
+PERHAPS_PARTIAL = 1
+PAID = 2
+PARTIAL = 3
 
 
 @dataclass
@@ -39,6 +49,7 @@ class CrspTables:
 
 
 def apply_crsp_rules(rows: Rows, tables: CrspTables, source: str, options: ImportOptions, record: Record) -> None:
+    """Mark the common stocks among sorted monthly `rows`, and put each delisting's payoff into its month's return."""
     if len(tables.formats) > 1:
         raise DataError("Legacy and CIZ stock files treat delistings differently. Import one format at a time.")
     if not len(rows):
@@ -57,11 +68,19 @@ def apply_crsp_rules(rows: Rows, tables: CrspTables, source: str, options: Impor
         _apply_ciz(rows, events, options, record)
     elif tables.delistings:
         _apply_legacy(rows, events, options, record)
-    is_informed = tables.delistings or tables.fates or "delisted" in rows.columns
+    if not options.delistings_included:
+        _account_for_silent_ends(rows, tables, source, record)
+
+
+def _account_for_silent_ends(rows: Rows, tables: CrspTables, source: str, record: Record) -> None:
+    """Refuse, or put in a caveat, the securities that end before the file does without a delisting."""
     finals = rows.lasts()
-    ended = rows.names[rows.asset[finals[(rows.time[finals] < rows.time[finals].max()) & ~rows["delisted"][finals]]]]
-    if not len(ended) or options.delistings_included:
+    ends_early = rows.time[finals] < rows.time[finals].max()
+    is_silent = ends_early & ~rows["delisted"][finals]
+    ended = rows.names[rows.asset[finals[is_silent]]]
+    if not len(ended):
         return
+    is_informed = tables.delistings or tables.fates or "delisted" in rows.columns
     if not is_informed and "legacy" in tables.formats:
         raise DataError(
             f"{source} has no delisting returns, so the last losses of {len(ended):,} securities that end early "
@@ -108,17 +127,21 @@ def _delistings_by_month(rows: Rows, tables: CrspTables, audit: Audit) -> Rows:
 
 def _final_rows(rows: Rows) -> Ints:
     """By asset code."""
-    finals, by_asset = rows.lasts(), np.zeros(len(rows.names), int)
+    finals = rows.lasts()
+    by_asset = np.zeros(len(rows.names), int)
     by_asset[rows.asset[finals]] = finals
     return by_asset
 
 
 def _positions(rows: Rows, events: Rows) -> Ints:
     """Where each event belongs among the rows. Nearly all lie at their asset's end, so the search starts there."""
-    first, at = (rows.asset.searchsorted(events.asset, side) for side in ("left", "right"))
-    while len(earlier := np.flatnonzero((at > first) & (rows.time[at - 1] >= events.time))):
-        at[earlier] -= 1
-    return at
+    first = rows.asset.searchsorted(events.asset, "left")
+    at = rows.asset.searchsorted(events.asset, "right")
+    while True:
+        lies_earlier = (at > first) & (rows.time[at - 1] >= events.time)
+        if not lies_earlier.any():
+            return at
+        at[lies_earlier] -= 1
 
 
 def _apply_legacy(rows: Rows, events: Rows, options: ImportOptions, record: Record) -> None:
@@ -152,15 +175,18 @@ def _apply_ciz(rows: Rows, events: Rows, options: ImportOptions, record: Record)
     """MthRet holds the payoff unless its flag says otherwise. Without flags, it lacks only unknown payoffs."""
     if "unpaid" not in rows.columns and len(events):
         finals = _final_rows(rows)[events.asset]
-        rows.columns["delisted"], rows.columns["unpaid"] = np.zeros((2, len(rows)), bool)
+        rows.columns["delisted"] = np.zeros(len(rows), bool)
+        rows.columns["unpaid"] = np.zeros(len(rows), bool)
         rows["delisted"][finals] = True
         rows["unpaid"][finals] = (events["lacks_payoff"] & np.isnan(events["ret"])) | np.isnan(rows["ret"][finals])
     if "unpaid" not in rows.columns or options.delistings_included:
         return
-    reasons, payoffs = np.full(len(rows.names), UNKNOWN_REASON), np.full(len(rows.names), np.nan)
-    reasons[events.asset], payoffs[events.asset] = events["reason"], events["ret"]
+    reasons = np.full(len(rows.names), UNKNOWN_REASON)
+    payoffs = np.full(len(rows.names), np.nan)
+    reasons[events.asset] = events["reason"]
+    payoffs[events.asset] = events["ret"]
     at = np.flatnonzero(rows["unpaid"])
-    at = at[np.diff(rows.asset[at], append=-1) != 0]
+    at = at[np.diff(rows.asset[at], append=-1) != 0]  # each asset's last
     is_known = ~np.isnan(payoffs[rows.asset[at]])
     _compound(rows, at[is_known], payoffs[rows.asset[at[is_known]]])
     if is_known.any():
@@ -173,7 +199,8 @@ def _impute(rows: Rows, at: Ints, reasons: Ints, options: ImportOptions, record:
     failed: Flags = (reasons == PERFORMANCE) | (reasons == UNKNOWN_REASON)
     if not failed.any():
         return
-    at, on_nasdaq = at[failed], np.zeros(int(failed.sum()), bool)
+    at = at[failed]
+    on_nasdaq = np.zeros(int(failed.sum()), bool)
     if "exchange" in rows.columns:
         on_nasdaq = _last_exchange(rows, at) == NASDAQ
     else:
@@ -181,7 +208,8 @@ def _impute(rows: Rows, at: Ints, reasons: Ints, options: ImportOptions, record:
     nyse, nasdaq = options.impute
     _compound(rows, at, np.where(on_nasdaq, nasdaq, nyse))
     record.note(f"Imputed {len(at):,} missing delisting returns: {nyse:.0%} on NYSE and AMEX, {nasdaq:.0%} on Nasdaq.")
-    if unexplained := int((reasons == UNKNOWN_REASON).sum()):
+    unexplained = int((reasons == UNKNOWN_REASON).sum())
+    if unexplained:
         record.caveat(
             f"{unexplained:,} delistings have neither a return nor a reason, and were imputed as failures. "
             "DLSTCD or the stkdelists table gives the reason."
@@ -191,11 +219,12 @@ def _impute(rows: Rows, at: Ints, reasons: Ints, options: ImportOptions, record:
 def _last_exchange(rows: Rows, at: Ints) -> Ints:
     """A delisting row often has none, so look back through the asset's rows."""
     at = at.copy()
-    while len(
-        unlisted := np.flatnonzero((rows["exchange"][at] == 0) & (at > 0) & (rows.asset[at - 1] == rows.asset[at]))
-    ):
-        at[unlisted] -= 1
-    return rows["exchange"][at]
+    while True:
+        has_earlier_row = (at > 0) & (rows.asset[at - 1] == rows.asset[at])
+        looks_back = has_earlier_row & (rows["exchange"][at] == NO_EXCHANGE)
+        if not looks_back.any():
+            return rows["exchange"][at]
+        at[looks_back] -= 1
 
 
 def _compound(rows: Rows, at: Ints, payoffs: Floats) -> None:

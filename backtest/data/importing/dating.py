@@ -18,7 +18,8 @@ from backtest.data.store.rows import Rows, distinct
 MID_MONTH = "Each month's return ends on about"
 _BAR_DAYS = 4  # a monthly bar is dated this close to its month's start
 _CLOSING_DAYS = 4  # and a month's close this close to its end
-_ROWS_SAMPLED, _STEPS_TO_TELL = 500_000, 4
+_ROWS_SAMPLED = 500_000  # of each file, for its frequency
+_STEPS_TO_TELL = 4  # fewer could be a holiday or a gap
 
 
 def shared_frequency(files: list[Observed]) -> Frequency | None:
@@ -62,7 +63,8 @@ def to_periods(rows: Rows, calendar: Ints, dates_are_exact: bool, audit: Audit) 
 
 
 def _redate(rows: Rows, calendar: Ints, dates: Ints) -> None:
-    days, rows.time = rows.time, dates.astype("int32")[np.searchsorted(calendar, rows.time)]
+    days = rows.time
+    rows.time = dates.astype("int32")[np.searchsorted(calendar, rows.time)]
     if "price" in rows.columns:  # a week's last quote is its close
         rows.keep(np.append(~rows.same_asset()[1:] | (np.diff(rows.time) != 0) | (np.diff(days) == 0), True))
 
@@ -88,8 +90,10 @@ def _moved_days(calendar: Ints, shift: int) -> Ints:
 
 def _to_months(rows: Rows, calendar: Ints, dates_are_exact: bool, audit: Audit) -> None:
     """A last month that is still running is left out."""
-    days, record = rows.time, audit.record
-    rows.time, months = month_of(days), month_of(calendar)
+    days = rows.time
+    record = audit.record
+    rows.time = month_of(days)
+    months = month_of(calendar)
     has_bars = "price" in rows.columns and (calendar - first_day(months) < _BAR_DAYS).mean() > 0.5
     dropped = np.zeros(len(rows), bool)
     if has_bars and dates_are_exact:

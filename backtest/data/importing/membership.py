@@ -14,15 +14,18 @@ from backtest.data.options import ImportOptions
 from backtest.data.store.provenance import SURVIVORSHIP_BIASED, Record
 from backtest.data.store.rows import Rows, distinct
 
-OPEN_END = 2**30
+OPEN_END = 2**30  # the last day of a spell that has not ended
 
 
 def membership(
     monthly: Rows, fine: Rows | None, spells: Rows, options: ImportOptions, record: Record
 ) -> tuple[Flags, Flags | None]:
     """For the monthly rows, and for the fine ones if it is point in time. Spells are dated at their start."""
-    source, first, last = Path(options.members or "").name, int(monthly.time.min()), int(monthly.time.max())
-    since, until = int(first_day(first)), int(last_day(last))
+    source = Path(options.members or "").name
+    first = int(monthly.time.min())
+    last = int(monthly.time.max())
+    since = int(first_day(first))
+    until = int(last_day(last))
     if options.members_on:
         since = until = _day_of(options.members_on)
     spells = spells.take((spells.time <= until) & (spells["end"] >= since))
@@ -33,7 +36,8 @@ def membership(
         return _survivors(monthly, spells, since, record), None
     is_member = _within(monthly, last_trading_days(np.arange(first, last + 1))[monthly.time - first], spells)
     record.note("Membership is point in time: an asset is eligible only while it is a member.")
-    if len(outsiders := np.delete(monthly.names, spells.asset)):
+    outsiders = np.delete(monthly.names, spells.asset)
+    if len(outsiders):
         record.note(f"Never members: {first_few(outsiders, len(outsiders))}.")
     months = distinct(monthly.time[is_member])
     if len(months) and months[-1] < last:
@@ -54,7 +58,8 @@ def _within(rows: Rows, days: Ints, spells: Rows) -> Flags:
 
 def _survivors(rows: Rows, spells: Rows, day: int, record: Record) -> Flags:
     """The paper's rule."""
-    first, last = int(rows.time.min()), int(rows.time.max())
+    first = int(rows.time.min())
+    last = int(rows.time.max())
     chosen = np.bincount(rows.asset[~np.isnan(rows["ret"])], minlength=len(rows.names)) == last - first + 1
     chosen &= np.isin(np.arange(len(rows.names)), spells.asset)
     span = f"{month_name(first)} to {month_name(last)}"
@@ -73,6 +78,6 @@ def _day_of(text: str) -> int:
     """A month alone, or a weekend that ends one, means its last trading day."""
     close = int(last_trading_days(np.array([parse_month(text)]))[0])
     try:
-        return min(close, int(np.datetime64(text, "D").astype(int))) if len(text) > 8 else close
+        return min(close, int(np.datetime64(text, "D").astype(int))) if len(text) > len("YYYYMMDD") else close
     except ValueError:
         raise SettingsError(f"--members-on must be a date such as 2021-12-31, not '{text}'.") from None

@@ -8,13 +8,13 @@ import polars as pl
 
 from backtest.core.errors import DataError
 from backtest.data.options import ImportOptions
-from backtest.data.readers.cells.body import identifiers
 from backtest.data.readers.cells.dates import NO_DATE, parse_dates
 from backtest.data.readers.cells.header import header_with
 from backtest.data.readers.cells.headings import ASSET_NAMES, DATE_NAMES, simplified
+from backtest.data.readers.cells.names import identifiers
 from backtest.data.readers.cells.numbers import LIKE_A_NUMBER, MISSING, numbers_in
-from backtest.data.readers.cells.sheets import NoTableError, Sheet
 from backtest.data.readers.detection.layout import ASSET, DATE, Layout
+from backtest.data.readers.files.sheets import NoTableError, Sheet
 from backtest.data.store.attributes import ALWAYS, AttributeTable
 from backtest.data.store.rows import name_array
 
@@ -26,7 +26,8 @@ _GROUPS = re.compile(r"(sector|industry|group|country|region|exchange|class|^sic
 def detect_attributes(sheet: Sheet, _: ImportOptions) -> Layout:
     header = header_with(sheet, ASSET_NAMES)
     if header is not None:
-        asset, date = header.find(ASSET_NAMES) or 0, header.find(_DATES)
+        asset = header.find(ASSET_NAMES) or 0
+        date = header.find(_DATES)
         columns = [at for at, name in enumerate(header.cells) if name and at not in (asset, date)]
         if columns:
             roles = {DATE: [] if date is None else [date], ASSET: [asset], _ATTRIBUTES: columns}

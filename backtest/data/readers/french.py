@@ -14,9 +14,9 @@ from backtest.data.options import ImportOptions
 from backtest.data.readers.cells.dates import spelled
 from backtest.data.readers.cells.header import Header
 from backtest.data.readers.cells.headings import simplified
-from backtest.data.readers.cells.sheets import Grid, GridSheet, Sheet
 from backtest.data.readers.cells.vendors import Vendor
 from backtest.data.readers.detection.layout import DATE, VALUE, Layout
+from backtest.data.readers.files.sheets import Grid, GridSheet, Sheet
 from backtest.data.readers.tables import read_columns
 from backtest.data.store.provenance import Record
 from backtest.data.store.rows import from_wide
@@ -24,11 +24,19 @@ from backtest.data.store.rows import from_wide
 FRENCH = Vendor("French's library")
 _PROSE = re.compile(r"(?i)CRSP database|Missing data are indicated|(Value|Equal) Weighted Returns|Kenneth R\. French")
 _PORTFOLIO = re.compile(r"(?i)SMALL Lo\w+|Agric|NoDur|Cnsmr|Lo (10|20|30)")
-_MILLION = 1e6
+_MILLION = 1e6  # the library's unit of size, in dollars
+_PERCENT = 100
+_PROSE_CELLS = 20  # a sentence is cut at its commas
+_VINTAGE_ROWS = 10
+_ROWS_SAMPLED = 50
+_COLUMNS_SAMPLED = 200
+_NAMES_SAMPLED = 8  # each set of portfolios has a telling name among its first
 
 
 @dataclass
 class Block:
+    """One of a file's tables. Its title is in lower case."""
+
     title: str
     header: Header
 
@@ -44,25 +52,27 @@ def is_french(sheet: Sheet) -> bool:
     keyed = [at for at, row in enumerate(sheet.head) if row and spelled(row[0])]
     if not keyed or not keyed[0]:
         return False
-    if any(_PROSE.search(" ".join(row[:20])) for row in sheet.head[: keyed[0]]):
+    if any(_PROSE.search(" ".join(row[:_PROSE_CELLS])) for row in sheet.head[: keyed[0]]):
         return True
-    header, cells = sheet.head[keyed[0] - 1], [text for at in keyed[:50] for text in sheet.head[at][1:200]]
+    header = sheet.head[keyed[0] - 1]
+    cells = [text for at in keyed[:_ROWS_SAMPLED] for text in sheet.head[at][1:_COLUMNS_SAMPLED]]
     has_code = any(re.fullmatch(r"-99[.,]990*", text) for text in cells)
-    has_names = any(map(_PORTFOLIO.fullmatch, header[:8]))
+    has_names = any(map(_PORTFOLIO.fullmatch, header[:_NAMES_SAMPLED]))
     is_keyed = sheet.head[keyed[0]][0].isdigit() and "ret" not in map(simplified, header)
     is_percent = 2 * sum(bool(re.match(r"-?([1-9]|0[.,][2-9])", text)) for text in cells) > len(cells)
     return is_percent and has_code + has_names + is_keyed >= 2
 
 
 def vintage(sheet: Sheet) -> dict[str, str]:
-    match = re.search(r"(?i)(\d{6}) CRSP database", " ".join(" ".join(row) for row in sheet.head[:10]))
+    match = re.search(r"(?i)(\d{6}) CRSP database", " ".join(" ".join(row) for row in sheet.head[:_VINTAGE_ROWS]))
     return {"vintage": match[1]} if match else {}
 
 
 def find_blocks(sheet: Sheet) -> list[Block]:
     """The monthly, weekly or daily blocks. Annual ones are skipped."""
     rows = [(line, row) for line, row in enumerate(sheet.cells()) if any(row)]
-    blocks, text = [], []
+    blocks = []
+    text = []
     for is_data, group in groupby(rows, lambda item: _is_data(item[1])):
         lines, cells = zip(*group, strict=True)
         if not is_data:
@@ -87,16 +97,18 @@ def _block(sheet: Sheet, text: Grid, data: Grid, line: int) -> Block:
         raise DataError(
             f"{sheet.name}, line {line}: {len(names)} headings stand over {width} columns. Use the CSV version."
         )
-    cells, padding = ["date", *names], [[""] for _ in range(line - 1)]  # so that errors give true lines
+    cells = ["date", *names]
+    padding = [[""] for _ in range(line - 1)]  # so that errors give true lines
     grid = GridSheet(sheet.name, [*padding, cells, *data])
-    return Block(" ".join(" ".join(row) for row in text[-2:-1]).lower(), Header(grid, line - 1, cells))
+    title = " ".join(text[-2]).lower() if len(text) > 1 else ""
+    return Block(title, Header(grid, line - 1, cells))
 
 
 def read_block(header: Header, options: ImportOptions) -> tuple[Ints, Floats]:
-    """Days in order, and values as the library writes them."""
+    """(T,) day numbers in order, and (T, columns) values as the library writes them: returns are in percent."""
     columns = list(range(1, len(header.cells)))
     days, values, signed = read_columns(header, 0, columns, options)
-    values = values * np.where(np.isin(columns, list(signed)), 100, 1)
+    values = values * np.where(np.isin(columns, list(signed)), _PERCENT, 1)
     values[np.isin(values.round(6), MISSING_CODES)] = np.nan
     order = np.argsort(days, kind="stable")
     return days[order], values[order]
@@ -111,7 +123,7 @@ def detect_portfolios(sheet: Sheet, options: ImportOptions) -> PortfolioLayout:
     returns = returns or blocks[0]
     if returns.header.has("mktrf", "mom"):
         raise DataError(f"{sheet.name} holds factors, not assets. Pass it through --factors.")
-    weighted = "equal-weighted " if "equal" in returns.title else "value-weighted " if "value" in returns.title else ""
+    weighted = next((f"{word}-weighted " for word in ("equal", "value") if word in returns.title), "")
     return PortfolioLayout(
         returns.header,
         f"{weighted}portfolios",
@@ -126,19 +138,28 @@ def detect_portfolios(sheet: Sheet, options: ImportOptions) -> PortfolioLayout:
 
 def read_portfolios(layout: PortfolioLayout, options: ImportOptions, record: Record) -> Observed:
     days, values = read_block(layout.header, options)
-    columns = {"ret": values / (100 if layout.meaning.is_percent else 1)}
-    if layout.firms and layout.sizes and layout.firms.header.cells == layout.sizes.header.cells == layout.header.cells:
-        (firm_days, firms), (size_days, sizes) = (
-            read_block(one.header, options) for one in (layout.firms, layout.sizes)
-        )
-        if np.array_equal(firm_days, days) and np.array_equal(size_days, days):
-            # French dates a size at the start of its month, so the next row holds this month-end's.
-            at_start = firms * sizes * _MILLION
-            at_end = np.vstack([at_start[1:], np.full(values.shape[1], np.nan)])
-            columns["mcap"] = np.where(at_end > 0, at_end, at_start * (1 + columns["ret"]))
-            record.note("A portfolio's cap is its number of firms times their average size, at each month-end.")
+    columns = {"ret": values / (_PERCENT if layout.meaning.is_percent else 1)}
+    at_start = _opening_caps(layout, days, options)
+    if at_start is not None:
+        # French dates a size at the start of its month, so the next row holds this month-end's.
+        at_end = np.vstack([at_start[1:], np.full(values.shape[1], np.nan)])
+        columns["mcap"] = np.where(at_end > 0, at_end, at_start * (1 + columns["ret"]))
+        record.note("A portfolio's cap is its number of firms times their average size, at each month-end.")
     rows = from_wide(layout.header.cells[1:], days, columns)
     return Observed(layout.name, rows, Meaning("returns", is_adjusted=True), is_decimal=True)
+
+
+def _opening_caps(layout: PortfolioLayout, days: Ints, options: ImportOptions) -> Floats | None:
+    """(T, portfolios) in dollars, if the file counts and sizes the same portfolios on the same dates."""
+    if not (layout.firms and layout.sizes):
+        return None
+    if not layout.firms.header.cells == layout.sizes.header.cells == layout.header.cells:
+        return None
+    firm_days, firms = read_block(layout.firms.header, options)
+    size_days, sizes = read_block(layout.sizes.header, options)
+    if not (np.array_equal(firm_days, days) and np.array_equal(size_days, days)):
+        return None
+    return firms * sizes * _MILLION
 
 
 def _titled(blocks: list[Block], pattern: str) -> Block | None:

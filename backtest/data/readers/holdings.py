@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.errors import DataError, first_few
-from backtest.data.readers.cells.body import identifiers
 from backtest.data.readers.cells.header import Header, header_with
 from backtest.data.readers.cells.headings import ASSET_NAMES, simplified
+from backtest.data.readers.cells.names import identifiers
 from backtest.data.readers.cells.numbers import numbers_in
-from backtest.data.readers.cells.sheets import first_sheet
+from backtest.data.readers.files.opening import first_sheet
 
 _ASSETS = ("asset", "ticker", "symbol", *ASSET_NAMES)
 _WEIGHT = re.compile(r"(current|portfolio)?(weights?|w|held|allocation)(pct|percent|in)?")
@@ -21,7 +21,8 @@ _COUNT = re.compile(r"positions?|shares|quantity|qty|units")
 _PRICE = re.compile(r"(last|current|market|close)?price|last")
 _VAGUE = re.compile(r"holdings?|amount")
 _TOTAL = r"(?i)^((account|grand|portfolio|sub) ?)?totals?:?$"
-_HIGHEST_FRACTION, _WHOLE_IN_PERCENT = 2.0, (98.0, 102.0)
+_HIGHEST_FRACTION = 2.0
+_WHOLE_IN_PERCENT = (98.0, 102.0)
 
 
 def read_holdings(path: Path) -> tuple[pd.Series, float | None]:

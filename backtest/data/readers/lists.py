@@ -7,11 +7,11 @@ import pandas as pd
 import polars as pl
 
 from backtest.core.errors import DataError
-from backtest.data.readers.cells.body import identifiers
 from backtest.data.readers.cells.header import header_with
 from backtest.data.readers.cells.headings import ASSET_NAMES
+from backtest.data.readers.cells.names import identifiers
 from backtest.data.readers.cells.numbers import numbers_in
-from backtest.data.readers.cells.sheets import first_sheet
+from backtest.data.readers.files.opening import first_sheet
 
 _ASSETS = (*ASSET_NAMES, "assets", "tickers", "symbols")
 
@@ -19,10 +19,12 @@ _ASSETS = (*ASSET_NAMES, "assets", "tickers", "symbols")
 def read_assets(path: Path) -> list[str]:
     """The distinct identifiers in a list, or in a table's column of them."""
     with first_sheet(path) as sheet:
-        header, rows = header_with(sheet, _ASSETS), sheet.cells()
+        header = header_with(sheet, _ASSETS)
+        rows = sheet.cells()
     if header is not None and sum(map(any, rows[: header.row])) < 3 and header.first_rows():
         column = header.find(_ASSETS) or 0
-        heading, rows = header.cells[column], [row for row in rows[header.row + 1 :] if row != header.cells]
+        heading = header.cells[column]
+        rows = [row for row in rows[header.row + 1 :] if row != header.cells]
         is_one_column = sum(map(bool, header.cells)) == 1
         rows = rows if is_one_column else [row[column : column + 1] for row in rows]
     else:

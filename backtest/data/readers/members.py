@@ -12,28 +12,28 @@ from backtest.core.time.months import day_name, last_day, month_of
 from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.data.importing.membership import OPEN_END
 from backtest.data.options import ImportOptions
-from backtest.data.readers.cells.body import TRUTH, identifier, identifiers
+from backtest.data.readers.cells.batches import TRUTH
+from backtest.data.readers.cells.dated_header import find_dated_table
 from backtest.data.readers.cells.dates import NO_DATE, parse_dates
-from backtest.data.readers.cells.header import find_dated_table, header_with
+from backtest.data.readers.cells.header import header_with
 from backtest.data.readers.cells.headings import ASSET_NAMES, DATE_NAMES
+from backtest.data.readers.cells.names import identifier, identifiers
 from backtest.data.readers.cells.numbers import MISSING
-from backtest.data.readers.cells.sheets import NoTableError, Sheet
 from backtest.data.readers.detection.layout import ASSET, DATE, Layout
 from backtest.data.readers.detection.wide_tables import value_columns
+from backtest.data.readers.files.sheets import NoTableError, Sheet
 from backtest.data.store.attributes import ALWAYS
 from backtest.data.store.provenance import Record
 from backtest.data.store.rows import Rows, name_array
 
 _DATES = (*DATE_NAMES, "effectivedate", "asof", "asofdate")
-_START, _END, _ADDED, _REMOVED, _ACTION, _LIST, _FLAG = (
-    "start",
-    "end",
-    "added",
-    "removed",
-    "action",
-    "members",
-    "member",
-)
+_START = "start"
+_END = "end"
+_ADDED = "added"
+_REMOVED = "removed"
+_ACTION = "action"
+_LIST = "members"
+_FLAG = "member"
 _HEADINGS = {
     DATE: _DATES,
     ASSET: ASSET_NAMES,
@@ -45,12 +45,10 @@ _HEADINGS = {
     _LIST: ("tickers", "symbols", "members", "constituents", "assets", "components"),
     _FLAG: ("member", "ismember", "inindex"),
 }
-_SPELLS, _CHANGES, _LISTS, _GRID = (
-    "membership spells",
-    "additions and removals",
-    "members by date",
-    "members by date, wide",
-)
+_SPELLS = "membership spells"
+_CHANGES = "additions and removals"
+_LISTS = "members by date"
+_GRID = "members by date, wide"
 _SHAPES = (
     (_SPELLS, (ASSET, _START, _END)),
     (_CHANGES, (DATE, _ADDED, _REMOVED)),
@@ -59,7 +57,8 @@ _SHAPES = (
     (_LISTS, (DATE, ASSET, _FLAG)),
     (_LISTS, (DATE, ASSET)),
 )
-_JOINS, _LEAVES = r"add|in(c|$)|join|enter|\+", r"rem|del|drop|out|ex[ci]|leave|-"
+_JOINS = r"add|in(c|$)|join|enter|\+"
+_LEAVES = r"rem|del|drop|out|ex[ci]|leave|-"
 
 _Spell = tuple[str, int, int]
 
@@ -153,7 +152,9 @@ def _changes(cells: dict[str, list[str]], days: list[int], source: str) -> list[
 
 def _spells_of_changes(changes: Iterable[tuple[int, bool, str]]) -> list[_Spell]:
     """A change holds from its own date. An asset whose first change is a removal was a member from the beginning."""
-    spells, since, seen = [], dict[str, int](), set()
+    spells = []
+    since = dict[str, int]()
+    seen = set()
     for day, joins, asset in sorted(changes):
         if joins:
             since.setdefault(asset, day)
@@ -191,7 +192,8 @@ def _spells_of_lists(lists: dict[int, set[str]], source: str, record: Record) ->
     months = np.unique(month_of(np.array(days)))
     is_monthly = len(months) > 2 and np.diff(months).max() == 1
     lasts = 0 if is_monthly else int(np.diff(months).max(initial=PERIODS_A_YEAR["monthly"]))
-    changes, before = [], set[str]()
+    changes = []
+    before = set[str]()
     for day, members in [*((day, lists[day]) for day in days), (int(last_day(months[-1] + lasts)) + 1, set())]:
         changes += [(day, name in members, name) for name in members ^ before]
         before = members

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,25 +11,28 @@ from backtest.core.arrays import Floats, Ints
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.readers.cells.body import Body
-from backtest.data.readers.cells.header import Header, find_dated_table
+from backtest.data.readers.cells.dated_header import find_dated_table
+from backtest.data.readers.cells.header import Header
 from backtest.data.readers.cells.headings import simplified
 from backtest.data.readers.cells.numbers import LETTER_OR_MISSING, MISSING
-from backtest.data.readers.cells.sheets import Sheet
 from backtest.data.readers.cells.vendors import NO_VENDOR, Vendor
+from backtest.data.readers.detection.field_tables import detect_fields
 from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE, AssetColumns, Layout
 from backtest.data.readers.detection.long_tables import detect_long
-from backtest.data.readers.detection.wide_tables import detect_fields, detect_wide
+from backtest.data.readers.detection.wide_tables import detect_wide
+from backtest.data.readers.files.sheets import Sheet
 from backtest.data.store.rows import FLAG_DEFAULTS, Rows, concatenate, from_wide
 
 
 def detect_table(sheet: Sheet, options: ImportOptions, wants_caps: bool = False) -> Layout:
+    """The layout of a table of returns or prices or, if it `wants_caps`, of market caps alone."""
     header, dates = find_dated_table(sheet, options.date_column)
     fields = None if options.asset_column else detect_fields(header, dates, options, wants_caps)
     return fields or detect_long(header, dates, options, wants_caps) or detect_wide(header, dates, options, wants_caps)
 
 
 def read_table(layout: Layout, options: ImportOptions) -> Observed:
-    """A column with percent signs is in decimals once read."""
+    """Rows by asset and day. Caps are in money, and a column with percent signs is in decimals."""
     column = "price" if layout.meaning.kind == "prices" else "ret"
     rows, signs = (_read_wide if layout.series else _read_long)(layout, column, options)
     signed = bool(signs) and all(signs)
@@ -46,13 +50,15 @@ def read_table(layout: Layout, options: ImportOptions) -> Observed:
 
 
 def _read_long(layout: Layout, column: str, options: ImportOptions) -> tuple[Rows, list[bool]]:
-    asset, value, caps = layout.column(ASSET), layout.column(VALUE), layout.columns(CAP)
+    asset = layout.column(ASSET)
+    value = layout.column(VALUE)
+    caps = layout.columns(CAP)
     flags = {flag: layout.only(flag) for flag in FLAG_DEFAULTS if flag in layout.roles}
     others = [*flags.values(), *layout.columns(ASSET)[:1]]
     body = Body(layout.header, layout.only(DATE), [*layout.columns(VALUE), *caps], others, options, layout.vendor)
     missing = LETTER_OR_MISSING if asset is not None and simplified(layout.label(asset)) == "permno" else MISSING
     for batch in body:
-        columns = {flag: batch.flags(at, FLAG_DEFAULTS[flag]) for flag, at in flags.items()}
+        columns: dict[str, Any] = {flag: batch.flags(at, FLAG_DEFAULTS[flag]) for flag, at in flags.items()}
         if value is not None:
             columns[column] = batch.numbers(value, missing)
         if caps:
@@ -75,12 +81,14 @@ def _read_wide(layout: Layout, column: str, options: ImportOptions) -> tuple[Row
     by_date: dict[int, list[AssetColumns]] = defaultdict(list)
     for one in layout.series:
         by_date[one.date].append(one)
-    parts, signs = [], []
+    parts = []
+    signs = []
     for date, group in by_date.items():
         with_caps = [(at, one.cap) for at, one in enumerate(group) if one.cap is not None and one.cap != one.value]
         wanted = [*(one.value for one in group), *(cap for _, cap in with_caps)]
         days, table, signed = read_columns(layout.header, date, wanted, options, layout.vendor)
-        values, is_signed = table[:, : len(group)], np.isin(wanted[: len(group)], list(signed))
+        values = table[:, : len(group)]
+        is_signed = np.isin(wanted[: len(group)], list(signed))
         if signed and layout.meaning.is_percent:
             values[:, ~is_signed] /= 100
             is_signed[:] = True

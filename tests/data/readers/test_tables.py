@@ -7,7 +7,7 @@ import pytest
 
 from backtest import Panel, import_data
 from backtest.core.errors import DataError
-from backtest.data.readers.cells import sheets
+from backtest.data.readers.files import text as text_files
 from tests.helpers import by_month, market_frames
 
 DATES = [
@@ -75,7 +75,7 @@ def typed_by_someone(table, rng):
 def test_any_habit_gives_the_same_store(seed, write, monkeypatch):
     rng = np.random.default_rng(seed)
     table = clean_returns(rng)
-    monkeypatch.setattr(sheets, "_BLOCK_BYTES", 256 if seed % 4 == 0 else 1 << 20)
+    monkeypatch.setattr(text_files, "_BLOCK_BYTES", 256 if seed % 4 == 0 else 1 << 20)
     assert import_data(write(typed_by_someone(table, rng))).data_hash == Panel.from_frames(table).data_hash
 
 

@@ -1,7 +1,7 @@
 """Dates in the spellings that people use, decided from the whole column."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _NAMES = (
     "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november",
     "december",
 )  # fmt: skip
-_MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, 4, 9)}
+_MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, 4, None)}
 _TIME = re.compile(r"[ t:]\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$")
 _FILLER = re.compile(r"^'|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+|(?<=\d)(st|nd|rd|th)\b|(?<=\d{5})\.0+$|\.$")
 _FORMS = [
@@ -33,6 +33,12 @@ _FORMS = [
         r"(?P<name>[a-z]+)_*(?P<d>\d\d?)_+(?P<y>\d{4}|\d\d)",
     )
 ]
+_FIRST_YEAR = 1700
+_LAST_YEAR = 2200
+_LONGEST_DATE = 60  # characters, with a weekday, a time and an offset
+_LONGEST_MONTH = 31
+_CENTURY = 100
+_NEARLY_A_CENTURY = 95  # distinct years, past which no break shows where two-digit years begin
 _HORIZON = 2040  # a date that could be read two ways is taken to lie before this year
 _EPOCH = date(1970, 1, 1).toordinal()
 _EXCEL_EPOCH = date(1899, 12, 30).toordinal()
@@ -41,6 +47,8 @@ NO_DATE = np.iinfo("int32").min
 
 
 class Spelled(NamedTuple):
+    """The parts of a date as one cell has them. `serial` is the number, if it is a count of days."""
+
     year: int
     month: int  # where the order is open, the first of the two numbers
     day: int  # 0 if only the month is given
@@ -54,25 +62,34 @@ def spelled(text: str) -> Spelled | None:
     """The parts of anything that looks like a date."""
     if text.startswith(("-", "0.")):  # a quick end for most returns
         return None
-    text = _FILLER.sub("", _TIME.sub("", text[:60].strip().lower()))
+    text = _FILLER.sub("", _TIME.sub("", text[:_LONGEST_DATE].strip().lower()))
     if re.fullmatch(r"[1-9]\d{4}", text):
         day = date.fromordinal(_EXCEL_EPOCH + int(text))
         return Spelled(day.year, day.month, day.day, serial=int(text))
     for form in _FORMS:
-        if not (match := form.fullmatch(text)):
-            continue
-        parts = match.groupdict()
-        year, is_short, is_open = int(parts["y"]), len(parts["y"]) == 2, "either" in parts
-        if is_short:
-            year += 2000 if year + 2000 < _HORIZON else 1900
-        month = _MONTHS.get(parts["name"], 0) if "name" in parts else int(parts.get("m") or parts["either"])
-        if 1700 <= year <= 2200 and 1 <= month <= (31 if is_open else len(_NAMES)):
-            return Spelled(year, month, int(parts.get("d") or parts.get("other") or 0), is_open, is_short)
+        match = form.fullmatch(text)
+        found = _from_groups(match.groupdict()) if match else None
+        if found:
+            return found
+    return None
+
+
+def _from_groups(groups: dict[str, str]) -> Spelled | None:
+    year = int(groups["y"])
+    year_is_short = len(groups["y"]) == 2
+    if year_is_short:
+        year += 2000 if year + 2000 < _HORIZON else 1900
+    order_is_open = "either" in groups
+    month = _MONTHS.get(groups["name"], 0) if "name" in groups else int(groups.get("m") or groups["either"])
+    day = int(groups.get("d") or groups.get("other") or 0)
+    highest_month = _LONGEST_MONTH if order_is_open else len(_NAMES)
+    if _FIRST_YEAR <= year <= _LAST_YEAR and 1 <= month <= highest_month:
+        return Spelled(year, month, day, order_is_open, year_is_short)
     return None
 
 
 def parse_dates(texts: Sequence[str], order: DateOrder | None, source: str, is_text_file: bool) -> Ints:
-    """Day numbers of a column's distinct texts, or NO_DATE. A month alone stands for its last day."""
+    """(texts,) day numbers of a column's distinct texts, or NO_DATE. A month alone stands for its last day."""
     parts = {text: part for text in texts if (part := spelled(text))}
     _refuse_open_centuries(parts, source, is_text_file)
     parts = _in_one_century(parts)
@@ -90,16 +107,18 @@ def _in_one_century(parts: dict[str, Spelled]) -> dict[str, Spelled]:
     """Two-digit years that run without a break up to the 1940s, such as CRSP's from 26, are all of that century."""
     years = {part.year for part in parts.values() if part.year_is_short}
     earliest = _HORIZON
-    while _HORIZON - 100 in years and earliest - 1 in years:
+    while _HORIZON - _CENTURY in years and earliest - 1 in years:
         earliest -= 1
     return {
-        text: part._replace(year=part.year - 100) if part.year_is_short and part.year >= earliest else part
+        text: part._replace(year=part.year - _CENTURY) if part.year_is_short and part.year >= earliest else part
         for text, part in parts.items()
     }
 
 
 def _day(part: Spelled, order: DateOrder | None) -> int | None:
-    month, day = (part.day, part.month) if part.order_is_open and order == "dmy" else (part.month, part.day)
+    is_day_first = part.order_is_open and order == "dmy"
+    month = part.day if is_day_first else part.month
+    day = part.month if is_day_first else part.day
     if not day and not part.order_is_open:
         return int(last_day(parse_month(f"{part.year}-{month}")))
     try:
@@ -119,12 +138,7 @@ def _decide_order(parts: dict[str, Spelled], source: str, tie_break: DateOrder |
         return tie_break
     # Firsts of months over several years leave whole months empty when read the wrong way round.
     orders: list[DateOrder] = ["dmy", "mdy"]
-    unbroken = [
-        order
-        for order in orders
-        if np.diff(np.unique(month_of(np.array([_day(part, order) or 0 for part in parts.values()])))).max(initial=1)
-        == 1
-    ]
+    unbroken = [order for order in orders if _fills_every_month(parts.values(), order)]
     if len(unbroken) == 1 and len({part.year for part in parts.values()}) > 1:
         return unbroken[0]
     example = next(text for text, part in parts.items() if part.month != part.day)
@@ -134,8 +148,13 @@ def _decide_order(parts: dict[str, Spelled], source: str, tie_break: DateOrder |
     )
 
 
+def _fills_every_month(parts: Iterable[Spelled], order: DateOrder) -> bool:
+    days = np.array([_day(part, order) or 0 for part in parts])
+    return bool((np.diff(np.unique(month_of(days))) == 1).all())
+
+
 def _refuse_open_centuries(parts: dict[str, Spelled], source: str, is_text_file: bool) -> None:
-    if len({part.year for part in parts.values() if part.year_is_short}) > 95:
+    if len({part.year for part in parts.values() if part.year_is_short}) > _NEARLY_A_CENTURY:
         raise DataError(f"{source}: two-digit years are ambiguous over a whole century. Export four digits.")
     latest = max((part.serial for part in parts.values()), default=0)
     if is_text_file and 0 < latest <= date(_HORIZON, 1, 1).toordinal() - _SAS_EPOCH:

@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from enum import IntEnum, auto
 from functools import lru_cache
+from typing import NamedTuple
 
+from backtest.data.fields import BAR_FIELDS
 from backtest.data.observed import Meaning
 
 DATE_NAMES = (
@@ -15,6 +18,7 @@ ASSET_NAMES = (
     "ticker", "symbol", "tic", "security", "stock", "instrument", "identifier", "code", "portfolio", "name", "company",
 )  # fmt: skip
 REMARK_NAMES = ("remarks", "remark", "notes", "comments", "comment")
+ROW_NUMBER_NAMES = ("unnamed0", "row", "no", "")
 DESCRIPTIVE_NAMES = ("currency", "ccy", "exchange", "series", "sector", "industry", "country", "source", "type", "per")
 
 _SPELLINGS = {
@@ -32,16 +36,18 @@ _SPELLINGS = {
     "no dividends": "exdiv exdividend exdividends splitadjusted",
     "change": "change chg",
     "another period": "lead fwd forward next future lag lagged prev pre previous prior cum cumulative ytd annual",
-    "another field": "open high low volume vol bid ask vwap turnover openint otwarcie najwyzszy najnizszy wolumen",
+    "another field": "bid ask vwap turnover openint",
     "event": "dividend dividends div split splits factor coefficient",
     "": "monthly weekly daily month week day mth dly 1m 1d simple raw stock share usd eur gbp local in dvds gross net",
 }
-_WORDS = {spelling: word for word, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_BAR_WORDS = {spelling: "another field" for field in BAR_FIELDS.values() for spelling in field.headings}
+_WORDS = _BAR_WORDS | {spelling: word for word, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _CAP = re.compile(
     r"(mcap|m(ar)?ke?tcap(itali[sz]ation)?|marketvalue|marketequity|cap|me|mv)(in)?(usd)?"
     r"(?P<scale>k|thousands|m[mn]?|millions?|bn?|billions?)?(usd)?"
 )
-_LONGEST_HEADING = 60
+_LONGEST_HEADING = 60  # letters. Splitting into words is recursive.
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _SCALES = {"k": 1e3, "t": 1e3, "m": 1e6, "b": 1e9}
 _OTHER_PERIODS = re.compile(r"lead|fwd|forward|next|future|lag|prev|cum|ytd|annual|expected|tplus")
 _NOT_ITS_OWN = re.compile(r"mkt|market|bench|^[ve]wret|^sprtrn|abnormal|yield|volum|volat|^dlret|^delret")
@@ -58,7 +64,8 @@ def simplified(name: str) -> str:
 @lru_cache(maxsize=1 << 12)
 def words_of(heading: str) -> frozenset[str]:
     """The telling words of a heading such as 'adjClose' or 'Total return (%)'. Empty if any part is unknown."""
-    plain = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", heading.lower())))
+    decomposed = unicodedata.normalize("NFKD", heading.lower())
+    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", decomposed))
     letters = re.sub(r"[^\w%]|_", "", plain).replace("retx", "retexdiv")  # CRSP's return without dividends
     return frozenset(_split(letters[:_LONGEST_HEADING]) or ()) - {""}
 
@@ -68,7 +75,8 @@ def _split(text: str) -> tuple[str, ...] | None:
     if not text:
         return ()
     for length in range(len(text), 0, -1):
-        if text[:length] in _WORDS and (rest := _split(text[length:])) is not None:
+        rest = _split(text[length:]) if text[:length] in _WORDS else None
+        if rest is not None:
             return (_WORDS[text[:length]], *rest)
     return None
 
@@ -100,18 +108,47 @@ def values_in(heading: str) -> Meaning | None:
     return None
 
 
-def preference(heading: str, meaning: Meaning) -> tuple[object, ...]:
-    """Lowest is best: a total return, an adjusted price, an excess return, a value without dividends, a raw price."""
-    words = words_of(heading)
+class Quality(IntEnum):
+    """How nearly some values give the total return. The lowest is the best."""
+
+    TOTAL_RETURN = auto()
+    ADJUSTED_PRICE = auto()
+    EXCESS_RETURN = auto()
+    WITHOUT_DIVIDENDS = auto()
+    RAW_PRICE = auto()
+
+
+def quality_of(meaning: Meaning) -> Quality:
     if meaning.kind == "prices" and not meaning.is_adjusted:
-        rank = 4
-    elif meaning.lacks_dividends:
-        rank = 3
-    else:
-        rank = 2 if meaning.is_excess else 1 if meaning.kind == "prices" else 0
-    is_plain = not words & {"total", "adjusted"}
-    is_bare = simplified(heading) in _WORDS
-    return rank, "unadjusted" in words, meaning.is_log, is_plain, "close" not in words, "last" in words, not is_bare
+        return Quality.RAW_PRICE
+    if meaning.lacks_dividends:
+        return Quality.WITHOUT_DIVIDENDS
+    if meaning.is_excess:
+        return Quality.EXCESS_RETURN
+    return Quality.ADJUSTED_PRICE if meaning.kind == "prices" else Quality.TOTAL_RETURN
+
+
+class Drawbacks(NamedTuple):
+    """What counts against a heading among others of its quality, weightiest first."""
+
+    says_unadjusted: bool
+    is_log: bool
+    claims_no_adjustment: bool
+    is_no_close: bool
+    is_last_trade: bool
+    has_more_words: bool
+
+
+def drawbacks_of(heading: str, meaning: Meaning) -> Drawbacks:
+    words = words_of(heading)
+    return Drawbacks(
+        says_unadjusted="unadjusted" in words,
+        is_log=meaning.is_log,
+        claims_no_adjustment=not words & {"total", "adjusted"},
+        is_no_close="close" not in words,
+        is_last_trade="last" in words,
+        has_more_words=simplified(heading) not in _WORDS,
+    )
 
 
 def is_field(heading: str) -> bool:
@@ -126,9 +163,12 @@ def could_be_ticker(heading: str) -> bool:
 def cap_scale(heading: str) -> float | None:
     """The units of money in one unit of a column of market caps, or None for any other heading."""
     match = _CAP.fullmatch(simplified(heading))
-    if not match or (match["scale"] and len(match[1]) < len("mcap") and heading.isalpha()):  # MEM, MVB, CAPM
+    if not match:
         return None
-    return _SCALES[match["scale"][0]] if match["scale"] else 1.0
+    if not match["scale"]:
+        return 1.0
+    is_ticker = len(match[1]) < len("mcap") and heading.isalpha()  # MEM, MVB, CAPM
+    return None if is_ticker else _SCALES[match["scale"][0]]
 
 
 def is_another_period(heading: str) -> bool:

@@ -15,17 +15,20 @@ from backtest.data.readers.cells.vendors import Vendor
 
 _CLOCK = re.compile(r"(?i)[ t](\d\d):(\d\d)(:\d\d(\.\d+)?)? ?(?P<utc>z|utc|\+00(:?00)?)?$")
 _EARLIEST_MIDNIGHT = timedelta(hours=10)  # in UTC, at the date line
-_HALF_HOUR = timedelta(minutes=30)
+_HALF_HOUR = timedelta(minutes=30)  # markets' zones differ from UTC by multiples of this
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def local_days(texts: Sequence[str], days: Ints, vendor: Vendor, timezone: str | None, source: str) -> Ints:
-    """The market's own dates, for a column's distinct texts and the dates written in them."""
-    days, dated = days.copy(), days != NO_DATE
+    """(texts,) day numbers in the market's own zone, for a column's distinct texts and the `days` written in them."""
+    dated = days != NO_DATE
+    days = days.copy()
     by_clock = defaultdict(list)
     for at, text in enumerate(texts):
-        if dated[at] and (match := _CLOCK.search(text)):
-            by_clock[timedelta(hours=int(match[1]), minutes=int(match[2])), bool(match["utc"])].append(at)
+        match = _CLOCK.search(text)
+        if dated[at] and match:
+            clock = timedelta(hours=int(match[1]), minutes=int(match[2]))
+            by_clock[clock, bool(match["utc"])].append(at)
     for (clock, is_utc), group in by_clock.items():
         if timezone and is_utc:
             moments = (_EPOCH + timedelta(int(day)) + clock for day in days[group])

@@ -43,7 +43,7 @@ class Vendor:
 
 
 NO_VENDOR = Vendor("")
-# These two are also known by the rows above their fields.
+# These three are also known by the rows above their fields.
 YFINANCE = Vendor(
     "yfinance",
     ("close dividends stocksplits",),
@@ -59,15 +59,16 @@ DATASTREAM = Vendor(
     cap_scale=1e6,
     dates_are_exact=True,
 )
+BLOOMBERG = Vendor(
+    "Bloomberg",
+    ("totreturnindexgrossdvds", "totreturnindexnetdvds", "pxlast"),
+    {"totreturnindexgrossdvds": _WITH_DIVIDENDS, "totreturnindexnetdvds": _WITH_DIVIDENDS, "pxlast": _SPLITS_ONLY},
+    cap=("curmktcap",),
+    cap_scale=1e6,
+)
 VENDORS = (
     YFINANCE,
-    Vendor(
-        "Bloomberg",
-        ("totreturnindexgrossdvds", "totreturnindexnetdvds", "pxlast"),
-        {"totreturnindexgrossdvds": _WITH_DIVIDENDS, "totreturnindexnetdvds": _WITH_DIVIDENDS, "pxlast": _SPLITS_ONLY},
-        cap=("curmktcap",),
-        cap_scale=1e6,
-    ),
+    BLOOMBERG,
     Vendor("Sharadar", ("closeadj closeunadj",), {"closeadj": _WITH_DIVIDENDS, "close": _SPLITS_ONLY}),
     Vendor(
         "Compustat",

@@ -9,8 +9,8 @@ from backtest.data.options import ImportOptions
 from backtest.data.readers.cells import headings
 from backtest.data.readers.cells.header import filled_cells, holds_text
 from backtest.data.readers.cells.headings import simplified
-from backtest.data.readers.cells.sheets import Grid
 from backtest.data.readers.cells.vendors import Vendor
+from backtest.data.readers.files.sheets import Grid
 
 Fields = dict[int, str]  # headings by column
 
@@ -24,8 +24,9 @@ def choose_value(
         if headings.is_another_period(fields[at]) and options.shift is None:
             raise DataError(f"{source}: '{fields[at]}' belongs to another period. Export each period's own return.")
         return at, as_told(vendor.meaning_of(fields[at]) or headings.values_in(fields[at]) or Meaning(), options)
-    offered = {at: meaning for at, name in fields.items() if (meaning := vendor.meaning_of(name))}
-    others = {at: name for at, name in fields.items() if not vendor.meaning_of(name) and not holds_text(rows, at)}
+    meanings = {at: vendor.meaning_of(name) for at, name in fields.items()}
+    offered = {at: meaning for at, meaning in meanings.items() if meaning}
+    others = {at: name for at, name in fields.items() if at not in offered and not holds_text(rows, at)}
     if not offered:
         return _only_candidate(source, others), as_told(Meaning(), options)
     offered = {at: meaning for at, meaning in offered.items() if meaning.kind == options.kind} or offered
@@ -63,9 +64,9 @@ def _best(source: str, fields: Fields, offered: dict[int, Meaning], vendor: Vend
     vendors_order = list(vendor.values)
 
     def preference(at: int) -> tuple[object, ...]:
-        rank, *rest = headings.preference(fields[at], offered[at])
         name = simplified(fields[at])
-        return rank, vendors_order.index(name) if name in vendors_order else len(vendors_order), *rest
+        vendors_rank = vendors_order.index(name) if name in vendors_order else len(vendors_order)
+        return headings.quality_of(offered[at]), vendors_rank, headings.drawbacks_of(fields[at], offered[at])
 
     best = min(offered, key=preference)
     tied = [fields[at] for at in offered if preference(at) == preference(best)]
@@ -84,9 +85,8 @@ def _only_candidate(source: str, fields: Fields) -> int:
     if len(fields) == 1:
         ((at, name),) = fields.items()
         is_change = headings.words_of(name) == {"change", "percent"}
-        if is_change or not (
-            headings.is_field(name) or headings.hints_at_returns(name) or headings.is_beside_the_point(name)
-        ):
+        says_more = headings.is_field(name) or headings.hints_at_returns(name) or headings.is_beside_the_point(name)
+        if is_change or not says_more:
             return at
     among = f", among {_quoted(list(fields.values()))}" if fields else ""
     raise DataError(
@@ -96,6 +96,7 @@ def _only_candidate(source: str, fields: Fields) -> int:
 
 
 def _is_rival(heading: str, cells: list[str], chosen: Meaning, vendor: Vendor) -> bool:
+    """Whether a column of numbers that is not understood may be better than the `chosen` values, or change them."""
     if headings.is_beside_the_point(heading) or simplified(heading) in vendor.harmless:
         return False
     is_raw_price = chosen.kind == "prices" and not chosen.is_adjusted
@@ -113,8 +114,8 @@ def choose_cap(source: str, fields: Fields, vendor: Vendor, options: ImportOptio
         return [at], vendor.cap_scale if vendors == [at] else headings.cap_scale(fields[at]) or 1.0
     if vendors and len(vendors) == len(vendor.cap):
         return vendors, vendor.cap_scale
-    scales = {at: scale for at, name in fields.items() if (scale := headings.cap_scale(name))}
-    if not scales:
+    caps = [at for at, name in fields.items() if headings.cap_scale(name)]
+    if not caps:
         return [], 1.0
-    at = max(scales, key=lambda at: "cap" in simplified(fields[at]))
-    return [at], scales[at]
+    at = max(caps, key=lambda at: "cap" in simplified(fields[at]))
+    return [at], headings.cap_scale(fields[at]) or 1.0

@@ -5,11 +5,17 @@ from dataclasses import dataclass, field
 
 from backtest.core.errors import first_few
 from backtest.data.observed import Meaning
-from backtest.data.readers.cells.header import Header, cell
+from backtest.data.readers.cells.header import Header
 from backtest.data.readers.cells.vendors import NO_VENDOR, Vendor
+from backtest.data.readers.files.sheets import cell
 
-DATE, ASSET, VALUE, CAP, FACTOR, IGNORED = "date", "asset", "value", "cap", "factors", "ignored"
-_MOST_LISTED = 12
+DATE = "date"
+ASSET = "asset"
+VALUE = "value"
+CAP = "cap"
+FACTOR = "factors"
+IGNORED = "ignored"
+_MOST_LISTED = 12  # columns of one role, to fit a line
 
 
 @dataclass(frozen=True)
@@ -52,8 +58,8 @@ class Layout:
     def title(self) -> str:
         return f"{self.vendor.name}, {self.shape}" if self.vendor.name else self.shape
 
-    def columns(self, role: str) -> list[int]:
-        return self.roles.get(role, [])
+    def columns(self, *roles: str) -> list[int]:
+        return [at for role in roles for at in self.roles.get(role, [])]
 
     def column(self, role: str) -> int | None:
         return next(iter(self.columns(role)), None)
@@ -70,6 +76,7 @@ class Layout:
         used = {at for columns in self.roles.values() for at in columns}
         named = (at for at in range(self.header.sheet.width) if at in self.labels or cell(self.header.cells, at))
         listed: dict[str, list[str]] = defaultdict(list)
-        for role, columns in (self.roles | {IGNORED: [at for at in named if at not in used]}).items():
+        ignored = [at for at in named if at not in used]
+        for role, columns in (self.roles | {IGNORED: ignored}).items():
             listed[self.meaning.words if role == VALUE else role] += dict.fromkeys(map(self.label, columns))
         return [f"{role}: {first_few(names, len(names), _MOST_LISTED)}" for role, names in listed.items() if names]

@@ -8,48 +8,52 @@ from backtest.core.errors import DataError
 from backtest.data.observed import Meaning
 from backtest.data.options import ImportOptions
 from backtest.data.readers.cells import headings
-from backtest.data.readers.cells.header import Header, cell, filled_cells, holds_text
+from backtest.data.readers.cells.header import Header, filled_cells, holds_text
 from backtest.data.readers.cells.headings import ASSET_NAMES, DESCRIPTIVE_NAMES, REMARK_NAMES, simplified
 from backtest.data.readers.cells.numbers import MISSING
-from backtest.data.readers.cells.sheets import Grid
 from backtest.data.readers.cells.vendors import Vendor, vendor_of
 from backtest.data.readers.detection.choice import Fields, choose_cap, choose_value
 from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE, Layout
+from backtest.data.readers.files.sheets import Grid, cell
 from backtest.data.store.rows import FLAG_DEFAULTS
 
-_COLUMNS_SEARCHED = 50
+_COLUMNS_SEARCHED = 50  # for identifiers, among headings that are not understood
 _MOST_FIELDS = 24  # in a file of one security
-_FEWEST_BARS, _MOST_IN_A_BAR, _WIDEST_BAR = 10, 10, 8  # rows, columns, and typical moves
+_FEWEST_FIELDS_BESIDE_COUNTS = 3  # known ones. With fewer, unknown whole numbers are more likely identifiers.
+_FEWEST_ROWS_TO_TELL = 4  # that dates repeat, or that a column numbers the rows
+_FEWEST_BARS = 10  # rows, so that one column is not the highest by chance
+_MOST_IN_A_BAR = 10  # columns
+_PRICES_IN_A_BAR = 4
+_WIDEST_BAR = 8  # typical moves from one row to the next. Four assets soon drift further apart.
 _SECOND_PARTS = {"gvkey": "iid"}  # a company and its issue
 _FIELD_NAMES = ("field", "variable", "attribute", "attributes", "measure", "item")
 
 
 def detect_long(header: Header, dates: list[int], options: ImportOptions, wants_caps: bool) -> Layout | None:
     """None if the table is wide."""
-    source, vendor = header.sheet.name, vendor_of(header.cells)
+    source = header.sheet.name
+    vendor = vendor_of(header.cells)
     if vendor.date and not options.date_column:
         dates = [header.positions[vendor.date]]
     rows = header.first_rows(dates[0])
-    flags = {flag: [at] for flag in FLAG_DEFAULTS if (at := header.find([simplified(flag)])) is not None}
+    flags = header.columns_of({flag: [simplified(flag)] for flag in FLAG_DEFAULTS})
     unread = ("", *REMARK_NAMES, *map(simplified, flags))
     fields = {at: name for at, name in enumerate(header.cells) if at not in dates and simplified(name) not in unread}
-    dates_repeat = 2 * len({cell(row, dates[0]) for row in rows}) <= len(set(map(tuple, rows))) > 3
+    dates_repeat = _dates_repeat(rows, dates[0])
     assets = _asset_columns(header, fields, rows, vendor, options.asset_column, dates_repeat)
     if not assets and not _is_one_security(source, fields, rows, vendor, options, dates_repeat):
         return None
     fields = {at: name for at, name in fields.items() if at not in assets}
-    stacked = header.find(_FIELD_NAMES)
-    if stacked is not None and (
-        (header.has("value") and not options.value_column) or len({cell(row, stacked) for row in rows}) > 1
-    ):
-        raise DataError(f"{source} stacks several fields in '{header.cells[stacked]}'. Give each its own column.")
+    _refuse_stacked_fields(header, rows, options)
 
     caps, scale = choose_cap(source, fields, vendor, options)
     if wants_caps:
         numeric = [at for at in fields if not holds_text(rows, at)]
         if not caps and len(numeric) != 1:
             raise DataError(f"{source} needs a column of market caps headed 'mcap'.")
-        values, meaning, caps = [], Meaning(), caps or numeric
+        values = []
+        meaning = Meaning()
+        caps = caps or numeric
     else:
         candidates = {at: name for at, name in fields.items() if [at] != caps}
         value, meaning = choose_value(source, candidates, rows, vendor, options)
@@ -59,14 +63,32 @@ def detect_long(header: Header, dates: list[int], options: ImportOptions, wants_
     return Layout(header.joining(assets), shape, roles, meaning, vendor, cap_scale=scale)
 
 
+def _dates_repeat(rows: Grid, date: int) -> bool:
+    distinct_rows = len(set(map(tuple, rows)))
+    distinct_dates = len({cell(row, date) for row in rows})
+    return distinct_rows >= max(_FEWEST_ROWS_TO_TELL, 2 * distinct_dates)
+
+
+def _refuse_stacked_fields(header: Header, rows: Grid, options: ImportOptions) -> None:
+    stacked = header.find(_FIELD_NAMES)
+    if stacked is None:
+        return
+    has_unnamed_values = header.has("value") and not options.value_column
+    if has_unnamed_values or len({cell(row, stacked) for row in rows}) > 1:
+        raise DataError(
+            f"{header.sheet.name} stacks several fields in '{header.cells[stacked]}'. Give each its own column."
+        )
+
+
 def _asset_columns(
     header: Header, fields: Fields, rows: Grid, vendor: Vendor, named: str | None, is_certain: bool
 ) -> list[int]:
     """The columns that identify an asset, if any. Unless one `is_certain`, it may be a ticker over returns."""
     if named:
-        return [header.named(name.strip()) for name in ([named] if named in header.cells else named.split(","))]
+        parts = [named] if named in header.cells else named.split(",")
+        return [header.named(part.strip()) for part in parts]
     names = [name for name in (vendor.asset, *ASSET_NAMES) if name and header.has(name)]
-    found = [at for name in names if (at := header.find([name])) is not None]
+    found = [header.find([name]) or 0 for name in names]
     found = [at for at in found if is_certain or holds_text(rows, at) or _holds_whole_numbers(rows, at)]
     if found:
         at = next((at for at in found if _identifies_every_row(rows, at)), found[0])
@@ -87,7 +109,8 @@ def _holds_whole_numbers(rows: Grid, column: int) -> bool:
 
 def _identifies_every_row(rows: Grid, column: int) -> bool:
     cells = [cell(row, column) for row in rows]
-    numbers_rows = len(cells) > 3 and any(cells == list(map(str, range(one, one + len(cells)))) for one in (0, 1))
+    counts = [str(number) for number in range(len(cells) + 1)]
+    numbers_rows = len(cells) >= _FEWEST_ROWS_TO_TELL and cells in (counts[:-1], counts[1:])
     return not numbers_rows and not any(text != "NA" and re.match(MISSING, text) for text in cells)
 
 
@@ -98,8 +121,9 @@ def _is_one_security(
     values = [name for name in names if vendor.meaning_of(name) or headings.cap_scale(name)]
     known = [name for name in names if name in values or headings.is_field(name)]
     unknown = [at for at, name in fields.items() if name not in known][:_COLUMNS_SEARCHED]
-    has_returns = any((meaning := vendor.meaning_of(name)) and meaning.kind == "returns" for name in values)
-    may_number_assets = has_returns and len(known) < 3 and any(_holds_whole_numbers(rows, at) for at in unknown)
+    has_returns = any(meaning.kind == "returns" for meaning in filter(None, map(vendor.meaning_of, values)))
+    has_counts = any(_holds_whole_numbers(rows, at) for at in unknown)
+    may_number_assets = has_returns and has_counts and len(known) < _FEWEST_FIELDS_BESIDE_COUNTS
     if len(names) > 1 and (dates_repeat or may_number_assets):
         raise DataError(f"{source} looks like a long table. Pass --asset-column and --value-column.")
     if options.value_column:
@@ -124,9 +148,10 @@ def _holds_a_range(rows: Grid, columns: list[int]) -> bool:
         return False
     plain = [[cell(row, at).replace(",", ".") for row in rows] for at in columns]
     table = np.array([one for one in plain if all(re.fullmatch(r"\d+\.?\d*", text) for text in one)], float)
-    for first in range(len(table) - 3):
-        four = table[first : first + 4]
-        high, low = four.max(axis=0), four.min(axis=0)
+    for first in range(len(table) - _PRICES_IN_A_BAR + 1):
+        four = table[first : first + _PRICES_IN_A_BAR]
+        high = four.max(axis=0)
+        low = four.min(axis=0)
         is_bounded = (four == high).all(axis=1).any() and (four == low).all(axis=1).any()
         if is_bounded and 0 < np.median(high - low) < _WIDEST_BAR * np.median(np.abs(np.diff(four))):
             return True

@@ -2,13 +2,17 @@
 
 import codecs
 import gzip
+import math
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
+
+from charset_normalizer import from_bytes
 
 from backtest.core.errors import DataError
 
@@ -16,25 +20,26 @@ MAX_BYTES = 64 << 30
 MAX_EXPANSION = 200  # real exports pack 3 to 20 times
 MAX_LINE_BYTES = 16 << 20
 MAX_MEMBERS = 50_000
-_ALWAYS_UNPACKED = 32 << 20
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+MAX_WORKBOOK_BYTES = 2 << 30  # a workbook is held in memory whole
+_ALWAYS_UNPACKED = 32 << 20  # a small file of zeros packs very well, and does no harm
+_GZIP_START = b"\x1f\x8b"
+ZIP_START = b"PK\x03\x04"
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_WIDEST_CHARACTER = 4  # bytes
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 @dataclass(frozen=True)
 class Stream:
+    """The bytes of one file, which can be read again and again."""
+
     name: str
     open: Callable[[], Any]
     most_bytes: int
     path: Path | None = None  # set if the bytes lie unpacked on disk
 
     def blocks(self, size: int) -> Generator[bytes, None, None]:
+        """Of `size` bytes, and the rest of the line in which those end."""
         total = 0
         try:
             with self.open() as file:
@@ -65,24 +70,25 @@ class Stream:
             yield rest + b"\n"
 
     def _as_utf8(self, size: int) -> Iterator[bytes]:
-        """Text is what its byte-order mark says, or else strict UTF-8, or else Windows-1252."""
-        marked = None
-        for number, block in enumerate(self.blocks(size)):
-            if number == 0 and (encoding := next((name for mark, name in _MARKS if block.startswith(mark)), None)):
-                marked = codecs.getincrementaldecoder(encoding)()
+        blocks = self.blocks(size)
+        for block in blocks:
+            if block.isascii():
+                yield block
+                continue
             try:
-                yield marked.decode(block).encode() if marked else _unmarked_as_utf8(block)
+                for text in codecs.iterdecode(chain([block], blocks), _encoding_of(block)):
+                    yield text.removeprefix("\ufeff").encode()
             except UnicodeError as error:
                 raise DataError(
                     f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
                 ) from error
 
 
-def _unmarked_as_utf8(block: bytes) -> bytes:
-    try:
-        return block if block.isascii() else block.decode().encode()
-    except UnicodeError:
-        return block.decode("cp1252").encode()
+def _encoding_of(block: bytes) -> str:
+    """The first that decodes it. A table is no prose, so the sample that is judged as language is all but empty."""
+    whole_characters = block + bytes(-len(block) % _WIDEST_CHARACTER)
+    found = from_bytes(whole_characters, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS).best()
+    return found.encoding if found else "utf_8"
 
 
 def _read(file: IO[bytes], size: int) -> bytes:
@@ -97,12 +103,13 @@ def open_streams(path: Path) -> list[Stream]:
     size = path.stat().st_size
     most = min(MAX_BYTES, max(_ALWAYS_UNPACKED, MAX_EXPANSION * size))
     with path.open("rb") as file:
-        magic = file.read(4)
+        start = file.read(len(ZIP_START))
     if size > MAX_BYTES:
         raise _too_large(path.name)
-    if magic[:2] == b"\x1f\x8b":
-        return [Stream(path.name[: -3 if path.suffix.lower() == ".gz" else None], partial(gzip.open, path), most)]
-    if magic == b"PK\x03\x04":
+    if start.startswith(_GZIP_START):
+        name = path.stem if path.suffix.lower() == ".gz" else path.name
+        return [Stream(name, partial(gzip.open, path), most)]
+    if start == ZIP_START:
         members = check_archive(path, most)
         if "[Content_Types].xml" not in members and path.suffix.lower() not in WORKBOOKS:
             return [Stream(Path(name).name, partial(_open_member, path, name), most) for name in members]
@@ -131,6 +138,6 @@ def _open_member(path: Path, name: str) -> IO[bytes]:
 
 def _too_large(name: str) -> DataError:
     return DataError(
-        f"{name} is past the size limit: {MAX_BYTES >> 30} GB unpacked (2 GB for a workbook), {MAX_EXPANSION} times "
-        f"its packed size, and {MAX_MEMBERS:,} files. Export fewer years or columns."
+        f"{name} is past the size limit: {MAX_BYTES >> 30} GB unpacked ({MAX_WORKBOOK_BYTES >> 30} GB for a workbook), "
+        f"{MAX_EXPANSION} times its packed size, and {MAX_MEMBERS:,} files. Export fewer years or columns."
     )

@@ -1,0 +1,1 @@
+"""From a path to grids of cells, whatever the file's format."""
