@@ -9,6 +9,8 @@ from backtest.core.errors import SettingsError, in_short
 from backtest.core.options.conversion import Unsuitable, convert
 from backtest.core.options.kinds import Between, Reading
 
+A_TABLE = "(a table in memory)"  # what a record says of an option that was given a pandas object
+
 
 @dataclass(frozen=True)
 class Declaration:
@@ -82,4 +84,4 @@ def _plain(value: Any) -> Any:
         return {name: _plain(item) for name, item in value.items()}
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    return str(value)
+    return A_TABLE if hasattr(value, "index") and hasattr(value, "to_numpy") else str(value)

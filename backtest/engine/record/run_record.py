@@ -116,6 +116,16 @@ class RunRecord:
         """date, strategy, top, name, value: the shares in `best` and `mix`, and whatever an estimator records."""
         return self._frame("choices", CHOICE_COLUMNS)
 
+    @cached_property
+    def movers(self) -> pd.DataFrame:
+        """The assets that moved each portfolio most, in the periods that matter most to its risk."""
+        return self._frame("movers", ("date", "strategy", "top", "asset"))
+
+    @cached_property
+    def risk_forecasts(self) -> pd.DataFrame:
+        """With `weights` and `score`: each estimator's forecast of the risk of each given portfolio."""
+        return self._frame("risk-forecasts", ("date", "strategy", "top"))
+
     @property
     def failures(self) -> list[str]:
         """A message for each strategy and size that failed, and so is not in the tables."""

@@ -26,5 +26,6 @@ class Execution(Options):
 def files_read(settings: Settings, execution: Execution, *others: object) -> list[Path]:
     """The files that these options name, which no output may replace."""
     values = [getattr(settings, one.name) for one in fields(settings)]
+    values += settings.given_weights.values()
     named = [value for value in values if isinstance(value, Path)]
     return [*named, *execution.plugins, *(Path(one) for one in others if isinstance(one, str | Path))]

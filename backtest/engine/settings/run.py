@@ -1,6 +1,8 @@
 """All the options of a run, together."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Literal
 
 from backtest.engine.settings.declaration import Effect, Term, effects_of, setting
@@ -23,6 +25,14 @@ class Settings(PortfolioSettings, SampleSettings):
     score: bool = setting(
         False, "Score the forecasts: QLIKE, Frobenius loss and bias statistics.", affects="scores", term=None
     )
+    weights: Mapping[str, Path | Any] | None = setting(
+        None,
+        "Also hold a history of weights from elsewhere: date,asset,weight. Repeatable.",
+        affects="scores",
+        term=None,  # each is one more row of the tables
+        metavar="NAME=FILE",
+        repeatable=True,
+    )
     device: str = setting(
         "cpu",
         "Where networks are trained and run.",
@@ -36,6 +46,11 @@ class Settings(PortfolioSettings, SampleSettings):
     date_order: Literal["dmy", "mdy"] | None = setting(
         None, "The order of dates such as 03/04/2020 in your tables.", affects="reading", term=None
     )
+
+    @property
+    def given_weights(self) -> dict[str, Any]:
+        """By name, the path or the DataFrame of each history of weights."""
+        return dict(self.weights or {})
 
     @classmethod
     def names_affecting(cls, *effects: Effect) -> list[str]:
