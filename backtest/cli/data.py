@@ -47,12 +47,13 @@ def info(
 def export(
     store: opt.Store,
     out: Annotated[Path, Option(metavar="FILE.csv", help="The file to write.")],
+    daily: Annotated[bool, Option("--daily", help="Write the days or weeks, with any bars.")] = False,
     flags: Annotated[bool, Option("--flags", help="Add member, eligible, delisted and spans_gap.")] = False,
     overwrite: opt.Overwrite = False,
 ) -> None:
     """Write a store as CSV: date, asset, ret, mcap."""
     panel = backtest.Panel.open(store)
-    panel.export(out, flags=flags, overwrite=overwrite)
+    panel.export(out, daily=daily, flags=flags, overwrite=overwrite)
     for caveat in panel.provenance.caveats:
         opt.say(f"Caveat: {caveat}")
     opt.say(f"Saved {out}.")

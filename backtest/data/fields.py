@@ -58,18 +58,24 @@ _TABLE = (
     _flag("delisted", "delistings", "any", "monthly", "fine"),
     _flag("spans_gap", "returns across gaps", "any", "monthly", "fine"),
     _flag("priced", "prices", "any"),  # the period has a price, though perhaps no return
+    _flag("stored", "stored rows", "last"),  # in an update, a row that an earlier import audited
     Field("unpaid", "unpaid delistings", "bool", compounding="any"),  # CRSP's return lacks the payoff
     Field("exchange", "exchanges", "int8", compounding="last positive"),
     _bar(
         "open",
         "opens",
-        "open opening otwarcie eroffnung ouverture apertura 开盘 开盘价 始値 시가",
+        "open openprice opening otwarcie eroffnung ouverture apertura 开盘 开盘价 始値 시가",
         scales_with_prices=True,
     ),
-    _bar("high", "highs", "high najwyzszy hoch plushaut maximo massimo 最高 最高价 高値 고가", scales_with_prices=True),
-    _bar("low", "lows", "low najnizszy tief plusbas minimo 最低 最低价 安値 저가", scales_with_prices=True),
+    _bar(
+        "high",
+        "highs",
+        "high highprice najwyzszy hoch plushaut maximo massimo 最高 最高价 高値 고가",
+        scales_with_prices=True,
+    ),
+    _bar("low", "lows", "low lowprice najnizszy tief plusbas minimo 最低 最低价 安値 저가", scales_with_prices=True),
     _bar("close", "closes", "close", is_saved=False),  # on the scale of the open, the high and the low
-    _bar("volume", "volumes", "volume vol wolumen volumen 成交量 出来高 거래량", is_saved=False),  # shares
+    _bar("volume", "volumes", "volume vol sharestraded wolumen volumen 成交量 出来高 거래량", is_saved=False),  # shares
     _bar("traded", "amounts traded", "traded valuetraded tradedvalue dollarvolume 成交额"),  # money
 )
 

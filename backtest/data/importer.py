@@ -23,7 +23,7 @@ Paths = str | Path | Iterable[str | Path]
 _LONG_STORE, _MUCH_SHORTER = 24, 4  # months, and times
 # An update must say again how its values are read, and it keeps the store's rules.
 _DESCRIPTIONS = ("kind", "unit", "log_returns", "excess", "shift")
-_RULES = ("all_securities", "impute", "delistings_included")
+_RULES = ("all_securities", "impute", "delistings_included", "no_bars")
 
 
 @takes(ImportOptions)

@@ -18,6 +18,8 @@ _FACTOR_SD = np.array([0.045, 0.025, 0.025])
 _FACTOR_MEAN = np.array([0.006, 0.001, 0.002])
 _SECTORS = 10
 _FAILURE_RETURN = -0.3
+_OVERNIGHT_SHARE = 0.2  # of a day's variance
+_BAR_HALF_LIFE = 10  # days
 
 
 def synthetic_market(
@@ -29,6 +31,7 @@ def synthetic_market(
     churn: float = 0.3,
     lifetime: float = 180.0,
     daily: bool = False,
+    bars: bool = False,
     sectors: bool = False,
 ) -> Panel:
     """Three factors and ten sectors, with fat tails, clustered volatility, caps, listings and delistings.
@@ -37,6 +40,7 @@ def synthetic_market(
         churn: the share of assets that list and delist at random. The rest live throughout.
         lifetime: their mean life in months.
         daily: draw weekday returns, which compound to the monthly ones, with daily factors and RF.
+        bars: with `daily`, also draw opens, highs, lows and money traded. The returns stay the same.
         sectors: give each asset its sector as the attribute `sector`.
     """
     rng = np.random.default_rng(seed)
@@ -79,7 +83,10 @@ def synthetic_market(
     contents = Contents(monthly=concatenate(monthly_parts), factors=table, provenance=provenance)
     if daily:
         dates = pd.DatetimeIndex(days.astype("datetime64[D]").astype("datetime64[us]"), name="date")
-        contents.fine, contents.finest = concatenate(daily_parts), "daily"
+        contents.fine = concatenate(daily_parts)
+        contents.finest = "daily"
+        if bars:
+            contents.fine.columns |= _bars(rng, contents.fine)
         contents.fine_factors = pd.DataFrame(factors, dates, _FACTORS).assign(RF=rf[month] * share)
     if sectors:
         codes = np.arange(assets, dtype="int32")
@@ -90,6 +97,23 @@ def synthetic_market(
 
 def _rows(names: Names, asset: int, times: Ints, columns: dict[str, Any]) -> Rows:
     return Rows(names, np.full(len(times), asset, "int32"), times.astype("int32"), columns)
+
+
+def _bars(rng: np.random.Generator, days: Rows) -> dict[str, Floats]:
+    """A Brownian path through each day, given its return, with the asset's recent volatility."""
+    moves = np.log1p(days["ret"].astype(float))
+    variances = pd.Series(moves**2).groupby(days.asset).ewm(halflife=_BAR_HALF_LIFE).mean().to_numpy()
+    spread = np.sqrt(_OVERNIGHT_SHARE * (1 - _OVERNIGHT_SHARE) * variances)
+    in_session = (1 - _OVERNIGHT_SHARE) * moves + spread * rng.standard_normal(len(days))
+    # The extremes of a Brownian bridge from the open to the close, measured from the close.
+    reach = np.sqrt(in_session**2 + 2 * (1 - _OVERNIGHT_SHARE) * variances * rng.exponential(size=(2, len(days))))
+    bars = {
+        "open": np.expm1(-in_session),
+        "high": np.expm1((reach[0] - in_session) / 2),
+        "low": np.expm1((-reach[1] - in_session) / 2),
+        "traded": rng.lognormal(16, 0.4, len(days)) * (1 + np.abs(moves) / np.sqrt(variances)),
+    }
+    return {name: values.astype("float32") for name, values in bars.items()}
 
 
 def _life(rng: np.random.Generator, months: int, lifetime: float) -> tuple[int, int]:

@@ -16,6 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from backtest.core.errors import OutputError
+from backtest.core.output import checksums
 from backtest.core.output.manifests import KINDS, WRITER, own_manifest, owner_of
 
 WORK = ".work"
@@ -25,7 +26,8 @@ class Output:
     """A locked folder. Write under `staged`, then `commit`."""
 
     def __init__(self, path: Path, kind: str, inputs: Iterable[str | Path]) -> None:
-        self.path, self.kind = path, kind
+        self.path = path
+        self.kind = kind
         self.inputs = [Path(one) for one in inputs]
         self.work = path / WORK
         self.staged = self.work / "staged"
@@ -55,12 +57,15 @@ class Output:
         return _is_among(file, self.inputs) or any(one in file.resolve().parents for one in read_whole)
 
     def commit(self, manifest: Mapping[str, Any]) -> None:
+        """Put the staged files in place, with a manifest that lists them."""
         files = _files_under(self.staged)
         self.claim([*files, f"{self.kind}.json"])
         content = {"format_version": KINDS[self.kind].version, "writer": WRITER, **manifest, "files": files}
-        (self.staged / f"{self.kind}.json").write_text(
-            json.dumps(content, indent=1, default=lambda number: number.item()) + "\n", "utf-8"
-        )
+        content = json.loads(json.dumps(content, default=lambda number: number.item()))  # as it will be read back
+        if KINDS[self.kind].has_checksums:
+            content[checksums.OF_FILES] = {name: checksums.of_file(self.staged / name) for name in files}
+            content[checksums.OF_MANIFEST] = checksums.of_manifest(content)
+        (self.staged / f"{self.kind}.json").write_text(json.dumps(content, indent=1) + "\n", "utf-8")
         with _publishing(self.path):
             self.staged.rename(self.work / "commit")
             _roll_forward(self.path)
@@ -75,7 +80,8 @@ def output_folder(path: str | Path, kind: str, overwrite: bool, inputs: Iterable
     output = Output(Path(path), kind, inputs)
     if output.path.is_file():
         raise OutputError(f"{path} is a file. --out needs a folder.")
-    is_new, is_unused = not output.path.exists(), not output.work.exists()
+    is_new = not output.path.exists()
+    is_unused = not output.work.exists()
     output.work.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(output.work / "lock").acquire(timeout=0)
@@ -110,8 +116,33 @@ def write_failure(path: str | Path, error: Exception) -> OutputError:
     return OutputError(f"Cannot write to {path}: {error}. Mend that, then repeat the command to go on.")
 
 
+def damaged(file: Path, kind: str, cause: object) -> OutputError:
+    """The error for a file of a saved folder that is not as we wrote it."""
+    return OutputError(
+        f"{file} is damaged ({cause}). Restore it from a copy, or make the {kind} again in a new folder."
+    )
+
+
 def read_manifest(path: str | Path, kind: str) -> dict[str, Any]:
-    """The manifest of a saved folder, after checking that this release can read it."""
+    """The manifest of a saved folder, after checking that it is whole and that this release can read it."""
+    manifest = _checked_manifest(path, kind)
+    return {key: value for key, value in manifest.items() if key not in (checksums.OF_FILES, checksums.OF_MANIFEST)}
+
+
+def verify_file(folder: Path, kind: str, name: str) -> None:
+    """Refuse a file of a saved folder that has changed since it was written. Formats 1 and 2 cannot tell."""
+    expected = _checked_manifest(folder, kind).get(checksums.OF_FILES, {}).get(name)
+    if expected is None:
+        return
+    try:
+        found = checksums.of_file(folder / name)
+    except OSError as error:
+        raise damaged(folder / name, kind, error) from error
+    if found != expected:
+        raise damaged(folder / name, kind, "it has changed since it was saved")
+
+
+def _checked_manifest(path: str | Path, kind: str) -> dict[str, Any]:
     folder = Path(path)
     _finish_commit(folder)
     file = folder / f"{kind}.json"
@@ -121,12 +152,14 @@ def read_manifest(path: str | Path, kind: str) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads(file.read_text("utf-8"))
         is_newer = manifest["format_version"] > KINDS[kind].version
-        missing = [name for name in manifest["files"] if not (folder / name).exists()]
-    except (ValueError, KeyError, TypeError) as error:
-        raise OutputError(f"{file} is damaged ({error}). Make the {kind} again.") from error
+        lost = [name for name in manifest["files"] if name.endswith(".parquet") and not (folder / name).exists()]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise damaged(file, kind, error) from error
     if is_newer:
-        raise OutputError(f"{path} was saved by a newer gmv-backtest. Upgrade to open it.")
-    if lost := [name for name in missing if name.endswith(".parquet")]:
+        raise OutputError(f"{file} says that it was saved by a newer gmv-backtest. Upgrade to open it.")
+    if not checksums.is_whole(manifest):
+        raise damaged(file, kind, "it has changed since it was saved")
+    if lost:
         raise OutputError(f"{path} has lost {lost[0]}. Make the {kind} again.")
     return manifest
 
@@ -153,8 +186,10 @@ def refuse_existing(path: Path, overwrite: bool, inputs: Iterable[str | Path] = 
         raise OutputError(f"{path} is a folder. Give the name of a file to write.")
     if _is_among(path, inputs):
         raise OutputError(f"{path} is an input, and would be replaced. Choose another name.")
-    if owner := owner_of(path):
-        raise OutputError(f"{path} is part of the {owner[0]} in {owner[1]}. Choose another name.")
+    owner = owner_of(path)
+    if owner:
+        kind, folder = owner
+        raise OutputError(f"{path} is part of the {kind} in {folder}. Choose another name.")
     if not overwrite:
         raise OutputError(f"{path} exists. Choose another --out, or pass --overwrite.")
 
@@ -181,7 +216,8 @@ def _roll_forward(folder: Path) -> None:
     commit = folder / WORK / "commit"
     manifests = [f"{kind}.json" for kind in KINDS]
     for kind in KINDS:
-        old, new = own_manifest(folder, kind), own_manifest(commit, kind)
+        old = own_manifest(folder, kind)
+        new = own_manifest(commit, kind)
         if old and new:
             for stale in set(old["files"]) - set(new["files"]):
                 if (folder / stale).resolve().is_relative_to(folder.resolve()):

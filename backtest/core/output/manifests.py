@@ -15,17 +15,21 @@ class OutputKind:
     Attributes:
         marks: keys by which a format 1 manifest, which names no writer, is known to be ours.
         names: files that it always has, so that a clash is found before any work.
+        has_checksums: later commands read its numbers, so damage must not pass unseen.
     """
 
     version: int
     marks: tuple[str, ...]
     names: tuple[str, ...]
+    has_checksums: bool = False
 
 
 _REPORT_FILES = ("index.html", "comparison.csv")
 KINDS = {
-    "store": OutputKind(2, ("data_hash", "provenance"), ("monthly.parquet", "factors.parquet")),
-    "run": OutputKind(2, ("data_hash", "versions"), ("summary.csv", "returns.parquet", "weights.parquet")),
+    "store": OutputKind(3, ("data_hash", "provenance"), ("monthly.parquet", "factors.parquet"), has_checksums=True),
+    "run": OutputKind(
+        2, ("data_hash", "versions"), ("summary.csv", "returns.parquet", "weights.parquet"), has_checksums=True
+    ),
     "report": OutputKind(1, (), _REPORT_FILES),
     "simulation": OutputKind(1, ("cells", "versions"), ("summary.csv",)),
     "study": OutputKind(1, ("study",), _REPORT_FILES),

@@ -7,6 +7,7 @@ import numpy as np
 from backtest.core.errors import DataError, first_few
 from backtest.core.time.months import month_name
 from backtest.data.audit.cells import Audit
+from backtest.data.fields import BAR_FIELDS
 from backtest.data.store.provenance import Record
 from backtest.data.store.rows import Rows, distinct, row_keys
 
@@ -65,7 +66,7 @@ def collapse_duplicates(rows: Rows, audit: Audit) -> int:
             continue
         low, high = (merge.reduceat(values[involved], starts) for merge in (np.fmin, np.fmax))
         conflicts = np.flatnonzero(~np.isclose(low, high, rtol=1e-9, atol=1e-12, equal_nan=True))
-        if len(conflicts):
+        if len(conflicts) and column not in BAR_FIELDS:
             cells = (
                 f"{rows.names[rows.asset[kept[i]]]} {audit.when(rows.time[kept[i]])} "
                 f"({column} {low[i]:.8g} and {high[i]:.8g})"
@@ -73,6 +74,8 @@ def collapse_duplicates(rows: Rows, audit: Audit) -> int:
             )
             settle_conflicts(first_few(cells, len(conflicts)), audit)
         values[kept] = np.where(np.isnan(values[kept]), high, values[kept])
+        if column in BAR_FIELDS and not audit.options.duplicates:
+            values[kept[conflicts]] = np.nan
     chosen = np.ones(len(rows), bool)
     chosen[involved] = False
     chosen[kept] = True

@@ -12,6 +12,7 @@ from backtest.core.time.calendar import DAYS_A_WEEK
 from backtest.core.time.months import day_name, last_day, month_of
 from backtest.core.time.spans import Frequency
 from backtest.data.audit.cells import Audit
+from backtest.data.fields import saved_in
 from backtest.data.identifiers import looks_misspelt, match_identifiers, refuse_unmatched
 from backtest.data.importing.compounding import months_between
 from backtest.data.importing.merging import union
@@ -89,7 +90,8 @@ class ExistingStore:
         recent = held.take(
             (held.time > (since if frequency == "monthly" else last_day(since))) & ~np.isnan(held["ret"])
         )
-        recent.columns = {"ret": recent["ret"].astype(float), "spans_gap": recent["spans_gap"]}
+        bars = recent.only(saved_in("bars")).columns
+        recent.columns = {"ret": recent["ret"].astype(float), "spans_gap": recent["spans_gap"], **bars}
         tail = self.contents.tails.get(frequency)
         return recent if tail is None else union(*on_names(tail, recent))[0]
 

@@ -8,8 +8,10 @@ from backtest.core.errors import DataError, first_few
 from backtest.core.factor_names import factors_among
 from backtest.core.time.months import first_day, last_day, month_name, months_of
 from backtest.core.time.spans import Frequency
+from backtest.data.audit import bars as bar_audit
 from backtest.data.audit import rates, values
-from backtest.data.importing import dating, side_files
+from backtest.data.fields import FIELDS, saved_in
+from backtest.data.importing import bars, dating, side_files
 from backtest.data.importing.append import ExistingStore
 from backtest.data.importing.crsp_rules import CrspTables, apply_crsp_rules
 from backtest.data.importing.delistings import date_delistings
@@ -29,7 +31,7 @@ from backtest.data.options import ImportOptions
 from backtest.data.store.attributes import Attributes, AttributeTable
 from backtest.data.store.contents import Contents, no_factors
 from backtest.data.store.provenance import Record
-from backtest.data.store.rows import FINE_COLUMNS, FLAG_DEFAULTS, MONTHLY_COLUMNS, Rows, with_names
+from backtest.data.store.rows import Rows, with_names
 
 
 @dataclass
@@ -65,7 +67,7 @@ class _Assembly:
         _finish_months(contents.monthly, self.source, keeps_blanks=bool(inputs.crsp.formats))
         if inputs.daily:
             self._attach_daily(contents, factors)
-        _finish_fine_rows(contents)
+        _finish_fine_rows(contents, self.record)
         self._apply_membership(contents)
         attributes = self.matcher.attributes(contents.monthly, inputs.attributes)
         if self.stored:
@@ -116,7 +118,7 @@ class _Assembly:
             raise DataError(f"{series.name} is {series.frequency} already. Drop --daily.")
         monthly, fine = series.monthly, series.fine
         dating.cut(monthly, self.options, "monthly")
-        monthly.columns = {name: monthly.columns[name] for name in MONTHLY_COLUMNS if name in monthly.columns}
+        monthly.columns = monthly.only(saved_in("monthly")).columns
         if not (held and past):
             return Contents(monthly=monthly, fine=fine, finest=series.frequency, tails={series.frequency: series.tail})
         past.refuse_lost_columns(monthly, series.name)
@@ -214,14 +216,24 @@ def _finish_months(rows: Rows, source: str, keeps_blanks: bool) -> None:
     rows.drop_unused_names()
 
 
-def _finish_fine_rows(contents: Contents) -> None:
-    monthly, fine = contents.monthly, contents.fine
-    if fine is not None:
-        fine = with_names(fine, monthly.names)
-        fine.keep((fine.time >= first_day(monthly.time.min())) & (fine.time <= last_day(monthly.time.max())))
-        date_delistings(monthly, fine)
-        flags = [
-            name for name, default in FLAG_DEFAULTS.items() if name in fine.columns and (fine[name] != default).any()
-        ]
-        fine.columns = {name: fine[name] for name in FINE_COLUMNS if name == "ret" or name in flags}
-    contents.fine, contents.finest = (fine, contents.finest) if fine else (None, "monthly")
+def _finish_fine_rows(contents: Contents, record: Record) -> None:
+    """Keep the days or weeks of the months' own assets and span, with the columns that say anything."""
+    monthly = contents.monthly
+    if contents.fine is None:
+        return
+    fine = with_names(contents.fine, monthly.names)
+    contents.fine = None  # or its columns would be held twice
+    fine.keep((fine.time >= first_day(monthly.time.min())) & (fine.time <= last_day(monthly.time.max())))
+    date_delistings(monthly, fine)
+    if not len(fine):
+        contents.finest = "monthly"
+        return
+    if contents.finest != "daily":
+        bars.drop_bars(fine)
+    bar_audit.drop_copies(fine, record)
+    bars.drop_empty(fine)
+    contents.fine = fine.only([*saved_in("fine"), *saved_in("bars")])
+    for name in list(contents.fine.columns):
+        default = FIELDS[name].default
+        if default is not None and (fine[name] == default).all():
+            del contents.fine.columns[name]

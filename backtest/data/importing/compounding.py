@@ -1,66 +1,79 @@
 """From prices to returns, and from days or weeks to months."""
 
+from typing import Any
+
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
 from backtest.core.time import trading_days
+from backtest.core.time.compounding import compound
 from backtest.core.time.months import day_name, month_name, month_of
 from backtest.core.time.spans import Frequency
+from backtest.data.fields import FIELDS, Compounding
 from backtest.data.importing.dating import note_incomplete
 from backtest.data.store.provenance import Record
 from backtest.data.store.rows import LONGEST_GAP, Rows, concatenate
 
-_CHUNK_ROWS = 2_000_000
-_ANY_DAY, _LAST_KNOWN = ("delisted", "unpaid", "spans_gap", "priced"), ("mcap", "exchange")
+_CHUNK_ROWS = 1 << 19  # rows at a time, so that a huge table needs no temporary arrays of its own size
+_LONG_AGO = -(2**30)
 
 
 def months_between(earlier: Ints, later: Ints, frequency: Frequency) -> Ints:
+    """Calendar months from each time to another. Times are months in monthly rows, and otherwise days."""
     return later - earlier if frequency == "monthly" else month_of(later) - month_of(earlier)
 
 
 def returns_from_prices(rows: Rows, frequency: Frequency) -> None:
-    """Each return runs from the asset's previous price."""
-    rows.columns["priced"] = priced = ~np.isnan(rows["price"])
-    at = slice(None) if priced.all() else np.flatnonzero(priced)
-    assets, times, prices = rows.asset[at], rows.time[at], rows["price"][at]
-    follows = (assets[1:] == assets[:-1]) & (months_between(times[:-1], times[1:], frequency) <= LONGEST_GAP)
-    changes = np.full(len(prices), np.nan)
-    np.divide(prices[1:], prices[:-1], out=changes[1:], where=follows)
+    """Add `ret` and `priced` to sorted rows. Each return runs from the asset's previous price."""
+    rows.columns["priced"] = ~np.isnan(rows["price"])
     rows.columns["ret"] = np.full(len(rows), np.nan)
-    rows["ret"][at] = changes - 1
+    for chunk in rows.only(["price", "priced", "ret"]).chunks(_CHUNK_ROWS):
+        at = slice(None) if chunk["priced"].all() else np.flatnonzero(chunk["priced"])
+        priced = chunk.only(["price"]).take(at)
+        follows = priced.same_asset()[1:]
+        follows &= months_between(priced.time[:-1], priced.time[1:], frequency) <= LONGEST_GAP
+        growths = np.full(len(priced), np.nan)
+        np.divide(priced["price"][1:], priced["price"][:-1], out=growths[1:], where=follows)
+        chunk["ret"][at] = growths - 1
 
 
-def mark_gaps(rows: Rows, periods: Ints, frequency: Frequency) -> None:
-    """Flag each return that follows a period without a price. `periods` numbers the rows' own."""
-    is_priced = rows["priced"] | ~np.isnan(rows["ret"])
-    follows_price = (np.diff(periods) == 1) & is_priced[:-1]
-    at = np.flatnonzero(~follows_price & (rows.asset[1:] == rows.asset[:-1])) + 1
-    at = at[~np.isnan(rows["ret"][at])]
+def mark_gaps(rows: Rows, calendar: Ints, frequency: Frequency) -> None:
+    """Set `spans_gap` for each return that follows a period without a price. `calendar` has the periods' times."""
     rows.columns["spans_gap"] = rows["spans_gap"]
-    if len(at):
+    period_of = calendar.searchsorted(np.arange(calendar[0], calendar[-1] + 1)).astype("int32")
+    for chunk in rows.only(["ret", "priced", "spans_gap"]).chunks(_CHUNK_ROWS):
+        has_return = ~np.isnan(chunk["ret"])
+        is_priced = chunk["priced"] | has_return
+        follows_price = (np.diff(period_of[chunk.time - calendar[0]]) == 1) & is_priced[:-1]
+        at = np.flatnonzero(~follows_price & chunk.same_asset()[1:] & has_return[1:]) + 1
+        if not len(at):
+            continue
         priced = np.flatnonzero(is_priced)
-        before = priced[np.searchsorted(priced, at) - 1]
-        is_near = months_between(rows.time[before], rows.time[at], frequency) <= LONGEST_GAP
-        rows["spans_gap"][at[(before < at) & (rows.asset[before] == rows.asset[at]) & is_near]] = True
+        before = priced[priced.searchsorted(at) - 1]
+        has_earlier_price = (before < at) & (chunk.asset[before] == chunk.asset[at])
+        is_near = months_between(chunk.time[before], chunk.time[at], frequency) <= LONGEST_GAP
+        chunk["spans_gap"][at[has_earlier_price & is_near]] = True
 
 
-def compound(fine: Rows, calendar: Ints, frequency: Frequency, record: Record) -> Rows:
+def to_months(fine: Rows, calendar: Ints, frequency: Frequency, record: Record) -> Rows:
     """Monthly rows, with each one's `coverage`: the share of the month's periods that have a return.
 
     A history's partial first month has no return. Its partial last month keeps its own.
     """
     months = month_of(calendar)
-    opening = np.full(months[-1] - months[0] + 1, -(2**30))
-    opening[months[::-1] - months[0]] = calendar[::-1]
+    first_month = int(months[0])
+    openings = np.full(months[-1] - first_month + 1, _LONG_AGO)  # each month's first period
+    openings[months[::-1] - first_month] = calendar[::-1]
     if not trading_days.starts_month(calendar, frequency):
-        opening[0] -= 1
-        if (months == months[0]).sum() > 1:  # one row is only the price that the next month starts from
-            record.note(f"Left out {month_name(months[0])}: the data starts on {day_name(calendar[0])}.")
-    monthly = concatenate([_compound_chunk(chunk, opening, int(months[0])) for chunk in fine.chunks(_CHUNK_ROWS)])
-    monthly.columns["coverage"] = monthly["coverage"] / np.bincount(months - months[0])[monthly.time - months[0]]
+        openings[0] -= 1
+        if (months == first_month).sum() > 1:  # one row is only the price that the next month starts from
+            record.note(f"Left out {month_name(first_month)}: the data starts on {day_name(calendar[0])}.")
+    monthly = concatenate([_to_months(chunk, openings, first_month) for chunk in fine.chunks(_CHUNK_ROWS)])
+    periods = np.bincount(months - first_month)
+    monthly.columns["coverage"] = monthly["coverage"] / periods[monthly.time - first_month]
     if "spans_gap" in monthly.columns:  # a gap within a month is none between months
-        is_priced = monthly["priced"]
-        monthly["spans_gap"][1:] &= ~(monthly.consecutive()[1:] & is_priced[:-1])
+        follows_price = monthly.consecutive()[1:] & monthly["priced"][:-1]
+        monthly["spans_gap"][1:] &= ~follows_price
         monthly.columns["spans_gap"] &= ~np.isnan(monthly["ret"])
     if not trading_days.ends_month(calendar, frequency):
         monthly.keep(monthly.time < months[-1])
@@ -68,30 +81,38 @@ def compound(fine: Rows, calendar: Ints, frequency: Frequency, record: Record) -
     return monthly
 
 
-def _compound_chunk(fine: Rows, opening: Ints, first_month: int) -> Rows:
-    months, known = month_of(fine.time), ~np.isnan(fine["ret"])
+def _to_months(fine: Rows, openings: Ints, first_month: int) -> Rows:
+    months = month_of(fine.time)
+    has_return = ~np.isnan(fine["ret"])
     starts = np.flatnonzero(~fine.same_asset() | (np.diff(months, prepend=0) != 0))
-    ends = np.append(starts[1:], len(fine)) - 1
     monthly = Rows(fine.names, fine.asset[starts], months[starts])
-    traded = np.add.reduceat(known, starts, dtype="int32")
-    returns = np.where(traded > 0, np.multiply.reduceat(np.where(known, 1 + fine["ret"], 1), starts) - 1, np.nan)
-    firsts = _first_returns(fine, months, known)
-    late = firsts[fine.time[firsts] > opening[months[firsts] - first_month]]
-    returns[np.searchsorted(starts, late, "right") - 1] = np.nan
-    monthly.columns = {"ret": returns, "coverage": traded}
-    for name, values in (fine.columns | {"priced": known | fine["priced"]}).items():
-        if name in _ANY_DAY:
-            monthly.columns[name] = np.logical_or.reduceat(values, starts)
-        elif name in _LAST_KNOWN:
-            latest = np.maximum.reduceat(np.where(values > 0, np.arange(len(fine)), -1), starts)
-            monthly.columns[name] = values[np.where(latest >= 0, latest, ends)]
-        elif name not in ("ret", "price"):
-            monthly.columns[name] = values[ends]
+    for name, values in (fine.columns | {"priced": has_return | fine["priced"]}).items():
+        rule = FIELDS[name].compounding if name in FIELDS else "last"
+        if rule:
+            monthly.columns[name] = _of_each_month(values, starts, rule)
+    monthly.columns["coverage"] = np.add.reduceat(has_return, starts, dtype="int32")
+    firsts = _first_returns(fine, months, has_return)
+    late = firsts[fine.time[firsts] > openings[months[firsts] - first_month]]
+    monthly["ret"][starts.searchsorted(late, "right") - 1] = np.nan
     return monthly
 
 
-def _first_returns(fine: Rows, months: Ints, known: Flags) -> Ints:
+def _of_each_month(values: Any, starts: Ints, rule: Compounding) -> Any:
+    """A value for each run of rows, from one of the `starts` up to the next."""
+    if rule == "product":
+        return compound(values, starts)
+    if rule == "any":
+        return np.logical_or.reduceat(values, starts)
+    lasts = np.append(starts[1:], len(values)) - 1
+    if rule == "last positive" and not (values[lasts] > 0).all():
+        latest = np.maximum.reduceat(np.where(values > 0, np.arange(len(values)), -1), starts)
+        lasts = np.where(latest >= 0, latest, lasts)
+    return values[lasts]
+
+
+def _first_returns(fine: Rows, months: Ints, has_return: Flags) -> Ints:
     """The rows at which a history's returns begin."""
-    at = np.flatnonzero(known)
-    resumes = (np.diff(months[at], prepend=months[at[:1]]) > LONGEST_GAP) & ~fine["delisted"][at]
-    return at[(np.diff(fine.asset[at], prepend=-1) != 0) | resumes]
+    at = np.flatnonzero(has_return)
+    is_new_asset = np.diff(fine.asset[at], prepend=-1) != 0
+    follows_long_gap = np.diff(months[at], prepend=months[at[:1]]) > LONGEST_GAP
+    return at[is_new_asset | (follows_long_gap & ~fine["delisted"][at])]

@@ -1,16 +1,20 @@
 """A store's contents from pandas tables."""
 
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError
-from backtest.core.factor_names import canonical_name
+from backtest.core.factor_names import RISK_FREE, canonical_name
 from backtest.core.time.months import days_of
 from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.data.audit.rates import Written, in_decimals
+from backtest.data.fields import BAR_FIELDS
 from backtest.data.importing.assemble import Inputs, assemble
 from backtest.data.importing.factors import FactorTable, factor_table
 from backtest.data.observed import Observed
@@ -18,7 +22,7 @@ from backtest.data.options import ImportOptions
 from backtest.data.store.attributes import ALWAYS, AttributeTable
 from backtest.data.store.contents import Contents
 from backtest.data.store.provenance import Record
-from backtest.data.store.rows import FLAG_DEFAULTS, Rows, from_wide, name_array
+from backtest.data.store.rows import FLAG_DEFAULTS, Rows, from_wide, look_up, name_array, with_names
 
 _HIGHEST_TYPICAL_RF = 0.25  # a year
 
@@ -30,8 +34,10 @@ def contents_of_frames(
     mcap: pd.DataFrame | None,
     factors: pd.DataFrame | list[pd.DataFrame] | None,
     daily: pd.DataFrame | None,
+    bars: pd.DataFrame | Mapping[str, pd.DataFrame] | None,
     attributes: pd.DataFrame | None,
 ) -> Contents:
+    """`Panel.from_frames` describes the tables."""
     record = Record()
     with record.refusing_faults():
         tables = [factors] if isinstance(factors, pd.DataFrame) else factors or []
@@ -42,6 +48,8 @@ def contents_of_frames(
             caps=[] if mcap is None else [_observe(mcap, "mcap", "mcap")],
             attributes=[] if attributes is None else [_attributes(attributes)],
         )
+        if bars is not None:
+            _attach_bars((inputs.daily or inputs.main)[0].rows, bars)
         contents = assemble(inputs, options, record)
     return replace(contents, provenance=record.provenance)
 
@@ -54,11 +62,56 @@ def _observe(table: pd.DataFrame, name: str, column: str) -> Observed:
         raise DataError(f"A long {name} table needs date, asset and {column}, and an asset in every row.")
     codes, labels = pd.factorize(table["asset"])
     names, order = np.unique(name_array(labels), return_inverse=True)
-    columns = {one: _values(table[[one]], name)[:, 0].copy() for one in ("ret", "mcap") if one in table}
+    columns = {one: _values(table[[one]], name)[:, 0].copy() for one in ("ret", "mcap", column) if one in table}
+    if column == "ret":
+        columns |= {field: _bar_values(table[heading]) for field, heading in _bar_headings(table.columns).items()}
     for flag, default in FLAG_DEFAULTS.items():
         if flag in table:
             columns[flag] = table[flag].astype("boolean").fillna(default).to_numpy(bool, copy=True)
     return Observed(name, Rows(names, order.astype("int32")[codes], _days(pd.Index(table["date"]), name), columns))
+
+
+def _bar_headings(headings: Iterable[Any]) -> dict[str, Any]:
+    """The heading of each field of bars, among those that there are."""
+    by_spelling = {re.sub(r"[\W_]", "", str(heading).lower()): heading for heading in headings}
+    found = {}
+    for name, field in BAR_FIELDS.items():
+        spellings = [spelling for spelling in field.headings if spelling in by_spelling]
+        if spellings:
+            found[name] = by_spelling[spellings[0]]
+    return found
+
+
+def _bar_values(column: pd.Series) -> Floats:
+    return pd.to_numeric(column, errors="coerce").to_numpy("float32", na_value=np.nan, copy=True)
+
+
+def _attach_bars(rows: Rows, bars: pd.DataFrame | Mapping[str, pd.DataFrame]) -> None:
+    """Give each row of returns the bar of its asset and date."""
+    if isinstance(bars, pd.DataFrame):
+        headings = _bar_headings(bars.columns.unique(0))
+        is_long = bars.columns.nlevels == 1 and {"date", "asset"} <= set(bars.columns)
+        is_readable = is_long or bars.columns.nlevels == 2
+    else:
+        headings = _bar_headings(bars)
+        is_long = False
+        is_readable = True
+    if not is_readable or not headings or not headings.keys() & {"close", "traded"}:
+        raise DataError(
+            "bars needs close, with open, high, low or volume on its scale: a table of dates by assets for each, "
+            "or one long table with date and asset."
+        )
+    for name, heading in headings.items():
+        if is_long:
+            assert isinstance(bars, pd.DataFrame)
+            table = bars[["date", "asset"]].assign(**{name: _bar_values(bars[heading])})
+        else:
+            table = pd.DataFrame(bars[heading])
+        quoted = with_names(_observe(table, "bars", name).rows, rows.names)
+        quoted.sort()
+        rows.columns[name] = look_up(rows, quoted, name).astype("float32")
+    if all(np.isnan(rows[name]).all() for name in headings):
+        raise DataError("bars shares no asset and date with the returns. Give both the same identifiers and dates.")
 
 
 def _factors(table: pd.DataFrame, options: ImportOptions, record: Record) -> FactorTable:
@@ -66,7 +119,7 @@ def _factors(table: pd.DataFrame, options: ImportOptions, record: Record) -> Fac
     table = table.set_index("date") if "date" in table.columns else table
     names, values = [str(name) for name in table.columns], _values(table, "factors")
     written = Written("factors", names, _days(table.index, "factors"), values, np.zeros(len(names), bool))
-    rates = values[:, [canonical_name(name) == "RF" for name in names]]
+    rates = values[:, [canonical_name(name) == RISK_FREE for name in names]]
     rates = rates[~np.isnan(rates)] * PERIODS_A_YEAR[written.frequency]
     is_plausible = not len(rates) or np.median(rates) <= _HIGHEST_TYPICAL_RF
     options = replace(options, factor_unit="decimal", rf_unit=options.rf_unit or ("decimal" if is_plausible else None))

@@ -10,12 +10,12 @@ from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import DataError, first_few
 from backtest.core.time.months import day_name, month_name
 from backtest.core.time.spans import Frequency
+from backtest.data.fields import BAR_FIELDS, FIELDS
 from backtest.data.store.attributes import ALWAYS, Attributes
 from backtest.data.store.provenance import Record
 from backtest.data.store.rows import Rows, blank_column, on_names
 
 _ROUNDING = 1e-6  # of single precision, and of prices that were adjusted again
-_NOUNS = {"ret": "returns", "mcap": "caps", "member": "memberships", "eligible": "filters", "delisted": "delistings"}
 
 
 @dataclass
@@ -36,10 +36,10 @@ class Merger:
         for name in [name for name in new.columns if name in old.columns]:
             before, after = old[name][ours], new[name][theirs]
             differs = _differs(before, after)
-            if name != "spans_gap":  # it goes with the return
+            if name != "spans_gap" and name not in BAR_FIELDS:  # they go with the return
                 at = _largest_first(np.flatnonzero(differs & ~wins), before, after)
                 cells = (_change(_cell(rows, shared[one], frequency), before[one], after[one]) for one in at)
-                noun = f"{frequency} {_NOUNS[name]}" if name in _NOUNS else f"values of {name}"
+                noun = f"{frequency} {FIELDS[name].plural}" if name in FIELDS else f"values of {name}"
                 self._name(noun, cells, len(at))
             is_taken = differs & (wins | self.restate)
             rows[name][shared[is_taken]] = after[is_taken]

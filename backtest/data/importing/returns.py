@@ -1,21 +1,22 @@
 """From the files of one frequency to audited returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from backtest.core.arrays import Flags
 from backtest.core.errors import DataError, first_few
 from backtest.core.time import trading_days
-from backtest.core.time.calendar import Calendar, month_of_day
+from backtest.core.time.calendar import month_of_day
 from backtest.core.time.months import days_of, last_day, months_of
 from backtest.core.time.spans import Frequency
+from backtest.data.audit import bars as bar_audit
 from backtest.data.audit import jumps, padding, units, values
 from backtest.data.audit.cells import Audit
 from backtest.data.audit.misdating import check_dating
-from backtest.data.importing import dating
+from backtest.data.fields import saved_in
+from backtest.data.importing import bars, dating
 from backtest.data.importing.append import ExistingStore
-from backtest.data.importing.compounding import compound, mark_gaps, returns_from_prices
+from backtest.data.importing.compounding import mark_gaps, returns_from_prices, to_months
 from backtest.data.importing.factors import Factors
 from backtest.data.observed import Observed, Origin
 from backtest.data.options import ImportOptions
@@ -51,6 +52,10 @@ def to_series(
 ) -> ImportedReturns:
     """`until` is the last month of the rows that these are attached to, if they are."""
     name = files[0].name + (f" with {len(files) - 1:,} other files" if len(files) > 1 else "")
+    for one in files:
+        if options.no_bars:
+            bars.drop_bars(one.rows)
+        bars.to_ratios(one.rows)
     files = _sorted_and_filled(files, name)
     origin, frequency = Origin.of(files), dating.shared_frequency(files)
     if past:
@@ -67,6 +72,7 @@ def to_series(
     if past and len(rows):
         rows = past.continued_by(rows, audit)
 
+    bar_audit.drop_impossible(rows, record)
     jumps.drop_false_jumps(rows, origin, audit)
     values.drop_impossible(rows, "ret", audit)
     dead = {asset for one in files for asset in one.dead}
@@ -166,16 +172,16 @@ def _add_back_rf(rows: Rows, factors: Factors, was_log: bool, audit: Audit) -> N
 
 def _of_months(rows: Rows, origin: Origin, audit: Audit) -> ImportedReturns:
     if origin.bridges_gaps:
-        mark_gaps(rows, rows.time, "monthly")
+        mark_gaps(rows, np.arange(rows.time.min(), rows.time.max() + 1), "monthly")
     return ImportedReturns(audit.source, "monthly", rows, None, _tail(rows, int(rows.time.max())), origin.is_crsp)
 
 
 def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audit) -> ImportedReturns:
     calendar = distinct(rows.time)
     if origin.bridges_gaps:
-        mark_gaps(rows, Calendar.of_days(calendar).periods_of(rows.time), audit.frequency)
+        mark_gaps(rows, calendar, audit.frequency)
     # The notes would be about months, which attached returns do not supply.
-    monthly = compound(rows, calendar, audit.frequency, audit.record if until is None else Record(is_silent=True))
+    monthly = to_months(rows, calendar, audit.frequency, audit.record if until is None else Record(is_silent=True))
     goes_on = ~monthly.ends_asset() & ~np.isnan(monthly["ret"])
     if not origin.bridges_gaps and (thin := int((goes_on & (monthly["coverage"] < _THIN)).sum())):
         audit.record.caveat(f"{thin:,} monthly returns compound fewer than half of their month's days.")
@@ -183,8 +189,9 @@ def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audi
     if not trading_days.ends_month(calendar, audit.frequency):
         last -= 1
     tail = _tail(rows, int(last_day(last if until is None else min(last, until))))
-    flags: dict[str, Flags] = {name: rows[name] for name in ("spans_gap", "member", "stored") if name in rows.columns}
-    rows.columns = {"ret": rows["ret"].astype("float32"), "delisted": rows["delisted"], **flags}
+    rows.columns = rows.only([*saved_in("fine"), *saved_in("bars"), "stored"]).columns
+    rows.columns["ret"] = rows["ret"].astype("float32")
+    rows.columns["delisted"] = rows["delisted"]
     if origin.is_crsp:
         rows.columns["ends_listing"] = rows.ends_asset()
     rows.keep(~np.isnan(rows["ret"]) | rows["delisted"] | rows.columns.get("ends_listing", False))
@@ -194,7 +201,6 @@ def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audi
 def _tail(rows: Rows, end: int) -> Rows:
     """The rows after `end`, and before them each asset's last price."""
     is_later = rows.time > end
-    columns = [name for name in ("ret", "price", "delisted", "spans_gap", "member") if name in rows.columns]
     if "price" in rows.columns:
         is_later |= rows.ends_asset() | np.append(is_later[1:], False)
-    return replace(rows, columns={name: rows[name] for name in columns}).take(is_later)
+    return rows.only([*saved_in("fine"), "price", *saved_in("bars")]).take(is_later)

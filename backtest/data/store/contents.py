@@ -7,6 +7,7 @@ import pandas as pd
 
 from backtest.core.digests import digest
 from backtest.core.time.spans import Frequency
+from backtest.data.fields import Table, saved_in
 from backtest.data.store.attributes import Attributes
 from backtest.data.store.provenance import Provenance
 from backtest.data.store.rows import Rows
@@ -32,7 +33,13 @@ class Contents:
     tails: dict[Frequency, Rows] = field(default_factory=dict)
     provenance: Provenance = field(default_factory=Provenance)
 
+    def columns(self, table: Table) -> list[str]:
+        """The fields that it has for one of a store's tables."""
+        rows = self.monthly if table == "monthly" else self.fine
+        return [] if rows is None else list(rows.only(saved_in(table)).columns)
+
     def digest(self) -> str:
+        """The data hash, which changes with any value that a result can read."""
         parts = [list(self.monthly.names), *_table_parts(self.factors), *_row_parts(self.monthly)]
         if self.fine is not None:
             parts += [self.finest, *_row_parts(self.fine)]

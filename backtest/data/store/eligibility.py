@@ -7,14 +7,29 @@ from backtest.data.store.rows import Rows, run_lengths
 
 
 def history_lengths(rows: Rows) -> Ints:
-    """For each row, the number of consecutive monthly returns that end there."""
+    """(rows,): the number of consecutive monthly returns that end at each row."""
     known = ~np.isnan(rows["ret"])
     continues = rows.consecutive()
     continues[1:] &= known[:-1]
     return run_lengths(continues) * known
 
 
+def row_failures(rows: Rows, needs_cap: bool) -> dict[str, Flags]:
+    """Each reason not to hold an asset that one monthly row can show, with (rows,) flags for where it applies.
+
+    Import clears `eligible` after a delisting, so each row can be judged alone.
+    """
+    failures = {
+        "was delisted": rows["delisted"],
+        "fails the source's filters": ~rows["eligible"],
+        "is not a member": ~rows["member"],
+    }
+    if needs_cap:
+        failures["has no market cap"] = ~(rows["mcap"] > 0)
+    return failures
+
+
 def investable(rows: Rows, history: Ints, window: int, needs_cap: bool) -> Flags:
-    """Import clears `eligible` after a delisting, so each row can be judged alone."""
-    allowed = (history >= window) & rows["eligible"] & ~rows["delisted"] & rows["member"]
-    return allowed & (rows["mcap"] > 0) if needs_cap else allowed
+    """(rows,): whether a row has no failure, and a `history` of at least `window` months."""
+    fails = np.logical_or.reduce(list(row_failures(rows, needs_cap).values()))
+    return (history >= window) & ~fails

@@ -12,28 +12,32 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from backtest.core.arrays import Flags, Ints, Names
-from backtest.core.errors import OutputError
+from backtest.core.output.folders import damaged
 from backtest.core.prefetch import one_ahead
 from backtest.core.time.months import last_day, month_of
 from backtest.data.store.attributes import ALWAYS, Attributes
-from backtest.data.store.rows import MONTHLY_COLUMNS, Rows, concatenate, distinct
+from backtest.data.store.rows import MONTHLY_COLUMNS, Rows, concatenate, tally
 
-MONTHLY, FACTORS = "monthly.parquet", "factors.parquet"
-FINE_FACTORS, ATTRIBUTES = "fine_factors.parquet", "attributes.parquet"
-_GROUP_ROWS = 1 << 18
+MONTHLY = "monthly.parquet"
+BARS = "bars.parquet"
+FACTORS = "factors.parquet"
+FINE_FACTORS = "fine_factors.parquet"
+ATTRIBUTES = "attributes.parquet"
+GROUP_ROWS = 1 << 18
+_NULL_IF_ABSENT = {"mcap": pa.float64(), "member": pa.bool_()}
 
 
 def to_arrow(rows: Rows, is_monthly: bool, columns: Iterable[str]) -> pa.Table:
     """Unknown values are null: every monthly `member` without a membership table, every `mcap` without caps."""
-    low, high = (int(rows.asset[0]), int(rows.asset[-1]) + 1) if len(rows) else (0, 0)
+    codes = slice(int(rows.asset[0]), int(rows.asset[-1]) + 1) if len(rows) else slice(0, 0)
     days = _last_days(rows.time) if is_monthly and len(rows) else rows.time
     table = {
         "date": pa.array(days, pa.int32()).view(pa.date32()),
-        "asset": pa.DictionaryArray.from_arrays(rows.asset - low, pa.array(rows.names[low:high], pa.string())),
+        "asset": pa.DictionaryArray.from_arrays(rows.asset - codes.start, pa.array(rows.names[codes], pa.string())),
     }
     for name in columns:
-        if name in ("mcap", "member") and name not in rows.columns:
-            table[name] = pa.nulls(len(rows), pa.float64() if name == "mcap" else pa.bool_())
+        if name in _NULL_IF_ABSENT and name not in rows.columns:
+            table[name] = pa.nulls(len(rows), _NULL_IF_ABSENT[name])
         else:
             table[name] = pa.array(rows[name], from_pandas=True)
     return pa.table(table)
@@ -48,6 +52,10 @@ def _is_monthly(path: Path) -> bool:
     return path.name.startswith("monthly")
 
 
+def rows_file(frequency: str) -> str:
+    return f"{frequency}.parquet"
+
+
 def tail_file(frequency: str) -> str:
     return f"{frequency}_tail.parquet"
 
@@ -60,19 +68,22 @@ def read_tail(path: Path) -> Rows:
 
 
 def write_rows(rows: Rows, path: Path) -> None:
-    is_monthly, columns = _is_monthly(path), MONTHLY_COLUMNS if path.name == MONTHLY else list(rows.columns)
+    """Sorted rows. The monthly file has the same first columns in every store."""
+    is_monthly = _is_monthly(path)
+    always = MONTHLY_COLUMNS if path.name == MONTHLY else ()
+    columns = list(dict.fromkeys([*always, *rows.columns]))
     schema = to_arrow(rows.take(slice(0, 0)), is_monthly, columns).schema
-    packing = {name: "none" if name in ("ret", "mcap") else "snappy" for name in schema.names}  # floats barely pack
+    packing = {one.name: "none" if pa.types.is_floating(one.type) else "snappy" for one in schema}  # floats barely pack
     with pq.ParquetWriter(
         path,
         schema,
         store_schema=False,
-        write_batch_size=_GROUP_ROWS,
+        write_batch_size=GROUP_ROWS,
         use_dictionary=["asset"],
         write_statistics=["asset"],
         compression=packing,
     ) as file:
-        for table in one_ahead(to_arrow(chunk, is_monthly, columns) for chunk in rows.chunks(_GROUP_ROWS)):
+        for table in one_ahead(to_arrow(chunk, is_monthly, columns) for chunk in rows.chunks(GROUP_ROWS)):
             file.write_table(table)
 
 
@@ -82,7 +93,7 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
         with pq.ParquetFile(path, read_dictionary=None if "factors" in path.name else ["asset"]) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
-        raise OutputError(f"{path} is damaged ({error}). Import the data again.") from error
+        raise damaged(path, "store", error) from error
 
 
 def read_rows(path: Path, names: Names, columns: list[str], first: int, last: int, wanted: Flags | None) -> Rows:
@@ -105,11 +116,11 @@ def read_rows(path: Path, names: Names, columns: list[str], first: int, last: in
     return concatenate(parts)
 
 
-def read_days(path: Path) -> Ints:
-    """The sorted, distinct dates of a file of rows."""
+def read_day_counts(path: Path) -> tuple[Ints, Ints]:
+    """The sorted, distinct dates of a file of rows, and the number of rows on each."""
     with _opened(path) as file:
         groups = (file.read_row_group(group, ["date"], use_threads=False) for group in range(file.num_row_groups))
-        return distinct(np.concatenate([distinct(_days(table)) for table in groups]))
+        return tally(_days(table) for table in groups)
 
 
 def _days(table: pa.Table) -> Ints:
@@ -139,7 +150,8 @@ def write_attributes(attributes: Attributes, path: Path) -> None:
     """One row for each value: date (null if undated), asset, attribute, and number or text."""
     tables = []
     for name, rows in attributes.tables.items():
-        blank, is_text = [None] * len(rows), attributes.is_text(name)
+        blank = [None] * len(rows)
+        is_text = attributes.is_text(name)
         table = {
             "date": pa.array(rows.time, pa.int32(), mask=rows.time == ALWAYS).view(pa.date32()),
             "asset": pa.array(rows.names[rows.asset], pa.string()),

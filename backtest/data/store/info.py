@@ -8,6 +8,7 @@ import pandas as pd
 from backtest.core.errors import SettingsError, first_few
 from backtest.core.time.months import day_name, month_name, months_of
 from backtest.core.time.spans import PERIODS_A_YEAR, Span
+from backtest.data.fields import FIELDS
 from backtest.data.store.attributes import ALWAYS, Attributes
 from backtest.data.store.contents import Contents
 from backtest.data.store.eligibility import history_lengths, investable
@@ -46,6 +47,7 @@ def describe(panel: Contents, span: int | str | Span) -> pd.Series:
         "Factors": _factors(panel.factors),
         f"{fine} factors": _fine_factors(panel.fine_factors),
         f"{fine} returns": _fine_returns(panel.fine),
+        "Daily bars": _bars(panel),
         "Attributes": _attributes(panel.attributes),
         "Sources": _some(_sources(panel.provenance.sources)),
         "Import notes": _some(panel.provenance.notes),
@@ -108,6 +110,13 @@ def _fine_factors(factors: pd.DataFrame) -> str:
     if factors.empty:
         return ""
     return f"{', '.join(factors.columns)} ({factors.index[0]:%Y-%m-%d} to {factors.index[-1]:%Y-%m-%d})"
+
+
+def _bars(panel: Contents) -> str:
+    if panel.fine is None:
+        return ""
+    shares = {name: 1 - np.isnan(panel.fine[name]).mean() for name in panel.columns("bars")}
+    return ", ".join(f"{FIELDS[name].plural} for {share:.1%} of returns" for name, share in shares.items())
 
 
 def _fine_returns(rows: Rows | None) -> str:

@@ -7,18 +7,25 @@ from typing import Any
 import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints, Names
+from backtest.data.fields import FIELDS
 
 _PIECE = 1 << 16  # rows that stay in the cache
-FLAG_DEFAULTS = {"member": True, "eligible": True, "delisted": False, "spans_gap": False}
 LONGEST_GAP = 10  # months, as in CRSP. A price that comes later starts a new history.
-MONTHLY_COLUMNS = ("ret", "mcap", *FLAG_DEFAULTS)
-FINE_COLUMNS = ("ret", "delisted", "spans_gap", "member")
-_DEFAULTS = FLAG_DEFAULTS | {"priced": False}
+MONTHLY_COLUMNS = ("ret", "mcap", "member", "eligible", "delisted", "spans_gap")  # of monthly.parquet and of export
+_DEFAULTS = {name: one.default for name, one in FIELDS.items() if one.default is not None}
+FLAG_DEFAULTS = {name: _DEFAULTS[name] for name in MONTHLY_COLUMNS if name in _DEFAULTS}  # those that a table may have
 
 
 @dataclass
 class Rows:
-    """One row per asset and date. `asset` indexes the sorted `names`, and `time` is a month or a day."""
+    """One row per asset and date.
+
+    Attributes:
+        names: (assets,) sorted identifiers.
+        asset: (rows,) positions in `names`.
+        time: (rows,) months or days, counted from 1970.
+        columns: (rows,) for each field. A flag that is absent reads as its default.
+    """
 
     names: Names
     asset: Ints
@@ -37,6 +44,11 @@ class Rows:
         columns = {name: values[chosen] for name, values in self.columns.items()}
         return Rows(self.names, self.asset[chosen], self.time[chosen], columns)
 
+    def only(self, names: Iterable[str]) -> "Rows":
+        """The same rows with those of these columns that they have. Nothing is copied."""
+        columns = {name: self.columns[name] for name in names if name in self.columns}
+        return Rows(self.names, self.asset, self.time, columns)
+
     def copy(self) -> "Rows":
         return Rows(self.names, self.asset, self.time, {name: values.copy() for name, values in self.columns.items()})
 
@@ -50,6 +62,7 @@ class Rows:
             self.columns[name] = self.columns[name][chosen]
 
     def keys(self) -> Ints:
+        """One number for each asset and time, which sorts as the rows do."""
         return row_keys(self.asset, self.time)
 
     def sort(self) -> None:
@@ -96,7 +109,9 @@ class Rows:
     def drop_unused_names(self) -> None:
         used = np.diff(self.bounds()) > 0
         if not used.all():
-            self.names, self.asset = self.names[used], (np.cumsum(used, dtype="int32") - 1)[self.asset]
+            new_codes = np.cumsum(used, dtype="int32") - 1
+            self.names = self.names[used]
+            self.asset = new_codes[self.asset]
 
 
 def row_keys(asset: Ints, time: Ints) -> Ints:
@@ -135,7 +150,8 @@ def look_up(rows: Rows, other: Rows, column: str) -> Floats:
     """A column of `other`, which has the same names, at the assets and times of `rows`, or NaN."""
     if not len(other):
         return np.full(len(rows), np.nan)
-    keys, wanted = other.keys(), rows.keys()
+    keys = other.keys()
+    wanted = rows.keys()
     at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     return np.where(keys[at] == wanted, other[column][at], np.nan)
 
@@ -143,10 +159,13 @@ def look_up(rows: Rows, other: Rows, column: str) -> Floats:
 def from_wide(names: Sequence[Any], times: Ints, tables: Mapping[str, Floats]) -> Rows:
     """Rows of (times, assets) tables, from each asset's first value in the first table to its last."""
     unique, codes = np.unique(name_array(names), return_inverse=True)
-    by_name, by_time = np.argsort(codes, kind="stable"), np.argsort(times, kind="stable")
+    by_name = np.argsort(codes, kind="stable")
+    by_time = np.argsort(times, kind="stable")
     ordered = {name: table.T[by_name][:, by_time] for name, table in tables.items()}
     known = ~np.isnan(next(iter(ordered.values())))
-    alive = np.logical_or.accumulate(known, axis=1) & np.logical_or.accumulate(known[:, ::-1], axis=1)[:, ::-1]
+    has_begun = np.logical_or.accumulate(known, axis=1)
+    goes_on = np.logical_or.accumulate(known[:, ::-1], axis=1)[:, ::-1]
+    alive = has_begun & goes_on
     asset = np.repeat(codes[by_name].astype("int32"), alive.sum(axis=1))
     time = np.broadcast_to(times[by_time].astype("int32"), known.shape)[alive]
     return Rows(unique, asset, time, {name: table[alive] for name, table in ordered.items()})
@@ -154,7 +173,8 @@ def from_wide(names: Sequence[Any], times: Ints, tables: Mapping[str, Floats]) -
 
 def blank_column(name: str, kind: np.dtype[Any], length: int) -> Any:
     """Missing values, or a flag's default."""
-    return np.full(length, FLAG_DEFAULTS.get(name, {"f": np.nan, "O": None}.get(kind.kind, 0)), kind)
+    missing = {"f": np.nan, "O": None}.get(kind.kind, 0)
+    return np.full(length, _DEFAULTS.get(name, missing), kind)
 
 
 def concatenate(parts: list[Rows]) -> Rows:
@@ -172,7 +192,8 @@ def concatenate(parts: list[Rows]) -> Rows:
         columns[name] = np.concatenate(
             [part.columns.pop(name) if name in part.columns else blank_column(name, kind, len(part)) for part in parts]
         )
-    asset, time = (np.concatenate([getattr(part, name) for part in parts]) for name in ("asset", "time"))
+    asset = np.concatenate([part.asset for part in parts])
+    time = np.concatenate([part.time for part in parts])
     parts.clear()
     return Rows(names, asset, time, columns)
 
@@ -190,5 +211,18 @@ def distinct(times: Ints) -> Ints:
     low = int(times.min())
     seen = np.zeros(int(times.max()) - low + 1, bool)
     for start in range(0, len(times), _PIECE):
-        seen[times[start : start + (_PIECE)] - low] = True
+        seen[times[start : start + _PIECE] - low] = True
     return (np.flatnonzero(seen) + low).astype("int32")
+
+
+def tally(pieces: Iterable[Ints]) -> tuple[Ints, Ints]:
+    """The sorted, distinct times in all the pieces, and how often each occurs. One piece is held at a time."""
+    times = []
+    counts = []
+    for piece in pieces:
+        low = piece.min()
+        own = np.bincount(piece - low)
+        times.append(np.flatnonzero(own) + low)
+        counts.append(own[own > 0])
+    found, positions = np.unique(np.concatenate(times), return_inverse=True)
+    return found.astype("int32"), np.bincount(positions, np.concatenate(counts)).astype("int64")

@@ -15,7 +15,7 @@ CRSP = SAMPLES / "crsp_legacy/msf_web.csv"
 
 
 def test_a_store_holds_everything_and_reads_only_what_is_asked(tmp_path, monkeypatch):
-    monkeypatch.setattr(store_module, "_GROUP_ROWS", 100)
+    monkeypatch.setattr(store_module, "GROUP_ROWS", 100)
     panel = synthetic_market(20, 50, daily=True)
     panel.save(tmp_path / "store")
     opened = Panel.open(tmp_path / "store")
