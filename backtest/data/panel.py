@@ -105,6 +105,7 @@ class Panel:
         )
 
     @classmethod
+    @takes()
     def open(cls, path: str | Path) -> "Panel":
         """The store in a folder, saved by this release or an earlier one."""
         store = saved.SavedStore(path)

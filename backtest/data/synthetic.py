@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.arrays import Floats, Ints, Names
+from backtest.core.options import takes
 from backtest.core.time.months import first_day, month_ends, month_of, parse_month
 from backtest.data.panel import Panel
 from backtest.data.store.attributes import ALWAYS, Attributes
@@ -22,6 +23,7 @@ _OVERNIGHT_SHARE = 0.2  # of a day's variance
 _BAR_HALF_LIFE = 10  # days
 
 
+@takes()
 def synthetic_market(
     assets: int = 100,
     months: int = 240,

@@ -28,7 +28,7 @@ _REPORT_FILES = ("index.html", "comparison.csv")
 KINDS = {
     "store": OutputKind(3, ("data_hash", "provenance"), ("monthly.parquet", "factors.parquet"), has_checksums=True),
     "run": OutputKind(
-        2, ("data_hash", "versions"), ("summary.csv", "returns.parquet", "weights.parquet"), has_checksums=True
+        3, ("data_hash", "versions"), ("summary.csv", "returns.parquet", "weights.parquet"), has_checksums=True
     ),
     "report": OutputKind(1, (), _REPORT_FILES),
     "simulation": OutputKind(1, ("cells", "versions"), ("summary.csv",)),
