@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from backtest.core.arrays import Ints
-from backtest.core.time.months import last_day, month_of
+from backtest.core.time.months import day_name, last_day, month_name, month_of
 from backtest.core.time.spans import PERIOD_NAMES, PERIODS_A_YEAR, Frequency, Span
 
 DAYS_A_WEEK = 7
@@ -78,10 +78,7 @@ class Calendar:
 
     def name(self, day: int) -> str:
         """A date as users of this frequency write it."""
-        return self.names(np.array([day]))[0]
-
-    def names(self, days: Ints) -> list[str]:
-        return np.datetime_as_string(days.astype("datetime64[D]"), "M" if self.frequency == "monthly" else "D").tolist()
+        return month_name(month_of_day(day)) if self.frequency == "monthly" else day_name(day)
 
     def count(self, periods: int) -> str:
         """Such as '1,260 days'."""

@@ -1,6 +1,5 @@
-"""How holdings grow between two stops: w+ = w (1 + R) / (1 + Rp). Many are carried at once, side by side."""
+"""How a portfolio grows between two stops."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +10,17 @@ from backtest.engine.job import Job
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.market.schedule import Stop
 
-_NOTHING_LEFT = 1e-12
+_NOTHING_LEFT = 1e-12  # of the wealth at the last stop: zero, but for rounding
 
 
 class Holding(NamedTuple):
-    """The portfolio after a stop, with its predicted variance for a year."""
+    """The portfolio after a stop.
+
+    Attributes:
+        assets: (J,) codes, in order.
+        weights: (J,) shares of wealth. The rest, 1 - sum(w), is cash.
+        variance: predicted, for a year.
+    """
 
     stop: Stop
     assets: Ints
@@ -23,50 +28,50 @@ class Holding(NamedTuple):
     variance: float
 
 
-class Drift:
-    """Holdings carried to the stops that follow them. A column is one position, and a row one period since its stop.
+class Drift(NamedTuple):
+    """A holding over the m periods of the ledger up to the next stop.
 
     Attributes:
-        sizes, offsets: each holding's number of columns, and its first.
-        starts, lengths: each holding's first period, and its number of them. Later rows change nothing.
-        returns: total returns, 0 where `is_known` is false.
-        weights: at the start of each period and, in the last row, at the next stop.
+        returns: (m, J) total returns R, with 0 where an asset has none.
+        weights: (m, J) weights w at the start of each period.
+        total: (m,) the portfolio's return, Rp = w'R + (1 - sum(w)) RF.
+        final: (J,) the weights w+ at the next stop, before any trade.
     """
 
-    def __init__(self, job: Job, earnings: Earnings, holdings: Sequence[Holding], until: Stop) -> None:
-        bounds = np.array([*(one.stop.elapsed for one in holdings), until.elapsed])
-        self.starts, self.lengths = bounds[:-1], bounds[1:] - bounds[:-1]
-        self.sizes = np.array([len(one.assets) for one in holdings])
-        self.offsets = self.sizes.cumsum() - self.sizes
-        self.assets = np.concatenate([one.assets for one in holdings])
-        steps = np.arange(self.lengths.max())[:, None]
-        self.is_held = steps < self.lengths
-        periods = (self.starts + np.minimum(steps, self.lengths - 1)).repeat(self.sizes, axis=1)
-        returns, is_held = earnings.at(self.assets, periods), self.is_held.repeat(self.sizes, axis=1)
-        self.is_known = is_held & (returns == returns)
-        self.returns = np.where(self.is_known, returns, 0.0)
+    returns: Floats
+    weights: Floats
+    total: Floats
+    final: Floats
 
-        growth = 1 + self.returns
-        if job.settings.accounting == "paper":  # it drifts by excess returns
-            growth -= np.where(is_held, job.market.returns[job.timing.ledger].rf[periods], 0)
-        self.weights = np.empty((len(steps) + 1, len(self.assets)))
-        np.concatenate([one.weights for one in holdings], out=self.weights[0])
-        for step, factor in enumerate(growth):
-            np.multiply(self.weights[step], factor, out=self.weights[step + 1])
-        worth = self.sums(self.weights[1:])
-        if worth.min() <= _NOTHING_LEFT:
-            self._refuse_ruin(job, worth)
-        self.weights[1:] /= worth.repeat(self.sizes, axis=1)
 
-    def sums(self, values: Floats) -> Floats:
-        """Over each holding's positions."""
-        return np.add.reduceat(values, self.offsets, axis=-1)
+def drift(job: Job, earnings: Earnings, holding: Holding, until: Stop) -> Drift:
+    """Apply w+ = w (1 + R) / (1 + Rp) in each period: a weight is a position's value over the value of them all."""
+    returns = earnings.earned(holding.assets, holding.stop.elapsed, until.elapsed)
+    rf = job.market.returns[job.timing.ledger].rf[holding.stop.elapsed : until.elapsed]
+    growth = 1 + returns
+    cash_growth = 1 + rf
+    if job.settings.accounting == "paper":  # it drifts by excess returns
+        growth -= rf[:, None]
+        cash_growth -= rf
 
-    def _refuse_ruin(self, job: Job, worth: Floats) -> None:
-        holding, step = np.argwhere(worth.T <= _NOTHING_LEFT)[0]
-        calendar, before = job.timing.of_ledger, worth[step - 1, holding] if step else 1
-        raise EstimationError(
-            f"the portfolio lost everything in {calendar.name(calendar.ends[self.starts[holding] + step])} (a return "
-            f"of {worth[step, holding] / before - 1:.0%}). "
-            "Limit its positions with --long-only, --gross or --max-weight"
-        )
+    values = holding.weights * growth.cumprod(axis=0)
+    cash = (1 - holding.weights.sum()) * cash_growth.cumprod()
+    wealth = values.sum(axis=1) + cash
+    if wealth.min() <= _NOTHING_LEFT:
+        raise _ruin(job, holding, wealth)
+
+    drifted = values / wealth[:, None]
+    weights = np.concatenate([holding.weights[None], drifted[:-1]])
+    total = (weights * returns).sum(axis=1) + (1 - weights.sum(axis=1)) * rf
+    return Drift(returns, weights, total, drifted[-1])
+
+
+def _ruin(job: Job, holding: Holding, wealth: Floats) -> EstimationError:
+    calendar = job.timing.of_ledger
+    step = int(np.argmax(wealth <= _NOTHING_LEFT))
+    when = calendar.name(calendar.ends[holding.stop.elapsed + step])
+    before = wealth[step - 1] if step else 1
+    return EstimationError(
+        f"the portfolio lost everything in {when} (a return of {wealth[step] / before - 1:.0%}). "
+        "Limit its positions with --long-only, --gross or --max-weight"
+    )

@@ -4,12 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 
-from backtest.core.arrays import Floats, Ints
+from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.time.calendar import month_of_day
 from backtest.core.time.months import first_day, last_day
 from backtest.data.store.rows import LONGEST_GAP, Rows, row_keys
 from backtest.engine.job import Job
 from backtest.engine.market.loading import Loader
+from backtest.engine.market.schedule import Stop
 
 _ROUNDING = 1e-3  # of a month's daily returns against its monthly one
 
@@ -30,18 +31,26 @@ class Earnings:
             self._reconcile(monthly, job.universe.bounds.first)
         self._has_extras = np.isin(np.arange(len(monthly.names)), list(self._monthly_only))
 
-    def at(self, assets: Ints, periods: Ints) -> Floats:
-        """For (J,) assets and (m, J) or (m, 1) periods. NaN where an asset has no return."""
-        table = self._series.at(assets, periods)
+    def between(self, assets: Ints, start: int, stop: int) -> Floats:
+        """(stop - start, J) total returns in those periods of the ledger. NaN where an asset has none."""
+        table = np.ascontiguousarray(self._series.block(assets, start, stop), float)
         for column in np.flatnonzero(self._has_extras[assets]).tolist() if self._monthly_only else ():
-            own, values = np.broadcast_to(periods, table.shape)[:, column], table[:, column]
             for period, extra in self._monthly_only[int(assets[column])].items():
-                if own[0] <= period <= own[-1]:
-                    values[own == period] = (1 + np.nan_to_num(values[own == period])) * (1 + extra) - 1
+                if start <= period < stop:
+                    own = np.nan_to_num(table[period - start, column])
+                    table[period - start, column] = (1 + own) * (1 + extra) - 1
         return table
 
-    def between(self, assets: Ints, start: int, stop: int) -> Floats:
-        return self.at(assets, np.arange(start, stop)[:, None])
+    def earned(self, assets: Ints, start: int, stop: int) -> Floats:
+        """`between`, with 0 where an asset has no return."""
+        table = self.between(assets, start, stop)
+        table[np.isnan(table)] = 0
+        return table
+
+    def have_ended(self, assets: Ints, since: Stop, stop: Stop) -> Flags:
+        """(J,): whether each asset is delisted by the stop, or has had no return since the one before."""
+        is_silent = np.isnan(self.between(assets, since.elapsed, stop.elapsed)).all(axis=0)
+        return is_silent | (self.delisting_days[assets] <= stop.known)
 
     def closing_return(self, asset: int, sold: int) -> tuple[int, float] | None:
         """The period and size of the return that closes the gap in which an asset was sold, if one does in time."""

@@ -1,13 +1,11 @@
-"""One book's holdings, from stop to stop."""
+"""What one strategy holds at one size, from stop to stop."""
 
-import numpy as np
-
-from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import EstimationError
 from backtest.engine.forecasts.decisions import Decision
 from backtest.engine.job import Job
-from backtest.engine.ledger.drift import Drift, Holding
+from backtest.engine.ledger.drift import Holding, drift
 from backtest.engine.ledger.earnings import Earnings
+from backtest.engine.ledger.trades import counted_exits, hand_over
 from backtest.engine.market.schedule import Stop
 
 
@@ -15,7 +13,9 @@ class Ledger:
     """`holdings` has an entry for each stop so far, and `decisions` one for each trade."""
 
     def __init__(self, job: Job, earnings: Earnings, top: int | None) -> None:
-        self._job, self._earnings, self._top = job, earnings, top
+        self._job = job
+        self._earnings = earnings
+        self._top = top
         self.holdings: list[Holding] = []
         self.decisions: list[Decision] = []
 
@@ -24,28 +24,32 @@ class Ledger:
         formation = self._job.universe.formations[len(self.decisions)]
         assets = formation.held(self._top)
         self.hold_until(formation.stop.elapsed - 1)
-        if decision.pending:
-            decision.settle(self._drifted_onto(assets, formation.stop) if self.holdings else None)
+        if decision.pending and self.holdings:
+            old = self.holdings[-1]
+            drifted = drift(self._job, self._earnings, old, formation.stop).final
+            handover = hand_over(old.assets, drifted, assets)
+            decision.settle(handover.kept, float(counted_exits(self._job, handover).sum()))
+        elif decision.pending:
+            decision.settle(None)
         self.holdings.append(Holding(formation.stop, assets, decision.weights, decision.variance))
         self.decisions.append(decision)
 
     def hold_until(self, elapsed: int) -> None:
-        """Between rebalancings, only positions that ended are sold, and the rest take up the proceeds."""
+        """Pass the stops without a trade, up to the close at which `elapsed` periods are over."""
         stops = self._job.universe.stops
-        while len(self.holdings) < len(stops) and (stop := stops[len(self.holdings)]).elapsed <= elapsed:
-            old, drift = self.holdings[-1], self._drift(stop)
-            goes_on = drift.is_known.any(axis=0) & (self._earnings.delisting_days[old.assets] > stop.known)
-            weights = drift.weights[-1, goes_on]
-            if weights.sum() <= 0:
-                raise EstimationError(
-                    f"nothing of value is left to hold in {self._job.timing.of_ledger.name(stop.day)}"
-                )
-            self.holdings.append(Holding(stop, old.assets[goes_on], weights / weights.sum(), old.variance))
+        while len(self.holdings) < len(stops) and stops[len(self.holdings)].elapsed <= elapsed:
+            stop = stops[len(self.holdings)]
+            self.holdings.append(standing(self._job, self._earnings, self.holdings[-1], stop))
 
-    def _drift(self, until: Stop) -> Drift:
-        return Drift(self._job, self._earnings, self.holdings[-1:], until)
 
-    def _drifted_onto(self, wanted: Ints, until: Stop) -> Floats:
-        drift = self._drift(until)
-        at = np.minimum(drift.assets.searchsorted(wanted), len(drift.assets) - 1)
-        return np.where(drift.assets[at] == wanted, drift.weights[-1, at], 0.0)
+def standing(job: Job, earnings: Earnings, holding: Holding, stop: Stop) -> Holding:
+    """The holding at a later stop without a trade. Positions that ended leave, and the rest take up the proceeds."""
+    drifted = drift(job, earnings, holding, stop).final
+    goes_on = ~earnings.have_ended(holding.assets, holding.stop, stop)
+    if goes_on.all():
+        return Holding(stop, holding.assets, drifted, holding.variance)
+    remaining = drifted[goes_on].sum()
+    if remaining <= 0:
+        raise EstimationError(f"nothing of value is left to hold in {job.timing.of_ledger.name(stop.day)}")
+    weights = drifted[goes_on] * (drifted.sum() / remaining)
+    return Holding(stop, holding.assets[goes_on], weights, holding.variance)

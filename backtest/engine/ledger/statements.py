@@ -4,6 +4,7 @@ import numpy as np
 
 from backtest.core.arrays import Ints
 from backtest.core.time.calendar import Calendar
+from backtest.core.time.compounding import compound
 from backtest.engine.forecasts.scores import LOSSES, later_excess
 from backtest.engine.forecasts.windows import later_periods
 from backtest.engine.job import Job
@@ -14,7 +15,12 @@ _AT_THE_START = ("gross_exposure", "max_weight", "min_weight", "effective_assets
 
 
 class Periods:
-    """The periods of a calendar that a run covers, and which of the ledger's periods make up each."""
+    """The periods of a calendar that a run covers, and which of the ledger's periods make up each.
+
+    Attributes:
+        of_ledger: for each of the run's ledger periods, the number of the calendar's period that it falls in.
+        numbers, starts, dates: for each covered period, its number, its first ledger period in the run, and its date.
+    """
 
     def __init__(self, job: Job, calendar: Calendar) -> None:
         stops = job.universe.stops
@@ -28,20 +34,21 @@ class Periods:
 
 def compounded(columns: Columns, periods: Periods, ledger_per_year: float) -> Columns:
     """The same portfolio over longer periods. Its shape is that at the start of each."""
-    starts, rf = periods.starts, columns["rf"]
-    if len(starts) == len(rf):
+    starts = periods.starts
+    if len(starts) == len(columns["rf"]):
         return dict(columns)
-    gross_growth, net_growth, rf_growth = (
-        np.multiply.reduceat(1 + total, starts) for total in (columns["gross"] + rf, columns["net"] + rf, rf)
-    )
+    rf = compound(columns["rf"], starts)
+    total = compound(columns["gross"] + columns["rf"], starts)
+    net_total = compound(columns["net"] + columns["rf"], starts)
+    lengths = np.diff(starts, append=len(columns["rf"]))
     turnover = np.add.reduceat(columns["turnover"], starts)
-    mean_variance = np.add.reduceat(columns["predicted_variance"], starts) / np.diff(starts, append=len(rf))
+    mean_variance = np.add.reduceat(columns["predicted_variance"], starts) / lengths
     return {
-        "gross": gross_growth - rf_growth,
-        "net": net_growth - rf_growth,
+        "gross": total - rf,
+        "net": net_total - rf,
         "turnover": turnover,
-        "rf": rf_growth - 1,
-        "cost_base": gross_growth * turnover,
+        "rf": rf,
+        "cost_base": (1 + total) * turnover,
         "borrow_cost": np.add.reduceat(columns["borrow_cost"], starts),
         "predicted_variance": mean_variance * ledger_per_year / periods.per_year,
         **{name: columns[name][starts] for name in _AT_THE_START},

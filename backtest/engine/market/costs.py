@@ -20,6 +20,8 @@ def costs_in_bps(market: Market, settings: Settings, stop: Stop, assets: Ints) -
 
 def cost_of_trades(market: Market, settings: Settings, stop: Stop, assets: Ints, sizes: Floats) -> float:
     """The sum of c |trade|, as a share of the portfolio. `sizes` are the (J,) values of |trade|, and may be 0."""
+    if settings.cost_attribute is None:
+        return float(sizes.sum()) * settings.cost_bps * BASIS_POINT
     is_traded = sizes > 0
     costs = costs_in_bps(market, settings, stop, assets[is_traded])
     lacking = market.names[assets[is_traded][~(costs >= 0)]]

@@ -56,6 +56,13 @@ class Eligibility:
             return assets, self._caps[rows], assets[:0]
         return assets[~is_cash], self._caps[rows[~is_cash]], assets[is_cash]
 
+    def caps_of(self, assets: Ints, stop: Stop) -> Floats:
+        """(J,) market caps as known at the stop. NaN where an asset has none."""
+        rows = self._by_month.get(stop.month, np.zeros(0, int))
+        caps = np.full(len(self._rows.names), np.nan)
+        caps[self._rows.asset[rows]] = self._caps[rows]
+        return caps[assets]
+
     def reasons(self, stop: Stop) -> dict[int, str]:
         """Why each asset that has data for the stop's month is not eligible."""
         rows = self._by_month.get(stop.month, np.zeros(0, int))

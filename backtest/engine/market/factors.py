@@ -5,17 +5,20 @@ import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import unknown
+from backtest.core.factor_names import MARKET, RISK_FREE, canonical_name
 from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
+from backtest.core.time.compounding import compound_factors, run_starts
 from backtest.core.time.months import days_of, month_of, months_of
 from backtest.data.panel import Panel
-from backtest.engine.market.returns import MARKET, RISK_FREE, Returns
+from backtest.engine.market.returns import Returns
 from backtest.engine.market.series import ReturnSeries
 
 FF3 = (MARKET, "SMB", "HML")
-_LONGEST_WEEKEND = 4  # days
+_LONGEST_CLOSURE = DAYS_A_WEEK + 4  # days: a week and a long weekend. A longer step is a hole in the factors.
 
 
 def available_factors(panel: Panel, frequency: str) -> list[str]:
+    """The store's factors at that frequency, without RF."""
     table = panel.factors if frequency == "monthly" else panel.fine_factors
     return [str(name) for name in table if name != RISK_FREE]
 
@@ -25,8 +28,6 @@ def chosen_factors(panel: Panel, frequency: str, wanted: tuple[str, ...] | None)
     available = available_factors(panel, frequency)
     if wanted is None:
         return list(FF3) if set(FF3) <= set(available) else available
-    from backtest.data.importing.factors import canonical_name
-
     by_lower = {name.lower(): name for name in available}
     for name in wanted:
         if canonical_name(name).lower() not in by_lower:
@@ -58,15 +59,11 @@ def beside(total: ReturnSeries, table: pd.DataFrame, factor_names: list[str], ha
 
 
 def compounded(table: pd.DataFrame, periods: Ints, count: int) -> pd.DataFrame:
-    """Each period's return, from those of its rows; 0 where it has none. The market compounds with RF added back."""
-    values = table.to_numpy(float, copy=True)
-    is_excess = (table.columns == MARKET) & (RISK_FREE in table)
-    is_rate = table.columns == RISK_FREE
-    values[:, is_excess] += values[:, is_rate]
-    growth = np.ones((count, table.shape[1]))
-    np.multiply.at(growth, periods, 1 + values)
-    returns = growth - 1
-    returns[:, is_excess] -= returns[:, is_rate]
+    """(count, K): each period's return, from the rows whose rising `periods` name it. 0 where none does."""
+    returns = np.zeros((count, table.shape[1]))
+    if len(periods):
+        starts = run_starts(periods)
+        returns[periods[starts]] = compound_factors(table.to_numpy(float), list(table.columns), starts)
     return pd.DataFrame(returns, columns=table.columns)
 
 
@@ -74,13 +71,14 @@ def _on_trading_days(factors: pd.DataFrame, calendar: Calendar) -> pd.DataFrame:
     """The factors' market may be shut when the assets' is open, and the reverse."""
     if factors.empty:
         return pd.DataFrame(index=range(len(calendar)))
-    days, ends = days_of(factors.index), calendar.ends
-    opens_after = ends[0] - (1 if calendar.frequency == "daily" else DAYS_A_WEEK)
-    inside = (days > opens_after) & (days <= ends[-1])
+    days = days_of(factors.index)
+    ends = calendar.ends
+    inside = (days > calendar.opens_after) & (days <= ends[-1])
     table = compounded(factors[inside], calendar.periods_of(days[inside]), len(calendar))
-    before, after = days.searchsorted(ends, "right") - 1, days.searchsorted(ends)
+    before = days.searchsorted(ends, "right") - 1
+    after = days.searchsorted(ends)
     is_covered = (before >= 0) & (after < len(days))
-    is_covered &= days[np.minimum(after, len(days) - 1)] - days[before] <= DAYS_A_WEEK + _LONGEST_WEEKEND
+    is_covered &= days[np.minimum(after, len(days) - 1)] - days[before] <= _LONGEST_CLOSURE
     table[~is_covered] = np.nan
     return table
 

@@ -10,6 +10,7 @@ from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.lazy import lazy
 from backtest.core.mixing import mixed
 from backtest.core.time.calendar import Calendar
+from backtest.core.time.compounding import compound
 from backtest.data.store.rows import Rows
 
 
@@ -28,23 +29,31 @@ class ReturnSeries:
     def of(cls, calendar: Calendar, rows: Rows, periods: Ints, values: Floats) -> Self:
         """From sorted rows and the period of each. Returns that share a period are compounded."""
         assets = rows.asset
-        if (is_missing := np.isnan(values)).any():
-            assets, periods, values = assets[~is_missing], periods[~is_missing], values[~is_missing]
-        continues = assets[1:] == assets[:-1]
-        if (is_repeat := continues & (periods[1:] == periods[:-1])).any():
+        is_missing = np.isnan(values)
+        if is_missing.any():
+            assets = assets[~is_missing]
+            periods = periods[~is_missing]
+            values = values[~is_missing]
+        is_repeat = (assets[1:] == assets[:-1]) & (periods[1:] == periods[:-1])
+        if is_repeat.any():
             starts = np.flatnonzero(np.append(True, ~is_repeat))
-            values = np.multiply.reduceat(values.astype(float) + 1, starts) - 1
-            assets, periods = assets[starts], periods[starts]
-        first, end = np.zeros((2, len(rows.names)), np.int64)
+            values = compound(values.astype(float), starts)
+            assets = assets[starts]
+            periods = periods[starts]
+
         edges = assets.searchsorted(np.arange(len(rows.names) + 1, dtype=assets.dtype))
         has_rows = edges[1:] > edges[:-1]
-        first[has_rows], end[has_rows] = periods[edges[:-1][has_rows]], periods[edges[1:][has_rows] - 1] + 1
+        first = np.zeros(len(rows.names), np.int64)
+        end = np.zeros(len(rows.names), np.int64)
+        first[has_rows] = periods[edges[:-1][has_rows]]
+        end[has_rows] = periods[edges[1:][has_rows] - 1] + 1
         origin = np.cumsum(end - first) - end
-        if (length := int((end - first).sum())) > len(values):
-            spread = np.full(length, np.nan, values.dtype)
+        has_gaps = end - first > np.diff(edges)
+        if has_gaps.any():
+            spread = np.full(int((end - first).sum()), np.nan, values.dtype)
             spread[origin[assets] + periods] = values
             values = spread
-        return cls(calendar, np.ascontiguousarray(values), origin, first, end, end - first > np.diff(edges))
+        return cls(calendar, np.ascontiguousarray(values), origin, first, end, has_gaps)
 
     def only(self, wanted: Flags) -> "ReturnSeries":
         """Without the other assets' values."""

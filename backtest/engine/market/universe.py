@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,36 +13,46 @@ from backtest.core.arrays import Flags, Floats, Ints, Names
 from backtest.core.digests import digest
 from backtest.core.errors import DataError, SettingsError, first_few
 from backtest.core.time.months import month_name
-from backtest.engine.market.cash import CASH_SD
 from backtest.engine.market.eligibility import MISSING_SHARE, TOO_YOUNG, Eligibility
 from backtest.engine.market.schedule import Bounds, Stop, month_ends
 from backtest.engine.market.timing import Timing
 from backtest.engine.settings import Settings
 
-_ENOUGH_TO_START = 10
-_MOST_UNMATCHED = 0.5
+_ENOUGH_TO_START = 10  # assets. A portfolio of fewer says little about an estimator.
+_MOST_UNMATCHED = 0.5  # of a list. With more, its identifiers are of another kind than the store's.
 
 
 @dataclass(frozen=True)
 class Formation:
-    """A trade: its stop, the next trade's or the run's last, and the assets on offer in order of identifier."""
+    """A trade, and the assets on offer at it.
+
+    Attributes:
+        until: the next trade's stop, or the run's last.
+        date: the stop's, as text.
+        assets: (J,) codes, in order.
+        caps, ranks: (J,) market caps, NaN where unknown, and ranks by them, with 0 for the largest.
+    """
 
     stop: Stop
     until: Stop
     date: str
     assets: Ints
     caps: Floats
-    ranks: Ints  # 0 for the largest cap
+    ranks: Ints
 
     def held(self, top: int | None) -> Ints:
+        """The codes of the `top` largest assets, or of all."""
         return self.assets[self.among(top)]
 
     def among(self, top: int | None) -> Flags | slice:
+        """An index that picks those assets from any (J,) array."""
         return slice(None) if top is None or top >= len(self.assets) else self.ranks < top
 
 
 @dataclass(frozen=True)
 class Universe:
+    """Every stop of a run, and a formation for each one that trades."""
+
     stops: list[Stop]
     formations: list[Formation]
     bounds: Bounds
@@ -51,10 +62,41 @@ class Universe:
         return max(len(formation.assets) for formation in self.formations)
 
     def ever_held(self, count: int) -> Flags:
+        """A mask over the store's `count` assets."""
         held = np.zeros(count, bool)
         for formation in self.formations:
             held[formation.assets] = True
         return held
+
+
+class Selection:
+    """Applies --random, and then --top, to the eligible assets."""
+
+    def __init__(self, eligibility: Eligibility, timing: Timing, settings: Settings, names: Names) -> None:
+        self._eligibility = eligibility
+        self._calendar = timing.of_ledger
+        self._settings = settings
+        self._draws: Ints | None = None
+        if settings.random:  # each asset keeps its draw, so the universe changes only as assets come and go
+            self._draws = np.array([digest(settings.seed, name) for name in names]).argsort().argsort()
+
+    def formation(self, stop: Stop, until: Stop) -> Formation:
+        """It may have fewer assets than were asked for, or none."""
+        assets, caps, _ = self._eligibility.at(stop)
+        return self.among(assets, caps, stop, until)
+
+    def among(self, assets: Ints, caps: Floats, stop: Stop, until: Stop) -> Formation:
+        """From (J,) eligible assets and their caps."""
+        chosen = np.arange(len(assets))
+        if self._draws is not None:
+            chosen = np.sort(self._draws[assets].argsort()[: self._settings.random])
+        ranks = np.zeros(len(chosen), int)
+        if self._settings.top:
+            ranks[(-caps[chosen]).argsort(kind="stable")] = np.arange(len(chosen))
+            is_held = ranks < self._settings.top[-1]
+            chosen = chosen[is_held]
+            ranks = ranks[is_held]
+        return Formation(stop, until, self._calendar.name(stop.day), assets[chosen], caps[chosen], ranks)
 
 
 def chosen_assets(choice: Path | tuple[str, ...] | None, names: Names, notes: list[str]) -> Flags | None:
@@ -106,29 +148,28 @@ def select_universe(
     notes: list[str],
 ) -> Universe:
     trades = [stop for stop in stops if stop.trades]
-    draws = np.array([digest(settings.seed, name) for name in names]).argsort().argsort() if settings.random else None
-    formations, cash = [], set()
-    dates = timing.of_ledger.names(np.array([stop.day for stop in trades]))
-    for stop, until, date in zip(trades, [*trades[1:], stops[-1]], dates, strict=True):
+    selection = Selection(eligibility, timing, settings, names)
+    formations = []
+    cash = set()
+    for stop, until in pairwise([*trades, stops[-1]]):
         assets, caps, left_out = eligibility.at(stop)
         cash.update(left_out.tolist())
         if len(assets) < _fewest(settings):
             raise _too_few(eligibility, timing, settings, stop, trades)
-        if draws is not None:  # each asset keeps its draw, so the universe changes only as assets come and go
-            drawn = np.sort(np.argsort(draws[assets])[: settings.random])
-            assets, caps = assets[drawn], caps[drawn]
-        ranks = np.zeros(len(assets), int)
-        if settings.top:
-            ranks[(-caps).argsort(kind="stable")] = np.arange(len(assets))
-            is_held = ranks < settings.top[-1]
-            assets, caps, ranks = assets[is_held], caps[is_held], ranks[is_held]
-        formations.append(Formation(stop, until, date, assets, caps, ranks))
+        formations.append(selection.among(assets, caps, stop, until))
     if cash:
         notes.append(
-            f"Left out as cash, with an annual SD under {CASH_SD:.0%}: {first_few(names[sorted(cash)], len(cash))}. "
+            f"Left out as cash, since they have almost no risk: {first_few(names[sorted(cash)], len(cash))}. "
             "--keep-cash holds them."
         )
     return Universe(stops, formations, bounds)
+
+
+def universe_of(held: Ints, eligibility: Eligibility, timing: Timing, stop: Stop, bounds: Bounds) -> Universe:
+    """One formation of exactly the (J,) sorted codes in `held`, whether they are eligible or not."""
+    caps = eligibility.caps_of(held, stop)
+    formation = Formation(stop, stop, timing.of_ledger.name(stop.day), held, caps, np.zeros(len(held), int))
+    return Universe([stop], [formation], bounds)
 
 
 def _fewest(settings: Settings) -> int:

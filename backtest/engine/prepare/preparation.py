@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from backtest.core.arrays import Ints
 from backtest.core.errors import SettingsError
 from backtest.core.time.calendar import month_of_day
 from backtest.core.time.months import last_day
@@ -17,7 +18,7 @@ from backtest.engine.market.loading import Loader
 from backtest.engine.market.returns import Market
 from backtest.engine.market.schedule import Bounds, check_no_holes, find_bounds, make_schedule, stops_at
 from backtest.engine.market.timing import Timing, frequencies_of, own_window, reads_within_months, set_timing
-from backtest.engine.market.universe import chosen_assets, defer_start, select_universe
+from backtest.engine.market.universe import chosen_assets, defer_start, select_universe, universe_of
 from backtest.engine.prepare.mandate import cost_attribute, make_rule
 from backtest.engine.settings import Settings
 from backtest.strategies import plugins
@@ -54,8 +55,12 @@ def prepare(
     plugin_files: Iterable[str | Path],
     settings: Settings,
     only_day: int | None = None,
+    held: Ints | None = None,
 ) -> Prepared:
-    """With `only_day`, the job of the one portfolio formed by that day, in place of a backtest."""
+    """With `only_day`, the job of the one portfolio formed by that day, in place of a backtest.
+
+    That portfolio has exactly the sorted asset codes in `held`, where those are given.
+    """
     notes: list[str] = []
     settings = settings.with_default_frequency(frequencies_of(panel)[0])
     check_device(settings.device)
@@ -78,7 +83,10 @@ def prepare(
         stops = make_schedule(timing.of_ledger, settings.rebalance, bounds)
     else:
         stops = stops_at(timing.of_ledger, [timing.of_ledger.ended_by(only_day)])
-    universe = select_universe(eligibility, timing, settings, stops, bounds, panel.assets, notes)
+    if held is None:
+        universe = select_universe(eligibility, timing, settings, stops, bounds, panel.assets, notes)
+    else:
+        universe = universe_of(held, eligibility, timing, stops[0], bounds)
     rule.check_feasible(min(len(one.held(settings.sizes[0])) for one in universe.formations))
     if only_day is None:
         loader.narrow(universe.ever_held(len(panel.assets)))

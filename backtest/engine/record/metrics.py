@@ -7,7 +7,9 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.time.spans import PERIODS_A_YEAR
 
-SCORE_COLUMNS = ("qlike", "frobenius", "standardised", "standardised_ew")
+LOSS_COLUMNS = ("qlike", "frobenius")
+SCORE_COLUMNS = (*LOSS_COLUMNS, "standardised", "standardised_ew")
+_NO_RISK = 1e-14  # an annual SD that is rounding alone
 
 
 def annual_sd(returns: Floats, per_year: float) -> float:
@@ -16,12 +18,14 @@ def annual_sd(returns: Floats, per_year: float) -> float:
 
 
 def annual_mean(returns: Floats, per_year: float) -> float:
+    """per_year times the mean of (n,) returns."""
     return float(per_year * returns.mean())
 
 
 def sharpe_ratio(returns: Floats, per_year: float) -> float:
+    """The annual mean of (n,) excess returns over their annual SD. NaN if they never vary."""
     sd = annual_sd(returns, per_year)
-    return annual_mean(returns, per_year) / sd if sd > 1e-14 else np.nan
+    return annual_mean(returns, per_year) / sd if sd > _NO_RISK else np.nan
 
 
 def paper_metrics(gross: Floats, net: Floats, turnover: Floats, months: int, per_year: float) -> dict[str, float]:

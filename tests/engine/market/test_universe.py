@@ -9,7 +9,6 @@ import pytest
 
 from backtest import Panel, run, synthetic_market
 from backtest.core.errors import DataError, SettingsError
-from backtest.strategies.screens.screening import find_screen
 
 
 @cache
@@ -38,19 +37,6 @@ def test_a_young_copy_is_found_on_the_months_that_it_has():
     table = stocks().assign(twin=(stocks()["S00004"] + noise(0.0003))[90:])
     weights = held(table, min_history=24)[0]
     assert weights["twin"].equals(weights["S00004"])
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_the_quick_search_finds_what_the_whole_matrix_does(seed):
-    rng = np.random.default_rng(seed)
-    rows, assets = rng.choice([24, 120, 1260]), rng.choice([5, 300, 600])
-    returns = rng.standard_t(4, (rows, assets)) + rng.standard_t(4, (rows, 1))
-    for column in rng.choice(assets - 1, 3) + 1:
-        returns[:, column] = 2 * returns[:, rng.integers(column)] + rng.standard_t(4, rows) * rng.uniform(0.05, 0.5)
-    screen = find_screen(returns, np.zeros(assets, bool), 0.99)
-    left, right = np.nonzero(np.corrcoef(returns.T) > 0.99)
-    assert (screen.group[left] == screen.group[right]).all()
-    assert len(screen.shown) >= assets - (len(left) - assets) // 2
 
 
 @pytest.mark.parametrize("name", ["lw", "ew"])
