@@ -11,7 +11,8 @@ from backtest.core.time.spans import PERIOD_NAMES, PERIODS_A_YEAR, Frequency, Sp
 
 DAYS_A_WEEK = 7
 _EVERY_DAY_A_YEAR = 365
-_FRIDAY, _SUNDAY = 1, 3  # day numbers, modulo 7
+_FRIDAY = 1  # day numbers, modulo 7
+_SUNDAY = 3
 _EVERY_DAY_SHARE = 0.9  # of all dates; six-day markets trade on at most 0.86
 
 

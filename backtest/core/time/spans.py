@@ -57,5 +57,6 @@ class Span:
         return f"{self.count}{self.unit}"
 
 
-MONTH, YEAR = Span(1, "m"), Span(1, "y")
+MONTH = Span(1, "m")
+YEAR = Span(1, "y")
 DEFAULT_WINDOWS: dict[Frequency, Span] = {"monthly": Span(120, "m"), "weekly": Span(260, "w"), "daily": Span(1260, "d")}

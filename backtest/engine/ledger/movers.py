@@ -29,4 +29,6 @@ def largest_moves(holding: Holding, held: Drift) -> Movers:
     steps = np.arange(len(held.total)).repeat(count)
     columns = np.abs(held.returns).argpartition(-count, axis=1)[:, -count:].ravel()
     returns = held.returns[steps, columns]
-    return Movers(holding.stop.elapsed + steps, holding.assets[columns], returns, held.weights[steps, columns] * returns)
+    return Movers(
+        holding.stop.elapsed + steps, holding.assets[columns], returns, held.weights[steps, columns] * returns
+    )

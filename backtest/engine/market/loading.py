@@ -23,7 +23,8 @@ class Loader:
     """Months `first` to `last`, of every asset until `narrow` names those that are held."""
 
     def __init__(self, panel: "Panel", calendars: dict[Frequency, Calendar], first: int, last: int) -> None:
-        self._panel, self._calendars = panel, calendars
+        self._panel = panel
+        self._calendars = calendars
         self._months = max(first, panel.first_month), last
         self._wanted: Flags | None = None
         self._series: dict[Frequency, ReturnSeries] = {}
@@ -55,6 +56,13 @@ class Loader:
             self._series[frequency] = ReturnSeries.of(calendar, rows, periods, rows["ret"])
         return self._series[frequency]
 
+    def bars(self) -> dict[str, ReturnSeries]:
+        """Each field of the daily bars."""
+        rows = self._panel.bar_rows(*self._months, self._wanted)
+        calendar = self._calendars["daily"]
+        periods = calendar.periods_of(rows.time)
+        return {name: ReturnSeries.of(calendar, rows, periods, values) for name, values in rows.columns.items()}
+
     @cached_property
     def delisting_days(self) -> Ints:
         """For each asset: the day itself where that is known, or else the end of its month."""
@@ -75,7 +83,8 @@ class Loader:
 
     @cached_property
     def _membership(self) -> ReturnSeries | None:
-        rows, calendar = self.fine_rows, self._calendars[self._panel.finest]
+        rows = self.fine_rows
+        calendar = self._calendars[self._panel.finest]
         if "member" not in rows.columns:
             return None
         return ReturnSeries.of(calendar, rows, calendar.periods_of(rows.time), rows["member"].astype(np.float32))

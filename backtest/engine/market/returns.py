@@ -24,7 +24,8 @@ class MissingFactors(DataError):
     def __init__(self, lack: str, last_known: int | None) -> None:
         remedy = "start later with --start" if last_known is None else f"use --end {month_name(last_known)}"
         super().__init__(f"{lack}, which this backtest needs. Import factors that cover it, or {remedy}.")
-        self.lack, self.last_known = lack, last_known
+        self.lack = lack
+        self.last_known = last_known
 
 
 @dataclass
@@ -70,10 +71,17 @@ class Returns:
 
 @dataclass
 class Market:
+    """
+    Attributes:
+        names: the store's identifiers. An asset's code is its position here.
+        bars: by field, on the daily calendar, if a strategy asks for them and the store has them.
+    """
+
     names: Names
     returns: dict[Frequency, Returns]
     attributes: Attributes
     has_rf: bool
+    bars: dict[str, ReturnSeries] | None = None
 
     def attributes_at(self, stop: Stop, assets: Ints) -> dict[str, NDArray[Any]]:
         """Each attribute as known at the stop, (J,): floats with NaN where unknown, or texts with None."""
@@ -81,6 +89,7 @@ class Market:
 
     @property
     def nbytes(self) -> int:
-        return sum(
-            one.total.values.nbytes + one.total.values.size * np.dtype(float).itemsize for one in self.returns.values()
-        )
+        """With the excess returns that each process adds in double precision."""
+        totals = [one.total.values for one in self.returns.values()]
+        bars = sum(one.values.nbytes for one in (self.bars or {}).values())
+        return bars + sum(values.nbytes + values.size * np.dtype(float).itemsize for values in totals)

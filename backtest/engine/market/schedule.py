@@ -50,7 +50,8 @@ class Bounds:
 def find_bounds(timing: Timing, settings: Settings, only_month: int | None) -> Bounds:
     """With `only_month`, those of a single portfolio in place of a backtest."""
     latest = min(_last_month(timing.calendars["monthly"]), _last_month(timing.of_ledger))
-    earliest, longest = -np.iinfo(np.int32).max, ""
+    earliest = -np.iinfo(np.int32).max
+    longest = ""
     for window_spec in (timing.window_spec, *timing.window_specs):
         calendar = timing.calendars[window_spec.frequency]
         filled = (
@@ -62,7 +63,8 @@ def find_bounds(timing: Timing, settings: Settings, only_month: int | None) -> B
                 f"{' and a month to hold' if only_month is None else ''}. Use a shorter --window."
             )
         if filled > earliest:
-            earliest, longest = filled, calendar.count(window_spec.periods)
+            earliest = filled
+            longest = calendar.count(window_spec.periods)
     if only_month is not None:
         if not earliest <= only_month <= latest:
             raise SettingsError(f"--date must be from {month_name(earliest)} to {month_name(latest)}.")
@@ -104,7 +106,8 @@ def month_ends(ledger: Calendar, first: int, last: int) -> list[Stop]:
 def make_schedule(ledger: Calendar, rebalance: Span, bounds: Bounds) -> list[Stop]:
     """Every stop, from the first purchase to the end. Where trades are rarer than months, month-ends are stops too."""
     ends = month_ends(ledger, bounds.first, bounds.last)
-    start, finish = ends[0].elapsed, ends[-1].elapsed
+    start = ends[0].elapsed
+    finish = ends[-1].elapsed
     if rebalance.unit in "my":
         trades = [stop.elapsed for stop in ends[:: rebalance.whole_periods(PERIODS_A_YEAR["monthly"])]]
     elif rebalance.unit == "w" and ledger.frequency == "daily":

@@ -58,7 +58,8 @@ class ReturnSeries:
     def only(self, wanted: Flags) -> "ReturnSeries":
         """Without the other assets' values."""
         values = np.concatenate([self.of_asset(asset) for asset in np.flatnonzero(wanted).tolist()])
-        first, end = self.first * wanted, self.end * wanted
+        first = self.first * wanted
+        end = self.end * wanted
         return ReturnSeries(self.calendar, values, np.cumsum(end - first) - end, first, end, self.has_gaps & wanted)
 
     @lazy
@@ -71,7 +72,9 @@ class ReturnSeries:
         values = self.values.astype(float)
         if by_period.any():
             for asset in np.flatnonzero(self.end > self.first).tolist():
-                origin, first, end = self.origin[asset], self.first[asset], self.end[asset]
+                origin = self.origin[asset]
+                first = self.first[asset]
+                end = self.end[asset]
                 values[origin + first : origin + end] -= by_period[first:end]
         return replace(self, values=values)
 
@@ -110,7 +113,8 @@ class ReturnSeries:
         return np.ndarray((len(values) - length + 1, length), values.dtype, values, strides=values.strides * 2)
 
     def _clipped(self, assets: Ints, start: int | Ints, stop: int | Ints) -> tuple[Ints, Ints]:
-        first, end = self.first[assets], self.end[assets]
+        first = self.first[assets]
+        end = self.end[assets]
         return np.minimum(np.maximum(first, start), end), np.maximum(np.minimum(end, stop), first)
 
     def of_asset(self, asset: int) -> Floats:
@@ -134,7 +138,9 @@ class ReturnSeries:
         by_period = mixed(self.calendar.ends.astype(np.int64).view(np.uint64) + np.uint64(1 << 40)) | np.uint64(1)
         running = np.zeros(len(self.values) + 1, np.uint64)
         for asset in np.flatnonzero(self.end > self.first).tolist():
-            values, first, end = self.of_asset(asset), self.first[asset], self.end[asset]
+            values = self.of_asset(asset)
+            first = self.first[asset]
+            end = self.end[asset]
             bits = values.astype(float).view(np.uint64)
             terms = ((bits ^ (bits >> np.uint64(32))) + np.uint64(1)) * by_period[first:end]
             running[self.origin[asset] + first + 1 : self.origin[asset] + end + 1] = terms * (values == values)

@@ -104,11 +104,14 @@ def _served(
     factors.chosen_factors(panel, "monthly", settings.factors)
     unserved: dict[str, list[str]] = {}
     for strategy in strategies:
-        frequency, needs = strategy.frequency or settings.run_frequency, strategy.estimator.needs
+        frequency = strategy.frequency or settings.run_frequency
+        needs = strategy.estimator.needs
         if frequency not in frequencies_of(panel):
             continue  # set_timing refuses it
         if "daily" in needs and not panel.has_daily:
             lacking = "daily returns (import with --daily)"
+        elif "bars" in needs and not panel.has_bars:
+            lacking = "daily bars (import files with open, high, low, close and volume)"
         elif "caps" in needs and "mcap" not in panel.columns:
             lacking = "market caps (import with --caps)"
         elif "factors" in needs and not factors.available_factors(panel, frequency):
@@ -159,18 +162,21 @@ def _load_market(
         for one, window_spec in zip(strategies, timing.window_specs, strict=True)
         if "factors" in one.inputs
     }
-    returns, has_rf = {}, factors.has_risk_free(panel)
+    returns = {}
+    has_rf = factors.has_risk_free(panel)
     for frequency in sorted(needed):
         calendar = timing.calendars[frequency]
         table = factors.on_calendar(panel, calendar, timing.calendars.get(panel.finest, calendar))
         has_factors = frequency in with_factors and factors.available_factors(panel, frequency)
         names = factors.chosen_factors(panel, frequency, settings.factors) if has_factors else []
         returns[frequency] = factors.beside(loader.series(frequency), table, names, has_rf)
-    return Market(panel.assets, returns, panel.attributes, has_rf)
+    reads_bars = panel.has_bars and any("bars" in one.inputs for one in strategies)
+    return Market(panel.assets, returns, panel.attributes, has_rf, loader.bars() if reads_bars else None)
 
 
 def _check_factors(job: Job) -> None:
-    formations, last = job.universe.formations, job.universe.stops[-1]
+    formations = job.universe.formations
+    last = job.universe.stops[-1]
     for window_spec in dict.fromkeys([*job.timing.window_specs, job.timing.window_spec]):
         returns = job.market.returns[window_spec.frequency]
         early = formations if window_spec.expands else formations[:1]
@@ -186,7 +192,8 @@ def _check_factors(job: Job) -> None:
 
 
 def _notes(job: Job) -> list[str]:
-    notes, settings = [], job.settings
+    notes = []
+    settings = job.settings
     if settings.expanding:
         formations = job.universe.formations
         lengths = [

@@ -24,11 +24,13 @@ _MOST_GROUPS = 250  # an attribute with more is a name, not a grouping
 
 def tabulate(panel: Panel, job: Job, ledgers: dict[Book, Ledger], accounts: dict[Book, Account]) -> dict[str, pa.Table]:
     """By name. Those that would be empty are left out."""
-    own, months = Periods(job, job.timing.of_run), Periods(job, job.timing.calendars["monthly"])
-    is_monthly, ledger_per_year = job.timing.window_spec.frequency == "monthly", job.timing.of_ledger.per_year
+    own = Periods(job, job.timing.of_run)
+    months = Periods(job, job.timing.calendars["monthly"])
+    is_monthly = job.timing.window_spec.frequency == "monthly"
+    ledger_per_year = job.timing.of_ledger.per_year
     names = pa.array(job.market.names, pa.string())
     parts: dict[str, list[pa.Table]] = {
-        name: [] for name in ("returns", "monthly-returns", "weights", "fits", "responses")
+        name: [] for name in ("returns", "monthly-returns", "weights", "movers", "fits", "responses")
     }
     for book, ledger in ledgers.items():
         scores = score_columns(job, ledger, book.top, own) if job.settings.score else {}
@@ -41,6 +43,7 @@ def tabulate(panel: Panel, job: Job, ledgers: dict[Book, Ledger], accounts: dict
             )
             parts["monthly-returns"].append(_table(job, book, months.dates, columns))
         parts["weights"].append(_weights(job, book, ledger, names))
+        parts["movers"].append(_movers(job, book, accounts[book], names))
         if "responses" in ledger.decisions[0].details:
             parts["fits"].append(_fits(job, book, ledger, names))
             parts["responses"].append(_responses(job, book, ledger))
@@ -63,8 +66,19 @@ def _weights(job: Job, book: Book, ledger: Ledger, names: pa.Array) -> pa.Table:
     return _table(job, book, days, {"asset": assets, "weight": np.concatenate([one.weights for one in held])})
 
 
+def _movers(job: Job, book: Book, account: Account, names: pa.Array) -> pa.Table:
+    movers = account.movers
+    columns = {
+        "asset": pa.DictionaryArray.from_arrays(movers.assets, names),
+        "asset_return": movers.returns.astype(np.float32),
+        "contribution": movers.contributions.astype(np.float32),
+    }
+    return _table(job, book, job.timing.of_ledger.dates[movers.periods], columns)
+
+
 def _fits(job: Job, book: Book, ledger: Ledger, names: pa.Array) -> pa.Table:
-    formations, details = job.universe.formations, [one.details for one in ledger.decisions]
+    formations = job.universe.formations
+    details = [one.details for one in ledger.decisions]
     shown = [formation.held(book.top)[one["shown"]] for formation, one in zip(formations, details, strict=True)]
     days = np.repeat([one.stop.day for one in formations], list(map(len, shown)))
     numbers = {name: np.concatenate([one[name] for one in details]).astype(float) for name in FIT_COLUMNS[3:]}
@@ -85,16 +99,19 @@ def _responses(job: Job, book: Book, ledger: Ledger) -> pa.Table:
 
 def _exposures(job: Job, ledgers: dict[Book, Ledger]) -> list[pa.Table]:
     """At each formation: the summed weight of each group of a text attribute, and w'x of a numeric one."""
-    attributes, formations = job.market.attributes, job.universe.formations
+    attributes = job.market.attributes
+    formations = job.universe.formations
     if not attributes.names:
         return []
     known = [attributes.known_on(one.stop.known, one.assets) for one in formations]
     dates = np.repeat(np.arange(len(formations)), [len(one.assets) for one in formations])
-    ranks, days = np.concatenate([one.ranks for one in formations]), np.array([one.stop.day for one in formations])
+    ranks = np.concatenate([one.ranks for one in formations])
+    days = np.array([one.stop.day for one in formations])
     tables = []
     for name in attributes.names:
         values = np.concatenate([one[name] for one in known])
-        codes, groups = np.zeros(len(values), int), np.array([""])
+        codes = np.zeros(len(values), int)
+        groups = np.array([""])
         if attributes.is_text(name):
             codes, groups = pd.factorize(np.where(pd.isna(values), UNKNOWN_GROUP, values), sort=True)
             values = np.ones(len(codes))
@@ -116,7 +133,9 @@ def _exposures(job: Job, ledgers: dict[Book, Ledger]) -> list[pa.Table]:
 
 def _factor_tables(panel: Panel, job: Job, own: Periods, months: Periods | None) -> dict[str, pa.Table]:
     """Every factor of the store, over the run's own periods, so that alphas need no store."""
-    timing, stops, monthly = job.timing, job.universe.stops, job.timing.calendars["monthly"]
+    timing = job.timing
+    stops = job.universe.stops
+    monthly = job.timing.calendars["monthly"]
     by_month = factors.on_calendar(panel, monthly, monthly)
     if months is None:
         found = {"factor-returns": (own, by_month.iloc[own.numbers])}

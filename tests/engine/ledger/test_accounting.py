@@ -243,3 +243,9 @@ def test_a_job_that_cannot_fit_is_refused_with_the_estimate(market, monkeypatch)
     monkeypatch.setattr("backtest.execution.memory.available_bytes", lambda: 1e8)
     with pytest.raises(SettingsError, match=r"needs about 0\.2 GB"):
         run(market, "lw")
+
+
+def test_the_largest_moves_are_saved_with_what_they_contributed():
+    later = dict(zip("ABCDEF", [0.01, -0.4, 0.2, 0.03, -0.05, 0.06], strict=True))
+    movers = equal(by_month({name: [*PAST, move] for name, move in later.items()})).movers.set_index("asset")
+    assert movers["contribution"].to_dict() == pytest.approx({name: later[name] / 6 for name in "BCDEF"})

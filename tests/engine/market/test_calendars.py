@@ -306,3 +306,42 @@ def test_a_gap_that_both_files_cover_is_earned_once():
     by_day = run(Panel.from_frames(monthly, daily=spanning), "ew", frequency="daily", window="4y", **options)
     expected = run(monthly, "ew", window=6, **options).returns["gross"].to_numpy()
     assert by_day.at_frequency("monthly").returns["gross"].to_numpy() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(("frequency", "per_year"), [("daily", 252), ("weekly", 52)])
+def test_the_borrowing_fee_is_yearly_at_every_frequency(frequency, per_year):
+    table = frames()["daily"].iloc[:, :2]
+    if frequency == "weekly":
+        table = (1 + table).resample("W-FRI").prod()[:-1] - 1
+    with collecting():
+        lever = estimator("lever", gives="weights")(lambda window: [1.5, -0.5])
+    rebalance = f"1{frequency[0]}"
+    options = {"window": "20w", "rebalance": rebalance, "start": "1991-02", "cost_bps": 0, "jobs": 1}
+    returns = run(table, [lever], frequency=frequency, borrow_bps=400, **options).returns
+    assert (returns["gross"] - returns["net"]).to_numpy() == pytest.approx(0.04 * 0.5 / per_year)
+
+
+def test_a_trade_pays_the_cost_known_on_its_day():
+    costs = pd.DataFrame(
+        [(day, asset, cost) for asset in frames()["daily"] for day, cost in (("1990-01-02", 10), ("1990-11-01", 90))],
+        columns=["date", "asset", "spread"],
+    )
+    panel = Panel.from_frames(frames()["daily"], attributes=costs.astype({"date": "datetime64[us]"}))
+    returns = run(panel, "ew", cost_attribute="spread", start="1990-10", end="1990-11", **DAILY).returns
+    trades = returns[returns["turnover"] > 0]
+    assert list((trades["gross"] - trades["net"]) / trades["cost_base"]) == pytest.approx([0.001, 0.009])
+
+
+def test_a_strategys_own_frequency_applies_without_a_window_of_its_own():
+    panel = synthetic_market(3, 64, seed=1, churn=0, daily=True)
+    window = spy_on(panel, spec="spy:frequency=weekly", window=12, start="1995-04")[0]
+    assert (window.frequency, window.returns.shape) == ("weekly", (260, 3))
+
+
+def test_scores_are_of_returns_in_excess_of_the_risk_free_rate():
+    table = by_month({"A": [0.01, -0.02, 0.03, 0.0, 0.05], "B": [0.02, 0.01, -0.03, 0.01, -0.01]})
+    panel = Panel.from_frames(table, factors=by_month({"RF": [0.004] * 5}))
+    scores = run(panel, "sample", window=4, score=True, jobs=1).returns.iloc[0]
+    sd = table[:4].mean(axis=1).std()
+    assert scores["standardised_ew"] == pytest.approx((0.02 - 0.004) / sd)
+    assert scores["standardised"] == pytest.approx(scores["gross"] / np.sqrt(scores["predicted_variance"]))
