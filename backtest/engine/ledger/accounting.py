@@ -39,7 +39,7 @@ def account_for(job: Job, earnings: Earnings, holdings: list[Holding]) -> Accoun
     first = holdings[0].stop.elapsed
     last = holdings[-1].stop.elapsed
     rf = job.market.returns[job.timing.ledger].rf[first:last]
-    total = np.zeros(len(rf))  # Rp
+    total: Floats = np.zeros(len(rf))  # Rp
     turnover = np.zeros(len(rf))  # the sum of |w_next - w+|
     cost = np.zeros(len(rf))  # the sum of c |w_next - w+|
     stakes: list[Stake] = []

@@ -309,15 +309,16 @@ def test_a_gap_that_both_files_cover_is_earned_once():
 
 
 @pytest.mark.parametrize(("frequency", "per_year"), [("daily", 252), ("weekly", 52)])
-def test_the_borrowing_fee_is_yearly_at_every_frequency(frequency, per_year):
+def test_the_borrowing_fee_is_yearly_at_every_frequency(frequency, per_year, write):
     table = frames()["daily"].iloc[:, :2]
     if frequency == "weekly":
         table = (1 + table).resample("W-FRI").prod()[:-1] - 1
-    with collecting():
-        lever = estimator("lever", gives="weights")(lambda window: [1.5, -0.5])
+    source = "from backtest import estimator\nestimator('lever', gives='weights')(lambda window: [1.5, -0.5])\n"
     rebalance = f"1{frequency[0]}"
     options = {"window": "20w", "rebalance": rebalance, "start": "1991-02", "cost_bps": 0, "jobs": 1}
-    returns = run(table, [lever], frequency=frequency, borrow_bps=400, **options).returns
+    returns = run(
+        table, "lever", plugins=[write(source, "lever.py")], frequency=frequency, borrow_bps=400, **options
+    ).returns
     assert (returns["gross"] - returns["net"]).to_numpy() == pytest.approx(0.04 * 0.5 / per_year)
 
 
