@@ -19,6 +19,7 @@ SIZES = [50, 100, 200]
 PAPER = "ew,dnn-fm,sdnn-fm,poet,ff3f,nl-lw,sf-nl-lw,rn-fm"
 OTHERS = "linear-fm,sfm-poet,lw,lw-market,lw-corr,oas,qis,quest,sf-quest,glasso,ewma,hrp"
 FED_DAYS = "dcc-nl,afm1-dcc-nl,ewvol-nl,sf-nl-lw:frequency=daily:window=252d,ensemble"
+FLOORS = (0.0001, 0.01, 0.1, 0.5)
 TABLE_14 = {  # Caner and Daniele's annual SDs at each of SIZES
     "ew": (0.147, 0.147, 0.150),
     "dnn-fm": (0.139, 0.137, 0.143),
@@ -100,6 +101,27 @@ def seeds() -> None:
     publish(Table("sp500/seeds", title, ["Strategy", "Lowest", "Mean", "Highest"], rows, [SP500_CAVEAT]))
 
 
+def floors() -> None:
+    """How far the networks' result rests on our repair of their residual matrix."""
+    names = ["ew", *(f"{model}:floor={floor}" for model in ("dnn-fm", "sdnn-fm", "linear-fm") for floor in FLOORS)]
+    result = run(",".join(names))
+    sd = result.summary.pivot(index="strategy", columns="top", values="sd")
+    counts = pd.DataFrame(result.info["counts"]).set_index(["strategy", "top"])
+    indefinite = (100 * counts["indefinite"] / counts["windows"]).unstack()
+    shrinkage = (100 * counts["mean_repair"].fillna(0) * counts["repairs"] / counts["windows"]).unstack()
+    header = [f"{name}, J = {top}" for name in ("SD", "Indefinite, %", "Shrunk by, %") for top in SIZES]
+    table = Table("sp500/floors", "Annual SD by the floor of the repair, 1996-02 to 2021-12", ["Strategy", *header])
+    for name in names:
+        shares = [Number(share, 0) for share in (*indefinite.loc[name], *shrinkage.loc[name])]
+        table.rows.append([name, *map(Number, sd.loc[name]), *shares])
+    table.notes = [
+        "The floor is the least eigenvalue allowed to the residual correlations. Indefinite: the share of windows in "
+        "which they had one at or below zero. Shrunk by: the mean weight on the identity, over all windows.",
+        SP500_CAVEAT,
+    ]
+    publish(table)
+
+
 def robustness() -> None:
     backtest.study(REPORTS / "robustness.toml", work / "robustness", store=store("sp500"), overwrite=True)
     copy(work / "robustness", ["figures/robustness.png", "tables/robustness.*", "wins.csv"], "robustness")
@@ -141,7 +163,7 @@ def daily_networks() -> None:
     publish(table)
 
 
-STEPS = {step.__name__: step for step in (paper, every_strategy, seeds, robustness, daily, daily_networks)}
+STEPS = {step.__name__: step for step in (paper, every_strategy, seeds, floors, robustness, daily, daily_networks)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
