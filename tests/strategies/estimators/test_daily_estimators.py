@@ -11,7 +11,7 @@ from backtest.core.errors import EstimationError
 from backtest.core.time.spans import Span
 from backtest.strategies.numerics.garch import fit_dcc, fit_garch
 from backtest.strategies.numerics.kernels.volatility import dcc_loss
-from backtest.strategies.window import GivenPast
+from backtest.strategies.past import GivenPast
 from tests.helpers import distance, estimate
 from tests.strategies.windows import correlation, market_returns, window_of
 

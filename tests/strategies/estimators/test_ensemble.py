@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from backtest import Window
-from backtest.strategies.window import GivenPast
+from backtest.strategies.past import GivenPast
 from tests.helpers import distance, estimate, oracle_window
 from tests.strategies.windows import correlation, market_returns, summed, window_of
 

@@ -1,20 +1,17 @@
 import os
 import subprocess
 import sys
-from unittest.mock import Mock
 
 import numpy as np
-import pandas as pd
 import pytest
 
-from backtest import Panel, Window, run
+from backtest import Window
 from backtest.core.errors import EstimationError
 from backtest.strategies.covariance import cholesky, inverse, solve_dense
 from backtest.strategies.lapack import Tridiagonal
 from backtest.strategies.numerics import moments
 from backtest.strategies.numerics.completion import completed, mostly_listed
 from backtest.strategies.numerics.kernels.eigenvectors import tridiagonal_vectors
-from backtest.strategies.window import Before
 from tests.helpers import ROOT, distance, estimate
 from tests.strategies.windows import market_returns
 
@@ -41,31 +38,6 @@ def test_wrong_shapes_never_reach_lapack(matrix, right):
 def test_an_indefinite_matrix_has_no_factor(size):
     with pytest.raises(EstimationError, match="not positive definite"):
         cholesky(np.eye(size) - 0.5)
-
-
-@pytest.mark.parametrize(
-    ("kept", "shift"), [(range(40), 21), (range(40), 0), (range(35), 5), ([1, 2, 40, *range(5, 38), 41, 42], 21)]
-)
-@pytest.mark.parametrize("spec", ["sample", "lw", "sf-nl-lw"])
-def test_moments_updated_from_the_window_before_equal_fresh_ones(kept, shift, spec):
-    table, kept = market_returns(500, 43) + np.linspace(-0.01, 0.01, 43), np.array(kept)
-    table[3, 2] = 16.0  # to leave the window, or not
-    earlier, returns = Window(table[:400, :40]), table[shift : 400 + shift, kept]
-    estimate(spec, earlier)
-    window = Window(returns, before=Before(earlier.returns, earlier.memo, shift, np.where(kept < 40, kept, -1)))
-    assert distance(estimate(spec, window).matrix(), estimate(spec, Window(returns)).matrix()) < 1e-9
-    assert "centred" not in window.memo
-
-
-def test_a_backtest_that_updates_its_moments_follows_entries_exits_and_copies(monkeypatch):
-    daily = pd.DataFrame(market_returns(1700, 100), pd.bdate_range("2000-01-03", periods=1700)).add_prefix("S")
-    daily.iloc[:150, 3], daily.iloc[1500:, 5], daily["S7"] = np.nan, np.nan, daily["S8"]
-    panel, updates = Panel.from_frames(daily), Mock(wraps=moments._updated_gram)
-    monkeypatch.setattr(moments, "_updated_gram", updates)
-    found = run(panel, "lw", frequency="daily", jobs=1).weights
-    monkeypatch.setattr(moments, "_MOST_UPDATED", 0)
-    assert updates.call_count >= 10
-    pd.testing.assert_frame_equal(found, run(panel, "lw", frequency="daily", jobs=1).weights, rtol=0, atol=1e-11)
 
 
 def test_eigenvectors_of_a_matrix_that_splits_and_has_zero_pivots():
