@@ -1,11 +1,17 @@
-"""What a backtest is to compute."""
+"""What a backtest is to compute.
+
+A *book* is one strategy at one portfolio size, which has a ledger of its own. A *place* is one book on one trade
+date, and so stands for one forecast and one portfolio.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from backtest.core.errors import EstimationError
+from backtest.core.time.spans import UNIT_OF, Frequency
 from backtest.engine.market.returns import Market, Returns
-from backtest.engine.market.timing import Timing, WindowSpec
+from backtest.engine.market.timing import Timing
 from backtest.engine.market.universe import Universe
 from backtest.engine.settings import Settings
 from backtest.strategies.portfolio.rules import Rule
@@ -13,13 +19,47 @@ from backtest.strategies.strategy import Strategy
 
 
 class Book(NamedTuple):
-    """One strategy, by its index, at one portfolio size."""
+    """One strategy, by its index in the job, at one portfolio size. None stands for every eligible asset."""
 
     strategy: int
     top: int | None
 
 
-Place = tuple[int, Book]  # a formation's index, and a book
+class Place(NamedTuple):
+    """One book at one formation, by its index in the job's universe."""
+
+    formation: int
+    book: Book
+
+
+class RecordMonth(NamedTuple):
+    """A month of the members' track record.
+
+    Attributes:
+        formation: the index of their portfolios for it, or None if it had too few assets.
+        bought, last_day: the last trading day before it, and its own.
+    """
+
+    formation: int | None
+    bought: int
+    last_day: int
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where the forecasts of a job with combinations come from.
+
+    Attributes:
+        job: each distinct strategy or member once, on the trade dates and on the month-ends of the track record.
+        formations: for each of the run's formations, its index in `job`.
+        strategies: for each of the run's strategies, its own index in `job`, or else its members'.
+        months: those of the track record, oldest first.
+    """
+
+    job: "Job"
+    formations: list[int]
+    strategies: list[tuple[int, ...]]
+    months: list[RecordMonth]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +72,32 @@ class Job:
     universe: Universe
     market: Market
     rule: Rule
+    sources: Sources | None = None
 
     @property
     def books(self) -> list[Book]:
         return [Book(index, top) for index in range(len(self.strategies)) for top in self.settings.sizes]
+
+    @property
+    def places(self) -> list[Place]:
+        """In order of date."""
+        books = self.books
+        return [Place(formation, book) for formation in range(len(self.universe.formations)) for book in books]
+
+    @property
+    def forecasting(self) -> "Job":
+        """The job whose places are this one's forecasts. Without combinations, it is this job itself."""
+        return self.sources.job if self.sources else self
+
+    def sources_of(self, place: Place) -> list[Place]:
+        """The place in `forecasting` that has this one's forecast or, for a combination, those of its members."""
+        if self.sources is None:
+            return [place]
+        formation = self.sources.formations[place.formation]
+        return [Place(formation, Book(one, place.book.top)) for one in self.sources.strategies[place.book.strategy]]
+
+    def strategy_at(self, place: Place) -> Strategy:
+        return self.strategies[place.book.strategy]
 
     @property
     def run_returns(self) -> Returns:
@@ -45,14 +107,44 @@ class Job:
     def reads_attributes(self) -> bool:
         return any(one.reads_attributes for one in self.strategies)
 
-    def is_cheap(self, window_spec: WindowSpec) -> bool:
-        """Whether every strategy with this window spec, fits aside, does little beyond a Gram matrix."""
-        seers = [one for one, own in zip(self.strategies, self.timing.window_specs, strict=True) if own == window_spec]
-        return all(one.fit or (one.estimator.low_rank and one.estimator.is_built_in) for one in seers)
+    @property
+    def needs_matrices(self) -> bool:
+        """Whether a portfolio or its scores take more of a forecast than its minimum-variance weights."""
+        return not self.rule.is_plain or self.rule.depends_on_path or self.settings.score
 
-    def failure(self, place: Place, cause: object) -> str:
-        formation, book = self.universe.formations[place[0]], place[1]
-        window_spec, date = self.timing.window_specs[book.strategy], self.timing.of_ledger.name(formation.stop.day)
-        unit = "" if window_spec.frequency == "monthly" else window_spec.frequency[0]
+    def frequencies_read(self, strategy: int) -> list[Frequency]:
+        """Those at which the strategy, by its index, may read returns. Its window's comes first."""
+        own = self.timing.window_specs[strategy].frequency
+        others = self.market.returns if self.strategies[strategy].reads_every_frequency else ()
+        return list(dict.fromkeys([own, *others]))
+
+    def reads_in_words(self, strategy: int) -> str:
+        """What the strategy, by its index, reads other than the run's window. Empty where that is nothing."""
+        if self.strategies[strategy].is_combination:
+            assert self.sources is not None
+            phrases = [self.sources.job.reads_in_words(member) for member in self.sources.strategies[strategy]]
+            distinct = [phrase for phrase in dict.fromkeys(phrases) if phrase]
+            return f"its members' past results{', and through them ' if distinct else ''}{'; '.join(distinct)}"
+        window_spec = self.timing.window_specs[strategy]
+        phrases = []
+        if window_spec != self.timing.window_spec:
+            phrases.append(f"a window of {self.timing.calendars[window_spec.frequency].count(window_spec.periods)}")
+        finest = max(self.frequencies_read(strategy), key=lambda one: self.timing.calendars[one].per_year)
+        has_bars = "bars" in self.strategies[strategy].inputs and self.market.bars
+        series = f"{finest} returns and bars" if has_bars else f"{finest} returns"
+        reach = self.strategies[strategy].estimator.history
+        if reach and self.timing.calendars[window_spec.frequency].periods(reach) > window_spec.periods:
+            phrases.append(f"up to {reach.words} of {series}")
+        elif has_bars or finest != window_spec.frequency:
+            phrases.append(series)
+        return " and ".join(phrases)
+
+    def failure(self, place: tuple[int, Book], cause: object) -> EstimationError:
+        """The error that says which book failed, when, and why."""
+        formation = self.universe.formations[place[0]]
+        book = place[1]
+        window_spec = self.timing.window_specs[book.strategy]
+        date = self.timing.of_ledger.name(formation.stop.day)
+        unit = UNIT_OF[window_spec.frequency].removesuffix("m")  # a bare number means months
         where = f"in {date} (J = {len(formation.held(book.top))}, window {window_spec.periods}{unit})"
-        return f"{self.strategies[book.strategy].label} failed {where}: {str(cause).rstrip('.')}."
+        return EstimationError(f"{self.strategies[book.strategy].label} failed {where}: {str(cause).rstrip('.')}.")

@@ -1,5 +1,6 @@
 """The one path from a window to a forecast, for backtests, `weights`, simulations and scikit-learn."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,62 +10,137 @@ from backtest.core.errors import EstimationError
 from backtest.core.time.spans import Span
 from backtest.strategies import plugins
 from backtest.strategies.covariance import Covariance, Dense, Estimate, Precision, symmetric
+from backtest.strategies.registry import built_in
 from backtest.strategies.screens.applying import for_every_asset, screened_alone  # noqa: F401
-from backtest.strategies.strategy import Strategy
-from backtest.strategies.window import Window
+from backtest.strategies.strategy import Strategy, one_strategy
+from backtest.strategies.window import Access, Window
 
 _NO_REACH = Span(0, "d")
+_SUM_TOLERANCE = 1e-8  # of weights about 1
+_SYMMETRY_TOLERANCE = 1e-6  # of the largest entry, which admits single precision
 
 
 def shown_to(strategy: Strategy, window: Window, fitted: Floats | None = None) -> Window:
-    """The window with only what the strategy declares, so that its company in a run changes nothing."""
+    """The window with only what the strategy declares, so that its company in a run changes nothing.
+
+    Built-in estimators share the window's results. Any other gets its own arrays, since compiled code can write even
+    into a read-only one.
+    """
+    entry = strategy.estimator
     inputs = strategy.inputs
-    return window.changed(
+    shown = replace(
+        window,
         factors=window.factors if "factors" in inputs else None,
         factor_names=window.factor_names if "factors" in inputs else (),
         past=window.past if strategy.reads_history else None,
-        only_own_frequency=not strategy.reads_every_frequency,
-        hides_bars="bars" not in inputs,
-        reach=strategy.estimator.history or _NO_REACH,
         attributes=window.attributes if strategy.reads_attributes else {},
         device=window.device if "device" in inputs else "cpu",
         seed=window.seed if strategy.seed is None else strategy.seed,
         fitted=fitted,
+        access=Access(entry.history or _NO_REACH, inputs, entry.neighbours),
+        recorded={},
+    )
+    if entry.is_built_in:
+        shown.share_with(window)
+        return shown
+    return replace(
+        shown,
+        returns=np.copy(shown.returns),
+        factors=None if shown.factors is None else np.copy(shown.factors),
+        assets=np.copy(shown.assets),
+        attributes={name: np.copy(values) for name, values in shown.attributes.items()},
     )
 
 
-def forecast(strategy: Strategy, window: Window, fitted: Floats | None = None) -> Estimate:
-    """The strategy's checked output for a screened window. `fitted` holds its per-asset fits, if they are made."""
-    entry, assets = strategy.estimator, window.returns.shape[1]
+def forecast(
+    strategy: Strategy, window: Window, fitted: Floats | None = None, recorded: dict[str, float] | None = None
+) -> Estimate:
+    """The strategy's checked output for a screened window of J assets: a covariance of one period, or (J,) weights.
+
+    Args:
+        fitted: its (n, J) per-asset fits, if they are made already.
+        recorded: receives what the estimator gives to `window.record`.
+    """
+    entry = strategy.estimator
+    assets = window.returns.shape[1]
+    if strategy.is_combination:
+        raise EstimationError(f"{entry.name} goes by its members' past results, so it works only on a store's history")
     if assets == 1 and entry.gives != "weights":  # there is nothing to choose
         return Dense(window.returns.var(ddof=1).reshape(1, 1))
     with plugins.named_failures():
-        fitted = window.fitted if fitted is None else fitted
+        if fitted is None:
+            fitted = window.fitted
         if strategy.fit and fitted is None:
             fitted = strategy.fit.fit([shown_to(strategy, window)], window.device)[0]
-        output = entry.function(shown_to(strategy, window, fitted), **strategy.arguments)
+        shown = shown_to(strategy, window, fitted)
+        with plugins.turn_of(entry):
+            output = entry.function(shown, **strategy.arguments)
+        if recorded is not None:
+            recorded |= shown.recorded
         if isinstance(output, Covariance):
             if not entry.is_built_in:
                 _check(np.asarray(output.matrix()), (assets, assets))
             return output
         values = _in_asset_order(output, window)
     shape = (assets,) if entry.gives == "weights" else (assets, assets)
-    values = _check(values.reshape(shape) if values.size == assets == 1 else values, shape)
+    if values.size == assets == 1:
+        values = values.reshape(shape)
+    _check(values, shape)
     if entry.gives == "weights":
         return values
-    return (Precision if entry.gives == "precision" else Dense)(symmetric(values))
+    return Precision(symmetric(values)) if entry.gives == "precision" else Dense(symmetric(values))
 
 
-def _check(values: Floats, shape: tuple[int, ...]) -> Floats:
+def forecast_within(window: Window, choice: Any) -> Floats:
+    """`window.forecast`: a (J, J) covariance or (J,) weights, in an array that the caller may change."""
+    strategy = one_strategy(choice, built_in() | dict(window.access.neighbours))
+    _check_declared(window, strategy)
+    if strategy.frequency not in (None, window.frequency):
+        raise EstimationError(f"window.forecast cannot change the frequency from {window.frequency}")
+    own = window if strategy.window is None else window.latest(strategy.window)
+    if own.fitted is not None:  # those fits are the caller's
+        own = replace(own, fitted=None)
+    try:
+        estimate = forecast(strategy, own)
+        return np.array(estimate.matrix() if isinstance(estimate, Covariance) else estimate)
+    except EstimationError as error:
+        raise EstimationError(f"in its forecast by {strategy.label}, {error}") from error
+
+
+def _check_declared(window: Window, strategy: Strategy) -> None:
+    """Without all that it reads in a run, the strategy would give another forecast under the same name."""
+    access = window.access
+    entry = strategy.estimator
+    lacking = sorted(name for name in strategy.inputs - {"caps", "device"} if not access.allows(name))
+    declarations = [f"uses={tuple(lacking)!r}"] if lacking else []
+    if entry.history and access.reach and entry.history.years > access.reach.years:
+        declarations.append(f"history='{entry.history}'")
+    if declarations:
+        raise EstimationError(
+            f"it asks for a forecast by {strategy.label}, which reads more than it declares. "
+            f"Add {', '.join(declarations)} to its @estimator(...)"
+        )
+    is_there = {
+        "factors": lambda: window.factors is not None,
+        "daily": lambda: window.has("daily"),
+        "bars": lambda: window.bars() is not None,
+        "caps": lambda: "mcap" in window.attributes,
+        "device": lambda: True,
+    }
+    for name in entry.needs:
+        if not is_there[name]():
+            raise EstimationError(f"it asks for a forecast by {strategy.label}, which needs {name} data. There is none")
+
+
+def _check(values: Floats, shape: tuple[int, ...]) -> None:
     if values.shape != shape:
         raise EstimationError(f"it returned shape {values.shape}, where {shape} was expected")
     if not np.isfinite(values).all():
         raise EstimationError("it returned NaN or infinite values")
-    if values.ndim == 1 and abs(values.sum() - 1) > 1e-8:
+    if values.ndim == 1 and abs(values.sum() - 1) > _SUM_TOLERANCE:
         raise EstimationError(f"its weights sum to {values.sum():.6g}, not 1")
-    if values.ndim == 2 and np.abs(values - values.T).max() > 1e-6 * np.abs(values).max():
+    if values.ndim == 2 and np.abs(values - values.T).max() > _SYMMETRY_TOLERANCE * np.abs(values).max():
         raise EstimationError("it returned a matrix that is not symmetric")
-    return values
 
 
 def _in_asset_order(output: Any, window: Window) -> Floats:

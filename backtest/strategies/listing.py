@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 from backtest.core.errors import SettingsError
 from backtest.strategies import plugins
 from backtest.strategies.parameters import spell
-from backtest.strategies.registry import Estimator, registered
+from backtest.strategies.registry import Estimator, combinations, registered
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def describe_strategies(plugin_files: Iterable[str | Path] = ()) -> list[dict[str, str]]:
-    entries = registered() | plugins.load_files(plugin_files)
+    entries = registered() | combinations() | plugins.load_files(plugin_files)
     for name in plugins.published_names():
         try:
             entries.setdefault(name, plugins.load_published(name))

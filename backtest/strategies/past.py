@@ -72,3 +72,25 @@ class GivenPast:
         tables = {frequency: cut(table, frequency) for frequency, table in self.tables.items()}
         bars = self.daily_bars and Bars(*(cut(table, "daily") for table in self.daily_bars))
         return replace(self, tables=tables, daily_bars=bars)
+
+
+@dataclass(frozen=True)
+class ShorterPast:
+    """The past of a window that was cut down to its last `span`."""
+
+    whole: Past
+    span: Span
+
+    def per_year(self, frequency: Frequency) -> float | None:
+        return self.whole.per_year(frequency)
+
+    def total_returns(self, frequency: Frequency, span: Span | None) -> Floats:
+        return self.whole.total_returns(frequency, span or self.span)
+
+    def bars(self, span: Span | None) -> Bars | None:
+        return self.whole.bars(span or self.span)
+
+    def earlier(self, years: float, day: int | None) -> "ShorterPast":
+        # The window keeps its first date, so its own span shrinks.
+        days_left = max(round((self.span.years - years) * PERIODS_A_YEAR["daily"]), 1)
+        return ShorterPast(self.whole.earlier(years, day), Span(days_left, "d"))

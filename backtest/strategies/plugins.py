@@ -5,9 +5,10 @@ import os
 import re
 import sys
 import sysconfig
+import threading
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -25,12 +26,18 @@ from backtest.strategies.registry import Estimator, SklearnFit, collecting, esti
 ENTRY_POINT_GROUP = "gmv_backtest.estimators"
 SKLEARN_PACKAGES = ("sklearn.", "skfolio.")
 _NOT_USERS = ("<", sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[1]) + os.sep)
+_ONE_AT_A_TIME = threading.RLock()
 
 
-def load_files(paths: Iterable[str | Path]) -> dict[str, Estimator]:
+def load_files(paths: Iterable[str | Path], may_be_empty: bool = False) -> dict[str, Estimator]:
+    """The estimators that these files register, by name."""
     found: dict[str, Estimator] = {}
-    for path in dict.fromkeys(Path(path).resolve() for path in ([paths] if isinstance(paths, str | Path) else paths)):
-        for name, entry in _load_file(path).items():
+    listed = [paths] if isinstance(paths, str | Path) else paths
+    for path in dict.fromkeys(Path(path).resolve() for path in listed):
+        loaded = _load_file(path)
+        if not loaded and not may_be_empty:
+            raise SettingsError(f'{path.name} registers no estimator. Put @estimator("name") above a function.')
+        for name, entry in loaded.items():
             if found.setdefault(name, entry) is not entry:
                 raise SettingsError(f"Two plug-ins register '{name}'. Rename the one in {path.name}.")
     return found
@@ -66,14 +73,14 @@ def _load_file(path: Path) -> dict[str, Estimator]:
         sys.path.remove(str(path.parent))
         for name in _own_modules().keys() - before:
             del sys.modules[name]
-    if not found:
-        raise SettingsError(f'{path.name} registers no estimator. Put @estimator("name") above a function.')
-    return {name: replace(entry, source=_digest_of(files)) for name, entry in found.items()}
+    origin: dict[str, Any] = {"source": _digest_of(files), "source_files": tuple(sorted(files)), "neighbours": found}
+    return {name: replace(entry, **origin) for name, entry in found.items()}
 
 
 def _with_their_imports(files: set[Path]) -> set[Path]:
     """These files and the user's modules that they import, also inside functions or before this load."""
-    found, waiting = set(files), list(files)
+    found = set(files)
+    waiting = list(files)
     while waiting:
         file = waiting.pop()
         for name in _imported_names(file) if file.suffix == ".py" else ():
@@ -174,6 +181,11 @@ def describe(error: BaseException) -> str:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"
+
+
+def turn_of(entry: Estimator) -> AbstractContextManager[object]:
+    """Where tasks run on threads, users' code runs in one at a time, since it may not be safe in more."""
+    return nullcontext() if entry.is_built_in else _ONE_AT_A_TIME
 
 
 @contextmanager

@@ -2,16 +2,17 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib import import_module
-from typing import Any, Literal, Protocol, TypeVar
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
-from backtest.core.time.spans import Span
+from backtest.core.time.spans import Frequency, Span
 from backtest.strategies.parameters import Parameter, parameters_of
 from backtest.strategies.window import Window
 
@@ -19,7 +20,7 @@ PAPER_STRATEGIES = ("ew", "dnn-fm", "sdnn-fm", "poet", "ff3f", "nl-lw", "sf-nl-l
 _BUILT_INS = "backtest.strategies.estimators"  # found by name, since each of its modules imports this one
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Gives = Literal["covariance", "precision", "weights"]
+Gives = Literal["covariance", "precision", "weights", "shares"]
 
 
 class AssetFit(Protocol):
@@ -29,8 +30,18 @@ class AssetFit(Protocol):
         """(n, J) fitted values for each window."""
 
 
+class DataAtHand(NamedTuple):
+    """What a store offers to a run at `frequency`."""
+
+    frequency: Frequency
+    has_daily: bool
+    has_factors: bool
+
+
 @dataclass(frozen=True)
 class Estimator:
+    """A registered function, with what `estimator` or `combination` was told about it."""
+
     name: str
     function: Callable[..., Any]
     summary: str = ""
@@ -43,9 +54,14 @@ class Estimator:
     low_rank: bool = False
     history: Span | None = None
     source: str | None = None  # digest of a plug-in's files
+    source_files: tuple[Path, ...] = ()  # of a plug-in file: itself, and the modules of the user's that it imports
+    neighbours: Mapping[str, "Estimator"] = field(default_factory=dict, repr=False)  # in its plug-in file
+    members_for: "Callable[[DataAtHand], str] | None" = None  # of a combination that picks its own
 
     @property
     def parameters(self) -> dict[str, Parameter]:
+        if self.gives == "shares":
+            return {"memory": Parameter("memory", Span | None, None)}
         return self.fit_parameters | parameters_of(self.function)
 
     @property
@@ -74,6 +90,7 @@ class SklearnFit:
 
 
 _registry: dict[str, Estimator] = {}
+_combinations: dict[str, Estimator] = {}
 _collectors: list[dict[str, Estimator]] = []
 
 
@@ -104,7 +121,8 @@ def estimator(
     """
     if not isinstance(name, str) or not name.strip() or "," in name or ":" in name:
         raise SettingsError('An estimator needs a name without commas or colons: @estimator("my-name").')
-    needs, uses = ((inputs,) if isinstance(inputs, str) else tuple(inputs) for inputs in (needs, uses))
+    needs = (needs,) if isinstance(needs, str) else tuple(needs)
+    uses = (uses,) if isinstance(uses, str) else tuple(uses)
     if not {*needs, *uses} <= {"factors", "daily", "bars", "caps", "device"}:
         raise SettingsError(f"{name}: needs and uses may name only 'factors', 'daily', 'bars', 'caps' and 'device'.")
     if gives not in ("covariance", "precision", "weights"):
@@ -116,12 +134,11 @@ def estimator(
         raise SettingsError(f"{name}: history must be {error}.") from None
 
     def register(function: Function) -> Function:
-        summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
         work = SklearnFit(function).estimate if hasattr(function, "fit") else function
         entry = Estimator(
             name,
             work,
-            summary,
+            _summary(function),
             citation=citation,
             needs=needs,
             uses=uses,
@@ -131,12 +148,34 @@ def estimator(
             low_rank=low_rank,
             history=reach,
         )
-        if not entry.is_built_in and name in built_in():
+        if not entry.is_built_in and name in built_in() | combinations():
             raise SettingsError(f"'{name}' is a built-in strategy. Give your estimator another name.")
-        (_collectors[-1] if _collectors and not entry.is_built_in else _registry)[name] = entry
+        home = _collectors[-1] if _collectors and not entry.is_built_in else _registry
+        home[name] = entry
         return function
 
     return register
+
+
+def combination(
+    name: str, *, citation: str, members_for: Callable[[DataAtHand], str] | None = None
+) -> Callable[[Function], Function]:
+    """Register a function from M members' (periods, M) past returns and the periods a year to their (M,) shares.
+
+    Users name the members, as in `name(a,b)`, unless `members_for` does.
+    """
+
+    def register(function: Function) -> Function:
+        summary = _summary(function)
+        _combinations[name] = Estimator(name, function, summary, citation, gives="shares", members_for=members_for)
+        return function
+
+    return register
+
+
+def _summary(function: object) -> str:
+    """The first paragraph of its docstring."""
+    return " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
 
 
 @cache
@@ -146,6 +185,12 @@ def built_in() -> dict[str, Estimator]:
         import_module(module.name)
     names = [*PAPER_STRATEGIES, *sorted(name for name, entry in _registry.items() if entry.is_built_in)]
     return {name: _registry[name] for name in names}
+
+
+def combinations() -> dict[str, Estimator]:
+    """The strategies that combine others by their past results. No single window is enough for them."""
+    built_in()
+    return _combinations
 
 
 def registered() -> dict[str, Estimator]:

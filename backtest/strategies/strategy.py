@@ -1,6 +1,5 @@
 """An estimator with its parameters chosen, and how users name one."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,10 +9,11 @@ from typing import Annotated, Any
 
 from backtest.core.digests import digest
 from backtest.core.errors import SettingsError, unknown
+from backtest.core.options import alternatives
 from backtest.core.time.spans import Frequency
-from backtest.strategies import plugins
+from backtest.strategies import expressions, plugins
 from backtest.strategies.parameters import Between, Parameter, guess_value, spell
-from backtest.strategies.registry import AssetFit, Estimator, registered
+from backtest.strategies.registry import AssetFit, DataAtHand, Estimator, combinations, registered
 
 # 'ew,poet:k=3', or a list of names, functions and scikit-learn estimators, or a dict of them by label.
 StrategyChoice = str | Iterable[Any] | Mapping[str, Any]
@@ -28,6 +28,11 @@ COMMON_PARAMETERS = {
 
 @dataclass(frozen=True)
 class Strategy:
+    """An estimator under a label. `frequency`, `window` and `seed` are None where they are the run's.
+
+    `members` are the strategies that a combination such as `mix` is made of.
+    """
+
     label: str
     estimator: Estimator
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -35,11 +40,16 @@ class Strategy:
     frequency: Frequency | None = None
     window: str | None = None
     seed: int | None = None
+    members: tuple["Strategy", ...] = ()
+
+    @property
+    def is_combination(self) -> bool:
+        return self.estimator.gives == "shares"
 
     @cached_property
-    def inputs(self) -> set[str]:
+    def inputs(self) -> frozenset[str]:
         """What it declares that it reads. Bars come with the daily returns that they describe."""
-        declared = {*self.estimator.needs, *self.estimator.uses}
+        declared = frozenset({*self.estimator.needs, *self.estimator.uses})
         return declared | {"daily"} if "bars" in declared else declared
 
     @property
@@ -68,14 +78,28 @@ class Strategy:
 
     @property
     def files(self) -> list[Path]:
-        """Those that its parameters name."""
-        return [value for value in self.arguments.values() if isinstance(value, Path)]
+        """Those that its parameters name, by default too, and its members'."""
+        given = _paths_among(self.arguments.values())
+        defaults = [path for path in self._default_paths() if path.is_file()]
+        return [*given, *defaults, *(file for member in self.members for file in member.files)]
+
+    def _default_paths(self) -> list[Path]:
+        paths = []
+        for name, parameter in self.estimator.parameters.items():
+            if name in self.arguments:
+                continue
+            if isinstance(parameter.default, str) and Path in alternatives(parameter.kind):
+                paths.append(Path(parameter.default))
+            paths += _paths_among([parameter.default])
+        return paths
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever the strategy's code or parameters do, or a file that they name."""
+        """Changes whenever the strategy's code or parameters do, or a file or folder that they name."""
         entry = self.estimator
-        chosen = self.parameters, self.seed, [digest(file.read_bytes()) for file in self.files if file.is_file()]
+        paths = [*_paths_among(self.arguments.values()), *self._default_paths()]
+        members = [(one.label, one.fingerprint, one.frequency, one.window) for one in self.members]
+        chosen = self.parameters, self.seed, [_content_of(path) for path in paths], members
         if entry.is_built_in:
             return digest(entry.name, chosen)
         import cloudpickle
@@ -89,15 +113,28 @@ class Strategy:
         return digest(declared, chosen, entry.source or plugins.own_source(), pickled)
 
 
+def _paths_among(values: Iterable[Any]) -> list[Path]:
+    parts = [part for value in values for part in (value if isinstance(value, tuple | list) else [value])]
+    return [part for part in parts if isinstance(part, Path)]
+
+
+def _content_of(path: Path) -> object:
+    """A file's bytes. A folder may be huge, so only the names, sizes and times of the files directly in it count."""
+    if path.is_dir():
+        files = sorted(file for file in path.iterdir() if file.is_file())
+        return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return digest(path.read_bytes()) if path.is_file() else None
+
+
 def choose_strategies(choice: StrategyChoice, extra: Mapping[str, Estimator]) -> list[Strategy]:
     """Turn what the user named into strategies. `extra` holds the plug-ins' estimators."""
     known = registered() | dict(extra)
     if isinstance(choice, Mapping):
-        chosen = [replace(_strategy(item, known, label), label=label) for label, item in choice.items()]
+        chosen = [replace(one_strategy(item, known, label), label=label) for label, item in choice.items()]
     else:
         items = choice if isinstance(choice, Iterable) and not isinstance(choice, str) else [choice]
         specs = [spec for item in items for spec in (split_specs(item, known) if isinstance(item, str) else [item])]
-        chosen = [_strategy(spec, known) for spec in specs]
+        chosen = [one_strategy(spec, known) for spec in specs]
     if not chosen:
         raise SettingsError("No strategy is named. `backtest strategies` lists them.")
     label, count = Counter(strategy.label for strategy in chosen).most_common(1)[0]
@@ -107,10 +144,10 @@ def choose_strategies(choice: StrategyChoice, extra: Mapping[str, Estimator]) ->
 
 
 def split_specs(text: str, known: Mapping[str, Estimator]) -> list[str]:
-    """Commas part strategies, except that 'poet:k=3,c=1' continues a parameter list."""
+    """Commas part strategies, except inside 'best(a,b)', and where 'poet:k=3,c=1' continues a parameter list."""
     specs: list[str] = []
-    for part in filter(None, map(str.strip, text.split(","))):
-        if specs and ":" in specs[-1] and _is_parameter(part, specs[-1], known):
+    for part in expressions.split_at_commas(text):
+        if specs and ":" in expressions.without_members(specs[-1]) and _is_parameter(part, specs[-1], known):
             specs[-1] += f":{part}"
         else:
             specs.append(part)
@@ -120,14 +157,14 @@ def split_specs(text: str, known: Mapping[str, Estimator]) -> list[str]:
 def _is_parameter(part: str, before: str, known: Mapping[str, Estimator]) -> bool:
     """Whether 'a=b' sets a parameter of the strategy before it, and does not label the strategy b."""
     label, spec = _labelled(part, known)
-    if label is None:
+    if label is None or expressions.find_call(part):
         return False
     owner = known.get(_labelled(before, known)[1].partition(":")[0].strip())
     name = spec.partition(":")[0].strip()
-    names_strategy = name in known or name.lower() in known or name.startswith(plugins.SKLEARN_PACKAGES)
-    return (owner is not None and label in owner.parameters) or not (
-        names_strategy or name in plugins.published_names()
-    )
+    if owner is not None and label in owner.parameters:
+        return True
+    is_known = name in known or name.lower() in known or name.lower() in combinations()
+    return not (is_known or name.startswith(plugins.SKLEARN_PACKAGES) or name in plugins.published_names())
 
 
 def _labelled(spec: str, known: Mapping[str, Estimator]) -> tuple[str | None, str]:
@@ -141,7 +178,8 @@ def _labelled(spec: str, known: Mapping[str, Estimator]) -> tuple[str | None, st
     return label.strip(), rest
 
 
-def _strategy(item: Any, known: Mapping[str, Estimator], label: str | None = None) -> Strategy:
+def one_strategy(item: Any, known: Mapping[str, Estimator], label: str | None = None) -> Strategy:
+    """From text, a function or a scikit-learn estimator."""
     if isinstance(item, str):
         return _from_text(item, known)
     if hasattr(item, "fit") and not isinstance(item, type):
@@ -154,8 +192,66 @@ def _strategy(item: Any, known: Mapping[str, Estimator], label: str | None = Non
 
 
 def _from_text(text: str, known: Mapping[str, Estimator]) -> Strategy:
+    call = expressions.find_call(text)
+    if call:
+        return _combination(call, known)
     label, spec = _labelled(text, known)
-    name, *assignments = (part.strip() for part in re.split(r"(?<!=[A-Za-z]):|:(?![\\/])", spec))  # but not C:\\
+    strategy = _with_parameters(spec, known)
+    if strategy.is_combination and not strategy.estimator.members_for:
+        name = strategy.estimator.name
+        raise SettingsError(f"{name} needs its members in brackets, as in '{name}(lw,poet:k=1|3|5)'.")
+    return replace(strategy, label=label or strategy.label)
+
+
+def _combination(call: expressions.Call, known: Mapping[str, Estimator]) -> Strategy:
+    """'best(a,b):parameters', with a member for each candidate."""
+    members: dict[str, Strategy] = {}
+    specs = split_specs(call.members, known)
+    for spec, candidates in zip(specs, expressions.candidates_of(specs, call), strict=True):
+        for candidate in candidates:
+            try:
+                member = _member(candidate, known)
+            except SettingsError as error:
+                raise call.error_at(spec, str(error)) from None
+            same = members.setdefault(member.label, member)
+            if (same.estimator.name, same.settings) != (member.estimator.name, member.settings):
+                raise call.error_at(spec, f"Two members are labelled '{member.label}'. Rename one.")
+    whole = _with_parameters(call.name + call.parameters, known)
+    written = f"{call.name}({','.join(specs)}){whole.label.removeprefix(call.name)}"
+    return _with_members(replace(whole, label=call.label or written), members.values())
+
+
+def _member(candidate: expressions.Candidate, known: Mapping[str, Estimator]) -> Strategy:
+    member = _from_text(candidate.text, known)
+    if member.is_combination:
+        raise SettingsError(expressions.NO_NESTING)
+    if member.estimator.gives == "weights":
+        raise SettingsError(f"{member.label} gives weights, and a member must give a covariance. Run it on its own.")
+    has_label = _labelled(candidate.text, known)[0] is not None
+    return replace(member, label=member.label + candidate.suffix) if has_label else member
+
+
+def _with_members(whole: Strategy, members: Iterable[Strategy]) -> Strategy:
+    """A combination's frequency, window and seed go to the members that have none of their own."""
+
+    def inheriting(member: Strategy) -> Strategy:
+        unset = [name for name in COMMON_PARAMETERS if getattr(member, name) is None]
+        if member.frequency not in (None, whole.frequency) and "window" in unset:
+            unset.remove("window")  # a span for one frequency seldom suits another
+        return replace(member, **{name: getattr(whole, name) for name in unset})
+
+    return replace(whole, members=tuple(map(inheriting, members)))
+
+
+def with_members_for(strategy: Strategy, data: DataAtHand) -> Strategy:
+    """`auto`, with the members that suit the data. Any other strategy is returned as it is."""
+    members_for = strategy.estimator.members_for
+    return _with_members(strategy, choose_strategies(members_for(data), {})) if members_for else strategy
+
+
+def _with_parameters(spec: str, known: Mapping[str, Estimator]) -> Strategy:
+    """From 'name:key=value'."""
+    name, *assignments = expressions.split_at_colons(spec)
     if bad := [one for one in assignments if "=" not in one]:
         raise SettingsError(f"'{bad[0]}' in '{spec}' needs a value. Write parameters as poet:k=3:c=1.")
     given = {key.strip(): value.strip() for key, _, value in (one.partition("=") for one in assignments)}
@@ -165,20 +261,28 @@ def _from_text(text: str, known: Mapping[str, Estimator]) -> Strategy:
         entry = plugins.sklearn_by_name(name, own)
     else:
         entry = find_estimator(name, known)
-    parameters, values = COMMON_PARAMETERS | entry.parameters, {}
+    parameters = COMMON_PARAMETERS | entry.parameters
+    values = {}
     for key, value in given.items():
         key = key if key in parameters else key.lower().replace("-", "_")
         if key not in parameters:
             raise unknown(f"{entry.name} parameter", key, parameters)
-        values[key] = parameters[key].parse(value, entry.name)
+        try:
+            values[key] = parameters[key].parse(value, entry.name)
+        except SettingsError:
+            if "|" not in value:
+                raise
+            raise SettingsError(
+                f"'{value}' lists candidates, which work only inside best or mix, as in 'best({spec.strip()})'."
+            ) from None
     common = {key: values.pop(key) for key in COMMON_PARAMETERS if key in values and key not in entry.parameters}
     for_fit = {key: values.pop(key) for key in entry.fit_parameters if key in values}
     fit: Any = entry.fit
-    return Strategy(label or entry.name + suffix, entry, values, replace(fit, **for_fit) if fit else None, **common)
+    return Strategy(entry.name + suffix, entry, values, replace(fit, **for_fit) if fit else None, **common)
 
 
 def find_estimator(name: str, known: Mapping[str, Estimator]) -> Estimator:
-    entry = known.get(name) or known.get(name.lower())
+    entry = known.get(name) or known.get(name.lower()) or combinations().get(name.lower())
     if entry and entry.is_built_in:
         return entry
     published = plugins.published_names()
@@ -186,4 +290,5 @@ def find_estimator(name: str, known: Mapping[str, Estimator]) -> Estimator:
         return plugins.load_published(name)
     if entry:
         return entry
-    raise unknown("strategy", name, [*known, *published])
+    expressions.refuse_stray_brackets(name)
+    raise unknown("strategy", name, [*known, *combinations(), *published])

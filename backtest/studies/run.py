@@ -3,6 +3,7 @@
 import logging
 import shutil
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from backtest.core.output.folders import WORK, Output, output_folder
 from backtest.core.time.months import month_name, parse_month
 from backtest.data.importer import import_data
 from backtest.data.panel import Panel
-from backtest.engine.backtest import backtest
+from backtest.engine.backtest import backtest, backtests, forecast_options
 from backtest.engine.market.factors import chosen_factors
 from backtest.engine.prepare.mandate import plain_rule
 from backtest.engine.prepare.preparation import name_strategies, prepare
@@ -31,6 +32,8 @@ from backtest.studies.grid.robustness import FILES, Cells, Robustness, check_mea
 
 log = logging.getLogger("backtest")
 
+_MOST_TOGETHER = 16  # cells whose data and ledgers are in memory at once
+
 
 @dataclass
 class _Work:
@@ -42,12 +45,20 @@ class _Work:
     progress: bool
 
     def run(self, strategies: Mapping[str, str] | None, settings: Settings, folder: str) -> Result:
-        work = self.output.work
-        result = Result.like(
-            backtest(self.panel, strategies, settings, self.execution, work=work, progress=self.progress)
+        record = backtest(
+            self.panel, strategies, settings, self.execution, work=self.output.work, progress=self.progress
         )
+        result = Result.like(record)
         self.save(result, folder)
         return result
+
+    def run_together(self, variants: list[Variant]) -> list[Result | EstimationError]:
+        """Variants that share their forecasts. The error stands for one in which every strategy failed."""
+        settings = [variant.settings for variant in variants]
+        outcomes = backtests(
+            self.panel, variants[0].strategies, settings, self.execution, work=self.output.work, progress=self.progress
+        )
+        return [one if isinstance(one, EstimationError) else Result.like(one) for one in outcomes]
 
     def save(self, part: Panel | Result, folder: str) -> None:
         part.save(self.output.staged / folder)
@@ -76,7 +87,8 @@ def study(
     execution = Execution(plugins=run.pop("plugins", ()), jobs=jobs, scheduler=scheduler)
     execution = replace(execution, plugins=(*execution.plugins, *map(Path, plugins)))
     entries = entries_of(choice, execution.plugins, asked.path.parent)
-    options, measures = ReportOptions.among(asked.report), check_measures(asked.report.get("measures"))
+    options = ReportOptions.among(asked.report)
+    measures = check_measures(asked.report.get("measures"))
     check_periods(options.periods)
     if asked.grid:
         variants = variants_of(asked, run, entries)
@@ -138,17 +150,38 @@ def _inputs(
 
 def _run_grid(work: _Work, variants: list[Variant], cells: Cells) -> Robustness:
     variants = _checked_on_data(work, variants, cells.options)
-    for number, variant in enumerate(variants, 1):
-        log.info(f"Run {number} of {len(variants)}: {variant.name}.")
-        try:
-            with naming(variant.name):
-                result = work.run(variant.strategies, variant.settings, f"runs/{number}")
-                cells.add(number, variant.name, variant.choices, result)
-        except EstimationError as error:  # every strategy failed
-            cells.add_failed(number, variant.name, variant.choices, variant.settings, str(error).splitlines())
+    failed: dict[int, EstimationError] = {}
+    for group in _sharing_forecasts(variants):
+        for number, variant in group.items():
+            log.info(f"Run {number} of {len(variants)}: {variant.name}.")
+        with naming("; or ".join(variant.name for variant in group.values())):
+            outcomes = work.run_together(list(group.values()))
+        for number, outcome in zip(group, outcomes, strict=True):
+            if isinstance(outcome, EstimationError):
+                failed[number] = outcome
+            else:
+                work.save(outcome, f"runs/{number}")
+    for number, variant in enumerate(variants, 1):  # read back one by one, since the groups ran in another order
+        if number in failed:
+            cells.add_failed(number, variant.name, variant.choices, variant.settings, str(failed[number]).splitlines())
+            continue
+        with naming(variant.name):
+            cells.add(number, variant.name, variant.choices, Result.open(work.output.staged / f"runs/{number}"))
     robustness = cells.ranked()
     robustness.save_in(work.output.staged, cells.options.formats)
     return robustness
+
+
+def _sharing_forecasts(variants: list[Variant]) -> list[dict[int, Variant]]:
+    """The variants by number, in groups that differ only in objectives, limits and costs."""
+    alike: dict[str, list[tuple[int, Variant]]] = defaultdict(list)
+    for number, variant in enumerate(variants, 1):
+        alike[repr((variant.strategies, forecast_options(variant.settings)))].append((number, variant))
+    return [
+        dict(numbered[start : start + _MOST_TOGETHER])
+        for numbered in alike.values()
+        for start in range(0, len(numbered), _MOST_TOGETHER)
+    ]
 
 
 def _checked_on_data(work: _Work, variants: list[Variant], options: ReportOptions) -> list[Variant]:
@@ -165,7 +198,8 @@ def _checked_on_data(work: _Work, variants: list[Variant], options: ReportOption
     last = min((own.last for variant, own in pairs if not variant.settings.end), default=0)
     variants = [on_months(variant, month_name(first), month_name(last)) for variant in variants]
     for variant in variants:
-        start, end = (parse_month(str(month)) for month in (variant.settings.start, variant.settings.end))
+        start = parse_month(variant.settings.start)
+        end = parse_month(variant.settings.end)
         with naming(variant.name):
             if start > end:
                 raise SettingsError("It has no month in common with the other cells. Set start and end for each.")

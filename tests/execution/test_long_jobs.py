@@ -31,6 +31,7 @@ def logged(window, ridge=0.01):
         time.sleep(0.02)
     return SHARE * np.cov(window.returns.T) + ridge * np.eye(len(window.assets))
 """
+PURITY_CALLS = 3
 
 
 class Job:
@@ -125,7 +126,7 @@ def test_a_full_disk_is_reported_and_loses_nothing(job):
 
 def test_only_new_work_is_computed(job):
     job.run("logged")
-    assert len(job.calls(forget=True)) == 91
+    assert len(job.calls(forget=True)) == 91 + PURITY_CALLS
     job.run("lw,logged", cost_bps=10)
     assert not job.calls()
     job.assert_saved_result_is_right(strategies="lw,logged", cost_bps=10)
@@ -154,7 +155,7 @@ def test_stale_work_is_never_reused(job, monkeypatch, change):
         "parameter": {"strategies": "logged:ridge=0.02"},
     }
     job.run(start="2006-02", **options.get(change, {}))
-    assert len(job.calls()) == 18
+    assert len(job.calls()) == 18 + PURITY_CALLS
 
 
 def test_the_number_of_workers_changes_nothing(market, monkeypatch):

@@ -37,14 +37,15 @@ def test_the_forecast_is_for_one_period(name, frequency, span):
 
 def test_threads_and_a_shared_memo_change_no_bit():
     windows = [market_window("daily", "300d", seed=seed) for seed in range(4)]
-    alone = [[estimate(name, replace(one, memo={})).matrix() for name in CLASSICAL] for one in windows]
+    alone = [[estimate(name, replace(one)).matrix() for name in CLASSICAL] for one in windows]
     with ThreadPoolExecutor(4) as pool:
         together = pool.map(lambda one: [estimate(name, one).matrix() for name in CLASSICAL[::-1]][::-1], windows)
     assert np.array_equal(alone, list(together))
 
 
 def test_estimators_of_one_window_share_its_moments(monkeypatch):
-    grams, spectra = Mock(wraps=moments.small_gram), Mock(wraps=moments.spectrum_of)
+    grams = Mock(wraps=moments.small_gram)
+    spectra = Mock(wraps=moments.spectrum_of)
     monkeypatch.setattr(moments, "small_gram", grams)
     monkeypatch.setattr(moments, "spectrum_of", spectra)
     window = market_window("daily", "300d")

@@ -34,6 +34,7 @@ def spy(window, *, period: float = 0.5):
     sample = np.cov(window.returns.T)
     return (1 - period) * sample + period * np.diag(sample.diagonal())
 """
+PURITY_CALLS = 3
 
 
 @pytest.fixture
@@ -105,9 +106,20 @@ def test_shared_and_finished_work_is_done_once(grid, spy, tmp_path):
     (tmp_path / "stop").unlink()
     found = grid(lines, "ew,spy", plugins=[spy])
     calls = (tmp_path / "calls").read_text().splitlines()
-    assert len(calls) == len(set(calls)) == 2 * 19
+    assert len(set(calls)) == 2 * 19
+    assert len(calls) == 2 * (19 + PURITY_CALLS)
     assert found.wins.groupby("measure")["cells"].first().to_dict() == {"sd": 2, "sr_net": 4}
     assert found.cells["period_setting"].unique().tolist() == ["0.1", "0.9"]
+
+
+def test_cells_that_differ_only_in_limits_share_each_forecast(grid, spy, market, tmp_path):
+    lines = "[grid]\nmax_weight = ['none', 0.1]\nwindow = [36, 30]\ncost_aware = [false, true]"
+    found = grid(lines, "spy", settings="start = '2006-01'", plugins=[spy])
+    assert len((tmp_path / "calls").read_text().splitlines()) == 2 * (19 + PURITY_CALLS)
+    assert found.cells["run"].tolist() == list(range(1, 9))
+    options = {"window": 36, "start": "2006-01", "max_weight": 0.1, "cost_aware": True}
+    alone = backtest.run(market, "spy", plugins=[spy], jobs=1, **options)
+    assert backtest.Result.open(tmp_path / "out/runs/6").weights["weight"].tolist() == alone.weights["weight"].tolist()
 
 
 def test_a_cluster_gives_the_same_cells(grid):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from backtest.strategies.forecast import shown_to
 from backtest.strategies.networks.network import Network, Trained
 from backtest.strategies.window import Window
 
-Fits = dict[Place, Piece | str]  # the text is the cause of a failure
+Fits = dict[Place, Piece | EstimationError]
 FITTED = "fitted"  # (J, n). A piece's other arrays are diagnostics
 
 
@@ -36,9 +37,10 @@ def is_examined(job: Job, book: Book) -> bool:
 
 
 def make_fits(job: Job, sources: WindowSources, places: Iterable[Place]) -> Fits:
+    """The per-asset fits of those places, with the networks' diagnostics where they are examined."""
     groups = defaultdict(list)
     for place in places:
-        groups[fit_identity(job, place[1].strategy)].append(place)
+        groups[fit_identity(job, place.book.strategy)].append(place)
     fits: Fits = {}
     for group in groups.values():
         fits |= _fit_together(job, sources, group)
@@ -51,58 +53,72 @@ def _fit_together(job: Job, sources: WindowSources, places: list[Place]) -> Fits
             return _fit_group(job, sources, places)
     except EstimationError as error:
         if len(places) == 1:
-            return {places[0]: str(error)}
+            return {places[0]: error}
     fits: Fits = {}
-    failed: dict[Book, str] = {}
-    for place in places:  # one at a time, to find where each book fails
-        fits[place] = failed.get(place[1]) or _fit_together(job, sources, [place])[place]
-        if isinstance(cause := fits[place], str):
-            failed[place[1]] = cause
+    for place in places:  # one at a time, to find which fail
+        fits |= _fit_together(job, sources, [place])
     return fits
 
 
 def _fit_group(job: Job, sources: WindowSources, places: list[Place]) -> Fits:
-    strategy, window_spec = job.strategies[places[0][1].strategy], job.timing.window_specs[places[0][1].strategy]
+    strategy = job.strategy_at(places[0])
     assert strategy.fit is not None
-    batch: list[Window] = []
-    found: dict[tuple[int, bytes], tuple[int, int]] = {}  # by formation and returns: window of the batch, and column
-    columns_of: dict[tuple[int, int | None], list[tuple[int, int]]] = {}
-    for formation, top in sorted({(at, book.top) for at, book in places}, key=lambda pair: (pair[0], -(pair[1] or 0))):
-        window = shown_to(strategy, sources.get(formation, top, window_spec).seen_by(strategy)[0])
-        keys = [(formation, column.tobytes()) for column in window.returns.T]
-        if new := [column for column, key in enumerate(keys) if key not in found]:
-            found |= {keys[column]: (len(batch), at) for at, column in enumerate(new)}
-            batch.append(window if len(new) == len(keys) else _columns(window, new))
-        columns_of[formation, top] = [found[key] for key in keys]
-
+    batch, columns_of = _distinct_assets(job, sources, places)
     trained = strategy.fit.train(batch, job.settings.device) if isinstance(strategy.fit, Network) else None
     fitted = [one.fitted for one in trained] if trained else strategy.fit.fit(batch, job.settings.device)
     fits: Fits = {}
-    for formation, book in places:
-        columns = columns_of[formation, book.top]
-        piece = {FITTED: _compact(np.array([fitted[window][:, column] for window, column in columns]))}
-        if trained and is_examined(job, book):
-            piece |= _diagnostics(job, sources, (formation, book), trained[columns[0][0]])
-        fits[formation, book] = piece
+    for place in places:
+        columns = columns_of[place.formation, place.book.top]
+        piece = {FITTED: _compact(np.array([fitted[one.window][:, one.column] for one in columns]))}
+        if trained and is_examined(job, place.book):
+            piece |= _diagnostics(job, sources, place, trained[columns[0].window])
+        fits[place] = piece
     return fits
+
+
+class _InBatch(NamedTuple):
+    window: int
+    column: int
+
+
+def _distinct_assets(
+    job: Job, sources: WindowSources, places: list[Place]
+) -> tuple[list[Window], dict[tuple[int, int | None], list[_InBatch]]]:
+    """Windows in which each date's assets appear once, and where each formation and size finds its own in them."""
+    strategy = job.strategy_at(places[0])
+    batch: list[Window] = []
+    found: dict[tuple[int, bytes], _InBatch] = {}  # by formation and returns
+    columns_of = {}
+    for place in sorted(places, key=lambda place: (place.formation, -(place.book.top or 0))):
+        if (place.formation, place.book.top) in columns_of:
+            continue
+        window = shown_to(strategy, sources.of(place).seen_by(strategy)[0])
+        keys = [(place.formation, column.tobytes()) for column in window.returns.T]
+        new = [column for column, key in enumerate(keys) if key not in found]
+        if new:
+            found |= {keys[column]: _InBatch(len(batch), at) for at, column in enumerate(new)}
+            batch.append(window if len(new) == len(keys) else _columns(window, new))
+        columns_of[place.formation, place.book.top] = [found[key] for key in keys]
+    return batch, columns_of
 
 
 def _columns(window: Window, chosen: list[int]) -> Window:
     attributes = {name: values[chosen] for name, values in window.attributes.items()}
-    returns, assets = window.returns[:, chosen], window.assets[chosen]
-    return replace(window, returns=returns, assets=assets, attributes=attributes, past=None, memo={})
+    returns = window.returns[:, chosen]
+    return replace(window, returns=returns, assets=window.assets[chosen], attributes=attributes, past=None)
 
 
 def _compact(values: Floats) -> Floats:
+    """In single precision, if that loses nothing."""
     narrow = values.astype(np.float32)
     return narrow if np.array_equal(narrow, values) else values
 
 
 def _diagnostics(job: Job, sources: WindowSources, place: Place, trained: Trained) -> Piece:
-    formation, book = place
-    window_spec = job.timing.window_specs[book.strategy]
-    source, returns = sources.get(formation, book.top, window_spec), job.market.returns[window_spec.frequency]
-    window, screen = source.seen_by(job.strategies[book.strategy])
-    later = later_periods(job, job.universe.formations[formation], window_spec.frequency)
+    source = sources.of(place)
+    frequency = source.window_spec.frequency
+    returns = job.market.returns[frequency]
+    window, screen = source.seen_by(job.strategy_at(place))
+    later = later_periods(job, job.universe.formations[place.formation], frequency)
     earned = screen.combine(returns.excess.block(source.assets, later.start, later.stop))
     return {"shown": screen.shown, **examine(trained, window, returns.factors[later.start : later.stop], earned)}

@@ -5,8 +5,9 @@ from scipy.linalg import solve_triangular
 
 from backtest.core.arrays import Floats
 from backtest.engine.forecasts.windows import later_periods
-from backtest.engine.job import Job
+from backtest.engine.job import Job, Place
 from backtest.engine.market.universe import Formation
+from backtest.execution.checkpoint import Piece
 from backtest.strategies.covariance import cholesky
 from backtest.strategies.screens.screen import Screen
 
@@ -15,9 +16,16 @@ LOSSES = ("qlike", "frobenius", "standardised_ew")
 
 def later_excess(job: Job, formation: Formation, top: int | None) -> Floats:
     """(m, J) over the holding period, at the run's frequency. An asset with no return earns 0, as in the ledger."""
-    returns, periods = job.run_returns, later_periods(job, formation, job.timing.window_spec.frequency)
+    returns = job.run_returns
+    periods = later_periods(job, formation, job.timing.window_spec.frequency)
     total = returns.total.block(formation.held(top), periods.start, periods.stop)
     return np.nan_to_num(total) - returns.rf[periods.start : periods.stop, None]
+
+
+def scores_of(job: Job, place: Place, matrix: Floats, screen: Screen) -> Piece:
+    """A decision's scores. `matrix` is the forecast for one period of the run, over the screen's groups."""
+    later = later_excess(job, job.universe.formations[place.formation], place.book.top)
+    return {"losses": losses(matrix, later, screen)}
 
 
 def losses(matrix: Floats, later: Floats, screen: Screen) -> Floats:
@@ -28,7 +36,8 @@ def losses(matrix: Floats, later: Floats, screen: Screen) -> Floats:
     """
     if not len(later):
         return np.zeros((0, len(LOSSES)))
-    returns, assets = screen.combine(later), len(matrix)
+    returns = screen.combine(later)
+    assets = len(matrix)
     factor = cholesky(matrix)
     whitened = solve_triangular(factor, returns.T, lower=True, check_finite=False)
     qlike = (2 * np.log(factor.diagonal()).sum() + (whitened**2).sum(axis=0)) / assets

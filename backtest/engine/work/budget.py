@@ -1,7 +1,9 @@
 """Whether a job fits in memory, and on how many cores."""
 
+from collections.abc import Sequence
+
 from backtest.engine.job import Job
-from backtest.engine.work.planning import most_dates, pending_cells
+from backtest.engine.work.planning import carried_cells, most_dates
 from backtest.execution.memory import jobs_that_fit
 
 _FLOAT_BYTES = 8
@@ -13,30 +15,34 @@ _PENDING_TASKS = 8  # for each core
 _BYTES_PER_WEIGHT = 50  # in the ledger and the result's table
 
 
-def affordable_jobs(job: Job, jobs: int) -> int:
-    """At most `jobs`. A job that does not fit on one core is refused."""
-    assets, strategies = job.universe.largest, job.strategies
-    is_low_rank = all(one.estimator.low_rank for one in strategies) and job.rule.is_plain and not job.settings.score
+def affordable_jobs(job: Job, cores: int, beside: Sequence[Job] = ()) -> int:
+    """At most `cores`. A job that does not fit on one is refused. Those `beside` it share its forecasts."""
+    jobs = [job, *beside]
+    assets = job.universe.largest
+    strategies = job.forecasting.strategies
+    is_low_rank = all(one.estimator.low_rank for one in strategies) and not any(one.needs_matrices for one in jobs)
     cells = 0 if is_low_rank else _DENSE_MATRICES * assets**2
-    if job.rule.trade_penalty:
-        cells += _PENDING_TASKS * most_dates(job) * pending_cells(job)
-    cells += _WINDOW_COPIES * assets * _longest_window(job)
+    cells += _PENDING_TASKS * most_dates(jobs) * carried_cells(jobs)
+    cells += _WINDOW_COPIES * assets * _longest_window(job.forecasting)
     uses_torch = any(one.fit or "device" in one.inputs for one in strategies)
-    each = _PYTHON_BYTES + (_TORCH_BYTES if uses_torch else 0) + job.market.nbytes + _FLOAT_BYTES * cells
-    held = sum(min(top or assets, assets) for top in job.settings.sizes) * len(strategies)
+    libraries = _PYTHON_BYTES + (_TORCH_BYTES if uses_torch else 0)
+    each = libraries + sum(one.market.nbytes for one in jobs) + _FLOAT_BYTES * cells
+    held = sum(min(book.top or assets, assets) for one in jobs for book in one.books)
     results = _BYTES_PER_WEIGHT * held * len(job.universe.stops)
-    return jobs_that_fit(jobs, each, results, f"Hold fewer than {assets:,} assets, with --top.")
+    return jobs_that_fit(cores, each, results, f"Hold fewer than {assets:,} assets, with --top.")
 
 
 def _longest_window(job: Job) -> int:
-    calendars, lengths = job.timing.calendars, []
-    finest = max(calendars.values(), key=lambda calendar: calendar.per_year)
-    for strategy, window_spec in zip(job.strategies, job.timing.window_specs, strict=True):
+    """The most rows of returns that a strategy reads at once."""
+    calendars = job.timing.calendars
+    lengths = []
+    for number, (strategy, window_spec) in enumerate(zip(job.strategies, job.timing.window_specs, strict=True)):
         calendar = calendars[window_spec.frequency]
-        lengths.append(len(calendar) if window_spec.expands else window_spec.periods)
+        rows = len(calendar) if window_spec.expands else window_spec.periods
+        lengths.append(rows)
         if strategy.reads_history:
             reach = strategy.estimator.history
-            years = max(lengths[-1] / calendar.per_year, reach.years if reach else 0)
-            read = finest if strategy.reads_every_frequency else calendar
-            lengths.append(min(round(years * read.per_year), len(read)))
+            years = max(rows / calendar.per_year, reach.years if reach else 0)
+            for read in (calendars[frequency] for frequency in job.frequencies_read(number)):
+                lengths.append(min(round(years * read.per_year), len(read)))
     return max(lengths)

@@ -1,5 +1,6 @@
 """Names for saved work, made from the data that each window reads. Later data leaves earlier names unchanged."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,107 +16,152 @@ from backtest.engine.job import Book, Job, Place
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.market.universe import Formation
 from backtest.engine.settings import Settings
+from backtest.engine.work.track_record import Months, PastMonth, record_returns
 from backtest.strategies.screens.takeovers import LOOKBACK
 from backtest.strategies.strategy import Strategy
 
+_KEYED_BY_STRATEGY = ("factors", "seed", "device")  # only in the keys of the strategies that read them
 
-class Keys:
-    """`decisions` has a key for every place, and `fits` one for each that has per-asset fits."""
 
-    def __init__(self, job: Job, earnings: Earnings) -> None:
-        self._job, self._earnings = job, earnings
+class ForecastKeys:
+    """Of a job without combinations: `forecasts` has a key for every place, and `fits` for each with per-asset fits.
+
+    Options that shape the universe or the window count through the data that they select.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
         self._checksums = {name: one.total.running_checksums() for name, one in job.market.returns.items()}
-        self.decisions: dict[Place, str] = {}
+        self._bars = [(series, series.running_checksums()) for series in (job.market.bars or {}).values()]
+        options = job.settings.affecting("forecast", "inputs")
+        for_all = {name: value for name, value in options.items() if name not in _KEYED_BY_STRATEGY}
+        self._options = digest(for_all, job.market.has_rf)
+        self._strategies = [digest(one.fingerprint, *_chance(one, job.settings)) for one in job.strategies]
+        self.forecasts: dict[Place, str] = {}
         self.fits: dict[Place, str] = {}
-        settings = job.settings
-        self._screens = digest(settings.max_correlation, settings.keep_cash, settings.rebalance, job.market.has_rf)
-        self._strategies = [digest(one.fingerprint, *_chance(one, settings)) for one in job.strategies]
-        self._rule = digest(job.rule)
-        for index, formation in enumerate(job.universe.formations):
-            for top in settings.sizes:
-                self._add(index, formation, top)
+        for index in range(len(job.universe.formations)):
+            for top in job.settings.sizes:
+                self._add(index, top)
 
-    def _add(self, index: int, formation: Formation, top: int | None) -> None:
+    def member(self, place: Place) -> str:
+        """Of what a combination keeps of that forecast, which is scaled to the run's frequency."""
+        return digest("member", self.forecasts[place], self._job.timing.of_run.per_year)
+
+    def _add(self, index: int, top: int | None) -> None:
         job = self._job
-        facts = facts_of(job, formation, top)
-        portfolio = [self._rule, *map(_content, [*facts.values.values(), facts.costs])]
-        if job.settings.score:
-            portfolio.append(self._later(formation, top, job.timing.window_spec.frequency, with_factors=False))
-        path = self._path(index, top) if job.rule.trade_penalty and index else None
-        names = digest(self._screens, formation.stop.day, "\0".join(facts.assets))
-        sources = {
-            window_spec: WindowSource(job, formation, top, window_spec)
-            for window_spec in dict.fromkeys(job.timing.window_specs)
-        }
+        formation = job.universe.formations[index]
+        names = digest(self._options, formation.stop.day, "\0".join(job.market.names[formation.held(top)]))
+        sources = {one: WindowSource(job, formation, top, one) for one in dict.fromkeys(job.timing.window_specs)}
         windows = {window_spec: digest(names, *self._window(source)) for window_spec, source in sources.items()}
         for number, (strategy, window_spec) in enumerate(zip(job.strategies, job.timing.window_specs, strict=True)):
-            book = Book(number, top)
+            place = Place(index, Book(number, top))
             seen = [windows[window_spec], *self._declared(number, sources[window_spec])]
-            if is_examined(job, book):
-                seen.append(self._later(formation, top, window_spec.frequency, with_factors=True))
+            if is_examined(job, place.book):
+                seen.append(self.later(formation, top, window_spec.frequency, with_factors=True))
             if strategy.fit:
-                fit = fit_identity(job, number), _chance(strategy, job.settings)
-                self.fits[index, book] = digest("fit", fit, *seen)
-            before = path and (path, self.decisions[index - 1, book])
-            self.decisions[index, book] = digest(self._strategies[number], before, *seen, *portfolio)
+                self.fits[place] = digest("fit", fit_identity(job, number), _chance(strategy, job.settings), *seen)
+            self.forecasts[place] = digest(self._strategies[number], *seen)
 
     def _window(self, source: WindowSource) -> list[object]:
-        frequency, periods = source.window_spec.frequency, source.periods
+        frequency = source.window_spec.frequency
+        periods = source.periods
         longer = source.past.periods(frequency, LOOKBACK)  # the screen for takeovers looks this far back
         read = range(min(periods.start, longer.start), periods.stop)
         returns = self._job.market.returns[frequency]
         rf = returns.rf[periods.start : periods.stop]
-        return [frequency, returns.calendar.per_year, rf.tobytes(), self._returns(frequency, source.assets, read)]
+        return [frequency, returns.calendar.per_year, rf.tobytes(), self.returns(frequency, source.assets, read)]
 
     def _declared(self, number: int, source: WindowSource) -> list[object]:
         """The inputs that only some strategies get."""
-        strategy, past, parts = self._job.strategies[number], source.past, list[object]()
+        job = self._job
+        strategy = job.strategies[number]
+        past = source.past
+        parts: list[object] = []
         if "factors" in strategy.inputs:
-            returns = self._job.market.returns[source.window_spec.frequency]
+            returns = job.market.returns[source.window_spec.frequency]
             parts += [returns.factor_names, returns.factors[source.periods.start : source.periods.stop].tobytes()]
-        if strategy.reads_history:
-            for frequency in (
-                self._job.market.returns if strategy.reads_every_frequency else [source.window_spec.frequency]
-            ):
-                own, longest = past.periods(frequency, None), past.periods(frequency, strategy.estimator.history)
-                read = range(min(own.start, longest.start), own.stop)
-                parts += [frequency, self._returns(frequency, source.assets, read)]
+        for frequency in job.frequencies_read(number) if strategy.reads_history else ():
+            own = past.periods(frequency, None)
+            longest = past.periods(frequency, strategy.estimator.history)
+            read = range(min(own.start, longest.start), own.stop)
+            parts += [frequency, self.returns(frequency, source.assets, read)]
+            if frequency == "daily" and "bars" in strategy.inputs:
+                for series, checksums in self._bars:
+                    parts.append(series.sums_between(checksums, source.assets, read.start, read.stop).tobytes())
         if strategy.reads_attributes:
             attributes = source.attributes
             parts += [list(attributes), *map(_content, attributes.values())]
         return parts
 
-    def _later(self, formation: Formation, top: int | None, frequency: Frequency, with_factors: bool) -> str:
-        periods, returns = later_periods(self._job, formation, frequency), self._job.market.returns[frequency]
+    def later(self, formation: Formation, top: int | None, frequency: Frequency, with_factors: bool) -> str:
+        """Of what the formation's assets went on to earn."""
+        periods = later_periods(self._job, formation, frequency)
+        returns = self._job.market.returns[frequency]
         span = slice(periods.start, periods.stop)
         factors = returns.factors[span].tobytes() if with_factors else None
-        return digest(
-            frequency, returns.rf[span].tobytes(), factors, self._returns(frequency, formation.held(top), periods)
-        )
+        earned = self.returns(frequency, formation.held(top), periods)
+        return digest(frequency, returns.rf[span].tobytes(), factors, earned)
 
-    def _path(self, index: int, top: int | None) -> str:
-        """What turned the previous portfolio into the holdings that a cost-aware rule trades from."""
-        job, before = self._job, self._job.universe.formations[index - 1]
-        start, stop, assets = before.stop.elapsed, before.until.elapsed, before.held(top)
-        rf = job.market.returns[job.timing.ledger].rf[start:stop]
-        ended = np.minimum(self._earnings.delisting_days[assets], before.until.known + 1)
-        returns = self._earnings.between(assets, start, stop)
-        return digest(job.settings.accounting, rf.tobytes(), returns.tobytes(), ended.tobytes())
-
-    def _returns(self, frequency: Frequency, assets: Ints, periods: range) -> bytes:
+    def returns(self, frequency: Frequency, assets: Ints, periods: range) -> bytes:
+        """Changes with any of those total returns, or its date."""
         series = self._job.market.returns[frequency].total
         sums = series.sums_between(self._checksums[frequency], assets, periods.start, periods.stop)
         return sums.tobytes() + series.calendar.ends[periods.start : periods.stop].tobytes()
 
 
+def portfolio_keys(job: Job, earnings: Earnings, forecast_keys: ForecastKeys) -> dict[Place, str]:
+    """A key for the decision at each of the job's places."""
+    options = job.settings.affecting("portfolio")
+    # Costs shape a portfolio only through the rule and its facts.
+    rule = digest(job.rule, [options[name] for name in Settings.names_affecting_only("portfolio")])
+    months = Months(job)
+
+    @cache
+    def of_month(month: PastMonth, book: Book) -> str:
+        returns = record_returns(job, book)
+        assets = job.forecasting.universe.formations[month.places[0].formation].held(book.top)
+        earned = forecast_keys.returns(returns.calendar.frequency, assets, month.periods)
+        rf = returns.rf[month.periods.start : month.periods.stop]
+        return digest([forecast_keys.forecasts[place] for place in month.places], earned, rf.tobytes())
+
+    keys: dict[Place, str] = {}
+    for index, formation in enumerate(job.universe.formations):
+        for top in job.settings.sizes:
+            facts = facts_of(job, formation, top)
+            portfolio = [rule, *map(_content, [*facts.values.values(), facts.costs])]
+            if job.settings.score:
+                portfolio.append(forecast_keys.later(formation, top, job.timing.window_spec.frequency, False))
+            path = _path(job, earnings, index, top) if job.rule.depends_on_path and index else None
+            for number, strategy in enumerate(job.strategies):
+                place = Place(index, Book(number, top))
+                forecast = [forecast_keys.forecasts[source] for source in job.sources_of(place)]
+                if strategy.is_combination:
+                    forecast += [strategy.fingerprint, *(of_month(month, place.book) for month in months.behind(place))]
+                before = path and (path, keys[Place(index - 1, place.book)])
+                keys[place] = digest(forecast, before, *portfolio)
+    return keys
+
+
+def _path(job: Job, earnings: Earnings, index: int, top: int | None) -> str:
+    """What turned the previous portfolio into the holdings that a rule trades from."""
+    before = job.universe.formations[index - 1]
+    start = before.stop.elapsed
+    stop = before.until.elapsed
+    assets = before.held(top)
+    rf = job.market.returns[job.timing.ledger].rf[start:stop]
+    ended = np.minimum(earnings.delisting_days[assets], before.until.known + 1)
+    returns = earnings.between(assets, start, stop)
+    return digest(job.settings.affecting("accounting"), rf.tobytes(), returns.tobytes(), ended.tobytes())
+
+
 def _content(values: NDArray[Any] | None) -> object:
-    return None if values is None else values.tolist() if values.dtype == object else values.tobytes()
+    if values is None:
+        return None
+    return values.tolist() if values.dtype == object else values.tobytes()
 
 
 def _chance(strategy: Strategy, settings: Settings) -> tuple[object, object]:
     """The run's seed and device, where the strategy may depend on them."""
     takes_seed = strategy.seed is None and (strategy.fit or not strategy.estimator.is_built_in)
-    return (
-        settings.seed if takes_seed else None,
-        settings.device if strategy.fit or "device" in strategy.inputs else None,
-    )
+    takes_device = strategy.fit or "device" in strategy.inputs
+    return settings.seed if takes_seed else None, settings.device if takes_device else None

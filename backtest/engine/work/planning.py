@@ -1,4 +1,4 @@
-"""Cut a job's unfinished places into tasks."""
+"""Cut the forecasts that are still to be made into tasks."""
 
 from collections import defaultdict
 from itertools import groupby
@@ -6,70 +6,79 @@ from itertools import groupby
 from backtest.core.time.calendar import year_of
 from backtest.engine.forecasts.fitting import fit_identity
 from backtest.engine.forecasts.windows import rolls
-from backtest.engine.job import Job, Place
+from backtest.engine.job import Job
+from backtest.engine.work.tasks import Order
 
-_TASKS_PER_JOB = 8  # so that the last to finish keeps no core waiting long
+_TASKS_PER_CORE = 8  # so that the last to finish keeps no core waiting long
 _MOST_DATES = 12
 _MOST_FITTED_CELLS = 4e6
-_MOST_PENDING_CELLS = 1e7  # of the matrices that a cost-aware task carries out
+_MOST_CARRIED_CELLS = 1e7  # of the matrices that a task sends back
 _THREADED_CELLS = 1e5  # in a window: with fewer, Python's own work outweighs the linear algebra
 _MOST_THREADS = 4
 
 
-def plan(job: Job, places: list[Place], jobs: int) -> list[list[Place]]:
+def plan(jobs: list[Job], orders: list[Order], cores: int) -> list[list[Order]]:
     """In order of date. A task has strategies that share their fits, or else those that share a window."""
+    forecasting = jobs[0].forecasting
     kinds = [
-        fit_identity(job, number) if one.fit else job.timing.window_specs[number]
-        for number, one in enumerate(job.strategies)
+        fit_identity(forecasting, number) if one.fit else forecasting.timing.window_specs[number]
+        for number, one in enumerate(forecasting.strategies)
     ]
-    blocks = _blocks(job, sorted({formation for formation, _ in places}), jobs, len(set(kinds)))
-    tasks: dict[tuple[int, int], list[Place]] = defaultdict(list)
-    numbers = [kinds.index(kind) for kind in kinds]
-    for formation, book in places:
-        tasks[blocks[formation], numbers[book.strategy]].append((formation, book))
-    return [sorted(tasks[key], key=lambda place: (place[0], place[1].top or 0)) for key in sorted(tasks)]
+    kind_numbers = [kinds.index(kind) for kind in kinds]
+    blocks = _blocks(jobs, sorted({order.place.formation for order in orders}), cores, len(set(kinds)))
+    tasks: dict[tuple[int, int], list[Order]] = defaultdict(list)
+    for order in sorted(orders, key=_date_size_strategy):
+        tasks[blocks[order.place.formation], kind_numbers[order.place.book.strategy]].append(order)
+    return [tasks[key] for key in sorted(tasks)]
 
 
-def pending_cells(job: Job) -> int:
-    """Of the matrices that one date's cost-aware decisions keep."""
-    return len(job.strategies) * sum((top or job.universe.largest) ** 2 for top in job.settings.sizes)
+def _date_size_strategy(order: Order) -> tuple[int, int, int]:
+    return order.place.formation, order.place.book.top or 0, order.place.book.strategy
 
 
-def most_dates(job: Job) -> int:
+def carried_cells(jobs: list[Job]) -> int:
+    """Of the matrices that come back from one date: those of members, and of decisions that wait for the holdings."""
+    first = jobs[0]
+    matrices = sum(len(job.strategies) for job in jobs if job.rule.depends_on_path)
+    if first.sources and any(job.needs_matrices for job in jobs):
+        matrices += len(first.forecasting.strategies)
+    return matrices * sum((top or first.universe.largest) ** 2 for top in first.settings.sizes)
+
+
+def most_dates(jobs: list[Job]) -> int:
     """That one task may have, for the sake of memory."""
-    assets, most = job.universe.largest, _MOST_DATES
-    if job.rule.trade_penalty:
-        most = min(most, int(_MOST_PENDING_CELLS / pending_cells(job)))
-    for strategy, window_spec in zip(job.strategies, job.timing.window_specs, strict=True):
+    forecasting = jobs[0].forecasting
+    most = min(_MOST_DATES, int(_MOST_CARRIED_CELLS / max(carried_cells(jobs), 1)))
+    for strategy, window_spec in zip(forecasting.strategies, forecasting.timing.window_specs, strict=True):
         if strategy.fit:
-            most = min(most, int(_MOST_FITTED_CELLS / (assets * window_spec.periods)))
+            most = min(most, int(_MOST_FITTED_CELLS / (forecasting.universe.largest * window_spec.periods)))
     return max(most, 1)
 
 
-def _blocks(job: Job, formations: list[int], jobs: int, kinds: int) -> dict[int, int]:
+def _blocks(jobs: list[Job], formations: list[int], cores: int, kinds: int) -> dict[int, int]:
     """The number of each formation's block."""
-    size = most_dates(job)
-    is_chained = not (job.rule.is_plain or job.rule.trade_penalty) or any(
-        rolls(job, window_spec) for window_spec in job.timing.window_specs
-    )
-    if not is_chained:
-        size = max(1, min(size, len(formations) * kinds // (_TASKS_PER_JOB * jobs))) if jobs > 1 else size
+    forecasting = jobs[0].forecasting
+    size = most_dates(jobs)
+    starts_warm = any(not job.rule.is_plain and not job.rule.depends_on_path for job in jobs)
+    updates_moments = any(rolls(forecasting, window_spec) for window_spec in forecasting.timing.window_specs)
+    if not starts_warm and not updates_moments:
+        if cores > 1:
+            size = max(1, min(size, len(formations) * kinds // (_TASKS_PER_CORE * cores)))
         return {formation: at // size for at, formation in enumerate(formations)}
     # Starting from the date before moves last digits. So these blocks follow the calendar, and not the cores.
     blocks: dict[int, int] = {}
-    for _, year in groupby(formations, lambda formation: year_of(job.universe.formations[formation].stop.day)):
+    for _, year in groupby(formations, lambda formation: year_of(forecasting.universe.formations[formation].stop.day)):
         first = len(blocks)
         blocks |= {formation: first + at // size for at, formation in enumerate(year)}
     return blocks
 
 
-def uses_threads(job: Job, jobs: int) -> bool:
+def uses_threads(job: Job, cores: int) -> bool:
     """Threads start at once, but run side by side only inside long calls to compiled code."""
-    if not all(one.estimator.is_built_in for one in job.strategies):
-        return False
     if any("device" in one.inputs for one in job.strategies):
         return job.settings.device != "cpu"  # one process owns the GPU
-    if any(one.fit for one in job.strategies):
+    if any(one.fit or not one.estimator.is_built_in for one in job.strategies):
         return False
     cells = job.universe.largest * max(window_spec.periods for window_spec in job.timing.window_specs)
-    return jobs <= _MOST_THREADS and cells >= _THREADED_CELLS and cells * len(job.books) >= 2 * _THREADED_CELLS
+    is_long_enough = cells >= _THREADED_CELLS and cells * len(job.books) >= 2 * _THREADED_CELLS
+    return cores <= _MOST_THREADS and is_long_enough

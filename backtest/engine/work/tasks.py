@@ -1,96 +1,138 @@
-"""The work that a core does: forecasts and portfolios for a few dates."""
+"""The work that a core does: the forecasts of a few dates, and every portfolio that is made of them."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
-from backtest.engine.forecasts.decisions import Decision, decide
-from backtest.engine.forecasts.fitting import FITTED, Fits, make_fits
-from backtest.engine.forecasts.scores import later_excess, losses
+from backtest.engine.forecasts.decisions import Decision
+from backtest.engine.forecasts.fitting import Fits, make_fits
+from backtest.engine.forecasts.forecasts import FAILURES, Forecast, make_forecast, portfolio_of
+from backtest.engine.forecasts.members import Member
 from backtest.engine.forecasts.signals import facts_of
 from backtest.engine.forecasts.windows import WindowSources, window_sources
 from backtest.engine.job import Book, Job, Place
-from backtest.execution.checkpoint import Piece
-from backtest.strategies.covariance import Covariance
-from backtest.strategies.forecast import forecast
-from backtest.strategies.portfolio.rules import Facts
+from backtest.strategies.networks.network import check_device
+from backtest.strategies.portfolio.facts import Facts
 
-Decisions = dict[Place, Decision | str]  # the text names a failure
+Decisions = dict[Place, Decision | EstimationError]
+
+
+@dataclass
+class Order:
+    """One forecast, and who wants it.
+
+    Attributes:
+        place: in the forecasting job.
+        portfolios: the places that it decides, each with the number of its job.
+        is_member: whether a combination wants it, and `with_matrix` whether its matrix too.
+    """
+
+    place: Place
+    portfolios: list[tuple[int, Place]] = field(default_factory=list)
+    is_member: bool = False
+    with_matrix: bool = False
 
 
 @dataclass(frozen=True)
 class Task:
-    """Places in order of date, and the per-asset fits of theirs that are already made."""
+    """Orders in order of date, and the per-asset fits of theirs that are already made."""
 
-    places: list[Place]
+    orders: list[Order]
     fits: Fits = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Done:
-    """`decisions` has nothing of a book after its first failure. `fits` holds only new ones."""
+    """`decisions` has a table for each job, with nothing of a book after its first failure. `fits` are the new ones."""
 
-    decisions: Decisions
+    decisions: list[Decisions]
+    members: dict[Place, Member | EstimationError]
     fits: Fits
     seconds: float
 
 
-def run_task(job: Job, task: Task) -> Done:
-    started, sources = time.perf_counter(), window_sources(job, task.places)
-    unfitted = [place for place in task.places if job.strategies[place[1].strategy].fit and place not in task.fits]
-    new_fits = make_fits(job, sources, unfitted)
+def run_task(jobs: list[Job], task: Task) -> Done:
+    """The jobs differ only in what they do with a forecast."""
+    started = time.perf_counter()
+    forecasting = jobs[0].forecasting
+    if any("device" in one.inputs or one.fit for one in forecasting.strategies):
+        check_device(forecasting.settings.device)  # a cluster's client may have none
+    places = [order.place for order in task.orders]
+    sources = window_sources(forecasting, places)
+    unfitted = [place for place in places if forecasting.strategy_at(place).fit and place not in task.fits]
+    new_fits = make_fits(forecasting, sources, unfitted)
     fits = task.fits | new_fits
-    decisions: Decisions = {}
-    latest: dict[Book, Floats] = {}  # by asset, to warm-start the solver
-    failed: set[Book] = set()
-    facts: dict[int | None, Facts] = {}
-    current = task.places[0][0]
-    for place in task.places:
-        formation, book = place
-        if formation != current:
-            sources.forget(current)
-            current, facts = formation, {}
-        if book in failed:
-            continue
-        if book.top not in facts:
-            facts[book.top] = facts_of(job, job.universe.formations[formation], book.top)
-        assets = job.universe.formations[formation].held(book.top)
+    deciders = [Decider(job) for job in jobs]
+    members: dict[Place, Member | EstimationError] = {}
+    for formation, orders in groupby(task.orders, lambda order: order.place.formation):
+        for order in orders:
+            portfolios = [(deciders[number], place) for number, place in order.portfolios]
+            portfolios = [(decider, place) for decider, place in portfolios if place.book not in decider.failed]
+            if not portfolios and not order.is_member:
+                continue
+            made = _attempt(forecasting, sources, order.place, fits)
+            for decider, place in portfolios:
+                decider.decide(place, made)
+            if order.is_member:
+                members[order.place] = _as_member(forecasting, order, made)
+        sources.forget(formation)
+    return Done([decider.decisions for decider in deciders], members, new_fits, time.perf_counter() - started)
+
+
+def _attempt(job: Job, sources: WindowSources, place: Place, fits: Fits) -> Forecast | Exception:
+    try:
+        return make_forecast(job, sources, place, fits.get(place))
+    except FAILURES as error:
+        return error
+
+
+def _as_member(job: Job, order: Order, made: Forecast | Exception) -> Member | EstimationError:
+    if isinstance(made, Exception):
+        return job.failure(order.place, made)
+    try:
+        return Member.of(made, job.timing.of_run.per_year, order.with_matrix)
+    except FAILURES as error:
+        return job.failure(order.place, error)
+
+
+class Decider:
+    """Turns forecasts into one job's portfolios, in order of date."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._latest: dict[Book, Floats] = {}  # weights by asset of the market, from which the solver starts
+        self._facts: dict[int | None, tuple[int, Facts]] = {}  # by size: the latest formation, and its facts
+        self.decisions: Decisions = {}
+        self.failed: set[Book] = set()
+
+    def decide(self, place: Place, made: Forecast | Exception) -> None:
+        """Enter in `decisions` the place's portfolio, or why it has none."""
         try:
-            warm = latest[book][assets] if book in latest else None
-            decision = decisions[place] = _decide(job, sources, place, facts[book.top], fits.get(place), warm)
-        except (EstimationError, np.linalg.LinAlgError) as error:
-            decisions[place] = job.failure(place, error)
-            failed.add(book)
-            continue
+            if isinstance(made, Exception):
+                raise made
+            self.decisions[place] = self._portfolio(place, made)
+        except FAILURES as error:
+            self.decisions[place] = self._job.failure(place, error)
+            self.failed.add(place.book)
+
+    def start_from(self, place: Place, decision: Decision) -> None:
+        """Have the solver begin that book's next portfolio at this one."""
+        job = self._job
         if not job.rule.is_plain and not decision.pending:
-            latest[book] = np.zeros(len(job.market.names))
-            latest[book][assets] = decision.weights
-    return Done(decisions, new_fits, time.perf_counter() - started)
+            self._latest[place.book] = np.zeros(len(job.market.names))
+            self._latest[place.book][job.universe.formations[place.formation].held(place.book.top)] = decision.weights
 
-
-def _decide(
-    job: Job, sources: WindowSources, place: Place, facts: Facts, fit: Piece | str | None, warm: Floats | None
-) -> Decision:
-    if isinstance(fit, str):
-        raise EstimationError(fit)
-    formation, book = place
-    strategy = job.strategies[book.strategy]
-    window, screen = sources.get(formation, book.top, job.timing.window_specs[book.strategy]).seen_by(strategy)
-    estimate = forecast(strategy, window, fit[FITTED].T.astype(float) if fit else None)
-    decision = decide(
-        job,
-        estimate,
-        facts if screen.changes_nothing else replace(facts, screen=screen),
-        window.per_year,
-        warm,
-    )
-    if fit:
-        decision.details = {name: values for name, values in fit.items() if name != FITTED}
-    if job.settings.score and isinstance(estimate, Covariance):
-        matrix = estimate.matrix() * (window.per_year / job.timing.of_run.per_year)
-        later = later_excess(job, job.universe.formations[formation], book.top)
-        decision.details["losses"] = losses(matrix, later, screen)
-    return decision
+    def _portfolio(self, place: Place, made: Forecast) -> Decision:
+        job = self._job
+        formation = job.universe.formations[place.formation]
+        top = place.book.top
+        if top not in self._facts or self._facts[top][0] != place.formation:
+            self._facts[top] = place.formation, facts_of(job, formation, top)
+        warm = self._latest[place.book][formation.held(top)] if place.book in self._latest else None
+        decision = portfolio_of(job, place, made, self._facts[top][1], warm)
+        self.start_from(place, decision)
+        return decision

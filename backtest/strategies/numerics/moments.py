@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.core.arrays import Floats
+from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import EstimationError
 from backtest.core.time.spans import PERIOD_NAMES
 from backtest.strategies.covariance import Basis
 from backtest.strategies.lapack import Tridiagonal
-from backtest.strategies.window import Before, Window
+from backtest.strategies.window import Window
 
 _NULL = 1e-13  # of the largest eigenvalue
-_MOST_UPDATED = 0.3  # of the rows and columns together
+_MOST_UPDATED = 0.3  # of the rows and columns together: past this, an update is no less work
+_MEANS = "means"
+_GRAM = "small gram"
+_BEFORE = "window before"
 _COMPILED_FROM = 300  # rows of the Gram matrix; below this, importing numba takes longer than it saves
 _DISTINCT = 1e-9  # a gap between eigenvalues, over the largest, that leaves their vectors seven good digits
 
@@ -35,15 +38,42 @@ def require(window: Window, periods: int, method: str) -> None:
         raise EstimationError(f"{method} needs a --window of at least {periods} {PERIOD_NAMES[window.frequency]}s")
 
 
+class _Before(NamedTuple):
+    """What an earlier window knew of a later one's J assets. `columns` has each one's column there, or -1."""
+
+    leaving: Floats  # (shift, J), its rows that the later window lacks
+    means: Floats  # (J,)
+    gram: Floats  # over its own assets
+    columns: Ints
+
+
+def follow(window: Window, earlier: Window, shift: int, columns: Ints) -> None:
+    """Have the window's means and Gram matrix updated from an earlier one's, if that has them and it saves work.
+
+    Both have n rows, and the earlier one's from `shift` on are this one's first. (J,) `columns` has each asset's
+    column there, or -1 unless its returns in those rows are the very same.
+    """
+    periods, assets = window.returns.shape
+    if _GRAM not in earlier.memo or max(assets, earlier.returns.shape[1]) > periods:
+        return
+    changed = 2 * shift / periods + np.count_nonzero(columns < 0) / assets
+    if changed < _MOST_UPDATED:
+        leaving = earlier.returns[:shift, columns]
+        window.memo[_BEFORE] = _Before(leaving, means(earlier)[columns], gram(earlier), columns)
+
+
 def means(window: Window) -> Floats:
+    """(J,)."""
+
     def compute() -> Floats:
-        before = _to_update(window, "means")
+        before = window.memo.get(_BEFORE)
         return _updated_means(window, before) if before else np.add.reduce(window.returns) / len(window.returns)
 
-    return window.shared("means", compute)
+    return window.shared(_MEANS, compute)
 
 
 def centred(window: Window) -> Floats:
+    """(n, J): X."""
     return window.shared("centred", lambda: window.returns - means(window))
 
 
@@ -51,17 +81,18 @@ def gram(window: Window) -> Floats:
     """The `small_gram` of X."""
 
     def compute() -> Floats:
-        before = _to_update(window, "small gram")
+        before = window.memo.get(_BEFORE)
         return _updated_gram(window, before) if before else small_gram(centred(window))
 
-    return window.shared("small gram", compute)
+    return window.shared(_GRAM, compute)
 
 
 def squared_lengths(window: Window) -> Floats:
-    """Of the rows of X."""
-    if window.before is None:
+    """(n,), of the rows of X."""
+    if _BEFORE not in window.memo:
         return np.einsum("tj,tj->t", centred(window), centred(window))
-    returns, centre = window.returns, means(window)  # X itself may never be needed
+    returns = window.returns  # X itself may never be needed
+    centre = means(window)
     return np.einsum("tj,tj->t", returns, returns) - 2 * (returns @ centre) + centre @ centre
 
 
@@ -73,35 +104,30 @@ def spectrum(window: Window) -> Spectrum:
     return window.shared("spectrum", compute)
 
 
-def _to_update(window: Window, key: str) -> Before | None:
-    """The window before, if it has that moment and differs so little that an update is less work."""
-    before, (periods, assets) = window.before, window.returns.shape
-    if before is None or key not in before.memo or max(assets, before.returns.shape[1]) > periods:
-        return None
-    changed = 2 * before.shift / periods + np.count_nonzero(before.columns < 0) / assets
-    return before if changed < _MOST_UPDATED else None
-
-
-def _updated_means(window: Window, before: Before) -> Floats:
-    returns, columns, periods = window.returns, before.columns, len(window.returns)
-    change = returns[periods - before.shift :].sum(axis=0) - before.returns[: before.shift].sum(axis=0)[columns]
-    updated, is_new = before.memo["means"][columns] + change / periods, columns < 0
+def _updated_means(window: Window, before: _Before) -> Floats:
+    returns = window.returns
+    entering = returns[len(returns) - len(before.leaving) :]
+    updated = before.means + (entering.sum(axis=0) - before.leaving.sum(axis=0)) / len(returns)
+    is_new = before.columns < 0
     updated[is_new] = returns[:, is_new].mean(axis=0)
     return updated
 
 
-def _updated_gram(window: Window, before: Before) -> Floats:
+def _updated_gram(window: Window, before: _Before) -> Floats:
     """X'X = R'R - n m m', so add the new rows and the old means, and take away the old rows and the new means."""
-    returns, columns, root = window.returns, before.columns, np.sqrt(len(window.returns))
-    added = np.vstack([returns[len(returns) - before.shift :], root * before.memo["means"][columns]])
-    removed = np.vstack([before.returns[: before.shift, columns], root * means(window)])
+    returns = window.returns
+    columns = before.columns
+    root = np.sqrt(len(returns))
+    added = np.vstack([returns[len(returns) - len(before.leaving) :], root * before.means])
+    removed = np.vstack([before.leaving, root * means(window)])
     updated = np.vstack([added, removed]).T @ np.vstack([added, -removed])
-    earlier = before.memo["small gram"]
-    is_same = np.array_equal(columns, np.arange(len(earlier)))
-    updated += earlier if is_same else earlier.take(columns, axis=0).take(columns, axis=1)
-    if len(new := np.flatnonzero(columns < 0)):
+    is_same = np.array_equal(columns, np.arange(len(before.gram)))
+    updated += before.gram if is_same else before.gram.take(columns, axis=0).take(columns, axis=1)
+    new = np.flatnonzero(columns < 0)
+    if len(new):
         rows = (returns[:, new] - means(window)[new]).T @ returns
-        updated[new], updated[:, new] = rows, rows.T
+        updated[new] = rows
+        updated[:, new] = rows.T
     return updated
 
 
@@ -113,7 +139,8 @@ def small_gram(centred: Floats) -> Floats:
 
 def spectrum_of(centred: Floats, gram: Floats) -> Spectrum:
     """From X and its `small_gram`. Only the shape of X is read unless J > n."""
-    (periods, assets), freedom = centred.shape, len(centred) - 1
+    periods, assets = centred.shape
+    freedom = periods - 1
     values, core, reduction = _eigenpairs(gram / freedom, min(assets, freedom))
     if assets > periods:
         return Spectrum(values, Basis(core / np.sqrt(freedom * values), reduction, centred), assets, freedom)

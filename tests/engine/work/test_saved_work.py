@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, run
-from backtest.engine.work import tasks, walk
+from backtest.engine.forecasts import forecasts as forecasting
+from backtest.engine.work import dispatch
 from backtest.strategies.networks.network import Network
 from tests.helpers import market_frames
 
@@ -38,16 +39,19 @@ def panel(end=None, **changed):
 @pytest.fixture
 def rerun(tmp_path, monkeypatch, write):
     """Runs into one folder, checks the result against a fresh run, and returns the dates forecast and fitted."""
-    forecasts, fits = [], []
-    forecast, train = tasks.forecast, Network.train
-    monkeypatch.setattr(tasks, "forecast", lambda *given: forecasts.append(given[1].date) or forecast(*given))
+    forecasts = []
+    fits = []
+    forecast = forecasting.forecast
+    train = Network.train
+    monkeypatch.setattr(forecasting, "forecast", lambda *given: forecasts.append(given[1].date) or forecast(*given))
     monkeypatch.setattr(Network, "train", lambda *given: fits.extend(one.date for one in given[1]) or train(*given))
     defaults = {"window": 14, "start": "1991-08", "jobs": 1, "plugins": [write(PLUGIN, "reader.py")]}
 
     def call(data=None, strategies="reader", **options):
         forecasts.clear()
         fits.clear()
-        data, options = data or panel(), defaults | options
+        data = data or panel()
+        options = defaults | options
         saved = run(data, strategies, out=tmp_path / "run", overwrite=True, figure=False, **options)
         done = list(forecasts), list(fits)
         fresh = run(data, strategies, **options)
@@ -129,9 +133,9 @@ def test_out_of_sample_sums_cover_the_month_held():
 
 def test_training_in_one_process_gives_the_same_result(rerun, monkeypatch):
     batches = []
-    monkeypatch.setattr(walk, "trains_centrally", lambda job: not batches)
-    make_fits = walk.make_fits
-    monkeypatch.setattr(walk, "make_fits", lambda *given: batches.append(len(given[2])) or make_fits(*given))
+    monkeypatch.setattr(dispatch, "trains_centrally", lambda job: not batches)
+    make_fits = dispatch.make_fits
+    monkeypatch.setattr(dispatch, "make_fits", lambda *given: batches.append(len(given[2])) or make_fits(*given))
     rerun(strategies="lw,dnn-fm:epochs=5,sdnn-fm:epochs=5", start="1991-03", window=13, top=[3, 6], jobs=2)
     assert batches == [44]
 

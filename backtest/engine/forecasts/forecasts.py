@@ -1,0 +1,71 @@
+"""One strategy's forecast on one date, and the portfolio that a job makes of it."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from backtest.core.arrays import Floats
+from backtest.core.errors import EstimationError
+from backtest.engine.forecasts.choices import as_details
+from backtest.engine.forecasts.decisions import Decision, decide
+from backtest.engine.forecasts.fitting import FITTED
+from backtest.engine.forecasts.scores import scores_of
+from backtest.engine.forecasts.windows import WindowSources
+from backtest.engine.job import Job, Place
+from backtest.execution.checkpoint import Piece
+from backtest.strategies.covariance import Covariance, Estimate
+from backtest.strategies.forecast import forecast
+from backtest.strategies.portfolio.facts import Facts
+from backtest.strategies.screens.applying import for_every_asset
+from backtest.strategies.screens.screen import Screen
+
+FAILURES = (EstimationError, np.linalg.LinAlgError)  # these end one book, and leave the others
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """It serves every objective, limit and cost.
+
+    Attributes:
+        estimate: over the groups of `screen`, and for one of `per_year` periods a year.
+        returns: (n, J), the window before the screen. A combination has it only where `for_every_asset` is wanted.
+        choices: what the estimator recorded, or a combination's shares.
+        diagnostics: of its networks, if it has any.
+    """
+
+    estimate: Estimate
+    screen: Screen
+    per_year: float
+    returns: Floats | None = None
+    choices: dict[str, float] = field(default_factory=dict)
+    diagnostics: Piece = field(default_factory=dict)
+
+    def for_every_asset(self) -> Estimate:
+        """The estimate over all J assets, with the same minimum-variance weights."""
+        assert self.returns is not None
+        return for_every_asset(self.estimate, self.returns, self.screen)
+
+
+def make_forecast(job: Job, sources: WindowSources, place: Place, fit: Piece | EstimationError | None) -> Forecast:
+    """`fit` has the place's per-asset fits, where they were made beforehand. Raises one of FAILURES."""
+    if isinstance(fit, EstimationError):
+        raise fit
+    strategy = job.strategy_at(place)
+    source = sources.of(place)
+    window, screen = source.seen_by(strategy)
+    diagnostics = dict(fit or {})
+    fitted = diagnostics.pop(FITTED).T.astype(float) if fit else None
+    choices: dict[str, float] = {}
+    estimate = forecast(strategy, window, fitted, choices)
+    return Forecast(estimate, screen, window.per_year, source.whole.returns, choices, diagnostics)
+
+
+def portfolio_of(job: Job, place: Place, made: Forecast, facts: Facts, warm: Floats | None) -> Decision:
+    """The job's decision, with its scores. `warm` are (J,) weights near the answer. Raises one of FAILURES."""
+    screened = replace(facts, screen=made.screen)
+    decision = decide(job, made.estimate, screened, made.per_year, warm, strategy=job.strategy_at(place))
+    decision.details |= made.diagnostics | as_details(made.choices)
+    if job.settings.score and isinstance(made.estimate, Covariance):
+        matrix = made.estimate.matrix() * (made.per_year / job.timing.of_run.per_year)
+        decision.details |= scores_of(job, place, matrix, made.screen)
+    return decision

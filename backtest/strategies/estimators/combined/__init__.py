@@ -1,0 +1,1 @@
+"""Strategies that combine others by their past results."""
