@@ -106,7 +106,7 @@ def estimators(folder: Path, seed: int) -> None:
             found, expected = answer(forecast(strategy, sample[0])), work(sample[0])
             assert np.linalg.norm(found - expected) < tolerance * np.linalg.norm(expected), name
             (strategy,) = choose_strategies(name, {})
-            ours = measure(lambda: [forecast(strategy, replace(one, memo={})) for one in sample], 5) / 2
+            ours = measure(lambda: [forecast(strategy, replace(one)) for one in sample], 5) / 2
             theirs = measure(lambda: list(map(work, sample)), 3) / 2
             versus(f"`{name}`, J = 200, one window", ours, peer, theirs, target)
 

@@ -25,7 +25,6 @@ def screened(window: Window, screen: Screen) -> Window:
         assets=window.assets[screen.shown] if len(window.assets) else window.assets,
         attributes={name: values[screen.shown] for name, values in window.attributes.items()},
         past=window.past and _ScreenedPast(window.past, screen),
-        memo={},
     )
 
 

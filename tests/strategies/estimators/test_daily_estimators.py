@@ -156,7 +156,7 @@ def test_a_day_that_the_window_left_out_does_not_shift_the_market():
     market, daily = daily[:, :1], daily[:, 1:]
     plain = window_of(daily, "daily", factors=market, factor_names=("Mkt-RF",))
     holiday = np.insert(daily, 390, [0.01] + [np.nan] * 11, axis=0)
-    found = estimate("afm1-dcc-nl:days=300", replace(plain, past=GivenPast({"daily": holiday}), memo={}))
+    found = estimate("afm1-dcc-nl:days=300", replace(plain, past=GivenPast({"daily": holiday})))
     assert distance(found.matrix(), estimate("afm1-dcc-nl:days=300", plain).matrix()) < 1e-9
 
 
