@@ -1,5 +1,6 @@
 """The portfolio rule that settings ask for, and the facts about a universe that it reads."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,12 @@ import pandas as pd
 from backtest.core.errors import DataError, SettingsError, first_few, unknown
 from backtest.core.units import BASIS_POINT
 from backtest.data.panel import Panel
+from backtest.engine.forecasts.decisions import Decision, is_benchmark
+from backtest.engine.job import Job
 from backtest.engine.settings import Settings
-from backtest.strategies.portfolio.limits import Limit, limits_from_table
+from backtest.strategies.portfolio.leverage import VolatilityTarget
+from backtest.strategies.portfolio.limit_table import ASSET, EACH, TableLimit, limits_from_table
+from backtest.strategies.portfolio.limits import OPTION_LIMITS
 from backtest.strategies.portfolio.rules import Rule
 
 # Variance given up per unit of cost saved: 2 / (risk aversion x months that a trade pays off for).
@@ -21,17 +26,27 @@ COMPUTED = ("momentum", "beta")  # from returns, unless the store has an attribu
 def plain_rule(settings: Settings) -> Rule:
     """The rule as far as it can be checked without data: without the table of limits."""
     from_cost = PENALTY_PER_COST * settings.reference_cost * BASIS_POINT if settings.cost_aware else 0.0
-    rule = Rule(
-        long_only=settings.long_only,
-        max_weight=settings.max_weight,
-        gross=settings.gross,
-        trade_penalty=from_cost if settings.trade_penalty is None else settings.trade_penalty,
+    rule = Rule.of(
         objective=settings.objective,
         signal=settings.signal,
+        trade_penalty=from_cost if settings.trade_penalty is None else settings.trade_penalty,
+        target=_target(settings),
+        **{kind.option: getattr(settings, kind.option) for kind in OPTION_LIMITS},
     )
     if settings.top:
         rule.check_feasible(min(settings.top))
     return rule
+
+
+def _target(settings: Settings) -> VolatilityTarget | None:
+    if settings.target_vol is not None:
+        return VolatilityTarget(settings.target_vol, 1.0 if settings.max_leverage is None else settings.max_leverage)
+    if settings.max_leverage is not None:
+        raise SettingsError(
+            f"--max-leverage {settings.max_leverage:g} has no effect without --target-vol. "
+            "Add that or, to cap the sum of |w|, use --gross."
+        )
+    return None
 
 
 def make_rule(settings: Settings, panel: Panel) -> Rule:
@@ -43,6 +58,35 @@ def make_rule(settings: Settings, panel: Panel) -> Rule:
         raise SettingsError("This objective or these limits need market caps, and this store has none. Import caps.")
     rule.check_groups({name: rows["value"] for name, rows in panel.attributes.tables.items() if name in rule.needs})
     return rule
+
+
+def notes_on_rule(job: Job) -> list[str]:
+    """What the rule leaves alone."""
+    rule = job.rule
+    notes = []
+    benchmarks = [one.label for one in job.strategies if is_benchmark(one)]
+    if benchmarks and rule.without_covariance().every_limit:
+        notes.append(f"The limits leave {', '.join(benchmarks)} unchanged: a benchmark is never constrained.")
+    needing = [str(limit).split()[0] for limit in rule.option_limits if limit.needs_covariance]
+    needing += ["--cost-aware"] if rule.trade_penalty else []
+    needing += ["--objective"] if rule.objective != "variance" else []
+    needing += ["--target-vol"] if rule.target else []
+    direct = ", ".join(one.label for one in job.strategies if one.estimator.gives == "weights")
+    if direct:
+        notes += [f"{flag} needs a covariance, so it leaves {direct} unchanged." for flag in needing]
+    return notes
+
+
+def excess_note(label: str, decisions: Sequence[Decision]) -> list[str]:
+    """A note on one portfolio's trades that were over --max-turnover, if any were."""
+    excesses = [one.excess_turnover for one in decisions if one.excess_turnover]
+    if not excesses:
+        return []
+    return [
+        f"{label}: at {len(excesses):,} of {len(decisions) - 1:,} trades, forced sales and the other limits needed "
+        f"more than --max-turnover. The excess was {sum(excesses) / len(excesses):.2%} of the portfolio on average, "
+        f"and {max(excesses):.2%} at most."
+    ]
 
 
 def cost_attribute(settings: Settings, panel: Panel) -> str | None:
@@ -62,7 +106,7 @@ def attribute_named(name: str, panel: Panel, computed: tuple[str, ...] = COMPUTE
     return name if name in panel.attributes.names else known[name.lower()]
 
 
-def _read_limits(source: Any) -> tuple[Limit, ...]:
+def _read_limits(source: Any) -> tuple[TableLimit, ...]:
     if source is None:
         return ()
     if isinstance(source, Path):
@@ -74,19 +118,20 @@ def _read_limits(source: Any) -> tuple[Limit, ...]:
     return limits_from_table(source)
 
 
-def _matched(limits: tuple[Limit, ...], panel: Panel) -> tuple[Limit, ...]:
+def _matched(limits: tuple[TableLimit, ...], panel: Panel) -> tuple[TableLimit, ...]:
     if not limits:
         return limits
     from backtest.data.identifiers import match_identifiers
 
-    named = [limit.name for limit in limits if limit.on == "asset" and limit.name != "*"]
-    matched = match_identifiers(named, list(panel.assets)) | {"*": "*"}
-    if strangers := [name for name in named if name not in matched]:
+    named = [limit.name for limit in limits if limit.on == ASSET and limit.name != EACH]
+    matched = match_identifiers(named, list(panel.assets)) | {EACH: EACH}
+    strangers = [name for name in named if name not in matched]
+    if strangers:
         raise DataError(
             f"--limits names assets that the store does not have: {first_few(strangers, len(strangers))}. "
             "Use the store's identifiers."
         )
     return tuple(
-        replace(one, name=matched[one.name]) if one.on == "asset" else replace(one, on=attribute_named(one.on, panel))
+        replace(one, name=matched[one.name]) if one.on == ASSET else replace(one, on=attribute_named(one.on, panel))
         for one in limits
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from backtest.core.options import Options
+from backtest.core.options import Fraction, Options
 from backtest.engine.settings.declaration import Saved, Term, in_brief, setting
 
 Objective = Literal["variance", "mean-variance", "tracking-error", "risk-parity", "diversification"]
@@ -51,17 +51,55 @@ class PortfolioSettings(Options):
         metavar="NAME",
     )
     long_only: bool = setting(False, "No short positions.", affects="portfolio", term=Term("rules", "long only"))
-    max_weight: float | None = setting(
+    max_weight: Fraction | None = setting(
         None,
         "The largest position, long or short, such as 0.05.",
         affects="portfolio",
         term=Term("rules", "weights up to {:g}"),
     )
-    gross: float | None = setting(
+    gross: Fraction | None = setting(
         None,
         "The largest sum of |w|. 1.6 is 130/30.",
         affects="portfolio",
         term=Term("rules", "gross exposure up to {:g}"),
+    )
+    max_turnover: Fraction | None = setting(
+        None,
+        "The largest sum of |trades| at one trade, such as 0.1.",
+        affects="portfolio",
+        term=Term("rules", "turnover up to {:g}"),
+    )
+    max_names: int | None = setting(
+        None,
+        "Hold at most N assets.",
+        affects="portfolio",
+        term=Term("rules", "up to {:g} names"),
+        metavar="N",
+        low=1,
+    )
+    min_position: Fraction | None = setting(
+        None,
+        "The smallest position that is held at all, long or short, such as 0.005.",
+        affects="portfolio",
+        term=Term("rules", "positions of at least {:g}"),
+    )
+    max_tracking_error: Fraction | None = setting(
+        None,
+        "The largest predicted annual tracking error, such as 3%.",
+        affects="portfolio",
+        term=Term("rules", "tracking error up to {:g}"),
+    )
+    target_vol: Fraction | None = setting(
+        None,
+        "Invest as much as gives this predicted annual SD, such as 8%. The rest is cash at RF.",
+        affects="portfolio",
+        term=Term("rules", "target volatility {:g}"),
+    )
+    max_leverage: Fraction | None = setting(
+        None,
+        "With --target-vol, the most that weights may sum to. By default 1.",
+        affects="portfolio",
+        term=Term("rules", "leverage up to {:g}"),
     )
     limits: Path | Any | None = setting(
         None,

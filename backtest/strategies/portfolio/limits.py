@@ -1,175 +1,172 @@
-"""Limits on assets, groups and exposures, and the table that states them."""
+"""The limits that options set. To add one, write its class, list it in OPTION_LIMITS, and declare its option."""
 
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from backtest.core.arrays import Flags, Floats
-from backtest.core.errors import SettingsError, unknown
-from backtest.strategies.portfolio.facts import Facts, group_label
+from backtest.core.arrays import Floats
+from backtest.core.errors import SettingsError
+from backtest.strategies.portfolio.facts import Facts
+from backtest.strategies.portfolio.solver.region import InfeasibleError, Region, Tracking, Turnover
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-EACH = "*"
-COLUMNS = ("on", "name", "min", "max")
-Exposure = tuple[Floats, float, float]  # loadings over the universe, and the least and most of w'loadings
+_MOST_GROSS = 20  # more is taken for a percentage
+_MOST_TURNOVER = 4  # selling all and buying anew is 2, and a portfolio with shorts may take twice that
 
 
-class Restriction(Protocol):
+class Limit:
     """One thing that the weights must obey. Its `str` is how the user wrote it."""
 
-    def narrow(self, lower: Floats, upper: Floats, facts: Facts) -> None:
-        """Tighten the assets' own bounds, in place."""
+    depends_on_path: ClassVar[bool] = False  # it reads `facts.held`
+    needs_covariance: ClassVar[bool] = False  # it reads `facts.matrix`, and so leaves strategies without one alone
 
-    def exposures(self, facts: Facts, holdable: Flags) -> list[Exposure]:
-        """Bounds on weighted sums. Only the `holdable` assets can have weight."""
+    @property
+    def reads_benchmark(self) -> bool:
+        return False
+
+    def narrow(self, lower: Floats, upper: Floats, facts: Facts) -> None:
+        """Tighten the assets' own (J,) bounds, in place. Every limit does so before any restricts."""
+
+    def restrict(self, region: Region, facts: Facts) -> Region:
+        """The region, with whatever this limit asks of the portfolio as a whole."""
+        return region
 
 
 @dataclass(frozen=True)
-class Box:
-    """The same bounds for every asset, set by an option."""
+class OptionLimit(Limit):
+    """A limit whose one number is the value of the option that `option` names."""
 
-    option: str
-    least: float
-    most: float
+    option: ClassVar[str]
+    value: float
 
     def __str__(self) -> str:
-        return self.option
+        flag = "--" + self.option.replace("_", "-")
+        return flag if self.value is True else f"{flag} {self.value:g}"
 
-    def narrow(self, lower: Floats, upper: Floats, facts: Facts) -> None:
-        np.maximum(lower, self.least, out=lower)
-        np.minimum(upper, self.most, out=upper)
-
-    def exposures(self, facts: Facts, holdable: Flags) -> list[Exposure]:
-        return []
+    def check_fraction(self, most: float = 1) -> None:
+        if not 0 < self.value <= most:
+            fault = "looks like a percentage" if self.value > most else "must be positive"
+            raise SettingsError(f"{self} {fault}. It is a fraction: 0.05 means 5%.")
 
 
 @dataclass(frozen=True)
-class Limit:
-    """A row of the limits table. A bound of None is no bound.
+class LongOnly(OptionLimit):
+    """w >= 0."""
 
-    Attributes:
-        on: "asset", "beta" or an attribute.
-        name: an asset or a group, whose weight is bounded; "*" for each of them; or "" to bound w'x for a numeric x.
-    """
+    option = "long_only"
 
-    on: str
-    name: str = ""
-    min: float | None = None
-    max: float | None = None
+    def narrow(self, lower: Floats, upper: Floats, facts: Facts) -> None:
+        np.maximum(lower, 0.0, out=lower)
+
+
+@dataclass(frozen=True)
+class MaxWeight(OptionLimit):
+    """|w| <= value."""
+
+    option = "max_weight"
 
     def __post_init__(self) -> None:
-        if problem := self._problem():
-            raise SettingsError(f"The limit '{self}' {problem}.")
-
-    def __str__(self) -> str:
-        return ",".join([self.on, self.name, *("" if end is None else f"{end:g}" for end in (self.min, self.max))])
-
-    def _problem(self) -> str | None:
-        bounds = [end for end in (self.min, self.max) if end is not None]
-        if not self.on:
-            return "does not say what it is on. Write asset, beta or an attribute"
-        if not bounds:
-            return "has no min and no max. Give one, or drop the row"
-        if not all(map(math.isfinite, bounds)):
-            return "has a bound that is not finite. Leave a bound empty for none"
-        if bounds != sorted(bounds):
-            return "has its min above its max"
-        if self.on == "asset" and not self.name:
-            return "names no asset. Name one, or write * for each"
-        if self.on == "beta" and self.name:
-            return "has a name, but beta is limited for the whole portfolio. Leave the name empty: beta,,0.8,1.2"
-        if self.name and max(map(abs, bounds)) > 1:
-            return "looks like a percentage. Weights are fractions: 0.25 means 25%"
-        return None
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
-
-    @property
-    def is_on_groups(self) -> bool:
-        return self.on != "asset" and bool(self.name)
+        self.check_fraction()
 
     def narrow(self, lower: Floats, upper: Floats, facts: Facts) -> None:
-        if self.on != "asset":
-            return
-        at = slice(None) if self.name == EACH else facts.positions.get(self.name)
-        if at is None:
-            self._check_absence(facts.positions, facts.date)
-            return
-        least, most = self.bounds
-        lower[at], upper[at] = np.maximum(lower[at], least), np.minimum(upper[at], most)
-
-    def exposures(self, facts: Facts, holdable: Flags) -> list[Exposure]:
-        if self.on == "asset":
-            return []
-        if not self.name:
-            return [(facts.numbers(self.on, holdable), *self.bounds)]
-        labels = facts.groups(self.on, holdable)
-        present = sorted(set(labels[holdable]))
-        if self.name == EACH:
-            return [((labels == group).astype(float), *self.bounds) for group in present]
-        if spellings := self._spellings(present):
-            return [(np.isin(labels, spellings).astype(float), *self.bounds)]
-        self._check_absence(present, facts.date)
-        return []
-
-    def check_group(self, values: Iterable[object]) -> None:
-        """Refuse a group that is not among all the `values` that the attribute ever takes."""
-        groups = sorted({group_label(value) for value in values if value is not None and value == value})
-        if self.name != EACH and not self._spellings(groups):
-            raise unknown(self.on, self.name, groups)
-
-    def _spellings(self, groups: list[str]) -> list[str]:
-        if self.name in groups:
-            return [self.name]
-        return [group for group in groups if group.casefold() == self.name.casefold()]
-
-    def _check_absence(self, present: Iterable[str], date: str) -> None:
-        """What cannot be held has a weight of 0, which most limits allow."""
-        least, most = self.bounds
-        if least <= 0 <= most:
-            return
-        near = get_close_matches(self.name, list(present), n=1)
-        suggestion = f"Did you mean '{near[0]}'? If not, drop" if near else "Drop"
-        raise SettingsError(
-            f"On {date}, the limit '{self}' cannot be met: the universe has no {self.on} '{self.name}' to hold. "
-            f"{suggestion} that bound, or choose other assets or dates with --top, --assets or --start."
-        )
+        np.maximum(lower, -self.value, out=lower)
+        np.minimum(upper, self.value, out=upper)
 
 
-def limits_from_table(table: "pd.DataFrame") -> tuple[Limit, ...]:
-    """The limits in a table with the columns on, name, min and max. Cells may be text or numbers."""
-    headings = [str(heading).strip().lower() for heading in table.columns]
-    if sorted(heading for heading in headings if heading in COLUMNS) != sorted(COLUMNS):
-        raise SettingsError(
-            f"A table of limits needs the columns {','.join(COLUMNS)}, once each, and this has {','.join(headings)}."
-        )
-    table = table.set_axis(headings, axis=1)[list(COLUMNS)].astype(object)
-    rows = [[group_label(cell) for cell in row] for row in table.where(table.notna(), "").to_numpy()]
-    limits = tuple(dict.fromkeys(_from_row(*row) for row in rows if any(row)))
-    if not limits:
-        raise SettingsError("The table of limits has no rows. Add one, such as sector,*,,0.25, or drop --limits.")
-    return limits
+@dataclass(frozen=True)
+class MaxGross(OptionLimit):
+    """sum |w| <= value."""
+
+    option = "gross"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.value <= _MOST_GROSS:
+            too_low = "is infeasible: weights sum to 1, so gross exposure is at least 1"
+            fault = "looks like a percentage" if self.value > 1 else too_low
+            raise SettingsError(f"{self} {fault}. A 130/30 portfolio is --gross 1.6.")
+
+    def narrow(self, lower: Floats, upper: Floats, facts: Facts) -> None:
+        if self.value == 1:  # the solver finds bounds easier than a cap that always binds
+            np.maximum(lower, 0.0, out=lower)
+
+    def restrict(self, region: Region, facts: Facts) -> Region:
+        return replace(region, gross=self.value - float(np.abs(region.pinned).sum()))
 
 
-def _from_row(on: str, name: str, *bounds: str) -> Limit:
-    try:
-        numbers: list[Any] = [_bound(text) for text in bounds]
-    except ValueError:
-        raise SettingsError(
-            f"The limit '{','.join([on, name, *bounds])}' has a bound that is not a number, such as 0.05 or 5%."
-        ) from None
-    return Limit(on.lower() if on.lower() in ("asset", "beta") else on, name, *numbers)
+@dataclass(frozen=True)
+class MaxTurnover(OptionLimit):
+    """sum |w - held| <= value, with forced sales counted first. The first purchase is free."""
+
+    option = "max_turnover"
+    depends_on_path = True
+
+    def __post_init__(self) -> None:
+        self.check_fraction(_MOST_TURNOVER)
+
+    def restrict(self, region: Region, facts: Facts) -> Region:
+        if facts.held is None:
+            return region
+        forced = facts.sold + float(np.abs(region.pinned - facts.held)[~facts.visible].sum())
+        return replace(region, turnover=Turnover.starting_at(facts.held, facts.screen, self.value - forced))
 
 
-def _bound(text: str) -> float | None:
-    if not text:
-        return None
-    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+@dataclass(frozen=True)
+class MaxTrackingError(OptionLimit):
+    """sqrt((w - v)'S(w - v)) <= value, for a year, where v is the benchmark."""
+
+    option = "max_tracking_error"
+    needs_covariance = True
+
+    def __post_init__(self) -> None:
+        self.check_fraction()
+
+    @property
+    def reads_benchmark(self) -> bool:
+        return True
+
+    def restrict(self, region: Region, facts: Facts) -> Region:
+        for_a_period = self.value / facts.per_year**0.5
+        return replace(region, tracking=Tracking(facts.matrix, facts.screen.gather(facts.benchmark), for_a_period))
+
+
+@dataclass(frozen=True)
+class MaxNames(OptionLimit):
+    """At most `value` weights are not 0."""
+
+    option = "max_names"
+
+    def restrict(self, region: Region, facts: Facts) -> Region:
+        left = int(self.value) - np.count_nonzero(region.pinned)
+        if left < 1:
+            raise InfeasibleError
+        return replace(region, most_names=int(left))
+
+
+@dataclass(frozen=True)
+class MinPosition(OptionLimit):
+    """w = 0 or |w| >= value. It narrows last, since it rounds the bounds that the others set."""
+
+    option = "min_position"
+
+    def __post_init__(self) -> None:
+        self.check_fraction()
+
+    def narrow(self, lower: Floats, upper: Floats, facts: Facts) -> None:
+        lower[(lower > 0) & (lower < self.value)] = self.value
+        lower[(lower < 0) & (lower > -self.value)] = 0.0
+        upper[(upper < 0) & (upper > -self.value)] = -self.value
+        upper[(upper > 0) & (upper < self.value)] = 0.0
+
+    def restrict(self, region: Region, facts: Facts) -> Region:
+        return replace(region, least_position=self.value)
+
+
+OPTION_LIMITS: tuple[type[OptionLimit], ...] = (
+    LongOnly,
+    MaxWeight,
+    MaxGross,
+    MaxTurnover,
+    MaxTrackingError,
+    MaxNames,
+    MinPosition,
+)

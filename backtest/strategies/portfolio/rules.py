@@ -2,49 +2,72 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError, unknown
-from backtest.strategies.covariance import Covariance
-from backtest.strategies.portfolio.facts import Facts
-from backtest.strategies.portfolio.limits import Box, Limit, Restriction
-from backtest.strategies.portfolio.objectives import OBJECTIVES, Choice
+from backtest.strategies.covariance import Covariance, Estimate
+from backtest.strategies.portfolio.clashes import clash
+from backtest.strategies.portfolio.facts import GIVEN_BENCHMARK, MONTHS_A_YEAR, Facts
+from backtest.strategies.portfolio.leverage import VolatilityTarget
+from backtest.strategies.portfolio.limit_table import ASSET, TableLimit
+from backtest.strategies.portfolio.limits import (
+    OPTION_LIMITS,
+    Limit,
+    LongOnly,
+    MaxNames,
+    MaxTurnover,
+    MaxWeight,
+    MinPosition,
+    OptionLimit,
+)
+from backtest.strategies.portfolio.objectives import OBJECTIVES, Choice, Optimum
 from backtest.strategies.portfolio.risk import minimum_variance, risk_shares
-from backtest.strategies.portfolio.solver.clashes import clash
-from backtest.strategies.portfolio.solver.qp import Problem
-from backtest.strategies.portfolio.solver.region import ROUNDING, InfeasibleError, Region
+from backtest.strategies.portfolio.solver.linear import Totals, reachable_totals
+from backtest.strategies.portfolio.solver.names import best_sides, best_sides_at_any_cost
+from backtest.strategies.portfolio.solver.problem import Problem, best_total_for_tracking, with_reachable_cap
+from backtest.strategies.portfolio.solver.region import ROUNDING, InfeasibleError, Region, without_dust
 
-__all__ = ["Facts", "Limit", "Rule", "minimum_variance", "risk_shares"]
+__all__ = ["Facts", "Rule", "minimum_variance", "risk_shares"]
 
-_MOST_GROSS = 20  # more is taken for a percentage
-_DUST = 1e-10  # where many limits bind at once, rounding leaves such weights in place of zeros
+_TURNOVER_ROUNDING = 1e-8  # the solver meets the cap to within this, over thousands of assets
+
+
+class _NoShortsForParity(LongOnly):
+    def __str__(self) -> str:
+        return "--objective risk-parity (no shorts)"
 
 
 @dataclass(frozen=True)
 class Rule:
-    """An objective, limits on the weights, and a penalty per unit traded, in the covariance's units."""
+    """An objective, and all that bounds it.
 
-    long_only: bool = False
-    max_weight: float | None = None
-    gross: float | None = None
-    trade_penalty: float = 0.0
+    Attributes:
+        trade_penalty: monthly variance for each unit traded.
+        option_limits, limits: those that options set, and the rows of the table.
+        has_benchmark: the user gave one, which stands in for cap weights.
+    """
+
     objective: str = "variance"
     signal: str | None = None
-    limits: tuple[Limit, ...] = ()
+    trade_penalty: float = 0.0
+    option_limits: tuple[OptionLimit, ...] = ()
+    limits: tuple[TableLimit, ...] = ()
+    target: VolatilityTarget | None = None
+    has_benchmark: bool = False
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """From the rule's fields, and the options of OPTION_LIMITS. None or False sets no limit."""
+        values = {kind: options.pop(kind.option, None) for kind in OPTION_LIMITS}
+        limits = tuple(kind(value) for kind, value in values.items() if value is not None and value is not False)
+        return cls(option_limits=limits, **options)
 
     def __post_init__(self) -> None:
-        if self.gross is not None and not 1 <= self.gross <= _MOST_GROSS:
-            fault = "is infeasible: weights sum to 1, so gross exposure is at least 1"
-            raise SettingsError(
-                f"--gross {self.gross:g} {'looks like a percentage' if self.gross > 1 else fault}. "
-                "A 130/30 portfolio is --gross 1.6."
-            )
-        if self.max_weight is not None and not 0 < self.max_weight <= 1:
-            fault = "looks like a percentage" if self.max_weight > 1 else "must be positive"
-            raise SettingsError(f"--max-weight {self.max_weight:g} {fault}. It is a fraction: 0.05 means 5%.")
         if self.objective not in OBJECTIVES:
             raise unknown("--objective", self.objective, OBJECTIVES)
         if self.objective == "mean-variance":
@@ -53,34 +76,60 @@ class Rule:
             raise SettingsError(f"--signal {self.signal} has no effect without --objective mean-variance. Add that.")
 
     @property
+    def every_limit(self) -> list[Limit]:
+        return [*self.option_limits, *self.limits]
+
+    def value_of(self, kind: type[OptionLimit]) -> float | None:
+        return next((limit.value for limit in self.option_limits if isinstance(limit, kind)), None)
+
+    @property
+    def reads_benchmark(self) -> bool:
+        return self.objective == "tracking-error" or any(limit.reads_benchmark for limit in self.every_limit)
+
+    @property
     def needs(self) -> set[str]:
         """The names that `Facts.values` must hold."""
-        names = {limit.on for limit in self.limits} - {"asset"}
+        names = {limit.on for limit in self.limits} - {ASSET}
         if self.signal:
             names.add(self.signal)
-        if self.objective == "tracking-error":
-            names.add("mcap")
+        if self.reads_benchmark:
+            names.add(GIVEN_BENCHMARK if self.has_benchmark else "mcap")
         return names
 
     @property
     def depends_on_path(self) -> bool:
         """Whether a portfolio can be chosen only once the holdings before the trade are known."""
-        return bool(self.trade_penalty)
+        return bool(self.trade_penalty) or any(limit.depends_on_path for limit in self.every_limit)
+
+    @property
+    def holds_cash(self) -> bool:
+        """Whether weights may sum to other than 1."""
+        return self.target is not None
 
     @property
     def is_plain(self) -> bool:
         """Unconstrained minimum variance, which takes one solve and no dense matrix."""
-        return self.objective == "variance" and not self.trade_penalty and not self._is_limited
+        return self.objective == "variance" and not (self.trade_penalty or self.every_limit or self.target)
 
-    @property
-    def _is_limited(self) -> bool:
-        return bool(self.long_only or self.max_weight or self.gross or self.limits)
+    def without_covariance(self) -> "Rule":
+        """What is left of the rule for a strategy that gives weights."""
+        kept = tuple(limit for limit in self.option_limits if not limit.needs_covariance)
+        return Rule(option_limits=kept, limits=self.limits, has_benchmark=self.has_benchmark)
 
     def check_feasible(self, assets: int) -> None:
-        if self.max_weight is not None and self.max_weight * assets < 1 - ROUNDING:
+        """Refuse limits that clash whatever the forecast, in a universe of so many assets."""
+        largest = self.value_of(MaxWeight)
+        if largest is None:
+            return
+        smallest = self.value_of(MinPosition) or 0.0
+        if smallest > largest:
+            raise SettingsError(f"--min-position {smallest:g} is above --max-weight {largest:g}. Loosen one of them.")
+        names = int(min(assets, self.value_of(MaxNames) or assets))
+        if largest * names < 1 - ROUNDING and not self.holds_cash:
+            among = f"--max-names {names}" if names < assets else f"{assets} assets"
             raise SettingsError(
-                f"--max-weight {self.max_weight:g} is infeasible with {assets} assets, since weights sum to 1. "
-                f"It must be at least 1/{assets} = {1 / assets:.4g}."
+                f"--max-weight {largest:g} is infeasible with {among}, since weights sum to 1. "
+                f"It must be at least 1/{names} = {1 / names:.4g}."
             )
 
     def check_groups(self, values: Mapping[str, Iterable[object]]) -> None:
@@ -93,64 +142,152 @@ class Rule:
             if limit.is_on_groups and limit.on in distinct:
                 limit.check_group(distinct[limit.on])
 
+    def excess_turnover(self, weights: Floats, held: Floats | None, sold: float) -> float:
+        """How far a trade between (J,) weights, with `sold` outside them, is over the cap. 0 if it is within it."""
+        cap = self.value_of(MaxTurnover)
+        if cap is None or held is None:
+            return 0.0
+        excess = float(np.abs(weights - held).sum()) + sold - cap
+        return excess if excess > _TURNOVER_ROUNDING else 0.0
+
     def choose(
-        self, estimate: Covariance | Floats, facts: Facts, warm: Floats | None = None, held: Floats | None = None
+        self,
+        estimate: Estimate,
+        facts: Facts,
+        warm: Floats | None = None,
+        held: Floats | None = None,
+        sold: float = 0.0,
     ) -> tuple[Floats, float]:
-        """Weights over the universe, and their predicted variance (NaN for a strategy that gives weights).
+        """(J,) weights, and their predicted variance for one period: NaN for a strategy that gives weights.
 
         Args:
             estimate: a covariance or weights, over the groups of `facts.screen`.
-            warm: weights over the universe near the answer, which only save time.
-            held: weights over the universe, from which trades are penalised.
+            warm: (J,) weights near the answer, which only save time.
+            held, sold: as in `Facts`.
         """
         screen = facts.screen
+        if not isinstance(estimate, Covariance):
+            if not self.every_limit:
+                return screen.spread(estimate), math.nan
+            # It takes the allowed weights that are nearest in the sum of squares over assets, not over groups.
+            return self.without_covariance()._nearest(estimate, replace(facts, held=held, sold=sold)), math.nan
+        # This also refuses a matrix that is not positive definite, whatever the objective.
+        least_risky, variance = minimum_variance(estimate, len(screen.shown))
+        if self.is_plain:
+            return screen.spread(least_risky), variance
+        facts = replace(facts, covariance=estimate, held=held, sold=sold)
         try:
-            if not isinstance(estimate, Covariance):
-                return self._nearest(estimate, facts), math.nan
-            if self.is_plain:
-                weights, variance = minimum_variance(estimate, len(screen.shown))
-                return screen.spread(weights), variance
-            return self._optimum(estimate, facts, warm, held if self.trade_penalty else None)
+            choice = self._choice(facts, least_risky, warm)
+            weights = self._optimum(choice)
         except InfeasibleError:
-            is_parity = isinstance(estimate, Covariance) and self.objective == "risk-parity"
-            raise clash(self._restrictions(is_parity), self.gross, facts) from None
+            raise self._clash(facts) from None
+        return choice.region.spread(weights), float(weights @ facts.matrix @ weights)
 
     def _nearest(self, target: Floats, facts: Facts) -> Floats:
-        if not self._is_limited:
-            return facts.screen.spread(target)
-        region = self._region(facts, is_parity=False)
-        if region.contains(target):
-            return region.spread(target)
-        per_copy = 1 / facts.screen.copies  # so that distance is measured over assets, not groups
-        return region.spread(Problem(np.diag(per_copy), -2 * per_copy * target, region).solve(target))
+        try:
+            region = _region(self._limits_in_force(), facts)
+            return region.spread(_nearest_in(region, target, Totals.fixed(region)))
+        except InfeasibleError:
+            raise self._clash(facts) from None
 
-    def _optimum(
-        self, covariance: Covariance, facts: Facts, warm: Floats | None, held: Floats | None
-    ) -> tuple[Floats, float]:
-        screen, start = facts.screen, warm if held is None else held
-        choice = Choice(
-            covariance=covariance,
+    def _choice(self, facts: Facts, least_risky: Floats, warm: Floats | None) -> Choice:
+        screen = facts.screen
+        region = _region(self._limits_in_force(), facts)
+        if region.most_names or region.least_position:
+            warm = None  # last digits can turn a search, and a result must not depend on how work was split
+        start = warm if facts.held is None or not self.depends_on_path else facts.held
+        held = None
+        penalty = None
+        if self.trade_penalty and facts.held is not None:
+            held = screen.gather(facts.held)
+            penalty = self.trade_penalty * MONTHS_A_YEAR / facts.per_year * screen.combine(facts.relative_costs())
+        return Choice(
             facts=facts,
-            region=self._region(facts, is_parity=self.objective == "risk-parity"),
+            region=region,
+            least_risky=least_risky,
             signal=self.signal,
             warm=screen.gather(start) if start is not None and start.any() else None,
-            held=None if held is None else screen.gather(held),
-            penalty=None if held is None else self.trade_penalty * screen.combine(facts.relative_costs()),
+            held=held,
+            penalty=penalty,
         )
-        weights = OBJECTIVES[self.objective](choice)
-        weights = np.where(np.abs(weights) < _DUST, 0.0, weights)
-        return choice.region.spread(weights), float(weights @ choice.matrix @ weights)
 
-    def _restrictions(self, is_parity: bool) -> list[Restriction]:
-        boxes = []
-        if self.long_only or self.gross == 1:
-            boxes.append(Box("--long-only" if self.long_only else "--gross 1", 0.0, math.inf))
-        elif is_parity:
-            boxes.append(Box("--objective risk-parity (no shorts)", 0.0, math.inf))
-        if self.max_weight:
-            boxes.append(Box(f"--max-weight {self.max_weight:g}", -self.max_weight, self.max_weight))
-        return [*boxes, *self.limits]
+    def _optimum(self, choice: Choice) -> Floats:
+        """(G,) weights. Names are chosen for the objective's last problem, and it then has its say among them."""
+        region = choice.region
+        totals = self._totals(region)
+        relaxed = self._convex_optimum(choice, region)
+        if region.meets_limits_on_names(relaxed.weights):
+            return relaxed.weights
+        sides = None
+        pull = relaxed.pull
+        plain = replace(region, turnover=relaxed.region.turnover).with_total(relaxed.region.total)
+        if len(relaxed.region.rows) > len(region.rows):
+            # The objective has a target of its own, which gives way before any limit does.
+            with suppress(InfeasibleError):
+                sides = best_sides(choice.problem(relaxed.region, pull), relaxed.weights)
+            pull = choice.facts.matrix @ relaxed.weights
+        if sides is None:
+            sides = best_sides_at_any_cost(choice.problem(plain, pull), relaxed.weights, totals)
+        return self._convex_optimum(choice, region.on_sides(sides)).weights
 
-    def _region(self, facts: Facts, is_parity: bool) -> Region:
-        has_shorts = not (self.long_only or self.gross == 1 or is_parity)
-        return Region.of(self._restrictions(is_parity), self.gross if has_shorts else None, facts)
+    def _convex_optimum(self, choice: Choice, region: Region) -> Optimum:
+        def best_in(region: Region) -> Optimum:
+            return OBJECTIVES[self.objective](replace(choice, region=region))
+
+        region = with_reachable_cap(region, self._totals(region))
+        optimum = self.target.optimum(best_in, region, choice.facts) if self.target else best_in(region)
+        return optimum._replace(weights=without_dust(optimum.weights))
+
+    def _totals(self, region: Region) -> Totals:
+        return self.target.totals(region) if self.target else Totals.fixed(region)
+
+    def _limits_in_force(self) -> list[Limit]:
+        limits = self.every_limit
+        if self.objective == "risk-parity" and not self.value_of(LongOnly):
+            limits.insert(0, _NoShortsForParity(True))
+        return sorted(limits, key=lambda limit: isinstance(limit, MinPosition))
+
+    def _clash(self, facts: Facts) -> SettingsError:
+        def can_meet(limits: list[Limit]) -> bool:
+            try:
+                region = _region(limits, facts)
+                totals = self._totals(region)
+                total = best_total_for_tracking(region, totals) if region.tracking else region.total
+                region = region.with_total(float(np.clip(total, *reachable_totals(region, totals))))
+                _nearest_in(region, np.zeros(len(region.lower)), totals)
+            except InfeasibleError:
+                return False
+            return True
+
+        limits = [limit for limit in self._limits_in_force() if not isinstance(limit, MaxTurnover)]  # it gives way
+        return clash(limits, can_meet, facts, f"at most {self.target.max_leverage:g}" if self.target else "1")
+
+
+def _region(limits: list[Limit], facts: Facts) -> Region:
+    lower = np.full(len(facts.assets), -np.inf)
+    upper = np.full(len(facts.assets), np.inf)
+    for limit in limits:
+        limit.narrow(lower, upper, facts)
+    region = Region.between(lower, upper, facts.screen)
+    for limit in limits:
+        region = limit.restrict(region, facts)
+    return region
+
+
+def _nearest_in(region: Region, target: Floats, totals: Totals) -> Floats:
+    """The allowed (G,) weights that are nearest to the target, in the sum of squares over assets."""
+    per_copy = 1 / region.screen.copies
+
+    def problem_in(region: Region) -> Problem:
+        region = with_reachable_cap(region, totals)
+        total = float(np.clip(region.total, *reachable_totals(region, totals)))
+        return Problem(np.diag(per_copy), -2 * per_copy * target, region.with_total(total))
+
+    if region.contains(target) and region.meets_limits_on_names(target):
+        return target
+    problem = problem_in(region)
+    relaxed = without_dust(problem.solve(None if region.turnover else target))
+    if region.meets_limits_on_names(relaxed):
+        return relaxed
+    sides = best_sides_at_any_cost(problem, relaxed, totals)
+    return without_dust(problem_in(region.on_sides(sides)).solve(relaxed))

@@ -8,7 +8,7 @@ import pytest
 
 from backtest.core.errors import DataError, SettingsError
 from backtest.strategies.covariance import Dense
-from backtest.strategies.portfolio.limits import Limit, limits_from_table
+from backtest.strategies.portfolio.limit_table import TableLimit, limits_from_table
 from backtest.strategies.portfolio.rules import Rule
 from tests.strategies.portfolio.portfolios import facts_of
 
@@ -19,14 +19,14 @@ def limits(*rows):
 
 def weights_under(rows, facts, **rule):
     """For uncorrelated assets of equal risk."""
-    return Rule(limits=limits(*rows), **rule).choose(Dense(np.eye(len(facts.screen.shown))), facts)[0]
+    return Rule.of(limits=limits(*rows), **rule).choose(Dense(np.eye(len(facts.screen.shown))), facts)[0]
 
 
 def test_the_table_is_read_as_written():
     assert limits("Asset, IBM ,0.01,5%", "sector,*,,0.25", ",,,", "beta,,0.8,1.2", "sector,*,,0.25") == (
-        Limit("asset", "IBM", 0.01, 0.05),
-        Limit("sector", "*", None, 0.25),
-        Limit("beta", "", 0.8, 1.2),
+        TableLimit("asset", "IBM", 0.01, 0.05),
+        TableLimit("sector", "*", None, 0.25),
+        TableLimit("beta", "", 0.8, 1.2),
     )
     assert limits("asset,10107,,0.05", "beta,,,1")[0].name == "10107"  # pandas read it as 10107.0
 
@@ -95,9 +95,9 @@ def test_what_is_absent_meets_a_maximum_but_not_a_minimum():
 
 def test_a_mistyped_group_gets_a_suggestion():
     values = {"sector": np.array(["Energy", None, "Tech"], object), "code": np.array([45.0, np.nan])}
-    Rule(limits=limits("sector,tech,,0.1", "code,45,,0.1", "sector,*,,0.5")).check_groups(values)
+    Rule.of(limits=limits("sector,tech,,0.1", "code,45,,0.1", "sector,*,,0.5")).check_groups(values)
     with pytest.raises(SettingsError, match="Did you mean 'Energy'"):
-        Rule(limits=limits("sector,Enrgy,,0.1")).check_groups(values)
+        Rule.of(limits=limits("sector,Enrgy,,0.1")).check_groups(values)
 
 
 @pytest.mark.parametrize("row", ["sector,*,,0.9", "sector,x,,0.9", "beta,,,2"])
@@ -119,7 +119,7 @@ def test_text_has_no_exposure():
         (["sector,*,,0.4", "beta,,0,2", "asset,A0,,0.5"], {"long_only": True}, "sector,*,,0.4"),
         (["beta,,0,2", "sector,x,0.7,"], {"long_only": True, "max_weight": 0.3}, "--max-weight 0.3; sector,x,0.7,"),
         (["beta,,1.6,", "sector,*,,1"], {"long_only": True, "gross": 2}, "--long-only; beta,,1.6,"),
-        (["beta,,1.7,", "asset,A1,,0.5"], {"gross": 1.2}, "beta,,1.7,; --gross 1.2"),
+        (["beta,,1.7,", "asset,A1,,0.5"], {"gross": 1.2}, "--gross 1.2; beta,,1.7,"),
         (["asset,A0,,-0.1"], {"objective": "risk-parity"}, "--objective risk-parity (no shorts); asset,A0,,-0.1"),
         (["asset,*,0.3,"], {"objective": "mean-variance", "signal": "beta"}, "asset,*,0.3,"),
     ],
@@ -133,5 +133,5 @@ def test_only_the_limits_that_clash_are_named(rows, rule, named):
 
 def test_a_hidden_asset_counts_toward_gross_exposure():
     facts = facts_of(3, [0, 1, -1])
-    rule = Rule(gross=1.2, limits=limits("asset,A2,0.1,"))
+    rule = Rule.of(gross=1.2, limits=limits("asset,A2,0.1,"))
     assert rule.choose(Dense(np.array([[1.0, 1.56], [1.56, 3.12]])), facts)[0] == pytest.approx([1, -0.1, 0.1])

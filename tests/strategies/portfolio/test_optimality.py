@@ -8,9 +8,10 @@ import pytest
 
 from backtest.core.errors import EstimationError, SettingsError
 from backtest.strategies.covariance import Dense
+from backtest.strategies.portfolio.limit_table import TableLimit
 from backtest.strategies.portfolio.objectives import OBJECTIVES
-from backtest.strategies.portfolio.rules import Limit, Rule
-from tests.strategies.portfolio.portfolios import constraints_of, facts_of, random_covariance
+from backtest.strategies.portfolio.rules import Rule
+from tests.strategies.portfolio.portfolios import constraints_of, facts_of, minimum, random_covariance, stated_problem
 
 
 def random_problem(rng, objective):
@@ -29,19 +30,19 @@ def random_problem(rng, objective):
         mcap=rng.lognormal(22, 1, assets),
     )
     menu = [
-        Limit("sector", "*", None, 0.4),
-        Limit("sector", "*", 1 / 3, 1 / 3),  # redundant, given that weights sum to 1
-        Limit("sector", "S0", 0.3, None),
-        Limit("country", "C1", None, 0),
-        Limit("country", "*", 0.1, 0.35),
-        Limit("beta", "", 0.95, 1.05),
-        Limit("mcap", "", 6e9, None),
-        Limit("asset", "A1", 0.1, 0.2),
-        Limit("asset", "A0", None, 0.02),
-        Limit("asset", "*", -0.02, 0.3),
+        TableLimit("sector", "*", None, 0.4),
+        TableLimit("sector", "*", 1 / 3, 1 / 3),  # redundant, given that weights sum to 1
+        TableLimit("sector", "S0", 0.3, None),
+        TableLimit("country", "C1", None, 0),
+        TableLimit("country", "*", 0.1, 0.35),
+        TableLimit("beta", "", 0.95, 1.05),
+        TableLimit("mcap", "", 6e9, None),
+        TableLimit("asset", "A1", 0.1, 0.2),
+        TableLimit("asset", "A0", None, 0.02),
+        TableLimit("asset", "*", -0.02, 0.3),
     ]
-    rule = Rule(
-        long_only=rng.random() < 0.4,
+    rule = Rule.of(
+        long_only=bool(rng.random() < 0.4),
         max_weight=rng.choice([None, None, 2 / assets, 4 / assets]),
         gross=rng.choice([None, None, 1.2, 1.6]),
         trade_penalty=rng.choice([0, 0, 1e-5, 2e-4, 0.1]),
@@ -49,39 +50,6 @@ def random_problem(rng, objective):
         limits=tuple(limit for limit in menu if rng.random() < 0.22),
     )
     return rule, facts, random_covariance(rng, len(facts.screen.shown))
-
-
-def minimum(cost, constraints):
-    return cp.Problem(cp.Minimize(cost), constraints).solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10)
-
-
-def stated_problem(rule, facts, matrix, w):
-    """The documented objective before penalties, over the universe's weights `w`, and the constraints."""
-    gather = (facts.screen.group == np.arange(len(matrix))[:, None]).astype(float)
-    constraints, visible = constraints_of(rule, facts, w), facts.screen.group >= 0
-    target, volatilities = np.zeros(len(matrix)), np.sqrt(matrix.diagonal())
-    if rule.objective == "mean-variance":
-        signal = facts.values["momentum"]
-        goal = np.sort(signal[visible])[::-1][: max(1, visible.sum() // 5)].mean()
-        minimum(cp.abs(100 * (signal @ w - goal)), constraints)
-        constraints.append(100 * signal @ w == 100 * signal @ w.value)
-    elif rule.objective == "tracking-error":
-        target = gather @ facts.values["mcap"] / facts.values["mcap"][visible].sum()
-    elif rule.objective == "risk-parity":
-        minimum(-cp.sum(cp.minimum(gather @ w, 1e-4)), constraints)
-        holdable, scale = gather @ w.value > 1e-6, cp.Variable(nonneg=True)
-        barrier = cp.sum(cp.log(gather[holdable] @ w)) / holdable.sum()
-        minimum(cp.quad_form(gather @ w, 1000 * matrix) / 2 - barrier, constraints_of(rule, facts, w, scale))
-        target = gather @ w.value / scale.value
-    elif rule.objective == "diversification":
-        scale = cp.Variable(nonneg=True)
-        cone = [*constraints_of(rule, facts, w, scale), 30 * volatilities @ gather @ w == 1]
-        minimum(cp.quad_form(gather @ w, 1000 * matrix), cone)
-        if scale.value < 1e-4:
-            return None, constraints
-        best = gather @ w.value / scale.value
-        target = np.linalg.solve(matrix, volatilities) * (best @ matrix @ best) / (best @ volatilities)
-    return cp.quad_form(gather @ w - target, 1000 * matrix), constraints
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
@@ -125,7 +93,7 @@ def test_any_objective_under_any_limits_is_solved_exactly(seed, objective):
 def test_given_weights_move_to_the_nearest_allowed(seed):
     rng = np.random.default_rng(seed)
     facts = facts_of(12, [*range(10), 0, -1], sector=list("xyz") * 4)
-    rule = Rule(max_weight=0.15, gross=1.1, limits=(Limit("sector", "*", 0.25, 0.4),))
+    rule = Rule.of(max_weight=0.15, gross=1.1, limits=(TableLimit("sector", "*", 0.25, 0.4),))
     given = rng.dirichlet(np.ones(10)) * 1.5 - 0.05
     w = cp.Variable(12)
     minimum(cp.sum_squares(w - facts.screen.spread(given)), constraints_of(rule, facts, w))

@@ -1,0 +1,39 @@
+"""Why no weights meet the limits."""
+
+from collections.abc import Callable
+
+from backtest.core.errors import SettingsError, first_few
+from backtest.strategies.portfolio.facts import Facts
+from backtest.strategies.portfolio.limits import Limit
+
+_MOST_NAMED = 20
+
+
+def clash(limits: list[Limit], can_meet: Callable[[list[Limit]], bool], facts: Facts, total: str) -> SettingsError:
+    """Name limits that cannot hold together, and could if any one of them were dropped.
+
+    Args:
+        total: what the weights sum to, in words.
+    """
+    for candidate in reversed(limits):
+        others = [one for one in limits if one is not candidate]
+        if not can_meet(others):
+            limits = others
+    return SettingsError(
+        f"On {facts.date}, these limits are infeasible for {len(facts.assets):,} assets whose weights sum to {total}: "
+        f"{first_few(limits, len(limits), _MOST_NAMED)}. Loosen {'it' if len(limits) == 1 else 'one of them'}."
+        + _screen_notes(facts)
+    )
+
+
+def _screen_notes(facts: Facts) -> str:
+    """The screens restrict weights too, and may be why limits that look loose enough are not."""
+    screened = {
+        "Screened out, and held only as far as their own minimum demands": ~facts.visible,
+        "Near-copies, which share one weight equally": facts.visible & (facts.screen.copies[facts.screen.group] > 1),
+    }
+    return "".join(
+        f" {what}: {first_few(facts.assets[which], int(which.sum()))}."
+        for what, which in screened.items()
+        if which.any()
+    )
