@@ -57,6 +57,7 @@ class Checkpoint:
 
 @contextmanager
 def open_checkpoint(folder: Path | None) -> Iterator[Checkpoint]:
+    """The checkpoint in that folder, or else one that keeps nothing."""
     if folder is None:
         yield Checkpoint()
         return

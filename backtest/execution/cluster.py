@@ -18,7 +18,7 @@ except ImportError:
     raise SettingsError('--scheduler needs Dask. In the checkout, run: pip install ".[dask]"') from None
 
 _TIMEOUT_SECONDS = 15
-_TASKS_PER_THREAD = 2
+_TASKS_PER_THREAD = 2  # one in reserve hides the round trip
 
 
 class _SharedData(WorkerPlugin):
@@ -33,6 +33,7 @@ class _SharedData(WorkerPlugin):
 
 
 def execute_on_cluster(function: TaskFunction, shared: Any, tasks: Numbered, address: str) -> Results:
+    """Yield (index of the task, result) in order of completion."""
     try:
         client = Client(address, timeout=_TIMEOUT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

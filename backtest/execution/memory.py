@@ -11,6 +11,7 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def available_bytes() -> float:
+    """Of this machine, or of its container where that has less."""
     available = float(psutil.virtual_memory().available)
     with suppress(OSError, ValueError):  # no container, or one whose limit is "max"
         available = min(available, float(_CONTAINER_LIMIT.read_text()))

@@ -12,7 +12,7 @@ from backtest.execution.workers import execute_on_processes
 __all__ = ["core_count", "execute", "one_thread"]
 
 _MOST_JOBS = 1024
-_TASKS_PER_THREAD = 4
+_TASKS_PER_THREAD = 4  # drawn ahead, so that no thread waits for the caller
 
 
 def core_count(jobs: int | None) -> int:
@@ -70,7 +70,8 @@ def _on_threads(function: TaskFunction, shared: Any, tasks: Numbered, jobs: int)
                 running[executor.submit(function, shared, task)] = index
             if not running:
                 return
-            first = min(wait(running, return_when=FIRST_COMPLETED).done, key=running.__getitem__)
+            done = wait(running, return_when=FIRST_COMPLETED).done
+            first = min(done, key=running.__getitem__)
             yield running.pop(first), first.result()
     finally:
         executor.shutdown(cancel_futures=True)

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _SECONDS_BETWEEN_LINES = 5
-_MINUTE, _HOUR = 60, 3600
-_NEXT_UNIT_FROM = 1.5
+_MINUTE = 60
+_HOUR = 3600
+_NEXT_UNIT_FROM = 1.5  # of that unit, since "1 min" would be too rough for 80 s
 _LINE_SPACING = 0.05  # of the time so far, so that a long job writes few lines
 
 
 def duration(seconds: float) -> str:
+    """Such as '12 min'."""
     if seconds < _NEXT_UNIT_FROM * _MINUTE:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / _MINUTE:.0f} min" if seconds < _NEXT_UNIT_FROM * _HOUR else f"{seconds / _HOUR:.1f} h"
@@ -20,7 +22,8 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress_bar(label: str, total: float, visible: bool) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the work just finished. A log file gets lines in place of a bar."""
-    started = last_line = time.monotonic()
+    started = time.monotonic()
+    last_line = started
     done = 0.0
 
     def status(work: float) -> str:
@@ -31,7 +34,8 @@ def progress_bar(label: str, total: float, visible: bool) -> Iterator[Callable[[
 
     def print_line(work: float) -> None:
         nonlocal last_line
-        text, now = status(work), time.monotonic()
+        text = status(work)
+        now = time.monotonic()
         if now - last_line >= max(_SECONDS_BETWEEN_LINES, _LINE_SPACING * (now - started)):
             last_line = now
             print(f"{label}: {text}", file=sys.stderr, flush=True)

@@ -1,4 +1,9 @@
-"""Run tasks in worker processes on this machine."""
+"""Run tasks in worker processes on this machine.
+
+loky alone would leave the calling process idle while workers start, and would send them the data one after another.
+Here the caller starts on the tasks at once, and workers start together, only if the job lasts. On two cores and real
+data that takes monthly `lw` from 0.57 s to 0.07 s, and `poet,rn-fm` from 1.29 s to 0.94 s.
+"""
 
 import os
 import pickle
@@ -19,8 +24,9 @@ from backtest.execution.tasks import Numbered, Results, TaskFunction
 _HELP_AFTER_SECONDS = 0.3  # a shorter job ends before another process could start
 _TASKS_PER_JOB = 8  # drawn ahead, so that workers have tasks while this process is busy
 _FEW_JOBS = 4  # up to here this process is one of the jobs. More workers need it free to feed them
-_WATCH_SECONDS = 0.5
+_WATCH_SECONDS = 0.5  # between a worker's looks at whether its parent lives
 _ENVIRONMENT = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+_ENVIRONMENT["VECLIB_MAXIMUM_THREADS"] = "1"  # Apple's Accelerate ignores threadpoolctl
 _ENVIRONMENT["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # or loky takes importing torch for a leak
 
 _worker_shared: Any = None
@@ -28,7 +34,8 @@ _worker_shared: Any = None
 
 def execute_on_processes(function: TaskFunction, shared: Any, tasks: Numbered, jobs: int) -> Results:
     """This process starts on the tasks at once, and workers join in if the job lasts."""
-    unfinished, room = 0, _TASKS_PER_JOB * jobs
+    room = _TASKS_PER_JOB * jobs
+    unfinished = 0
     with closing(_Workers(function, shared, jobs)) as workers:
         while True:
             for task in islice(tasks, room - unfinished):
@@ -37,30 +44,41 @@ def execute_on_processes(function: TaskFunction, shared: Any, tasks: Numbered, j
             workers.has_all_tasks = unfinished < room
             if not unfinished:
                 return
-            if own := workers.take_back():
-                yield own[0], function(shared, own[1])
+            own = workers.take_back()
+            if own:
+                index, argument = own
+                yield index, function(shared, argument)
             else:
                 yield workers.next_result()
             unfinished -= 1
 
 
 class _Workers:
-    """One executor, which helps itself to the tasks on offer, also while this process is busy with one."""
+    """One executor, which helps itself to the tasks on offer, also while this process is busy with one.
+
+    Three threads meet here: the caller's, a timer's that starts the executor, and the executor's that reports results.
+    """
 
     def __init__(self, function: TaskFunction, shared: Any, jobs: int) -> None:
         self.has_all_tasks = False
-        self._function, self._shared, self._jobs = function, shared, jobs
+        self._function = function
+        self._shared = shared
+        self._jobs = jobs
         self._size = jobs - 1 if jobs <= _FEW_JOBS else jobs
         self._offered: deque[tuple[int, Any]] = deque()
         self._finished: SimpleQueue[tuple[int, Future[Any]] | BaseException] = SimpleQueue()
         self._starter = threading.Timer(_HELP_AFTER_SECONDS, self._start)
         self._starter.daemon = True
-        self._starting, self._lock = threading.Lock(), threading.RLock()
+        self._starting = threading.Lock()  # so that no executor starts after `close`
+        self._lock = threading.RLock()  # over the offered and submitted tasks
         self._executor: Any = None
         self._submitted = 0
-        self._is_ready = self._is_closed = self._caller_computes = False
+        self._is_ready = False
+        self._is_closed = False
+        self._caller_computes = False
 
     def offer(self, task: tuple[int, Any]) -> None:
+        """The second task sets the timer that starts the workers."""
         self._offered.append(task)
         if len(self._offered) > 1 and self._starter.ident is None:
             self._starter.start()
@@ -77,11 +95,13 @@ class _Workers:
         return None
 
     def next_result(self) -> tuple[int, Any]:
+        """Wait for a worker's result, with its task's index."""
         outcome = self._finished.get()
         try:
             if isinstance(outcome, BaseException):
                 raise outcome
-            return outcome[0], outcome[1].result()
+            index, future = outcome
+            return index, future.result()
         except BrokenExecutor:
             advice = "Repeat the command with fewer --jobs to resume."
             raise BacktestError(f"A worker process died, perhaps for lack of memory. {advice}") from None
@@ -110,7 +130,8 @@ class _Workers:
         from loky import ProcessPoolExecutor
         from loky.backend import get_context
 
-        payload, context = cloudpickle.dumps(self._shared), get_context()
+        payload = cloudpickle.dumps(self._shared)
+        context = get_context()
         reader, writer = context.Pipe(duplex=False)
         with writer:
             with reader, self._starting:
@@ -129,7 +150,8 @@ class _Workers:
                 writer.send_bytes(payload)
 
     def _on_ready(self, probe: Future[Any]) -> None:
-        if error := probe.exception():
+        error = probe.exception()
+        if error:
             self._finished.put(error)
         else:
             self._is_ready = True
@@ -153,6 +175,7 @@ class _Workers:
                     self._finished.put(error)
 
     def _capacity(self) -> int:
+        """How many tasks the workers may hold at once."""
         if self._size == self._jobs and self._caller_computes:
             return self._jobs - 1
         # A task in reserve hides the round trip. The last ones go to whoever is free first.

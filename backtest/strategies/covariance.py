@@ -11,6 +11,7 @@ from backtest.strategies.lapack import Cholesky, Tridiagonal
 
 # An asset with less unexplained variance than this share is a combination of the others.
 _SINGULAR = 1e-11
+_LEAST_RESIDUAL = 1e-8  # over the variance that factors explain: with less, half the digits are lost
 
 
 @dataclass(kw_only=True)
@@ -55,7 +56,7 @@ def _factorised(matrix: Floats) -> Cholesky:
 
 
 def cholesky(matrix: Floats) -> Floats:
-    """The lower factor."""
+    """The (J, J) lower factor."""
     return np.tril(_factorised(matrix).packed)
 
 
@@ -67,10 +68,12 @@ def not_positive_definite() -> EstimationError:
 
 
 def solve_dense(matrix: Floats, right: Floats) -> Floats:
+    """inv(matrix) @ right, for a (J, J) positive definite matrix and a (J,) or (J, k) array."""
     return _factorised(matrix).solve(right)
 
 
 def inverse(matrix: Floats) -> Floats:
+    """Of a (J, J) positive definite matrix."""
     return _factorised(matrix).inverse()
 
 
@@ -81,6 +84,8 @@ def by_row(vector: Floats, like: Floats) -> Floats:
 
 @dataclass
 class Dense(Covariance):
+    """Sigma itself."""
+
     values: Floats
 
     def solve(self, right: Floats) -> Floats:
@@ -125,7 +130,7 @@ class Factored(Covariance):
 
     def _has_clear_residual(self) -> bool:
         """Woodbury's identity loses its digits where the factors explain an asset fully."""
-        return bool((self.residual > 1e-8 * np.einsum("jk,jk->j", self.loadings, self.loadings)).all())
+        return bool((self.residual > _LEAST_RESIDUAL * np.einsum("jk,jk->j", self.loadings, self.loadings)).all())
 
     def matrix(self) -> Floats:
         total = self.loadings @ self.loadings.T
@@ -158,6 +163,7 @@ class Basis:
         return self._outward(self.core @ amounts)
 
     def vectors(self, chosen: slice = slice(None)) -> Floats:
+        """The chosen columns of V."""
         return self._outward(self.core[:, chosen])
 
     def _outward(self, columns: Floats) -> Floats:
@@ -185,7 +191,8 @@ class Spectral(Covariance):
         vectors = self.basis.vectors()
         # Where the vectors span every direction, any floor will do, and the least value leaves nothing below it.
         floor = self.values.min() if len(vectors) == len(self.values) else self.rest
-        scaled, is_below = vectors * np.sqrt(np.abs(self.values - floor)), self.values < floor
+        scaled = vectors * np.sqrt(np.abs(self.values - floor))
+        is_below = self.values < floor
         above = scaled[:, ~is_below] if is_below.any() else scaled
         total = above @ above.T
         if is_below.any():
@@ -211,6 +218,7 @@ class Rescaled(Covariance):
 
 
 def unit_diagonal(matrix: Floats) -> Floats:
+    """The (J, J) correlations of a covariance."""
     scale = matrix.diagonal() ** -0.5
     scaled = np.outer(scale, scale)
     scaled *= matrix
@@ -218,4 +226,5 @@ def unit_diagonal(matrix: Floats) -> Floats:
 
 
 def symmetric(matrix: Floats) -> Floats:
+    """The mean of a (J, J) matrix and its transpose."""
     return (matrix + matrix.T) / 2

@@ -66,7 +66,9 @@ class Cholesky:
         self.packed = _square_copy(matrix)
         if len(matrix) >= _BRIEF:
             _call("dpotrf", _LOWER, len(matrix), self.packed, len(matrix))
-        elif dpotrf(self.packed, lower=True, clean=False, overwrite_a=True)[1]:
+            return
+        _, failure = dpotrf(self.packed, lower=True, clean=False, overwrite_a=True)
+        if failure:
             raise np.linalg.LinAlgError("the matrix is not positive definite")
 
     def solve(self, right: Floats) -> Floats:
@@ -78,7 +80,8 @@ class Cholesky:
         return solution
 
     def inverse(self) -> Floats:
-        size, lower = len(self.packed), self.packed.copy(order="F")
+        size = len(self.packed)
+        lower = self.packed.copy(order="F")
         _call("dpotri", _LOWER, size, lower, size)
         return np.where(np.tri(size, dtype=bool), lower, lower.T)
 
@@ -93,7 +96,8 @@ class Tridiagonal(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Floats) -> "Tridiagonal":
-        packed, size = _square_copy(matrix), len(matrix)
+        packed = _square_copy(matrix)
+        size = len(matrix)
         diagonal, off_diagonal, strengths = np.zeros((3, size))
         work = np.empty(_REDUCTION_BLOCK * size)
         _call("dsytrd", _LOWER, size, packed, size, diagonal, off_diagonal, strengths, work, len(work))
@@ -118,7 +122,8 @@ class Tridiagonal(NamedTuple):
 
     def smallest_eigenvalue(self) -> float:
         size = len(self.diagonal)
-        values, work = np.empty(size), np.empty(4 * size)
+        values = np.empty(size)
+        work = np.empty(4 * size)
         found, splits, blocks, ends, counts = np.empty((5, 3 * size), np.intc)
         unset = np.zeros(1)  # the bounds on the value, and the tolerance
         first_only = (b"I", b"E", size, unset, unset, 1, 1, unset)

@@ -76,21 +76,25 @@ class GivenPast:
 
 @dataclass(frozen=True)
 class ShorterPast:
-    """The past of a window that was cut down to its last `span`."""
+    """The past of a window that has lost its first rows. `before` is `whole` as it stood at the last of those."""
 
     whole: Past
-    span: Span
+    before: Past
 
     def per_year(self, frequency: Frequency) -> float | None:
         return self.whole.per_year(frequency)
 
     def total_returns(self, frequency: Frequency, span: Span | None) -> Floats:
-        return self.whole.total_returns(frequency, span or self.span)
+        return self.whole.total_returns(frequency, span)[self._lost(frequency, span) :]
 
     def bars(self, span: Span | None) -> Bars | None:
-        return self.whole.bars(span or self.span)
+        bars = self.whole.bars(span)
+        lost = self._lost("daily", span)
+        return bars and Bars(*(table[lost:] for table in bars))
 
     def earlier(self, years: float, day: int | None) -> "ShorterPast":
-        # The window keeps its first date, so its own span shrinks.
-        days_left = max(round((self.span.years - years) * PERIODS_A_YEAR["daily"]), 1)
-        return ShorterPast(self.whole.earlier(years, day), Span(days_left, "d"))
+        return ShorterPast(self.whole.earlier(years, day), self.before)
+
+    def _lost(self, frequency: Frequency, span: Span | None) -> int:
+        """A span counts back from the window's date, so only the window's own dates lose rows."""
+        return 0 if span else len(self.before.total_returns(frequency, None))

@@ -17,6 +17,7 @@ from importlib.metadata import entry_points, version
 from importlib.util import module_from_spec, spec_from_loader
 from inspect import ismodule
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from backtest.core.digests import digest
@@ -26,6 +27,8 @@ from backtest.strategies.registry import Estimator, SklearnFit, collecting, esti
 ENTRY_POINT_GROUP = "gmv_backtest.estimators"
 SKLEARN_PACKAGES = ("sklearn.", "skfolio.")
 _NOT_USERS = ("<", sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[1]) + os.sep)
+# numba caches a kernel whose module is not in sys.modules under this name, and imports the name to load it again.
+_NUMBA_HOMELESS = "<dynamic>"
 _ONE_AT_A_TIME = threading.RLock()
 
 
@@ -55,6 +58,7 @@ def _load_file(path: Path) -> dict[str, Estimator]:
     assert spec is not None
     module = module_from_spec(spec)
     module.__file__ = str(path)
+    sys.modules.setdefault(_NUMBA_HOMELESS, ModuleType(_NUMBA_HOMELESS))
     before = set(sys.modules)
     sys.modules[spec.name] = module
     sys.path.append(str(path.parent))
@@ -63,7 +67,8 @@ def _load_file(path: Path) -> dict[str, Estimator]:
     try:
         with collecting() as found:
             exec(compile(source, path, "exec"), vars(module))
-        files = _with_their_imports({path, *(file for name, file in _own_modules().items() if name not in before)})
+        loaded = [file for name, file in _own_modules().items() if name not in before]
+        files = _with_their_imports({path, *loaded})
     except BacktestError:
         raise
     except Exception as error:
@@ -128,6 +133,7 @@ def own_source() -> str:
 
 
 def published_names() -> list[str]:
+    """Those of the estimators that installed packages offer."""
     return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
 
 
@@ -150,6 +156,7 @@ def load_published(name: str) -> Estimator:
 
 
 def from_function(function: Any, name: str | None = None) -> Estimator:
+    """With its declarations, if it is registered."""
     for entry in registered().values():
         if entry.function is function:
             return replace(entry, name=name or entry.name)
@@ -159,6 +166,7 @@ def from_function(function: Any, name: str | None = None) -> Estimator:
 
 
 def from_sklearn(prototype: Any, name: str | None = None) -> Estimator:
+    """From an object whose `fit` sets `covariance_`."""
     kind = type(prototype)
     library = kind.__module__.partition(".")[0]
     release = version(library) if library == "skfolio" else ""
@@ -166,6 +174,7 @@ def from_sklearn(prototype: Any, name: str | None = None) -> Estimator:
 
 
 def sklearn_by_name(path: str, parameters: Mapping[str, Any]) -> Estimator:
+    """From a path such as 'sklearn.covariance.OAS'."""
     module, _, name = path.rpartition(".")
     try:
         kind = getattr(import_module(module), name)

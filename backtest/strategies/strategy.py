@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from backtest.core.digests import digest
 from backtest.core.errors import SettingsError, unknown
+from backtest.core.invocation import without_secrets
 from backtest.core.options import alternatives
 from backtest.core.time.spans import Frequency
 from backtest.strategies import expressions, plugins
@@ -30,7 +31,8 @@ COMMON_PARAMETERS = {
 class Strategy:
     """An estimator under a label. `frequency`, `window` and `seed` are None where they are the run's.
 
-    `members` are the strategies that a combination such as `mix` is made of.
+    `members` are the strategies that a combination such as `mix` is made of. `text` is how the user named it,
+    without the label, or None if it was given as an object.
     """
 
     label: str
@@ -41,6 +43,7 @@ class Strategy:
     window: str | None = None
     seed: int | None = None
     members: tuple["Strategy", ...] = ()
+    text: str | None = None
 
     @property
     def is_combination(self) -> bool:
@@ -200,7 +203,7 @@ def _from_text(text: str, known: Mapping[str, Estimator]) -> Strategy:
     if strategy.is_combination and not strategy.estimator.members_for:
         name = strategy.estimator.name
         raise SettingsError(f"{name} needs its members in brackets, as in '{name}(lw,poet:k=1|3|5)'.")
-    return replace(strategy, label=label or strategy.label)
+    return replace(strategy, label=without_secrets(label or strategy.label), text=spec.strip())
 
 
 def _combination(call: expressions.Call, known: Mapping[str, Estimator]) -> Strategy:
@@ -218,7 +221,8 @@ def _combination(call: expressions.Call, known: Mapping[str, Estimator]) -> Stra
                 raise call.error_at(spec, f"Two members are labelled '{member.label}'. Rename one.")
     whole = _with_parameters(call.name + call.parameters, known)
     written = f"{call.name}({','.join(specs)}){whole.label.removeprefix(call.name)}"
-    return _with_members(replace(whole, label=call.label or written), members.values())
+    labelled = replace(whole, label=without_secrets(call.label or written), text=written)
+    return _with_members(labelled, members.values())
 
 
 def _member(candidate: expressions.Candidate, known: Mapping[str, Estimator]) -> Strategy:
@@ -228,7 +232,7 @@ def _member(candidate: expressions.Candidate, known: Mapping[str, Estimator]) ->
     if member.estimator.gives == "weights":
         raise SettingsError(f"{member.label} gives weights, and a member must give a covariance. Run it on its own.")
     has_label = _labelled(candidate.text, known)[0] is not None
-    return replace(member, label=member.label + candidate.suffix) if has_label else member
+    return replace(member, label=without_secrets(member.label + candidate.suffix)) if has_label else member
 
 
 def _with_members(whole: Strategy, members: Iterable[Strategy]) -> Strategy:
@@ -252,7 +256,8 @@ def with_members_for(strategy: Strategy, data: DataAtHand) -> Strategy:
 def _with_parameters(spec: str, known: Mapping[str, Estimator]) -> Strategy:
     """From 'name:key=value'."""
     name, *assignments = expressions.split_at_colons(spec)
-    if bad := [one for one in assignments if "=" not in one]:
+    bad = [one for one in assignments if "=" not in one]
+    if bad:
         raise SettingsError(f"'{bad[0]}' in '{spec}' needs a value. Write parameters as poet:k=3:c=1.")
     given = {key.strip(): value.strip() for key, _, value in (one.partition("=") for one in assignments)}
     suffix = "".join(f":{key}={value}" for key, value in given.items())

@@ -75,10 +75,9 @@ class Window:
     ends: Ints | None = field(default=None, repr=False)
     access: Access = field(default_factory=Access, repr=False)
     recorded: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
-    memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
+    memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "memo", {})
         _freeze((self.returns, self.factors, self.assets, self.fitted, self.ends))
 
     def periods(self, span: Span | str = YEAR) -> float:
@@ -152,7 +151,9 @@ class Window:
             )
         if kept == len(self.returns):
             return self
-        return replace(self._rows(slice(-kept, None)), past=self.past and ShorterPast(self.past, length))
+        opens = None if self.ends is None else int(self.ends[-kept - 1])
+        past = self.past and ShorterPast(self.past, self.past.earlier(kept / self.per_year, opens))
+        return replace(self._rows(slice(-kept, None)), past=past)
 
     def _rows(self, rows: slice) -> "Window":
         return replace(

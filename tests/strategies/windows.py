@@ -7,7 +7,7 @@ import numpy as np
 from backtest import Window
 from backtest.core.time.spans import PERIODS_A_YEAR, Span
 from backtest.strategies.numerics.completion import completed
-from backtest.strategies.window import GivenPast
+from backtest.strategies.past import GivenPast
 
 DAYS = {"daily": 1, "weekly": 5, "monthly": 21}
 

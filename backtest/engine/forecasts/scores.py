@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from backtest.core.arrays import Floats
+from backtest.core.score_names import FROBENIUS, QLIKE, STANDARDISED_EW
 from backtest.engine.forecasts.windows import later_periods
 from backtest.engine.job import Job, Place
 from backtest.engine.market.universe import Formation
@@ -11,7 +12,7 @@ from backtest.execution.checkpoint import Piece
 from backtest.strategies.covariance import cholesky
 from backtest.strategies.screens.screen import Screen
 
-LOSSES = ("qlike", "frobenius", "standardised_ew")
+LOSSES = (QLIKE, FROBENIUS, STANDARDISED_EW)  # the columns of `losses`
 
 
 def later_excess(job: Job, formation: Formation, top: int | None) -> Floats:

@@ -87,15 +87,23 @@ def _flattened(block: Keys) -> Iterator[tuple[str, Any]]:
 
 
 def _axis(written: str, given: Any, file: Path, entries: Mapping[str, Entry]) -> _Axis:
-    values, key = given if isinstance(given, list) else [given], plain_key(written)
+    values = given if isinstance(given, list) else [given]
+    key = plain_key(written)
     if not values:
         raise SettingsError(f"In {file.name}, [grid] {written} has no values.")
     if key == "top":
-        sizes = [size for size in values if size != _UNSET]
+        sizes = [size for size in values if size != _UNSET]  # one run holds them all
         runs = [checked(sizes, TYPES["run"][key], "[grid] top", file)] if sizes else []
-        return _Axis(key, key, [("", own) for own in ([*runs, []] if _UNSET in values else runs)])
+        if _UNSET in values:
+            runs.append([])
+        return _Axis(key, key, [("", own) for own in runs])
     if key in _SETTINGS:
         return _Axis(key, key, [(_text(value), _setting(key, value, file)) for value in values])
+    return _parameter_axis(written, values, file, entries)
+
+
+def _parameter_axis(written: str, values: list[Any], file: Path, entries: Mapping[str, Entry]) -> _Axis:
+    """`written` is 'k', 'poet.k' or 'poet:k'."""
     at = max(written.rfind("."), written.rfind(":"))
     owner = written[: max(at, 0)]
     labels, parameter = _owners(owner, written[at + 1 :], entries)
@@ -149,16 +157,20 @@ def _owners(owner: str, written: str, entries: Mapping[str, Entry]) -> tuple[tup
 
 def _check_axes(axes: list[_Axis]) -> None:
     varied = [(label, axis.key) for axis in axes for label in axis.labels or ("",)]
-    if twice := next((pair for pair in varied if varied.count(pair) > 1), None):
+    twice = next((pair for pair in varied if varied.count(pair) > 1), None)
+    if twice:
         raise SettingsError(f"[grid] varies {'.'.join(filter(None, twice))} twice. Drop one line.")
-    if (count := math.prod(len(axis.values) for axis in axes)) > _MOST_VARIANTS:
+    count = math.prod(len(axis.values) for axis in axes)
+    if count > _MOST_VARIANTS:
         raise SettingsError(
             f"[grid] asks for {count:,} backtests. To vary one thing at a time, split it into several [[grid]] tables."
         )
 
 
 def _variant(picks: list[tuple[_Axis, tuple[str, Any]]], run: Keys, entries: Mapping[str, Entry]) -> Variant:
-    choices, options, own = {}, dict(run), dict(entries)
+    choices = {}
+    options = dict(run)
+    own = dict(entries)
     for axis, (text, argument) in picks:
         if axis.name != "top":
             choices[axis.name] = text
