@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from backtest.data.synthetic import synthetic_market
     from backtest.reports.comparison.compare import compare
     from backtest.reports.report import report
+    from backtest.simulation.designs import design
     from backtest.simulation.runner import simulate
     from backtest.strategies.listing import list_strategies
     from backtest.strategies.registry import estimator
@@ -33,6 +34,7 @@ _HOMES = {
     "Result": "api.result",
     "Window": "strategies.window",
     "compare": "reports.comparison.compare",
+    "design": "simulation.designs",
     "estimator": "strategies.registry",
     "import_data": "data.importer",
     "list_strategies": "strategies.listing",
@@ -50,6 +52,7 @@ __all__ = [
     "Result",
     "Window",
     "compare",
+    "design",
     "estimator",
     "import_data",
     "list_strategies",

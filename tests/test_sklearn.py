@@ -4,10 +4,12 @@ from functools import cache
 
 import numpy as np
 import pytest
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 from backtest import skfolio, weights
 from backtest.core.errors import DataError
-from backtest.sklearn import CovarianceEstimator
+from backtest.sklearn import CovarianceEstimator, minimum_variance_score
 from tests.helpers import market_frames
 
 frames = cache(market_frames)
@@ -61,3 +63,22 @@ def test_skfolio_can_score_it():
     quadratic = np.einsum("tj,jk,tk->t", centred, model.precision_, centred)
     expected = -(quadratic.mean() + np.linalg.slogdet(2 * np.pi * model.covariance_)[1]) / 2
     assert model.score(test) == pytest.approx(expected)
+
+
+def test_its_score_is_scikit_learns():
+    train, test = months().iloc[:36], months().iloc[36:]
+    ours = CovarianceEstimator("lw").fit(train)
+    theirs = EmpiricalCovariance().fit(train)
+    theirs.covariance_, theirs.precision_ = ours.covariance_, ours.precision_
+    assert ours.score(test) == pytest.approx(theirs.score(test))
+    with pytest.raises(ValueError, match="same order"):
+        ours.score(test.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("scoring", [None, minimum_variance_score])
+def test_a_grid_search_finds_the_number_of_factors(scoring):
+    rng = np.random.default_rng(0)
+    returns = 0.01 * (rng.standard_normal((300, 3)) @ rng.normal(0.5, 1, (3, 30)) + rng.standard_normal((300, 30)))
+    grid = {"strategy": ["poet:k=1:c=100", "poet:k=3:c=100"]}
+    search = GridSearchCV(CovarianceEstimator(), grid, cv=TimeSeriesSplit(3), scoring=scoring, error_score="raise")
+    assert search.fit(returns).best_params_ == {"strategy": "poet:k=3:c=100"}

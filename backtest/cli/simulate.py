@@ -13,7 +13,7 @@ from backtest.simulation.settings import SimulationSettings
 def simulate(
     out: opt.OutFolder, strategies: opt.Strategies = None, overwrite: opt.Overwrite = False, **options: Any
 ) -> None:
-    """Run the paper's Monte Carlo study. Repeat an interrupted command to resume it."""
+    """Run the paper's Monte Carlo study, or your own. Repeat an interrupted command to resume it."""
     from backtest.reports.tables.formats import to_text
     from backtest.simulation.output import overview
 

@@ -1,1 +1,1 @@
-"""The Monte Carlo study of the paper's section 8."""
+"""Monte Carlo studies: the paper's section 8, a daily market, and users' own designs."""

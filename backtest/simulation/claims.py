@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from backtest.simulation.results import CELL, Simulation
+from backtest.simulation.results import CELL, Simulation, of_the_paper
 
-_NETWORKS, _LINEAR = ("dnn-fm", "sdnn-fm"), "sfm-poet"
+_NETWORKS = ("dnn-fm", "sdnn-fm")
+_LINEAR = "sfm-poet"
 _ERRORS = ("function_error", "covariance_error", "precision_error", "gmv_ratio")
+_CELL_BUT_N = ["design", "assets", "factors"]
 _CLEAR = 2  # standard errors
 
 
@@ -18,11 +20,13 @@ def check_claims(simulation: Simulation) -> pd.DataFrame:
     Errors have heavy tails, so the comparisons are of mean logarithms. Precision errors count as shares of
     a zero matrix's error, which varies widely from draw to draw.
     """
-    table = simulation.replications.set_index([*CELL, "replication"])
+    table = of_the_paper(simulation.replications).set_index([*CELL, "replication"])
     zero = simulation.draws.set_index(table.index.names)["zero_matrix_error"].reindex(table.index).to_numpy()
     table[["precision_error", "precision_error_unrepaired"]] /= zero[:, None]
     scores = [*_ERRORS, "precision_error_unrepaired"]
-    logs = {str(name): np.log(group[scores].clip(lower=1e-300)) for name, group in table.groupby("strategy")}
+    logs = {
+        str(name): np.log(group[scores].clip(lower=np.finfo(float).tiny)) for name, group in table.groupby("strategy")
+    }
     rows = [
         {
             "claim": claim,
@@ -45,14 +49,10 @@ def _t_values(logs: dict[str, pd.DataFrame]) -> Iterator[tuple[str, pd.Series]]:
         if len(sizes) == 1:
             continue
         for error in _ERRORS:
-            small, large = (
-                logs[name][error].xs(n, level="n").groupby(["design", "assets", "factors"])
-                for n in (sizes.min(), sizes.max())
-            )
-            yield (
-                f"{name}: {_words(error)} falls with n",
-                (large.mean() - small.mean()) / np.hypot(large.sem(), small.sem()),
-            )
+            small = logs[name][error].xs(sizes.min(), level="n").groupby(_CELL_BUT_N)
+            large = logs[name][error].xs(sizes.max(), level="n").groupby(_CELL_BUT_N)
+            change = large.mean() - small.mean()
+            yield f"{name}: {_words(error)} falls with n", change / np.hypot(large.sem(), small.sem())
     contests = [(name, _LINEAR, error) for name in networks for error in _ERRORS]
     contests += [("sdnn-fm", "dnn-fm", error) for error in ("precision_error", "precision_error_unrepaired")]
     for winner, loser, error in contests:

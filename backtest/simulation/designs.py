@@ -1,93 +1,172 @@
-"""The paper's three data-generating processes."""
+"""Designs by name: those that we ship, and those that users register."""
 
-import math
-from dataclasses import dataclass
+import inspect
+import re
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from backtest.core.arrays import Floats
+from backtest.core.digests import digest
+from backtest.core.errors import SettingsError, in_short, unknown
+from backtest.core.options import takes
+from backtest.core.time.spans import MONTH, Frequency, Span
+from backtest.simulation.draws import Cell, Draw, estimators_seed, numbered_factors
+from backtest.simulation.dynamic import dynamic
+from backtest.simulation.paper import paper_draw
+from backtest.strategies.parameters import parameters_of
+from backtest.strategies.plugins import describe, own_source
 
-_WEAK_EXPONENTS = (0.5, 0.4, 0.4, 0.3, 0.3, 0.2)  # row m of design 3 has floor(J^a) entries; the last repeats
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FROM_THE_GRID = ("rng", "n", "assets", "factors")
+_SIGNATURE = "def my_design(rng, n, assets)"
+_RETURNS = "(returns, covariance) or (returns, covariance, factors)"
+_ASYMMETRY = 1e-8  # as a share of the largest entry; more is not rounding
 
 
-class Cell(NamedTuple):
-    design: int
-    n: int
-    assets: int
-    factors: int
+@dataclass(frozen=True)
+class Design:
+    """A function that draws a sample and gives its true covariance, with any parameters chosen."""
 
+    name: str
+    function: Callable[..., Any]
+    frequency: Frequency = "monthly"
+    holding: Span = MONTH
+    arguments: Mapping[str, Any] = field(default_factory=dict)
 
-@dataclass
-class Draw:
-    """One replication: Y = g(X) + u, with the population covariances of both parts."""
+    @property
+    def takes_factors(self) -> bool:
+        return "factors" in inspect.signature(self.function).parameters
 
-    factors: Floats
-    truth: Floats  # g(X)
-    returns: Floats
-    loadings: Floats  # Sigma_f = loadings @ loadings.T
-    mixing: Floats  # u = mixing @ e
-    seed: int  # for the estimators
+    @property
+    def files(self) -> list[Path]:
+        """Those that its parameters name."""
+        return [value for value in self.arguments.values() if isinstance(value, Path)]
 
     @cached_property
-    def covariance(self) -> Floats:
-        return self.loadings @ self.loadings.T + self.mixing @ self.mixing.T
+    def fingerprint(self) -> str:
+        """Changes with its code, the values that its code reads, its parameters and their files."""
+        import cloudpickle
 
-    @cached_property
-    def precision(self) -> Floats:
-        return np.linalg.inv(self.covariance)
+        try:
+            pickled = cloudpickle.dumps(self.function)
+        except Exception as error:
+            raise SettingsError(f"The design {self.name} cannot be sent to worker processes: {error}.") from error
+        contents = [file.read_bytes() for file in self.files if file.is_file()]
+        return digest(pickled, own_source(), self.frequency, self.holding, self.arguments, *contents)
 
-    def properties(self) -> dict[str, float]:
-        """The columns of Tables 1 to 3, and the precision error of a matrix of zeros."""
-        assets = len(self.mixing)
-        common, own = (np.linalg.eigvalsh(root @ root.T) for root in (self.loadings, self.mixing))
-        return {
-            "signal": float((self.loadings.sum(axis=0) ** 2).sum() / assets),
-            "noise": float((self.mixing.sum(axis=0) ** 2).sum() / assets),
-            "eigmin_f": common[0],
-            "eigmax_f": common[-1],
-            "eigmin_u": own[0],
-            "eigmax_u": own[-1],
-            "zero_matrix_error": 1 / np.linalg.eigvalsh(self.covariance)[0],
-        }
-
-
-def draw(cell: Cell, replication: int, seed: int) -> Draw:
-    """The same numbers for the same cell, replication and seed, whatever else is run."""
-    rng = np.random.default_rng([seed, *cell, replication])
-    x = rng.standard_normal((cell.n, cell.factors))
-    terms, variances, coefficients = (_additive if cell.design == 1 else _quadratic)(cell, x, rng)
-    mixing = np.eye(cell.assets)
-    for lag in (1, 2, 3):  # equation (24)
-        below = np.arange(lag, cell.assets)
-        mixing[below, below - lag] = rng.normal(0, 0.5, len(below))
-    truth = terms @ coefficients
-    returns = truth + rng.standard_normal((cell.n, cell.assets)) @ mixing.T
-    # The terms are uncorrelated, so their variances are all that Sigma_f needs.
-    return Draw(x, truth, returns, coefficients.T * np.sqrt(variances), mixing, int(rng.integers(2**31)))
+    def draw(self, cell: Cell, replication: int, seed: int) -> Draw:
+        """Its parameters do not enter the seed, so that two values of one are compared on the same shocks."""
+        rng = np.random.default_rng([seed, zlib.crc32(self.name.encode()), *map(int, cell[1:]), replication])
+        for_estimators = estimators_seed(rng)
+        sizes = {"n": cell.n, "assets": cell.assets} | ({"factors": cell.factors} if self.takes_factors else {})
+        where = f"In {cell}, replication {replication}, the design"
+        try:
+            output = self.function(rng=rng, **sizes, **self.arguments)
+        except MemoryError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise SettingsError(f"{where} raised {describe(error)}") from error
+        try:
+            sample = _checked(output, cell, for_estimators)
+        except (TypeError, ValueError) as error:
+            raise SettingsError(f"{where} gave what cannot be used: {error}.") from None
+        return replace(sample, frequency=self.frequency, holding=self.holding)
 
 
-def _additive(cell: Cell, x: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
-    """Equation (23): odd factors enter squared."""
-    is_odd = np.arange(cell.factors) % 2 == 0
-    return (
-        np.where(is_odd, x**2, x),
-        np.where(is_odd, 2.0, 1.0),
-        rng.standard_normal((cell.factors, cell.assets)),
-    )
+_SHIPPED = {"dynamic": Design("dynamic", dynamic, "daily")}
+_registries: list[dict[str, Design]] = [{}]  # the first lasts; later ones hold the designs of one job's plug-ins
 
 
-def _quadratic(cell: Cell, x: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
-    """Equation (25), with psi = (x1^2, x1 x2, ..., x1 xd, x2^2, ...)."""
-    first, second = np.triu_indices(cell.factors)
-    alpha = rng.uniform(-1, 1, (cell.factors, cell.assets))
-    beta = rng.uniform(-0.5, 0.5, (len(first), cell.assets))
-    if cell.design == 3:
-        beta[cell.factors :] = 0  # the paper gives cardinalities for d rows, and this reading reproduces Table 3
-        for matrix in (alpha, beta):
-            for row in range(cell.factors):
-                kept = math.floor(cell.assets ** _WEAK_EXPONENTS[min(row, 5)] + 1e-9)
-                matrix[row, rng.permutation(cell.assets)[kept:]] = 0
-    variances = np.append(np.ones(cell.factors), np.where(first == second, 2.0, 1.0))
-    return np.column_stack([x, x[:, first] * x[:, second]]), variances, np.vstack([alpha, beta])
+@takes()
+def design(name: str, *, frequency: Frequency = "monthly", holding: Span = MONTH) -> Callable[[Function], Function]:
+    """Register a function as a design for `simulate`.
+
+    It takes `rng`, `n`, `assets` and, if it wants the grid's d, `factors`. Other arguments with defaults become
+    parameters. It returns (n, J) returns and their true (J, J) covariance, and may add (n, d) observed factors.
+
+    Args:
+        frequency: of the rows.
+        holding: the time after the sample, such as '1m'. The true covariance is that of one period, on average over it.
+    """
+    if not re.fullmatch(r"[^\W\d][\w-]*", name) or name in _SHIPPED:
+        raise SettingsError(f"A design cannot be named '{name}'. Use a new name of letters, digits and hyphens.")
+
+    def register(function: Function) -> Function:
+        entry = Design(name, function, frequency.lower(), Span.parse(holding))  # type: ignore[arg-type]
+        try:
+            inspect.signature(function).bind(**dict.fromkeys(_FROM_THE_GRID[: 4 if entry.takes_factors else 3]))
+        except TypeError as error:
+            raise SettingsError(f"The design {name} must begin as in `{_SIGNATURE}`: {error}.") from None
+        _registries[-1][name] = entry
+        return function
+
+    return register
+
+
+@contextmanager
+def collecting() -> Iterator[dict[str, Design]]:
+    """Catch registrations, so that a plug-in's designs last only as long as the job that asked for them."""
+    _registries.append({})
+    try:
+        yield _registries[-1]
+    finally:
+        _registries.pop()
+
+
+def choose_design(text: str, extra: Mapping[str, Design]) -> Design:
+    """From 'name' or 'name:key=value'. `extra` holds the plug-ins' designs."""
+    known = _SHIPPED | _registries[0] | dict(extra)
+    name, *assignments = (part.strip() for part in text.split(":"))
+    if name not in known:
+        raise unknown("design", name, ["1", "2", "3", *known])
+    parameters = {key: one for key, one in parameters_of(known[name].function).items() if key not in _FROM_THE_GRID}
+    arguments = {}
+    for assignment in assignments:
+        key, _, value = (part.strip() for part in assignment.partition("="))
+        if key not in parameters:
+            raise unknown(f"{name} parameter", key, parameters)
+        arguments[key] = parameters[key].parse(value, name)
+    return replace(known[name], arguments=arguments)
+
+
+def draw(cell: Cell, replication: int, seed: int, designs: Mapping[str, Design] | None = None) -> Draw:
+    """The same numbers for the same cell, replication and seed. `designs` has the named ones, as cells name them."""
+    if isinstance(cell.design, int):
+        return paper_draw(cell, replication, seed)
+    return (designs or _SHIPPED)[cell.design].draw(cell, replication, seed)
+
+
+def _checked(output: Any, cell: Cell, seed: int) -> Draw:
+    if not isinstance(output, tuple | list) or len(output) not in (2, 3):
+        raise ValueError(f"it must return {_RETURNS}, not {in_short(output)}")
+    returns = _finite_table(output[0], "returns", cell.n, cell.assets)
+    covariance = _finite_table(output[1], "covariance", cell.assets, cell.assets)
+    if np.abs(covariance - covariance.T).max() > _ASYMMETRY * np.abs(covariance).max():
+        raise ValueError("the covariance is not symmetric")
+    if np.linalg.matrix_rank(covariance, hermitian=True) < cell.assets or np.linalg.eigvalsh(covariance)[0] <= 0:
+        raise ValueError("the covariance is not positive definite")
+    sample = Draw(returns=returns, covariance=covariance, seed=seed)
+    if len(output) == 2 or output[2] is None:
+        return sample
+    factors = np.array(output[2], float)
+    factors = factors[:, None] if factors.ndim == 1 else factors
+    factors = _finite_table(factors, "factors", cell.n, factors.shape[-1] if factors.ndim else 1)
+    names = getattr(output[2], "columns", numbered_factors(factors.shape[1]))
+    return replace(sample, factors=factors, factor_names=tuple(map(str, names)))
+
+
+def _finite_table(values: Any, name: str, rows: int, columns: int) -> Floats:
+    table = np.array(values, float)
+    if table.shape != (rows, columns):
+        raise ValueError(f"the {name} must have shape {(rows, columns)}, not {table.shape}")
+    if not np.isfinite(table).all():
+        raise ValueError(f"there are NaN or infinite values in the {name}")
+    return table

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import accumulate, groupby
 
-from backtest.simulation.designs import draw
 from backtest.simulation.tasks import DESIGN, Experiment, FitKey, SimulationTask, fit_key, fit_windows, window_of
 
 _BATCH_RETURNS = 5_000_000  # some 40,000 assets at n = 120
@@ -21,7 +20,8 @@ def fitted_ahead(experiment: Experiment, tasks: list[SimulationTask], device: st
         for batch in batches:
             assert coming is not None
             yield from _parts(experiment, batch, with_fit=False)
-            trained, coming = coming.result(), next(trainings, None)
+            trained = coming.result()
+            coming = next(trainings, None)
             yield from trained
 
 
@@ -36,16 +36,20 @@ def _batches(tasks: list[SimulationTask]) -> list[list[SimulationTask]]:
 def _parts(experiment: Experiment, tasks: list[SimulationTask], with_fit: bool) -> Iterator[SimulationTask]:
     has_fit = {DESIGN: False} | {index: one.fit is not None for index, one in enumerate(experiment.strategies)}
     for task in tasks:
-        if wanted := tuple(index for index in task.wanted if has_fit[index] == with_fit):
+        wanted = tuple(index for index in task.wanted if has_fit[index] == with_fit)
+        if wanted:
             yield replace(task, wanted=wanted, fits={})
 
 
 def _with_fits(experiment: Experiment, batch: list[SimulationTask], device: str) -> list[SimulationTask]:
     tasks = list(_parts(experiment, batch, with_fit=True))
-    windows = [window_of(draw(task.cell, task.replication, experiment.seed))[0] for task in tasks]
+    windows = [window_of(experiment.draw(task.cell, task.replication))[0] for task in tasks]
     keys: list[FitKey] = [fit_key(strategy) for strategy in experiment.strategies]
     for key, strategy in dict(zip(keys, experiment.strategies, strict=True)).items():
-        if needing := [at for at, task in enumerate(tasks) if any(keys[index] == key for index in task.wanted)]:
-            for at, fitted in zip(needing, fit_windows(strategy, [windows[at] for at in needing], device), strict=True):
-                tasks[at].fits[key] = fitted
+        needing = [at for at, task in enumerate(tasks) if any(keys[index] == key for index in task.wanted)]
+        if not needing:
+            continue
+        fits = fit_windows(strategy, [windows[at] for at in needing], device)
+        for at, fitted in zip(needing, fits, strict=True):
+            tasks[at].fits[key] = fitted
     return tasks

@@ -1,13 +1,13 @@
-"""A study's tables, in the paper's layout, and its plots of error against n."""
+"""A study's tables, in the paper's layout, and the files of a saved study."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from backtest.core.output.spreadsheets import write_csv
-from backtest.reports import FORMATS
-from backtest.reports.tables.formats import Cell, Number, Table, save_tables, with_best
+from backtest.reports.tables.formats import Cell, Number, Table, digits_for, save_tables, with_best
 from backtest.simulation.claims import check_claims
 from backtest.simulation.results import Simulation
 
@@ -21,17 +21,30 @@ _PROPERTIES = {
     "Signal": "signal", "Noise": "noise", "Signal-to-noise": "signal_to_noise", "Eigmin f": "eigmin_f",
     "Eigmax f": "eigmax_f", "Eigmin u": "eigmin_u", "Eigmax u": "eigmax_u",
 }  # fmt: skip
+_PAPER_DIGITS = 2
+_SMALL = 0.05  # two decimals would leave one figure
 _MEANS = "Means, with Monte Carlo standard errors in brackets."
 
 
 def save_simulation(simulation: Simulation, folder: Path) -> None:
+    from backtest.simulation.figures import save_figures
+
     simulation.replications.to_parquet(folder / "replications.parquet", index=False)
     write_csv(simulation.summary, folder / "summary.csv")
     write_csv(simulation.designs, folder / "designs.csv")
     save_tables(_tables(simulation), folder / "tables")
     (folder / "figures").mkdir()
     for design, rows in simulation.summary.groupby("design"):
-        _plot(rows, list(simulation.summary["strategy"].unique()), folder / "figures" / f"design-{design}")
+        save_figures(rows, list(simulation.summary["strategy"].unique()), folder / "figures" / _file_name(design))
+
+
+def _file_name(design: object) -> str:
+    return "design-" + re.sub(r"[^\w-]", "_", str(design))
+
+
+def _digits(values: pd.Series) -> int:
+    """The paper's two decimals, or more for errors as small as those of daily returns."""
+    return digits_for(values) if 0 < values.median() < _SMALL else _PAPER_DIGITS
 
 
 def overview(simulation: Simulation) -> list[Table]:
@@ -56,9 +69,10 @@ def overview(simulation: Simulation) -> list[Table]:
         table.rows.append(f"Design {design}")
         cells = rows.groupby("strategy")
         means = cells[list(columns.values())].mean().sort_values("gmv_ratio_median")
+        digits = [_digits(means[column]) if "covariance" in column else _PAPER_DIGITS for column in means]
         for name, row in means.iterrows():
             label = f"{name} (some cells)" if cells.size()[name] < cells.size().max() else str(name)
-            table.rows.append([label, *(Number(value, 2) for value in row)])
+            table.rows.append([label, *map(Number, row, digits)])
     return [*_design_tables(simulation), table]
 
 
@@ -72,7 +86,7 @@ def _design_tables(simulation: Simulation) -> Iterator[Table]:
                 table.rows.append(
                     [
                         str(row["factors"]),
-                        *(Number(row[name], 2, error=row[f"{name}_se"]) for name in _PROPERTIES.values()),
+                        *(Number(row[name], _PAPER_DIGITS, error=row[f"{name}_se"]) for name in _PROPERTIES.values()),
                     ]
                 )
         yield table
@@ -83,7 +97,7 @@ def _tables(simulation: Simulation) -> Iterator[Table]:
     for design, rows in simulation.summary.groupby("design"):
         for score, title in _TITLES.items():
             if rows[score].notna().any():
-                name = f"design-{design}-{score.replace('_', '-')}"
+                name = f"{_file_name(design)}-{score.replace('_', '-')}"
                 yield _score_table(rows[rows[score].notna()], score, name, f"Design {design}: {title}")
     claims = check_claims(simulation)
     if len(claims):
@@ -106,6 +120,7 @@ def _score_table(rows: pd.DataFrame, score: str, name: str, title: str) -> Table
             f"Unrepaired: {heading.lower()}": column.replace(score, f"{score}_unrepaired")
             for heading, column in panels.items()
         }
+    digits = _digits(rows[score])
     has_zero = score == "precision_error"
     if has_zero:
         panels["Share of unrepaired matrices that are indefinite"] = "indefinite_unrepaired"
@@ -119,45 +134,12 @@ def _score_table(rows: pd.DataFrame, score: str, name: str, title: str) -> Table
     for heading, column in panels.items():
         table.rows.append(heading)
         for key, group in cells:
-            numbers = with_best(group[column].tolist(), lowest=True, digits=2)
+            numbers = with_best(group[column].tolist(), lowest=True, digits=digits)
             for number, error in zip(numbers, group.get(f"{column}_se", ()), strict=False):
                 number.error = error
-            row: list[Cell] = [*map(str, key), *numbers]
+            row: list[Cell] = [*(str(size or "-") for size in key), *numbers]
             if has_zero:
                 zero = group["zero_matrix_error_median" if column.endswith("median") else "zero_matrix_error"].max()
-                row.append("" if column.startswith("indefinite") else Number(zero, 2))
+                row.append("" if column.startswith("indefinite") else Number(zero, _PAPER_DIGITS))
             table.rows.append(row)
     return table
-
-
-def _plot(rows: pd.DataFrame, strategies: list[str], stem: Path) -> None:
-    """One figure for each J: a row for each score, and a column for each d."""
-    from backtest.reports.figures.style import Styles, journal_style, panels, save
-
-    styles = Styles(strategies)
-    labels = dict(
-        zip(
-            _TITLES,
-            ("Function error", "Covariance error", "Precision error", "GMV variance ratio"),
-            strict=True,
-        )
-    )
-    for assets, sized in rows.groupby("assets"):
-        columns = list(sized.groupby("factors"))
-        with journal_style():
-            figure, axes = panels(len(labels) * len(columns), 1.6, max(len(columns), 2), sharex=True)
-            cases = [(score, factors, group) for score in labels for factors, group in columns]
-            for at, (one, (score, factors, group)) in enumerate(zip(axes, cases, strict=True)):
-                for name, line in group.sort_values("n").groupby("strategy"):
-                    one.plot(line["n"], line[f"{score}_median"], **styles[str(name)])
-                one.set_xticks(sorted(group["n"].unique()))
-                one.margins(x=0.06)
-                one.set_title(f"d = {factors}" if at < max(len(columns), 2) else "")
-                one.set_ylabel(labels[score] if at % len(columns) == 0 else "")
-                one.set_xlabel("n" if score == "gmv_ratio" else "")
-            styles.legend(figure)
-            footnote = (
-                f"Design {sized['design'].iloc[0]}, J = {assets}. "
-                f"Medians of {sized['reps'].max()} replications, after repair."
-            )
-            save(figure, stem.with_name(f"{stem.name}-assets-{assets}"), footnote, FORMATS)

@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from backtest.simulation.designs import Cell
+from backtest.simulation.draws import PROPERTIES, Cell
 from backtest.simulation.scoring import SCORES
 
 CELL = list(Cell._fields)
-PROPERTIES = ("signal", "noise", "eigmin_f", "eigmax_f", "eigmin_u", "eigmax_u", "zero_matrix_error")
 
 
 @dataclass(repr=False)
@@ -42,8 +41,8 @@ class Simulation:
 
     @cached_property
     def designs(self) -> pd.DataFrame:
-        """Tables 1 to 3. These do not depend on n, so all its values are pooled."""
-        groups = self.draws.groupby(["design", "assets", "factors"])
+        """Tables 1 to 3, for the paper's designs. These do not depend on n, so all its values are pooled."""
+        groups = of_the_paper(self.draws).groupby(["design", "assets", "factors"])
         table = _mean_and_error(groups[list(PROPERTIES)])
         table["signal_to_noise"] = table["signal"] / table["noise"]
         relative = np.hypot(table["signal_se"] / table["signal"], table["noise_se"] / table["noise"])
@@ -59,7 +58,12 @@ class Simulation:
             "covariance_error",
             "precision_error_median",
         ]
-        return self.summary[columns].to_string(index=False, float_format="{:.3f}".format)
+        return self.summary[columns].dropna(axis=1, how="all").to_string(index=False, float_format="{:.4g}".format)
+
+
+def of_the_paper(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows that are about the paper's designs."""
+    return table[table["design"].astype(str).str.isdecimal()]
 
 
 def _mean_and_error(groups: "pd.api.typing.DataFrameGroupBy") -> pd.DataFrame:

@@ -9,34 +9,28 @@ from typing import Any
 
 import pandas as pd
 
-from backtest.core.errors import EstimationError, SettingsError, StrategyFailedWarning
+from backtest.core.errors import EstimationError, StrategyFailedWarning
 from backtest.core.options import takes
 from backtest.core.output.folders import output_folder
 from backtest.engine.settings import Execution
 from backtest.execution.checkpoint import Checkpoint, open_checkpoint
 from backtest.execution.fingerprint import package_versions
-from backtest.execution.memory import jobs_that_fit
-from backtest.execution.pool import core_count, execute
+from backtest.execution.pool import execute
 from backtest.execution.progress import progress_bar
 from backtest.simulation import gpu
-from backtest.simulation.designs import Cell
+from backtest.simulation.draws import PROPERTIES, Cell
 from backtest.simulation.output import save_simulation
-from backtest.simulation.results import CELL, PROPERTIES, Simulation
+from backtest.simulation.planning import affordable_jobs, plan, try_out
+from backtest.simulation.results import CELL, Simulation
 from backtest.simulation.scoring import SCORES
 from backtest.simulation.settings import SimulationSettings
-from backtest.simulation.tasks import DESIGN, Experiment, Outcome, Place, SimulationTask, run_task
+from backtest.simulation.tasks import DESIGN, Experiment, Failure, Outcome, SimulationTask, Trial, run_task
 from backtest.strategies.networks.network import check_device
-from backtest.strategies.plugins import load_files
-from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
+from backtest.strategies.strategy import Strategy, StrategyChoice
 
 log = logging.getLogger("backtest")
 
-PAPER_SIX = ("sfm-poet", "dnn-fm", "sdnn-fm", "nl-lw", "sf-nl-lw", "rn-fm")
-_ABSENT = {"daily": "daily returns", "caps": "market caps"}
-_PROCESS_BYTES = 600e6  # with torch loaded
-_FLOAT_BYTES, _MATRICES, _TABLES = 8, 12, 20  # a task holds that many (J, J) and (n, J) arrays at most
-
-_Outcomes = dict[Place, Outcome]
+_Outcomes = dict[Trial, Outcome]
 
 
 @takes(SimulationSettings, Execution)
@@ -50,30 +44,29 @@ def simulate(
 ) -> Simulation:
     """Score estimators against a known truth, in every combination of design, n, assets and factors.
 
-    Each of those takes one value or several. `strategies`, by default the paper's six and those of `plugins`,
-    `out`, `overwrite` and `progress` are as in `run`.
+    Each of those takes one value or several. `strategies`, `out`, `overwrite` and `progress` are as in `run`.
+    By default the strategies are the paper's six on its designs, and a few that need no factors on others.
     """
-    settings, execution = SimulationSettings.among(options), Execution.among(options)
-    cells = [Cell(*values) for values in settings.grid]
+    settings = SimulationSettings.among(options)
+    execution = Execution.among(options)
     check_device(settings.device)
-    extra = load_files(execution.plugins)
-    chosen = choose_strategies([*PAPER_SIX, *extra] if strategies is None else strategies, extra)
-    for strategy in chosen:
-        _check_usable(strategy)
-    experiment, jobs = Experiment(chosen, settings.seed), _affordable_jobs(settings, execution)
-    inputs = [*execution.plugins, *(file for strategy in chosen for file in strategy.files)]
+    experiment, cells = plan(strategies, settings, execution)
+    jobs = affordable_jobs(cells, settings.device, execution.jobs)
+    try_out(experiment, cells)
+    inputs = [*execution.plugins, *experiment.files]
 
     with nullcontext() if out is None else output_folder(out, "simulation", overwrite, inputs) as output:
         with open_checkpoint(output.work if output else None) as checkpoint:
             outcomes = _compute(experiment, cells, settings, checkpoint, jobs, execution.scheduler, progress)
-        simulation = _collect(chosen, cells, settings.reps, outcomes)
+        simulation = _collect(experiment.strategies, cells, settings.reps, outcomes)
         if output:
             save_simulation(simulation, output.staged)
             output.commit(
                 {
                     "cells": [cell._asdict() for cell in cells],
                     **settings.as_json(),
-                    "strategies": {strategy.label: strategy.settings for strategy in chosen},
+                    "n": sorted({cell.n for cell in cells}),
+                    "strategies": {strategy.label: strategy.settings for strategy in experiment.strategies},
                     "versions": package_versions(),
                     "failures": simulation.failures,
                 }
@@ -83,21 +76,14 @@ def simulate(
     return simulation
 
 
-def _check_usable(strategy: Strategy) -> None:
-    label = strategy.label
-    if absent := [words for name, words in _ABSENT.items() if name in strategy.estimator.needs]:
-        raise SettingsError(f"{label} needs {absent[0]}, which the designs do not have. Leave it out.")
-    if strategy.frequency not in (None, "monthly"):
-        raise SettingsError(f"{label} sets a {strategy.frequency} frequency, but the designs are monthly. Drop it.")
-    if strategy.window is not None:
-        raise SettingsError(f"{label} sets a window, but each estimate uses the whole sample. Set --n instead.")
-
-
-def _affordable_jobs(settings: SimulationSettings, execution: Execution) -> int:
-    assets, periods = max(settings.assets), max(settings.n)
-    each = _PROCESS_BYTES + _FLOAT_BYTES * assets * (_MATRICES * assets + _TABLES * periods)
-    once = 0 if settings.device == "cpu" else gpu.BATCH_BYTES
-    return jobs_that_fit(core_count(execution.jobs), each, once, "Use fewer --assets.")
+def _key(trial: Trial, experiment: Experiment, device: str) -> object:
+    """All that a trial's saved scores depend on."""
+    design = experiment.designs.get(str(trial.cell.design))
+    drawn = (trial.cell, trial.replication, experiment.seed, design and design.fingerprint)
+    if trial.strategy == DESIGN:
+        return drawn
+    strategy = experiment.strategies[trial.strategy]
+    return drawn, strategy.fingerprint, device if strategy.fit else None
 
 
 def _compute(
@@ -109,18 +95,16 @@ def _compute(
     scheduler: str | None,
     progress: bool,
 ) -> _Outcomes:
-    def key(place: Place) -> object:
-        strategy = None if place.strategy == DESIGN else experiment.strategies[place.strategy]
-        code = strategy and (strategy.fingerprint, settings.device if strategy.fit else None)
-        return place.cell, place.replication, settings.seed, code
-
     outcomes: _Outcomes = {}
-    tasks, indices = [], range(DESIGN, len(experiment.strategies))
+    tasks = []
+    indices = [DESIGN, *range(len(experiment.strategies))]
     for replication, cell in product(range(settings.reps), cells):  # interleaved, so that early progress is typical
-        keys = {place: key(place) for place in (Place(cell, replication, index) for index in indices)}
+        trials = [Trial(cell, replication, index) for index in indices]
+        keys = {trial: _key(trial, experiment, settings.device) for trial in trials}
         saved = checkpoint.get_many(keys.values())
-        outcomes |= {place: saved[one]["scores"] for place, one in keys.items() if one in saved}
-        if wanted := tuple(place.strategy for place in keys if place not in outcomes):
+        outcomes |= {trial: saved[key]["scores"] for trial, key in keys.items() if key in saved}
+        wanted = tuple(trial.strategy for trial in trials if trial not in outcomes)
+        if wanted:
             tasks.append(SimulationTask(cell, replication, wanted))
     if outcomes:
         total = settings.reps * len(cells) * len(indices)
@@ -133,26 +117,33 @@ def _compute(
         closing(execute(run_task, experiment, ready, jobs, scheduler)) as results,
     ):
         for _, found in results:
-            checkpoint.put({key(place): {"scores": one} for place, one in found.items() if not isinstance(one, str)})
+            scored = {trial: one for trial, one in found.items() if not isinstance(one, Failure)}
+            checkpoint.put({_key(trial, experiment, settings.device): {"scores": one} for trial, one in scored.items()})
             outcomes |= found
-            advance(sum(place.cell.assets * place.cell.n for place in found))
+            advance(sum(trial.cell.assets * trial.cell.n for trial in found))
     return outcomes
 
 
 def _collect(strategies: list[Strategy], cells: list[Cell], reps: int, outcomes: _Outcomes) -> Simulation:
     """A strategy that fails in one replication is left out of that cell, never averaged over fewer."""
-    rows, failures = [], []
+    rows = []
+    failures = []
     for cell, (index, strategy) in product(cells, enumerate(strategies)):
-        scores = [outcomes[Place(cell, replication, index)] for replication in range(reps)]
-        if causes := [(at, one) for at, one in enumerate(scores) if isinstance(one, str)]:
-            where = (
-                f"design {cell.design}, n = {cell.n}, J = {cell.assets}, d = {cell.factors}, replication {causes[0][0]}"
-            )
-            failures.append(f"{strategy.label} failed in {where}: {causes[0][1].rstrip('.')}.")
+        scored = []
+        for replication in range(reps):
+            outcome = outcomes[Trial(cell, replication, index)]
+            if isinstance(outcome, Failure):
+                cause = outcome.cause.rstrip(".")
+                failures.append(f"{strategy.label} failed in {cell}, replication {replication}: {cause}.")
+                break
+            scored.append((*cell, replication, strategy.label, *outcome))
         else:
-            rows += [(*cell, at, strategy.label, *one) for at, one in enumerate(scores)]
+            rows += scored
     if not rows:
         raise EstimationError("\n".join(failures))
-    draws = [(*cell, at, *outcomes[Place(cell, at, DESIGN)]) for cell, at in product(cells, range(reps))]
+    properties = [(*cell, at, *outcomes[Trial(cell, at, DESIGN)]) for cell, at in product(cells, range(reps))]
     replications = pd.DataFrame(rows, columns=[*CELL, "replication", "strategy", *SCORES])
-    return Simulation(replications, pd.DataFrame(draws, columns=[*CELL, "replication", *PROPERTIES]), failures)
+    draws = pd.DataFrame(properties, columns=[*CELL, "replication", *PROPERTIES])
+    if any(isinstance(cell.design, str) for cell in cells):  # a column has one type
+        return Simulation(replications.astype({"design": str}), draws.astype({"design": str}), failures)
+    return Simulation(replications, draws, failures)

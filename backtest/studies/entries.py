@@ -1,5 +1,6 @@
 """A study's strategies as text, to which a grid adds parameters."""
 
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import chdir
 from dataclasses import dataclass, replace
@@ -10,9 +11,11 @@ from backtest.core.errors import SettingsError
 from backtest.reports.comparison.entrants import Entrant, chosen, factor_entrant, only_match, renamed
 from backtest.reports.comparison.names import display_name
 from backtest.reports.options import ReportOptions
+from backtest.strategies.expressions import without_members
 from backtest.strategies.plugins import load_files
 from backtest.strategies.registry import PAPER_STRATEGIES, registered
 from backtest.strategies.strategy import COMMON_PARAMETERS, Strategy, choose_strategies, split_specs
+from backtest.studies.file import plain_key
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,8 @@ class Entry:
         return list(dict.fromkeys([*self.strategy.estimator.parameters, *COMMON_PARAMETERS]))
 
     def sets(self, parameter: str) -> bool:
-        named = (part.partition("=")[0].strip().lower().replace("-", "_") for part in self.text.split(":")[1:])
-        return parameter.lower() in named
+        assignments = without_members(self.text).split(":")[1:]
+        return parameter.lower() in (plain_key(part.partition("=")[0].strip()) for part in assignments)
 
     def with_parameter(self, parameter: str, value: object) -> Self:
         return replace(self, text=f"{self.text}:{parameter}={value}")
@@ -39,7 +42,9 @@ def entries_of(choice: Any, plugins: Iterable[Path], folder: Path) -> dict[str, 
     extra = load_files(plugins)
     if choice is None:
         choice = [*PAPER_STRATEGIES, *extra]
-    items = choice.values() if isinstance(choice, Mapping) else [choice] if isinstance(choice, str) else choice
+    if isinstance(choice, str):
+        choice = [choice]
+    items = choice.values() if isinstance(choice, Mapping) else choice
     if not all(isinstance(item, str) for item in items):
         raise SettingsError('[run] strategies must be names in quotes, such as ["ew", "poet:k=3"].')
     known = registered() | extra
@@ -48,12 +53,26 @@ def entries_of(choice: Any, plugins: Iterable[Path], folder: Path) -> dict[str, 
         strategies = choose_strategies(choice, extra)
     entries = {}
     for strategy, text in zip(strategies, texts, strict=True):
-        entry = Entry(strategy, text)
+        entry = Entry(strategy, _with_members_files(text, strategy, folder))
         for parameter, value in strategy.arguments.items():
             if isinstance(value, Path):
                 entry = entry.with_parameter(parameter, value)
         entries[strategy.label] = entry
     return entries
+
+
+def _with_members_files(text: str, strategy: Strategy, folder: Path) -> str:
+    """The text of a combination, in which the files of its members no longer depend on the working folder."""
+
+    def absolute(found: re.Match[str]) -> str:
+        files = [name.strip() for name in found["files"].split("|")]
+        paths = [name if name.lower() == "none" else (folder / Path(name).expanduser()).absolute() for name in files]
+        return found["key"] + "|".join(map(str, paths))
+
+    arguments = [pair for member in strategy.members for pair in member.arguments.items()]
+    for name in {name for name, value in arguments if isinstance(value, Path)}:
+        text = re.sub(rf"(?P<key>[:,]\s*{name.replace('_', '[_-]')}\s*=)(?P<files>[^:,)]+)", absolute, text)
+    return text
 
 
 def shown_in_report(
@@ -65,7 +84,8 @@ def shown_in_report(
         Entrant(label, name if names.count(name) == 1 else label, "run", label, entry.strategy.estimator.name)
         for name, (label, entry) in zip(names, entries.items(), strict=True)
     ]
-    everyone, baseline = renamed(everyone, options.rename), None
+    everyone = renamed(everyone, options.rename)
+    baseline = None
     if options.baseline:
         baseline = only_match([*everyone, *map(factor_entrant, factors)], options.baseline, "baseline")
     return [one for one in chosen(everyone, options.strategies, baseline) if not one.is_factor], baseline

@@ -8,7 +8,8 @@ from backtest import simulate
 from backtest.core.errors import EstimationError, OutputError, SettingsError, StrategyFailedWarning
 from backtest.simulation import gpu, runner, tasks
 from backtest.simulation.claims import check_claims
-from backtest.simulation.designs import Cell, draw
+from backtest.simulation.designs import draw
+from backtest.simulation.draws import Cell
 from backtest.simulation.scoring import SCORES, score
 from backtest.strategies.covariance import Dense
 from backtest.strategies.networks.network import Network
@@ -177,7 +178,7 @@ def test_a_plugin_is_never_replaced(tmp_path):
         ({"reps": 0}, "--reps"),
         ({"reps": 20_000, "paper": True}, "at most 18,518"),
         ({"strategies": "dcc-nl"}, "needs daily returns"),
-        ({"strategies": "lw:frequency=weekly"}, "the designs are monthly"),
+        ({"strategies": "lw:frequency=weekly"}, "design 1 is monthly"),
         ({"strategies": "lw:window=60m"}, "Set --n"),
         ({"assets": 99_999}, "GB of memory"),
     ],

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from backtest.core.errors import OutputError, SettingsError
-from backtest.core.output.folders import Output, output_folder, read_manifest
+from backtest.core.output.folders import Output, damaged, output_folder, read_manifest, verify_file
 from backtest.core.output.spreadsheets import write_csv
 from backtest.core.time.months import parse_month
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
@@ -119,12 +119,12 @@ class RunRecord:
     @cached_property
     def movers(self) -> pd.DataFrame:
         """The assets that moved each portfolio most, in the periods that matter most to its risk."""
-        return self._frame("movers", ("date", "strategy", "top", "asset"))
+        return self._frame("movers", ("date", "strategy", "top", "asset", "asset_return", "contribution"))
 
     @cached_property
     def risk_forecasts(self) -> pd.DataFrame:
         """With `weights` and `score`: each estimator's forecast of the risk of each given portfolio."""
-        return self._frame("risk-forecasts", ("date", "strategy", "top"))
+        return self._frame("risk-forecasts", ("date", "portfolio", "strategy", "top", "standardised", "beyond"))
 
     @property
     def failures(self) -> list[str]:
@@ -172,6 +172,8 @@ class RunRecord:
         tables: dict[str, Any] = {
             Path(name).stem: folder / name for name in manifest["files"] if name.endswith(".parquet")
         }
+        for file in tables.values():
+            verify_file(folder, "run", file.name)
         record = cls(to_frame(_read(tables.pop("returns"))), info, tables, manifest)
         if manifest["format_version"] == 1:
             record._migrate_from_format_1()
@@ -203,6 +205,7 @@ class RunRecord:
             return source
         if read_manifest(source.parent, "run") != self._saved_info:
             raise OutputError(f"{source.parent} was replaced while it was in use. Open it again.")
+        verify_file(source.parent, "run", source.name)
         return _read(source)
 
     def __repr__(self) -> str:
@@ -227,5 +230,5 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
 def _read(path: Path) -> pa.Table:
     try:
         return pq.ParquetFile(path).read()
-    except (pa.ArrowException, OSError) as error:
-        raise OutputError(f"{path} is damaged ({error}). Run the backtest again.") from error
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise damaged(path, "run", error) from error
