@@ -56,8 +56,19 @@ def market_frames(assets=12, months=46, seed=1):
     return {"daily": daily, "mcap": caps, "factors": panel.factors.copy(), "fine_factors": panel.fine_factors.copy()}
 
 
-def panel_of(frames):
-    return Panel.from_frames(frames["daily"], mcap=frames["mcap"], factors=[frames["factors"], frames["fine_factors"]])
+def panel_of(frames, with_bars=False):
+    factors = [frames["factors"], frames["fine_factors"]]
+    bars = bars_of(frames["daily"]) if with_bars else None
+    return Panel.from_frames(frames["daily"], mcap=frames["mcap"], factors=factors, bars=bars)
+
+
+def bars_of(daily):
+    """Bars that each depend on their own day's return alone, on a scale where every close is 100."""
+    close = 100 + 0 * daily
+    opening = close / (1 + 0.7 * daily)
+    wick = 0.002 + 0.3 * daily.abs()
+    high, low = np.maximum(opening, close) * (1 + wick), np.minimum(opening, close) / (1 + wick)
+    return {"open": opening, "high": high, "low": low, "close": close, "volume": 1e6 * wick}
 
 
 def start(*arguments, **options):
