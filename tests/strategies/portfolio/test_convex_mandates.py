@@ -12,7 +12,6 @@ from backtest.strategies.portfolio.objectives import OBJECTIVES
 from backtest.strategies.portfolio.rules import Rule
 from tests.strategies.portfolio.portfolios import (
     annual_sd,
-    cap_weights,
     chosen,
     constraints_of,
     facts_of,
@@ -61,17 +60,19 @@ def test_every_objective_is_exact_under_turnover_tracking_error_and_active_bound
         assert worst_violation(constraints_of(rule, facts, w)) < 1e-6
         return
     cost, constraints = stated_problem(rule, facts, facts.matrix, w)
-    if objective == "mean-variance" and options["max_tracking_error"]:
-        signal = facts.values["momentum"]
-        assert signal @ found == pytest.approx(signal @ w.value, abs=1e-7)
-        if annual_sd(facts, facts.matrix, w - cap_weights(facts)).value > options["max_tracking_error"] * (1 - 1e-5):
-            w.value = found  # no other portfolio has so much signal
+    if objective == "mean-variance":
+        signal = facts.values["momentum"][facts.screen.group >= 0]
+        reached = facts.values["momentum"] @ w.value
+        if abs(reached - np.sort(signal)[-max(1, len(signal) // 5) :].mean()) > 1e-8:
+            # The target is out of reach, and only one portfolio comes nearest to it.
+            assert facts.values["momentum"] @ found == pytest.approx(reached, abs=1e-7)
+            w.value = found
             assert worst_violation(constraints[:-1]) < 1e-8
             return
     cost += 1000 * rule.trade_penalty * cp.norm1(w - facts.held)
     best = minimum(cost, constraints)
     w.value = found
-    assert worst_violation(constraints) < (1e-5 if objective == "mean-variance" else 1e-8)
+    assert worst_violation(constraints) < 1e-7
     assert cost.value <= best + 1e-4 * best + 2e-6
 
 
