@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from backtest.core.factor_names import RISK_FREE
 from backtest.data.panel import Panel
 
-_FACTORS = ["MktRF", "SMB", "HML", "Mom", "RF"]
+_FACTORS = ["MktRF", "SMB", "HML", "Mom", RISK_FREE]
 
 
 def demo_panel() -> Panel:

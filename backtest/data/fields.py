@@ -1,6 +1,6 @@
 """What a row can hold. Reading, compounding, saving, updating and export all follow this table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Compounding = Literal["product", "any", "last", "last positive"]
@@ -37,16 +37,12 @@ def _flag(name: str, plural: str, compounding: Compounding, *saved_in: Table, de
     return Field(name, plural, "bool", compounding=compounding, default=default, saved_in=saved_in)
 
 
-def _bar(name: str, plural: str, headings: str, *, scales_with_prices: bool = False, is_saved: bool = True) -> Field:
-    return Field(
-        name,
-        plural,
-        "float32",
-        tuple(headings.split()),
-        scales_with_prices=scales_with_prices,
-        saved_in=("bars",) if is_saved else (),
-        is_bar=True,
-    )
+def _bar(name: str, plural: str, headings: str, *, is_saved: bool = True) -> Field:
+    return Field(name, plural, "float32", tuple(headings.split()), saved_in=("bars",) if is_saved else (), is_bar=True)
+
+
+def _price(name: str, plural: str, headings: str) -> Field:
+    return replace(_bar(name, plural, headings), scales_with_prices=True)
 
 
 _TABLE = (
@@ -61,19 +57,9 @@ _TABLE = (
     _flag("stored", "stored rows", "last"),  # in an update, a row that an earlier import audited
     Field("unpaid", "unpaid delistings", "bool", compounding="any"),  # CRSP's return lacks the payoff
     Field("exchange", "exchanges", "int8", compounding="last positive"),
-    _bar(
-        "open",
-        "opens",
-        "open openprice opening otwarcie eroffnung ouverture apertura 开盘 开盘价 始値 시가",
-        scales_with_prices=True,
-    ),
-    _bar(
-        "high",
-        "highs",
-        "high highprice najwyzszy hoch plushaut maximo massimo 最高 最高价 高値 고가",
-        scales_with_prices=True,
-    ),
-    _bar("low", "lows", "low lowprice najnizszy tief plusbas minimo 最低 最低价 安値 저가", scales_with_prices=True),
+    _price("open", "opens", "open openprice opening otwarcie eroffnung ouverture apertura 开盘 开盘价 始値 시가"),
+    _price("high", "highs", "high highprice najwyzszy hoch plushaut maximo massimo 最高 最高价 高値 고가"),
+    _price("low", "lows", "low lowprice najnizszy tief plusbas minimo 最低 最低价 安値 저가"),
     _bar("close", "closes", "close", is_saved=False),  # on the scale of the open, the high and the low
     _bar("volume", "volumes", "volume vol sharestraded wolumen volumen 成交量 出来高 거래량", is_saved=False),  # shares
     _bar("traded", "amounts traded", "traded valuetraded tradedvalue dollarvolume 成交额"),  # money

@@ -14,13 +14,16 @@ from backtest.core.output.manifests import own_manifest
 from backtest.core.time.months import month_name, parse_month
 from backtest.data.importing.assemble import Inputs, assemble
 from backtest.data.importing.dating import MID_MONTH
+from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.panel import Panel
 from backtest.data.sources import Sources
 from backtest.data.store.provenance import Provenance, Record, log
 
 Paths = str | Path | Iterable[str | Path]
-_LONG_STORE, _MUCH_SHORTER = 24, 4  # months, and times
+# --overwrite is taken for a slip where it would replace so many months by so many times fewer.
+_LONG_STORE = 24
+_MUCH_SHORTER = 4
 # An update must say again how its values are read, and it keeps the store's rules.
 _DESCRIPTIONS = ("kind", "unit", "log_returns", "excess", "shift")
 _RULES = ("all_securities", "impute", "delistings_included", "no_bars")
@@ -96,41 +99,54 @@ def _check_request(sources: Sources, out: str | Path | None, append: bool, overw
 
 
 def _changed(options: ImportOptions, names: tuple[str, ...]) -> dict[str, Any]:
-    given, defaults = options.as_json(), ImportOptions().as_json()
+    given = options.as_json()
+    defaults = ImportOptions().as_json()
     return {name: given[name] for name in names if given[name] != defaults[name]}
 
 
 def _refuse_unlike_update(stored: Provenance, inputs: Inputs, options: ImportOptions) -> None:
     """A few rows are too few to tell prices or percentages from returns."""
     for one in inputs.main:
-        is_plain = options.kind == "returns" or one.meaning.kind == "prices"
-        doubts = {
-            "kind": ("returns", one.meaning.kind is None),
-            "unit": (
-                "decimal",
-                not (options.unit or one.is_decimal or one.meaning.is_percent or one.meaning.kind == "prices"),
-            ),
-            "shift": (0, options.shift is None),
-            "log_returns": (False, not (one.meaning.is_log or is_plain)),
-            "excess": (False, not (one.meaning.is_excess or is_plain)),
-        }
-        for name, (plain, is_unstated) in doubts.items():
-            if is_unstated and (value := stored.read_as.get(name, plain)) != plain:
-                flag = f"--{name.replace('_', '-')}"
-                again, other = (flag, "--kind returns") if value is True else (f"{flag} {value}", f"{flag} {plain}")
-                raise DataError(
-                    f"The store was imported with {again}. Pass that again, or {other} if the update differs."
-                )
+        for name, plain in _left_unsaid(one, options).items():
+            before = stored.read_as.get(name, plain)
+            if before == plain:
+                continue
+            flag = f"--{name.replace('_', '-')}"
+            again = flag if before is True else f"{flag} {before}"
+            other = "--kind returns" if before is True else f"{flag} {plain}"
+            raise DataError(f"The store was imported with {again}. Pass that again, or {other} if the update differs.")
     if inputs.factors and any(caveat.startswith(MID_MONTH) for caveat in stored.caveats):
         raise DataError("The store's months run from mid-month, so factors do not match them. Use month-end prices.")
 
 
+def _left_unsaid(observed: Observed, options: ImportOptions) -> dict[str, Any]:
+    """The descriptions that neither the file nor an option gives, each with the value that would be assumed."""
+    meaning = observed.meaning
+    is_prices = meaning.kind == "prices"
+    is_plain = options.kind == "returns" or is_prices
+    unsaid: dict[str, Any] = {}
+    if meaning.kind is None:
+        unsaid["kind"] = "returns"
+    if not (options.unit or observed.is_decimal or meaning.is_percent or is_prices):
+        unsaid["unit"] = "decimal"
+    if options.shift is None:
+        unsaid["shift"] = 0
+    if not (meaning.is_log or is_plain):
+        unsaid["log_returns"] = False
+    if not (meaning.is_excess or is_plain):
+        unsaid["excess"] = False
+    return unsaid
+
+
 def _refuse_much_shorter(folder: Path, panel: Panel) -> None:
-    if manifest := own_manifest(folder, "store"):
-        first, last = map(parse_month, manifest["months"])
-        old, new = last - first + 1, panel.last_month - panel.first_month + 1
-        if old >= _LONG_STORE and _MUCH_SHORTER * new <= old:
-            raise OutputError(
-                f"{folder} holds {old:,} months, and --overwrite would leave only {new:,}. Pass --append in its place "
-                f"to add them, or add --start {month_name(panel.first_month)} if you do mean to keep only these."
-            )
+    manifest = own_manifest(folder, "store")
+    if not manifest:
+        return
+    first, last = map(parse_month, manifest["months"])
+    old = last - first + 1
+    new = panel.last_month - panel.first_month + 1
+    if old >= _LONG_STORE and _MUCH_SHORTER * new <= old:
+        raise OutputError(
+            f"{folder} holds {old:,} months, and --overwrite would leave only {new:,}. Pass --append in its place "
+            f"to add them, or add --start {month_name(panel.first_month)} if you do mean to keep only these."
+        )

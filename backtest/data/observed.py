@@ -77,6 +77,11 @@ class Origin:
         """Whether a return after missing dates covers them."""
         return self.is_prices or self.is_crsp
 
+    @property
+    def may_be_unadjusted(self) -> bool:
+        """Whether they come from prices that no heading calls adjusted."""
+        return self.is_prices and not self.is_adjusted
+
     @classmethod
     def of(cls, files: list[Observed]) -> "Origin":
         return cls(

@@ -1,12 +1,17 @@
 """A seeded market for tests and benchmarks."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from backtest.core.arrays import Floats, Ints, Names
+from backtest.core.errors import SettingsError
+from backtest.core.factor_names import MARKET, RISK_FREE
 from backtest.core.options import takes
+from backtest.core.time.calendar import timestamps
+from backtest.core.time.compounding import run_starts
 from backtest.core.time.months import first_day, month_ends, month_of, parse_month
 from backtest.data.panel import Panel
 from backtest.data.store.attributes import ALWAYS, Attributes
@@ -14,13 +19,53 @@ from backtest.data.store.contents import Contents
 from backtest.data.store.provenance import Provenance
 from backtest.data.store.rows import Rows, concatenate, name_array
 
-_FACTORS = ["Mkt-RF", "SMB", "HML"]
+_FACTORS = [MARKET, "SMB", "HML"]
+# Sizes are for a month, and near those of large US stocks.
 _FACTOR_SD = np.array([0.045, 0.025, 0.025])
 _FACTOR_MEAN = np.array([0.006, 0.001, 0.002])
+_LOADING_MEAN = (1, 0.2, 0.1)
+_LOADING_SD = (0.3, 0.5, 0.5)
 _SECTORS = 10
+_SECTOR_SD = 0.025
+_OWN_SD = (0.04, 0.11)  # the least and the most
+_RF = 0.002
+_LOG_CAP = (21, 1.2)  # its mean and SD
+_WORST_RETURN = -0.9
+_SHARE_OF_FAILURES = 0.4  # among delistings
 _FAILURE_RETURN = -0.3
+_CLASS_NOISE = 0.1  # of the first class's SD, which gives a correlation of 0.995
+_CLASS_CAP = (0.5, 1.0)  # of the first class's cap
+_VOLATILITY_MEMORY = 0.93
+_VOLATILITY_LAGS = 60  # months, by when that memory has faded
+_LOG_VOLATILITY_SD = 0.3
 _OVERNIGHT_SHARE = 0.2  # of a day's variance
 _BAR_HALF_LIFE = 10  # days
+
+
+@dataclass(frozen=True)
+class _Common:
+    """What all assets share. `rf` is by month, and the rest by period: a weekday, or a month.
+
+    Attributes:
+        month: counted from the first.
+        share: of its month.
+    """
+
+    month: Ints
+    share: Floats
+    volatility: Floats
+    factors: Floats
+    sectors: Floats
+    rf: Floats
+
+
+@dataclass(frozen=True)
+class _History:
+    periods: slice
+    returns: Floats
+    first_cap: float
+    sector: int
+    is_delisted: bool
 
 
 @takes()
@@ -35,6 +80,7 @@ def synthetic_market(
     daily: bool = False,
     bars: bool = False,
     sectors: bool = False,
+    share_classes: int = 0,
 ) -> Panel:
     """Three factors and ten sectors, with fat tails, clustered volatility, caps, listings and delistings.
 
@@ -44,61 +90,92 @@ def synthetic_market(
         daily: draw weekday returns, which compound to the monthly ones, with daily factors and RF.
         bars: with `daily`, also draw opens, highs, lows and money traded. The returns stay the same.
         sectors: give each asset its sector as the attribute `sector`.
+        share_classes: add a near-copy of each of so many first assets, with its own cap. The others stay the same.
     """
     rng = np.random.default_rng(seed)
     first = parse_month(start)
     days = np.arange(int(first_day(first)), int(first_day(first + months)))
     days = days[np.is_busday(days.astype("datetime64[D]"))]
-    month = month_of(days) - first if daily else np.arange(months)
-    opens = np.searchsorted(month, np.arange(months + 1))
-    share = 1 / np.diff(opens)[month]  # of a month, for each period
-    market_volatility = _clustered(rng, months)[month] * np.sqrt(share)
-    common = _fat_tailed(rng, len(month), 3 + _SECTORS) * market_volatility[:, None]
-    factors = common[:, :3] * _FACTOR_SD + _FACTOR_MEAN * share[:, None]
-    rf = 0.002 * _clustered(rng, months)
+    common = _draw_common(rng, month_of(days) - first if daily else np.arange(months))
+    names = name_array(f"S{number:05d}" for number in range(assets + share_classes))
+    lasting = round(assets * (1 - churn))
+    if not 0 <= share_classes <= assets:
+        raise SettingsError(f"share_classes must be from 0 to the {assets} assets, not {share_classes}.")
 
-    names = name_array(f"S{number:05d}" for number in range(assets))
-    monthly_parts, daily_parts = [], []
+    histories = []
     for asset in range(assets):
-        born, dies = _life(rng, months, lifetime) if asset >= round(assets * (1 - churn)) else (0, months + 1)
-        end = min(dies, months)
-        span = slice(opens[born], opens[end])
-        own = np.sqrt(_clustered(rng, end - born)[month[span] - born] * market_volatility[span] * np.sqrt(share[span]))
-        noise = rng.uniform(0.04, 0.11) * own * _fat_tailed(rng, len(own), 1)[:, 0]
-        exposed = (
-            factors[span] @ rng.normal([1, 0.2, 0.1], [0.3, 0.5, 0.5]) + 0.025 * common[span, 3 + asset % _SECTORS]
-        )
-        returns = np.maximum(exposed + noise + rf[month[span]] * share[span], -0.9)
-        if dies <= months and rng.random() < 0.4:
-            returns[-1] = (1 + returns[-1]) * (1 + _FAILURE_RETURN) - 1
-        growth = np.multiply.reduceat(1 + returns, opens[born:end] - opens[born])
-        columns = {"ret": growth - 1, "mcap": rng.lognormal(21, 1.2) * np.cumprod(growth)}
-        columns["delisted"] = np.arange(born, end) == dies - 1
-        monthly_parts.append(_rows(names, asset, first + np.arange(born, end), columns))
-        if daily:
-            leaves = (np.arange(len(returns)) == len(returns) - 1) & (dies <= months)
-            daily_parts.append(_rows(names, asset, days[span], {"ret": returns.astype("float32"), "delisted": leaves}))
+        born, dies = (0, months + 1) if asset < lasting else _life(rng, months, lifetime)
+        histories.append(_draw_history(rng, common, asset % _SECTORS, born, dies))
+    histories += [_second_class(rng, history) for history in histories[:share_classes]]
 
-    table = pd.DataFrame(np.add.reduceat(factors, opens[:-1]), columns=_FACTORS).assign(RF=rf)
-    table.index = pd.DatetimeIndex(month_ends(first + np.arange(months)), name="date")
+    monthly_parts = []
+    daily_parts = []
+    for asset, history in enumerate(histories):
+        own_months = common.month[history.periods]
+        starts = run_starts(own_months)
+        growth = np.multiply.reduceat(1 + history.returns, starts)
+        columns = {"ret": growth - 1, "mcap": history.first_cap * np.cumprod(growth)}
+        monthly_parts.append(_rows(names, asset, first + own_months[starts], columns, history.is_delisted))
+        if daily:
+            columns = {"ret": history.returns.astype("float32")}
+            daily_parts.append(_rows(names, asset, days[history.periods], columns, history.is_delisted))
+
+    dates = pd.DatetimeIndex(month_ends(first + np.arange(months)), name="date")
+    factors = pd.DataFrame(np.add.reduceat(common.factors, run_starts(common.month)), dates, _FACTORS)
+    factors[RISK_FREE] = common.rf
     provenance = Provenance([{"file": "synthetic_market", "layout": f"seed {seed}"}], [], ["The data is synthetic."])
-    contents = Contents(monthly=concatenate(monthly_parts), factors=table, provenance=provenance)
+    contents = Contents(monthly=concatenate(monthly_parts), factors=factors, provenance=provenance)
     if daily:
-        dates = pd.DatetimeIndex(days.astype("datetime64[D]").astype("datetime64[us]"), name="date")
         contents.fine = concatenate(daily_parts)
         contents.finest = "daily"
+        contents.fine_factors = pd.DataFrame(common.factors, pd.DatetimeIndex(timestamps(days), name="date"), _FACTORS)
+        contents.fine_factors[RISK_FREE] = common.rf[common.month] * common.share
         if bars:
             contents.fine.columns |= _bars(rng, contents.fine)
-        contents.fine_factors = pd.DataFrame(factors, dates, _FACTORS).assign(RF=rf[month] * share)
     if sectors:
-        codes = np.arange(assets, dtype="int32")
-        labels = name_array(f"Sector {code % _SECTORS}" for code in codes)
+        codes = np.arange(len(names), dtype="int32")
+        labels = name_array(f"Sector {history.sector}" for history in histories)
         contents.attributes = Attributes({"sector": Rows(names, codes, np.full_like(codes, ALWAYS), {"value": labels})})
     return Panel.from_contents(contents)
 
 
-def _rows(names: Names, asset: int, times: Ints, columns: dict[str, Any]) -> Rows:
-    return Rows(names, np.full(len(times), asset, "int32"), times.astype("int32"), columns)
+def _draw_common(rng: np.random.Generator, month: Ints) -> _Common:
+    months = int(month[-1]) + 1
+    share = 1 / np.bincount(month)[month]
+    volatility = _clustered(rng, months)[month] * np.sqrt(share)
+    shocks = _fat_tailed(rng, len(month), len(_FACTORS) + _SECTORS) * volatility[:, None]
+    factors = shocks[:, : len(_FACTORS)] * _FACTOR_SD + _FACTOR_MEAN * share[:, None]
+    sectors = shocks[:, len(_FACTORS) :] * _SECTOR_SD
+    return _Common(month, share, volatility, factors, sectors, _RF * _clustered(rng, months))
+
+
+def _draw_history(rng: np.random.Generator, common: _Common, sector: int, born: int, dies: int) -> _History:
+    """From the month `born` up to the month `dies`, which may lie beyond the last."""
+    end = min(dies, len(common.rf))
+    periods = slice(common.month.searchsorted(born), common.month.searchsorted(end))
+    month = common.month[periods]
+    share = common.share[periods]
+    own_volatility = _clustered(rng, end - born)[month - born]
+    volatility = np.sqrt(own_volatility * common.volatility[periods] * np.sqrt(share))
+    noise = rng.uniform(*_OWN_SD) * volatility * _fat_tailed(rng, len(month), 1)[:, 0]
+    explained = common.factors[periods] @ rng.normal(_LOADING_MEAN, _LOADING_SD) + common.sectors[periods, sector]
+    returns = np.maximum(explained + noise + common.rf[month] * share, _WORST_RETURN)
+    is_delisted = dies == end
+    if is_delisted and rng.random() < _SHARE_OF_FAILURES:
+        returns[-1] = (1 + returns[-1]) * (1 + _FAILURE_RETURN) - 1
+    return _History(periods, returns, rng.lognormal(*_LOG_CAP), sector, is_delisted)
+
+
+def _second_class(rng: np.random.Generator, history: _History) -> _History:
+    noise = _CLASS_NOISE * history.returns.std() * rng.standard_normal(len(history.returns))
+    returns = np.maximum(history.returns + noise, _WORST_RETURN)
+    return replace(history, returns=returns, first_cap=history.first_cap * rng.uniform(*_CLASS_CAP))
+
+
+def _rows(names: Names, asset: int, times: Ints, columns: dict[str, Any], is_delisted: bool) -> Rows:
+    delisted = np.zeros(len(times), bool)
+    delisted[-1] = is_delisted
+    return Rows(names, np.full(len(times), asset, "int32"), times.astype("int32"), columns | {"delisted": delisted})
 
 
 def _bars(rng: np.random.Generator, days: Rows) -> dict[str, Floats]:
@@ -129,9 +206,9 @@ def _fat_tailed(rng: np.random.Generator, rows: int, columns: int) -> Floats:
     return rng.standard_t(5, (rows, columns)) * np.sqrt(3 / 5)
 
 
-def _clustered(rng: np.random.Generator, months: int, memory: float = 0.93) -> Floats:
-    """Volatility around 1, whose logarithm is an AR(1)."""
-    weights = memory ** np.arange(60)
-    return np.exp(
-        0.3 * np.convolve(rng.standard_normal(months + 59), weights / np.linalg.norm(weights), "valid") - 0.09
-    )
+def _clustered(rng: np.random.Generator, months: int) -> Floats:
+    """Volatility whose square has a mean of 1, and whose logarithm is an AR(1)."""
+    weights = _VOLATILITY_MEMORY ** np.arange(_VOLATILITY_LAGS)
+    shocks = rng.standard_normal(months + _VOLATILITY_LAGS - 1)
+    standard = np.convolve(shocks, weights / np.linalg.norm(weights), "valid")
+    return np.exp(_LOG_VOLATILITY_SD * standard - _LOG_VOLATILITY_SD**2)

@@ -46,3 +46,19 @@ def same(found, expected, atol=1e-9):
 
 def notes(panel):
     return "\n".join([*panel.provenance.notes, *panel.provenance.caveats])
+
+
+def quotes_of(returns, seed=0):
+    """A long table of adjusted open, high, low, close and volume, whose closes have these returns."""
+    rng = np.random.default_rng(seed)
+    table = long(prices_of(returns), "close")
+    size = returns.std(axis=None) / 2
+    table["open"] = table["close"] / (1 + long(returns)["ret"] / 2) * np.exp(size * rng.standard_normal(len(table)))
+    table["high"] = table[["open", "close"]].max(axis=1) * (1 + size * rng.random(len(table)))
+    table["low"] = table[["open", "close"]].min(axis=1) / (1 + size * rng.random(len(table)))
+    table["volume"] = rng.lognormal(12, 0.3, len(table)).round()
+    return table
+
+
+def wide(table, name):
+    return table.pivot(index="date", columns="asset", values=name)

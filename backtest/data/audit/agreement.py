@@ -3,44 +3,37 @@
 import numpy as np
 import pandas as pd
 
-from backtest.core.arrays import Flags
+from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import first_few
 from backtest.core.time.months import month_name, month_of
 from backtest.data.audit.cells import Audit, name_cells
 from backtest.data.store.rows import Rows, look_up, row_keys
 
-# Rounding and the day on which dividends are reinvested explain less. A shift of one day explains more.
-_ROUNDING, _SHARE_OF_TYPICAL = 0.002, 0.1
-_GROSS, _WHOLE_MARKET = 0.05, 0.01
-_ENOUGH_DAYS = 0.8  # of the month's
-_FEWEST, _MOSTLY = 5, 0.6
-_STRETCH, _OFF_IN_STRETCH = 12, 10
+# A month is "off" by more than both of these. Rounding and the day on which dividends are reinvested explain less.
+# A shift of one day explains more.
+_ROUNDING = 0.002
+_SHARE_OF_TYPICAL = 0.1  # of the asset's median monthly move
+_GROSS = 0.05  # in one cell, which no dividend explains
+_WHOLE_MARKET = 0.01  # in a month's median over assets
+_ENOUGH_DAYS = 0.8  # of the month's, for a comparison to mean anything
+_FEWEST = 5  # months of an asset, or assets in a month, from which a majority counts
+_MOSTLY = 0.6  # of all months are off where the whole file is at fault
+_STRETCH = 12  # months
+_OFF_IN_STRETCH = 10
 
 
 def drop_disagreements(
     monthly: Rows, compounded: Rows, daily: Rows, both_are_crsp: bool, source: str, audit: Audit
 ) -> None:
     """All three share their names. `compounded` has each month's `coverage`, the share of its days with a return."""
-    stated = look_up(compounded, monthly.take(~monthly["delisted"] & ~monthly["spans_gap"]), "ret")
-    is_whole = compounded["coverage"] == 1
-    is_whole[1:] &= is_whole[:-1] | ~compounded.consecutive()[1:]
-    compounded.columns |= {"stated": stated, "gap": compounded["ret"] - stated, "is_whole": is_whole}
-    rows = compounded.take(~np.isnan(compounded["gap"]) & (compounded["coverage"] >= _ENOUGH_DAYS))
+    rows = _comparable(monthly, compounded)
     if not len(rows):
         return
-    gaps = np.abs(rows["gap"])
-    typical = _medians(np.abs(rows["stated"]), rows.asset)
-    is_off = gaps > np.maximum(_ROUNDING, _SHARE_OF_TYPICAL * typical)
-    assets = _assets_at_odds(rows, is_off)
-    if len(rows) >= _STRETCH and is_off.mean() > _MOSTLY:
-        assets = np.unique(rows.asset)
-    is_odd = (_medians(gaps, rows.time) > _WHOLE_MARKET) & (
-        np.bincount(rows.time - rows.time.min())[rows.time - rows.time.min()] >= _FEWEST
-    )
-    if not both_are_crsp:  # its monthly and daily files are known to differ in a few cells
-        is_odd |= rows["is_whole"] & (gaps > _GROSS * (1 + np.abs(rows["stated"])))
-    cells = np.flatnonzero(is_odd & ~np.isin(rows.asset, assets))
-    findings = [f"for {first_few(rows.names[assets], len(assets))}"] if len(assets) else []
+    assets = _assets_at_odds(rows)
+    cells = np.flatnonzero(_is_odd_cell(rows, both_are_crsp) & ~np.isin(rows.asset, assets))
+    findings = []
+    if len(assets):
+        findings.append(f"for {first_few(rows.names[assets], len(assets))}")
     if len(cells):
         findings.append(f"by these amounts in {name_cells(rows, cells, 'gap', month_name)}")
     if not findings:
@@ -60,14 +53,47 @@ def drop_disagreements(
     audit.record.fault(f"{finding} {advice}")
 
 
-def _medians(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _comparable(monthly: Rows, compounded: Rows) -> Rows:
+    """The months that both have, with the `stated` return, the `gap` from it, and whether each `is_off`.
+
+    A month `is_whole` if neither it nor the month before lacks a day.
+    """
+    ordinary = monthly.take(~monthly["delisted"] & ~monthly["spans_gap"])
+    stated = look_up(compounded, ordinary, "ret")
+    is_whole = compounded["coverage"] == 1
+    is_whole[1:] &= is_whole[:-1] | ~compounded.consecutive()[1:]
+    compounded.columns |= {"stated": stated, "gap": compounded["ret"] - stated, "is_whole": is_whole}
+    rows = compounded.take(~np.isnan(compounded["gap"]) & (compounded["coverage"] >= _ENOUGH_DAYS))
+    typical = _medians(np.abs(rows["stated"]), rows.asset)
+    rows.columns["is_off"] = np.abs(rows["gap"]) > np.maximum(_ROUNDING, _SHARE_OF_TYPICAL * typical)
+    return rows
+
+
+def _medians(values: Floats, groups: Ints) -> Floats:
+    """For each value, the median of its group."""
     return pd.Series(values).groupby(groups).transform("median").to_numpy()
 
 
-def _assets_at_odds(rows: Rows, is_off: Flags) -> np.ndarray:
-    """Those that are off in most of their months, or in nearly all of a year's."""
-    counts, off = np.bincount(rows.asset), np.bincount(rows.asset, is_off)
+def _assets_at_odds(rows: Rows) -> Ints:
+    """Those that are off in most of their months, or in nearly all of a year's. All, if most months are off."""
+    is_off = rows["is_off"]
+    if len(rows) >= _STRETCH and is_off.mean() > _MOSTLY:
+        return np.unique(rows.asset)
+    months = np.bincount(rows.asset)
+    months_off = np.bincount(rows.asset, is_off)
+    mostly_off = np.flatnonzero((months >= _FEWEST) & (2 * months_off > months))
     totals = np.append(0, np.cumsum(is_off))
     starts = np.flatnonzero(totals[_STRETCH:] - totals[:-_STRETCH] >= _OFF_IN_STRETCH)
-    stretches = rows.asset[starts][rows.asset[starts] == rows.asset[starts + _STRETCH - 1]]
-    return np.union1d(np.flatnonzero((counts >= _FEWEST) & (2 * off > counts)), stretches)
+    is_one_asset = rows.asset[starts] == rows.asset[starts + _STRETCH - 1]
+    return np.union1d(mostly_off, rows.asset[starts[is_one_asset]])
+
+
+def _is_odd_cell(rows: Rows, both_are_crsp: bool) -> Flags:
+    """In a month when the whole market differs, or grossly different by itself."""
+    gaps = np.abs(rows["gap"])
+    months = rows.time - rows.time.min()
+    has_many_assets = np.bincount(months)[months] >= _FEWEST
+    is_odd = has_many_assets & (_medians(gaps, months) > _WHOLE_MARKET)
+    if not both_are_crsp:  # its monthly and daily files are known to differ in a few cells
+        is_odd |= rows["is_whole"] & (gaps > _GROSS * (1 + np.abs(rows["stated"])))
+    return is_odd

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import first_few
-from backtest.core.time.months import day_name, month_name
+from backtest.core.time.months import day_name, days_of, month_name, months_of
 from backtest.core.time.spans import Frequency
 from backtest.data.options import ImportOptions
 from backtest.data.store.provenance import Record
@@ -40,6 +41,10 @@ class Audit:
 
     def when(self, time: int) -> str:
         return month_name(time) if self.frequency == "monthly" else day_name(time)
+
+    def times_of(self, dates: Any) -> Ints:
+        """Timestamps, as this source's rows are timed."""
+        return months_of(dates) if self.frequency == "monthly" else days_of(dates)
 
     def cells(self, rows: Rows, at: Ints, column: str = "ret") -> str:
         return name_cells(rows, at, column, self.when)

@@ -11,19 +11,21 @@ from backtest.data.fields import BAR_FIELDS
 from backtest.data.store.provenance import Record
 from backtest.data.store.rows import Rows, distinct, row_keys
 
-HIGHEST_RETURN = 100.0
+HIGHEST_RETURN = 100.0  # no listed stock has gained so much in a month
 _RULES = {
     "ret": ("returns below -100% or above +10,000%", -1.0, HIGHEST_RETURN),
     "price": ("prices that are not positive", np.finfo(float).tiny, np.finfo(float).max),
     "mcap": ("negative or infinite caps", 0.0, np.finfo(float).max),
 }
-_NEED_EVERY_VOTE = ("eligible",)
+_NEED_EVERY_VOTE = ("eligible",)  # among repeated rows. One vote sets any other flag.
 
 
 def drop_impossible(rows: Rows, column: str, audit: Audit) -> None:
+    """Reject the values of `ret`, `price` or `mcap` that lie outside their possible range."""
     if column not in rows.columns or not len(rows):
         return
-    values, (fault, low, high) = rows[column], _RULES[column]
+    values = rows[column]
+    fault, low, high = _RULES[column]
     if np.fmin.reduce(values) < low or np.fmax.reduce(values) > high:
         is_invalid = (values < low) | (values > high)
         audit.reject(fault, audit.cells(rows, np.flatnonzero(is_invalid), column))
@@ -40,11 +42,12 @@ def unify_letter_case(rows: Rows, record: Record) -> bool:
     first = np.arange(len(rows.names), dtype="int32")
     for codes in spellings.values():
         first[codes] = codes[0]
-    own = rows.take(np.unique(rows.keys(), return_index=True)[1])
+    own = rows.only([]).take(np.unique(rows.keys(), return_index=True)[1])  # each spelling's dates, once
     _, at, counts = np.unique(row_keys(first[own.asset], own.time), return_index=True, return_counts=True)
     clashing = np.isin(first, first[own.asset[at[counts > 1]]])
     first[clashing] = np.flatnonzero(clashing)
-    if len(renamed := rows.names[first != np.arange(len(first))]):
+    renamed = rows.names[first != np.arange(len(first))]
+    if len(renamed):
         record.note(f"Joined identifiers that differ only in letter case: {first_few(renamed, len(renamed))}.")
     rows.asset = first[rows.asset]
     return True
@@ -58,13 +61,15 @@ def collapse_duplicates(rows: Rows, audit: Audit) -> int:
         return 0
     involved = np.flatnonzero(repeats | np.append(repeats[1:], False))
     starts = np.flatnonzero(~repeats[involved])
-    kept = involved[np.append(starts[1:], len(involved)) - 1 if audit.options.duplicates == "last" else starts]
+    lasts = np.append(starts[1:], len(involved)) - 1
+    kept = involved[lasts if audit.options.duplicates == "last" else starts]
     for column, values in rows.columns.items():
         if values.dtype.kind != "f":
             merge = np.minimum if column in _NEED_EVERY_VOTE else np.maximum
             values[kept] = merge.reduceat(values[involved], starts)
             continue
-        low, high = (merge.reduceat(values[involved], starts) for merge in (np.fmin, np.fmax))
+        low = np.fmin.reduceat(values[involved], starts)
+        high = np.fmax.reduceat(values[involved], starts)
         conflicts = np.flatnonzero(~np.isclose(low, high, rtol=1e-9, atol=1e-12, equal_nan=True))
         if len(conflicts) and column not in BAR_FIELDS:
             cells = (
@@ -84,6 +89,7 @@ def collapse_duplicates(rows: Rows, audit: Audit) -> int:
 
 
 def settle_conflicts(cells: str, audit: Audit) -> None:
+    """Refuse repeated rows that disagree, unless --duplicates says which to keep."""
     if not audit.options.duplicates:
         raise DataError(
             f"{audit.source} has conflicting duplicate rows: {cells}. Correct them, or pass --duplicates first or "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from backtest.core.errors import DataError, first_few
-from backtest.core.factor_names import factors_among
+from backtest.core.factor_names import RISK_FREE, factors_among
 from backtest.core.time.months import first_day, last_day, month_name, months_of
 from backtest.core.time.spans import Frequency
 from backtest.data.audit import bars as bar_audit
@@ -36,6 +36,8 @@ from backtest.data.store.rows import Rows, with_names
 
 @dataclass
 class Inputs:
+    """What the readers found in the files of each role. `spells` are those of index membership."""
+
     main: list[Observed] = field(default_factory=list)
     crsp: CrspTables = field(default_factory=CrspTables)
     factors: list[FactorTable] = field(default_factory=list)
@@ -52,14 +54,18 @@ def assemble(inputs: Inputs, options: ImportOptions, record: Record, stored: Con
 
 class _Assembly:
     def __init__(self, inputs: Inputs, options: ImportOptions, record: Record, stored: Contents | None) -> None:
-        self.inputs, self.options, self.record, self.stored = inputs, options, record, stored
+        self.inputs = inputs
+        self.options = options
+        self.record = record
+        self.stored = stored
         self.past = ExistingStore(stored, options, record) if stored else None
         self.merge = Merger(options.restate, record)
         self.source = inputs.main[0].name if inputs.main else "the store"
         self.matcher = side_files.SideFiles(options, record, is_update=stored is not None)
 
     def contents(self) -> Contents:
-        inputs, factors = self.inputs, self._factors()
+        inputs = self.inputs
+        factors = self._factors()
         contents = self._main_rows(factors)
         if inputs.caps:
             caps = self.matcher.caps(contents.monthly, inputs.caps)
@@ -79,7 +85,8 @@ class _Assembly:
         return contents
 
     def _factors(self) -> Factors:
-        among_assets = [table for one in self.inputs.main + self.inputs.daily if (table := self._factors_apart(one))]
+        found = map(self._factors_apart, self.inputs.main + self.inputs.daily)
+        among_assets = [table for table in found if table]
         factors = join_factors(self.inputs.factors + among_assets, self.record)
         if self.stored and self.stored.finest != "weekly":
             factors.monthly = self.merge.factors(self.stored.factors, factors.monthly, "monthly")
@@ -88,7 +95,8 @@ class _Assembly:
 
     def _factors_apart(self, observed: Observed) -> FactorTable | None:
         """Take any factors out from among a file's assets."""
-        rows, column = observed.rows, "price" if "price" in observed.rows.columns else "ret"
+        rows = observed.rows
+        column = "price" if "price" in rows.columns else "ret"
         if observed.is_crsp:
             return None
         codes = factors_among(list(rows.names), lambda code: rows[column][rows.asset == code])
@@ -97,7 +105,7 @@ class _Assembly:
         if len(codes) == len(rows.names):
             raise DataError(f"{observed.name} holds factors, not assets. Pass it through --factors.")
         is_factor = np.isin(rows.asset, codes)
-        written = table_of_rows(observed.name, replace(rows, columns={column: rows[column]}).take(is_factor))
+        written = table_of_rows(observed.name, rows.only([column]).take(is_factor))
         written.is_signed[:] = observed.is_decimal
         rows.keep(~is_factor)
         observed.names = np.delete(rows.names, codes)
@@ -105,10 +113,9 @@ class _Assembly:
         return factor_table(rates.in_decimals(written, self.options, self.record))
 
     def _main_rows(self, factors: Factors) -> Contents:
-        inputs, stored, past = self.inputs, self.stored, self.past
-        held = stored and replace(
-            stored, monthly=stored.monthly.copy(), fine=stored.fine and stored.fine.copy(), tails=dict(stored.tails)
-        )
+        inputs = self.inputs
+        past = self.past
+        held = self.stored.copy() if self.stored else None
         if held and not inputs.main:
             return held
         series = to_series(inputs.main, factors, past, self.options, self.record)
@@ -116,7 +123,8 @@ class _Assembly:
             apply_crsp_rules(series.monthly, inputs.crsp, series.name, self.options, self.record)
         if inputs.daily and series.fine is not None:
             raise DataError(f"{series.name} is {series.frequency} already. Drop --daily.")
-        monthly, fine = series.monthly, series.fine
+        monthly = series.monthly
+        fine = series.fine
         dating.cut(monthly, self.options, "monthly")
         monthly.columns = monthly.only(saved_in("monthly")).columns
         if not (held and past):
@@ -130,7 +138,8 @@ class _Assembly:
         return held
 
     def _add_fine_rows(self, contents: Contents, fine: Rows, frequency: Frequency) -> None:
-        held, contents.finest = contents.fine, frequency
+        held = contents.fine
+        contents.finest = frequency
         contents.fine = fine if held is None else self.merge.rows(held, fine, frequency)
         lacks_membership = "member" not in fine.columns and self.inputs.spells is None
         if held and "member" in held.columns and lacks_membership and len(contents.fine) > len(held):
@@ -138,22 +147,25 @@ class _Assembly:
 
     def _with_column(self, rows: Rows, name: str, column: np.ndarray, frequency: Frequency) -> Rows:
         """A side file's column takes the place of the main files' own, and yields to the store's."""
-        held = self.stored and (self.stored.monthly if frequency == "monthly" else self.stored.fine)
+        held = self.stored.rows_at(frequency) if self.stored else None
         if held and name in held.columns:
-            held = with_names(replace(held, columns={name: held[name]}), rows.names)
+            held = with_names(held.only([name]), rows.names)
             whole = self.merge.rows(held, replace(rows, columns={name: column}), frequency)
             column = whole[name][np.searchsorted(whole.keys(), rows.keys())]
         return replace(rows, columns=rows.columns | {name: column})
 
     def _attach_daily(self, contents: Contents, factors: Factors) -> None:
-        options, until = self.options.for_daily_files(), int(contents.monthly.time.max())
+        options = self.options.for_daily_files()
+        until = int(contents.monthly.time.max())
         series = to_series(self.inputs.daily, factors, self.past, options, self.record, until)
         fine = self.matcher.daily(contents.monthly, series, self.source, is_crsp=bool(self.inputs.crsp.formats))
         self._add_fine_rows(contents, fine, "daily")
         contents.tails["daily"] = series.tail
 
     def _apply_membership(self, contents: Contents) -> None:
-        monthly, fine, spells = contents.monthly, contents.fine, self.inputs.spells
+        monthly = contents.monthly
+        fine = contents.fine
+        spells = self.inputs.spells
         if spells is None:
             return
         by_month, by_day = membership(monthly, fine, spells, self.options, self.record)
@@ -165,55 +177,75 @@ class _Assembly:
         if contents.finest != "weekly" or contents.fine is None:
             if not factors.weekly.empty:
                 raise DataError("Weekly factors fit only weekly returns. Use the daily or monthly file.")
-            contents.factors, contents.fine_factors = factors.monthly, factors.daily
+            contents.factors = factors.monthly
+            contents.fine_factors = factors.daily
             return
         weekly = self.merge.factors(contents.fine_factors, factors.on("weekly", contents.fine.time), "weekly")
         # A month of a weekly store is the weeks that end in it, so its factors are those weeks' too.
         monthly = no_factors() if weekly.empty else months_of_factors(weekly, "weekly")
-        if len(others := factors.monthly.columns.difference(monthly.columns, sort=False)):
+        others = factors.monthly.columns.difference(monthly.columns, sort=False)
+        if len(others):
             monthly = factors.monthly if monthly.empty else monthly.join(factors.monthly[others], how="outer")
-            if others.tolist() != ["RF"]:
+            if others.tolist() != [RISK_FREE]:
                 self.record.caveat(
                     "Monthly factors are up to six days out of step with months of weeks. Use daily ones."
                 )
-        contents.factors, contents.fine_factors = self.merge.factors(contents.factors, monthly, "monthly"), weekly
+        contents.factors = self.merge.factors(contents.factors, monthly, "monthly")
+        contents.fine_factors = weekly
 
     def _note_what_is_lacking(self, contents: Contents) -> None:
-        monthly, files, record = contents.monthly, self.inputs.main, self.record
-        if files and not (self.inputs.crsp.formats or self.stored):
-            kept = {name.casefold() for name in monthly.names}
-            lost = [(one, name) for one in files for name in one.names if name.casefold() not in kept]
-            short = list(dict.fromkeys(one.name if len(one.names) == 1 else name for one, name in lost))
-            if short:
-                record.note(f"Too short to give a month's return, and left out: {first_few(short, len(short))}.")
-        first, last = int(monthly.time.min()), int(monthly.time.max())
-        covered = contents.factors.set_axis(months_of(contents.factors.index)).reindex(range(first, last + 1))
-        lacking = covered.isna().to_numpy()
-        if len(gaps := np.flatnonzero(lacking.any(axis=1))):
-            names = ", ".join(covered.columns[lacking[gaps[0]]])
-            record.note(f"No {names} for {month_name(first + gaps[0])}. A run that needs that month will be refused.")
-        side_files.note_months_without_caps(monthly, record)
+        if not (self.inputs.crsp.formats or self.stored):
+            _note_short_assets(self.inputs.main, contents.monthly, self.record)
+        _note_months_without_factors(contents, self.record)
+        side_files.note_months_without_caps(contents.monthly, self.record)
         if contents.fine is not None:
-            side_files.note_early_ends(monthly, contents.fine, record)
+            side_files.note_early_ends(contents.monthly, contents.fine, self.record)
+
+
+def _note_short_assets(files: list[Observed], monthly: Rows, record: Record) -> None:
+    """A file that holds one asset is called by its own name."""
+    kept = {name.casefold() for name in monthly.names}
+    lost = [(one, name) for one in files for name in one.names if name.casefold() not in kept]
+    short = list(dict.fromkeys(one.name if len(one.names) == 1 else name for one, name in lost))
+    if short:
+        record.note(f"Too short to give a month's return, and left out: {first_few(short, len(short))}.")
+
+
+def _note_months_without_factors(contents: Contents, record: Record) -> None:
+    months = range(contents.monthly.time.min(), contents.monthly.time.max() + 1)
+    covered = contents.factors.set_axis(months_of(contents.factors.index)).reindex(months)
+    lacking = covered.isna().to_numpy()
+    gaps = np.flatnonzero(lacking.any(axis=1))
+    if len(gaps):
+        names = ", ".join(covered.columns[lacking[gaps[0]]])
+        record.note(f"No {names} for {month_name(months[gaps[0]])}. A run that needs that month will be refused.")
 
 
 def _finish_months(rows: Rows, source: str, keeps_blanks: bool) -> None:
+    """Drop the rows and columns that say nothing."""
     if "mcap" in rows.columns and not (rows["mcap"] > 0).any():
         del rows.columns["mcap"]
     if not keeps_blanks:
-        rows.keep(~np.isnan(rows["ret"]) | rows["delisted"] | (rows.columns.get("mcap", 0) > 0))
-    if len(events := np.flatnonzero(rows["delisted"])):
-        ended = np.full(len(rows.names), np.iinfo("int32").max, "int32")
-        np.minimum.at(ended, rows.asset[events], rows.time[events])
-        lasts = rows.lasts()
-        if (rows.time[lasts] > ended[rows.asset[lasts]]).any():
-            rows.columns["eligible"] = rows["eligible"] & (rows.time <= ended[rows.asset])
+        has_cap = rows.columns.get("mcap", 0) > 0
+        rows.keep(~np.isnan(rows["ret"]) | rows["delisted"] | has_cap)
+    _end_eligibility_at_delisting(rows)
     values.trim_to_returns(rows, source)
     for name in ("eligible", "delisted", "spans_gap"):
         rows.columns[name] = rows[name]
     if "member" in rows.columns and rows["member"].all():
         del rows.columns["member"]
     rows.drop_unused_names()
+
+
+def _end_eligibility_at_delisting(rows: Rows) -> None:
+    events = np.flatnonzero(rows["delisted"])
+    if not len(events):
+        return
+    delisted_in = np.full(len(rows.names), np.iinfo("int32").max, "int32")
+    np.minimum.at(delisted_in, rows.asset[events], rows.time[events])
+    lasts = rows.lasts()
+    if (rows.time[lasts] > delisted_in[rows.asset[lasts]]).any():
+        rows.columns["eligible"] = rows["eligible"] & (rows.time <= delisted_in[rows.asset])
 
 
 def _finish_fine_rows(contents: Contents, record: Record) -> None:

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from backtest.core.arrays import Ints
+from backtest.core.time.compounding import growth
 from backtest.core.time.months import first_day, month_of
 from backtest.core.time.trading_days import starts_month
 from backtest.data.store.rows import Rows, distinct
 
-_ROUNDING = 1e-5
+_ROUNDING = 1e-5  # of a month's return, compounded from single precision
 
 
 def date_delistings(monthly: Rows, fine: Rows) -> None:
@@ -14,24 +16,34 @@ def date_delistings(monthly: Rows, fine: Rows) -> None:
 
     Its day is the fine row flagged `delisted`, or the row that `ends_listing` in CRSP's daily file.
     """
-    is_flagged = fine["delisted"].copy()
-    days = np.flatnonzero(is_flagged | fine.columns.pop("ends_listing", False))
-    fine.columns["delisted"] = is_flagged
+    was_flagged = fine["delisted"]
+    candidates = np.flatnonzero(was_flagged | fine.columns.pop("ends_listing", False))
+    fine.columns["delisted"] = np.zeros(len(fine), bool)
     events = monthly.take(monthly["delisted"])
     totals = dict(zip(zip(events.asset.tolist(), events.time.tolist(), strict=True), events["ret"], strict=True))
-    calendar, bounds, returns = distinct(fine.time), fine.bounds(), fine["ret"]
-    for at, month in zip(days.tolist(), month_of(fine.time[days]).tolist(), strict=True):
+    calendar = distinct(fine.time) if len(candidates) else fine.time[:0]
+    bounds = fine.bounds()
+    for at, month in zip(candidates.tolist(), month_of(fine.time[candidates]).tolist(), strict=True):
         asset = int(fine.asset[at])
-        month -= (asset, month) not in totals  # CIZ dates a payoff on the next trading day
-        is_delisted, is_flagged[at] = is_flagged[at] or (asset, month) in totals, False
-        start, opening = bounds[asset], calendar.searchsorted(first_day(month))
-        first = start + fine.time[start : at + 1].searchsorted(calendar[opening])
-        has_whole_month = first > start or (fine.time[first] == calendar[opening] and starts_month(calendar[opening:]))
-        growth = np.nanprod(1 + returns[first : at + 1].astype(float))
-        if (asset, month) in totals and has_whole_month and growth > 0:
-            rest = (1 + totals[asset, month]) / growth
-            if abs(rest - 1) > _ROUNDING:
-                returns[at] = (1 + np.nan_to_num(returns[at])) * rest - 1
-        if is_delisted and len(known := np.flatnonzero(~np.isnan(returns[start : at + 1]))):
-            is_flagged[start + known[-1]] = True
-    fine.keep(~np.isnan(returns))
+        if (asset, month) not in totals:
+            month -= 1  # CIZ dates a payoff on the next trading day
+        until_then = fine.take(slice(bounds[asset], at + 1))
+        if (asset, month) in totals:
+            _book_payoff(until_then, totals[asset, month], calendar[calendar.searchsorted(first_day(month)) :])
+        elif not was_flagged[at]:
+            continue
+        with_return = np.flatnonzero(~np.isnan(until_then["ret"]))
+        until_then["delisted"][with_return[-1:]] = True
+    fine.keep(~np.isnan(fine["ret"]))
+
+
+def _book_payoff(days: Rows, total: float, calendar: Ints) -> None:
+    """On the last of one asset's `days`, if they cover the month. `calendar` starts with that month's first day."""
+    first = days.time.searchsorted(calendar[0])
+    covers_month = first > 0 or (days.time[0] == calendar[0] and starts_month(calendar))
+    traded = growth(days["ret"][first:].astype(float))
+    if not covers_month or traded <= 0:
+        return
+    payoff = (1 + total) / traded
+    if abs(payoff - 1) > _ROUNDING:
+        days["ret"][-1] = (1 + np.nan_to_num(days["ret"][-1])) * payoff - 1

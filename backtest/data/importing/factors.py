@@ -7,10 +7,11 @@ import pandas as pd
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import DataError
+from backtest.core.factor_names import RISK_FREE, canonical_names
 from backtest.core.factor_names import canonical_name as canonical_name
-from backtest.core.factor_names import canonical_names
 from backtest.core.time import trading_days
-from backtest.core.time.calendar import DAYS_A_WEEK, timestamps
+from backtest.core.time.calendar import DAYS_A_WEEK, month_of_day, timestamps
+from backtest.core.time.compounding import compound_factors, run_starts
 from backtest.core.time.months import day_name, days_of, last_day, month_name, month_of
 from backtest.core.time.spans import Frequency
 from backtest.data.audit.rates import Written
@@ -18,9 +19,12 @@ from backtest.data.store.contents import no_factors
 from backtest.data.store.provenance import Record
 from backtest.data.store.rows import Rows, distinct
 
-_HIGHEST_RF, _HIGHEST_FACTOR = 0.2, 5.0
+_HIGHEST_RF = 0.2  # in one period. More is a percentage, or a yearly rate.
+_HIGHEST_FACTOR = 5.0
+_SAME = 1e-9  # between two files' values
 # Long-short factors are rebalanced daily in one file and monthly in the other, and daily RF is coarsely rounded.
-_COMPOUNDING_SHARE, _ROUNDING = 0.2, 5e-4
+_COMPOUNDING_SHARE = 0.2  # of the typical monthly move
+_ROUNDING = 5e-4
 _HOLIDAY = 2  # days by which two markets' weeks may end apart
 
 
@@ -36,6 +40,8 @@ class FactorTable:
 
 @dataclass
 class Factors:
+    """Dates by factors, in decimals, at each frequency. Any may be empty."""
+
     monthly: pd.DataFrame = field(default_factory=no_factors)
     weekly: pd.DataFrame = field(default_factory=no_factors)
     daily: pd.DataFrame = field(default_factory=no_factors)
@@ -59,12 +65,14 @@ def table_of_rows(source: str, rows: Rows) -> Written:
 
 def factor_table(written: Written) -> FactorTable:
     """Check decimal factor returns."""
-    source, frequency = written.source, written.frequency
+    source = written.source
+    frequency = written.frequency
     table = pd.DataFrame(written.values, written.days, canonical_names(written.names)).sort_index()
     if table.columns.has_duplicates:
         raise DataError(f"{source} has two columns for {table.columns[table.columns.duplicated()][0]}. Remove one.")
-    limits = np.where(table.columns == "RF", _HIGHEST_RF, _HIGHEST_FACTOR)
-    if len(impossible := np.argwhere((table.to_numpy() <= -1) | (table.to_numpy() > limits))):
+    limits = np.where(table.columns == RISK_FREE, _HIGHEST_RF, _HIGHEST_FACTOR)
+    impossible = np.argwhere((table.to_numpy() <= -1) | (table.to_numpy() > limits))
+    if len(impossible):
         row, column = impossible[0]
         raise DataError(
             f"{source}: {table.columns[column]} is {table.iat[row, column]:g} on {day_name(table.index[row])}, "
@@ -72,9 +80,10 @@ def factor_table(written: Written) -> FactorTable:
         )
     days = table.index.to_numpy()
     grouped = table.groupby(last_day(month_of(days)) if frequency == "monthly" else days)
-    if len(grouped) < len(table) and (conflicts := (grouped.nunique() > 1).any(axis=1)).any():
-        day = np.array([conflicts.idxmax()])
-        when = month_name(month_of(day)[0]) if frequency == "monthly" else day_name(day[0])
+    conflicts = (grouped.nunique() > 1).any(axis=1)
+    if conflicts.any():
+        day = conflicts.idxmax()
+        when = month_name(month_of_day(day)) if frequency == "monthly" else day_name(day)
         raise DataError(f"{source} has conflicting duplicate rows for {when}. Keep one row for each date and factor.")
     return FactorTable(source, _dated(grouped.first()), frequency)
 
@@ -91,7 +100,8 @@ def join_factors(tables: list[FactorTable], record: Record) -> Factors:
         for frequency in ("monthly", "weekly", "daily")
     )
     if tables and tables[0].is_bill:
-        weekly, daily = (table.drop(columns="RF", errors="ignore") for table in (weekly, daily))
+        weekly = weekly.drop(columns=RISK_FREE, errors="ignore")
+        daily = daily.drop(columns=RISK_FREE, errors="ignore")
     if not daily.empty:
         monthly = _completed(monthly, months_of_factors(daily, "daily"), record)
     return Factors(monthly, weekly, daily)
@@ -102,7 +112,7 @@ def _joined(tables: list[FactorTable], record: Record) -> pd.DataFrame:
     for table in tables:
         for name, column in table.values.items():
             first = joined.setdefault(str(name), column)
-            if (first - column).abs().max() > 1e-9:
+            if (first - column).abs().max() > _SAME:
                 record.note(f"{name} in {table.name} differs from that of another file, which is used.")
             else:
                 joined[str(name)] = first.combine_first(column)
@@ -117,7 +127,9 @@ def _completed(monthly: pd.DataFrame, compounded: pd.DataFrame, record: Record) 
             record.caveat(f"Daily {name} does not compound to monthly {name}. Each is used at its own frequency only.")
             compounded = compounded.drop(columns=name)
     whole = _filled(monthly, compounded)
-    if added := int((whole.count(axis=1) > monthly.count(axis=1).reindex(whole.index, fill_value=0)).sum()):
+    known_before = monthly.count(axis=1).reindex(whole.index, fill_value=0)
+    added = int((whole.count(axis=1) > known_before).sum())
+    if added:
         record.note(f"Compounded daily factors for {added:,} months that no monthly file has.")
     return whole
 
@@ -129,13 +141,12 @@ def _filled(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 
 
 def _compounded(fine: pd.DataFrame, ends: Ints) -> pd.DataFrame:
-    """Over the periods that end on these days, one for each row. The market compounds with RF in it."""
-    has_market = {"Mkt-RF", "RF"} <= set(fine.columns)
-    total = fine.assign(**{"Mkt-RF": fine["Mkt-RF"] + fine["RF"]}) if has_market else fine
-    coarse = ((1 + total).groupby(ends).prod() - 1).mask(total.isna().groupby(ends).any())
-    if has_market:
-        coarse["Mkt-RF"] -= coarse["RF"]
-    return _dated(coarse)
+    """Over the periods that end on these rising days, one for each row."""
+    if not len(ends):
+        return _dated(fine.set_axis(ends))
+    starts = run_starts(ends)
+    coarse = compound_factors(fine.to_numpy(), list(fine.columns), starts)
+    return _dated(pd.DataFrame(coarse, ends[starts], fine.columns))
 
 
 def months_of_factors(fine: pd.DataFrame, frequency: Frequency) -> pd.DataFrame:
@@ -149,13 +160,13 @@ def months_of_factors(fine: pd.DataFrame, frequency: Frequency) -> pd.DataFrame:
 def _weeks_of(daily: pd.DataFrame, calendar: Ints) -> pd.DataFrame:
     if daily.empty:
         return daily
-    days, edges = days_of(daily.index), np.append(calendar[0] - DAYS_A_WEEK, calendar)
+    days = days_of(daily.index)
+    edges = np.append(calendar[0] - DAYS_A_WEEK, calendar)
     week = np.searchsorted(edges, days).clip(1, len(calendar))
-    starts, ends = edges[week - 1], edges[week]
-    first_weekday, last_weekday = (
-        trading_days.weekday_from(starts + 1, "forward"),
-        trading_days.weekday_from(ends, "backward"),
-    )
+    starts = edges[week - 1]
+    ends = edges[week]
+    first_weekday = trading_days.weekday_from(starts + 1, "forward")
+    last_weekday = trading_days.weekday_from(ends, "backward")
     is_whole = (starts < days) & (days <= ends) & (first_weekday >= days[0]) & (last_weekday <= days[-1])
     return _compounded(daily[is_whole], ends[is_whole])
 
@@ -167,7 +178,8 @@ def _aligned(weekly: pd.DataFrame, calendar: Ints) -> pd.DataFrame:
     nearest = np.searchsorted(calendar, days - _HOLIDAY).clip(max=len(calendar) - 1)
     is_near = np.abs(calendar[nearest] - days) <= _HOLIDAY
     inside = (days >= calendar[0]) & (days <= calendar[-1])
-    ours, theirs = (trading_days.weekday_from(one, "backward") for one in (calendar[nearest], days))
+    ours = trading_days.weekday_from(calendar[nearest], "backward")
+    theirs = trading_days.weekday_from(days, "backward")
     if inside.any() and (ours != theirs)[inside].mean() > 0.5:
         raise DataError("The weeks of the factors and of the returns end on different weekdays. Use daily factors.")
     return _dated(weekly[is_near].set_axis(calendar[nearest[is_near]]))

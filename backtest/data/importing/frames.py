@@ -18,7 +18,7 @@ from backtest.data.fields import BAR_FIELDS
 from backtest.data.importing.assemble import Inputs, assemble
 from backtest.data.importing.factors import FactorTable, factor_table
 from backtest.data.observed import Observed
-from backtest.data.options import ImportOptions
+from backtest.data.options import ImportOptions, RateUnit
 from backtest.data.store.attributes import ALWAYS, AttributeTable
 from backtest.data.store.contents import Contents
 from backtest.data.store.provenance import Record
@@ -117,12 +117,14 @@ def _attach_bars(rows: Rows, bars: pd.DataFrame | Mapping[str, pd.DataFrame]) ->
 def _factors(table: pd.DataFrame, options: ImportOptions, record: Record) -> FactorTable:
     """Tables are in decimals by contract, so a unit is questioned only where that cannot be so."""
     table = table.set_index("date") if "date" in table.columns else table
-    names, values = [str(name) for name in table.columns], _values(table, "factors")
+    names = [str(name) for name in table.columns]
+    values = _values(table, "factors")
     written = Written("factors", names, _days(table.index, "factors"), values, np.zeros(len(names), bool))
     rates = values[:, [canonical_name(name) == RISK_FREE for name in names]]
     rates = rates[~np.isnan(rates)] * PERIODS_A_YEAR[written.frequency]
     is_plausible = not len(rates) or np.median(rates) <= _HIGHEST_TYPICAL_RF
-    options = replace(options, factor_unit="decimal", rf_unit=options.rf_unit or ("decimal" if is_plausible else None))
+    assumed: RateUnit | None = "decimal" if is_plausible else None
+    options = replace(options, factor_unit="decimal", rf_unit=options.rf_unit or assumed)
     return factor_table(in_decimals(written, options, record))
 
 

@@ -29,12 +29,13 @@ class Merger:
         """Every row of both. `completes` marks new rows that finish a stored one, and so restate nothing."""
         old, new = on_names(old, new)
         rows, old_at, new_at = union(old, new)
-        shared, ours, theirs = np.intersect1d(old_at, new_at, assume_unique=True, return_indices=True)
-        wins = np.zeros(len(shared), bool) if completes is None else completes[theirs]
+        shared, in_old, in_new = np.intersect1d(old_at, new_at, assume_unique=True, return_indices=True)
+        wins = np.zeros(len(shared), bool) if completes is None else completes[in_new]
         if "ret" in new.columns:
-            wins |= np.isnan(old["ret"][ours]) & ~np.isnan(new["ret"][theirs])
+            wins |= np.isnan(old["ret"][in_old]) & ~np.isnan(new["ret"][in_new])
         for name in [name for name in new.columns if name in old.columns]:
-            before, after = old[name][ours], new[name][theirs]
+            before = old[name][in_old]
+            after = new[name][in_new]
             differs = _differs(before, after)
             if name != "spans_gap" and name not in BAR_FIELDS:  # they go with the return
                 at = _largest_first(np.flatnonzero(differs & ~wins), before, after)
@@ -46,6 +47,7 @@ class Merger:
         return rows
 
     def factors(self, old: pd.DataFrame, new: pd.DataFrame, frequency: Frequency) -> pd.DataFrame:
+        """Every date and factor of both."""
         if old.empty or new.empty:
             return new if old.empty else old
         before, after = old.align(new)
@@ -65,8 +67,9 @@ class Merger:
             if old.is_text(name) != new.is_text(name):
                 raise DataError(f"The attribute {name} is text in one place and numbers in another. Rename one.")
             label = f"'{name}'"
-            ours, theirs = (replace(one.tables[name], columns={label: one.tables[name]["value"]}) for one in (old, new))
-            merged = self.rows(ours, theirs, "daily")
+            stored = replace(old.tables[name], columns={label: old.tables[name]["value"]})
+            update = replace(new.tables[name], columns={label: new.tables[name]["value"]})
+            merged = self.rows(stored, update, "daily")
             tables[name] = replace(merged, columns={"value": merged[label]})
         return Attributes(tables)
 
@@ -80,7 +83,8 @@ class Merger:
 
 def union(old: Rows, new: Rows) -> tuple[Rows, Ints, Ints]:
     """The rows of both, with old values where they are known, and the positions of each one's rows."""
-    old_keys, new_keys = old.keys(), new.keys()
+    old_keys = old.keys()
+    new_keys = new.keys()
     at = np.searchsorted(old_keys, new_keys)
     is_added = np.searchsorted(old_keys, new_keys, "right") == at
     new_at = at + np.cumsum(is_added) - is_added
@@ -88,7 +92,8 @@ def union(old: Rows, new: Rows) -> tuple[Rows, Ints, Ints]:
     asset = np.insert(old.asset, at[is_added], new.asset[is_added])
     rows = Rows(old.names, asset, np.insert(old.time, at[is_added], new.time[is_added]))
     for name, like in (new.columns | old.columns).items():
-        rows.columns[name] = values = blank_column(name, like.dtype, len(rows))
+        values = blank_column(name, like.dtype, len(rows))
+        rows.columns[name] = values
         if name in new.columns:
             values[new_at] = new[name]
         if name in old.columns:
@@ -107,8 +112,11 @@ def _largest_first(at: Ints, before: np.ndarray, after: np.ndarray) -> Ints:
 
 
 def _cell(rows: Rows, at: int, frequency: Frequency) -> str:
-    name, time = rows.names[rows.asset[at]], rows.time[at]
-    return name if time == ALWAYS else f"{name} {month_name(time) if frequency == 'monthly' else day_name(time)}"
+    name = rows.names[rows.asset[at]]
+    time = rows.time[at]
+    if time == ALWAYS:
+        return name
+    return f"{name} {month_name(time) if frequency == 'monthly' else day_name(time)}"
 
 
 def _change(cell: str, before: object, after: object) -> str:

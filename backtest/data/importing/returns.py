@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from backtest.core.errors import DataError, first_few
+from backtest.core.factor_names import RISK_FREE
 from backtest.core.time import trading_days
 from backtest.core.time.calendar import month_of_day
-from backtest.core.time.months import days_of, last_day, months_of
+from backtest.core.time.months import last_day
 from backtest.core.time.spans import Frequency
 from backtest.data.audit import bars as bar_audit
 from backtest.data.audit import jumps, padding, units, values
@@ -57,7 +58,8 @@ def to_series(
             bars.drop_bars(one.rows)
         bars.to_ratios(one.rows)
     files = _sorted_and_filled(files, name)
-    origin, frequency = Origin.of(files), dating.shared_frequency(files)
+    origin = Origin.of(files)
+    frequency = dating.shared_frequency(files)
     if past:
         frequency = past.frequency_of_update(frequency, files, is_attached=until is not None)
     audit = Audit(name, frequency or "monthly", options, record, is_attached=until is not None)
@@ -134,7 +136,8 @@ def _to_total_returns(rows: Rows, files: list[Observed], factors: Factors, audit
         padding.drop_leading_zero_prices(rows, audit)
     for column in ("price", "mcap"):
         values.drop_impossible(rows, column, audit)
-    if repeats := values.collapse_duplicates(rows, audit):
+    repeats = values.collapse_duplicates(rows, audit)
+    if repeats:
         audit.record.note(f"Collapsed {repeats:,} repeated rows.")
     if not len(rows):
         raise DataError(f"{audit.source} has no complete month, within any --start and --end.")
@@ -142,7 +145,8 @@ def _to_total_returns(rows: Rows, files: list[Observed], factors: Factors, audit
         returns_from_prices(rows, audit.frequency)
         if not all(one.meaning.is_adjusted or one.meaning.lacks_dividends for one in files):
             audit.record.note("Prices are taken to be adjusted for splits and dividends.")
-    if lacking := [one.name for one in files if one.meaning.lacks_dividends]:
+    lacking = [one.name for one in files if one.meaning.lacks_dividends]
+    if lacking:
         audit.record.caveat(
             f"Dividends are left out of {first_few(lacking, len(lacking), 3)}, so average returns are too low."
         )
@@ -154,19 +158,20 @@ def _to_total_returns(rows: Rows, files: list[Observed], factors: Factors, audit
 
 def _add_back_rf(rows: Rows, factors: Factors, was_log: bool, audit: Audit) -> None:
     table = factors.on(audit.frequency, rows.time)
-    if "RF" not in table:
+    if RISK_FREE not in table:
         raise DataError(
             f"{audit.source} holds excess returns, so it needs the risk-free rate. "
             f"Add a {'monthly' if audit.frequency == 'monthly' else 'daily'} file with RF through --factors."
         )
-    times = months_of(table.index) if audit.frequency == "monthly" else days_of(table.index)
-    rf = table["RF"].set_axis(times).reindex(rows.time).to_numpy()
-    if (lacking := np.isnan(rf) & ~np.isnan(rows["ret"])).any():
+    rf = table[RISK_FREE].set_axis(audit.times_of(table.index)).reindex(rows.time).to_numpy()
+    lacking = np.isnan(rf) & ~np.isnan(rows["ret"])
+    if lacking.any():
         raise DataError(
             f"{audit.source} holds excess returns, and RF is missing for {audit.when(rows.time[lacking].min())}. "
             "Add factors that cover it, or pass --start or --end."
         )
-    rows.columns["ret"] = (rows["ret"] + rf * (1 + rows["ret"] if was_log else 1)).round(15)
+    earns_rf = 1 + rows["ret"] if was_log else 1  # logarithms add, so their growths multiply
+    rows.columns["ret"] = (rows["ret"] + rf * earns_rf).round(15)
     audit.record.note("Added RF back to the excess returns.")
 
 
@@ -183,7 +188,8 @@ def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audi
     # The notes would be about months, which attached returns do not supply.
     monthly = to_months(rows, calendar, audit.frequency, audit.record if until is None else Record(is_silent=True))
     goes_on = ~monthly.ends_asset() & ~np.isnan(monthly["ret"])
-    if not origin.bridges_gaps and (thin := int((goes_on & (monthly["coverage"] < _THIN)).sum())):
+    thin = int((goes_on & (monthly["coverage"] < _THIN)).sum())
+    if thin and not origin.bridges_gaps:
         audit.record.caveat(f"{thin:,} monthly returns compound fewer than half of their month's days.")
     last = month_of_day(calendar[-1])
     if not trading_days.ends_month(calendar, audit.frequency):

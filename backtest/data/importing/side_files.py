@@ -33,13 +33,13 @@ class SideFiles:
 
     def _matched(self, rows: Rows, monthly: Rows, source: str) -> Rows:
         live = monthly.asset[monthly.time == monthly.time.max()]
-        return matched(
-            rows, monthly.names, monthly.names[live] if self.is_update else monthly.names, self._audit(source)
-        )
+        expected = monthly.names[live] if self.is_update else monthly.names
+        return matched(rows, monthly.names, expected, self._audit(source))
 
     def caps(self, monthly: Rows, files: list[Observed]) -> Floats:
         """For each monthly row, its month's last cap. None is carried into a later month."""
-        audit, rows = self._audit(files[0].name), concatenate([one.rows for one in files])
+        audit = self._audit(files[0].name)
+        rows = concatenate([one.rows for one in files])
         rows.columns = {"mcap": rows["mcap"]}
         rows.keep(~np.isnan(rows["mcap"]))
         rows = self._matched(rows, monthly, audit.source)
@@ -47,7 +47,8 @@ class SideFiles:
         values.collapse_duplicates(rows, audit)
         rows.keep(~np.isnan(rows["mcap"]))
         rows.time = month_of(rows.time)
-        rows.keep(np.append(np.diff(rows.keys()) != 0, True)[: len(rows)])
+        is_last_of_month = np.append(np.diff(rows.keys()) != 0, True)[: len(rows)]
+        rows.keep(is_last_of_month)
         caps = look_up(monthly, rows, "mcap")
         if np.isnan(caps).all():
             raise DataError(f"{audit.source} shares no asset and month with the returns. Check its dates.")
@@ -57,7 +58,8 @@ class SideFiles:
         """The daily rows under the names of the monthly ones, which came from `source`."""
         if daily.frequency != "daily" or daily.fine is None:
             raise DataError(f"{daily.name} is {daily.frequency}, and --daily takes daily data.")
-        audit, fine = self._audit(daily.name), self._matched(daily.fine, monthly, daily.name)
+        audit = self._audit(daily.name)
+        fine = self._matched(daily.fine, monthly, daily.name)
         values.collapse_duplicates(fine, audit)
         daily.tail = renamed(daily.tail, monthly.names)
         compounded = renamed(daily.monthly, monthly.names)
@@ -68,6 +70,7 @@ class SideFiles:
         return fine
 
     def attributes(self, monthly: Rows, tables: list[AttributeTable]) -> Attributes:
+        """Each attribute's rows from all the tables, under the names of the monthly rows."""
         parts: dict[str, list[Rows]] = {}
         for table in tables:
             names, codes = np.unique(table.assets, return_inverse=True)
@@ -93,7 +96,8 @@ def _one_per_date(rows: Rows, audit: Audit) -> Rows:
     if repeats.any():
         grouped = pd.Series(rows["value"]).groupby(rows.keys())
         firsts = np.flatnonzero(~repeats)
-        if len(conflicts := firsts[grouped.nunique().to_numpy() > 1]):
+        conflicts = firsts[grouped.nunique().to_numpy() > 1]
+        if len(conflicts):
             cells = (
                 rows.names[rows.asset[at]] + ("" if rows.time[at] == ALWAYS else f" {day_name(rows.time[at])}")
                 for at in conflicts

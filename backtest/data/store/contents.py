@@ -1,6 +1,6 @@
 """Everything that a store holds, in memory."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,14 @@ class Contents:
     attributes: Attributes = field(default_factory=Attributes)
     tails: dict[Frequency, Rows] = field(default_factory=dict)
     provenance: Provenance = field(default_factory=Provenance)
+
+    def rows_at(self, frequency: Frequency) -> Rows | None:
+        return self.monthly if frequency == "monthly" else self.fine
+
+    def copy(self) -> "Contents":
+        """One whose rows an update may change."""
+        fine = None if self.fine is None else self.fine.copy()
+        return replace(self, monthly=self.monthly.copy(), fine=fine, tails=dict(self.tails))
 
     def columns(self, table: Table) -> list[str]:
         """The fields that it has for one of a store's tables."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.errors import SettingsError, first_few
+from backtest.core.factor_names import RISK_FREE
 from backtest.core.time.months import day_name, month_name, months_of
 from backtest.core.time.spans import PERIODS_A_YEAR, Span
 from backtest.data.fields import FIELDS
@@ -15,20 +16,24 @@ from backtest.data.store.eligibility import history_lengths, investable
 from backtest.data.store.rows import Rows, distinct
 
 _MOST_LINES = 12
+_EXTREMES = 3  # returns shown from each end
 
 
 def describe(panel: Contents, span: int | str | Span) -> pd.Series:
+    """Lines of text by topic. `span` is the history that an asset needs to count towards the largest J."""
+    rows = panel.monthly
     try:
-        rows, window = panel.monthly, Span.parse(span).whole_periods(PERIODS_A_YEAR["monthly"])
+        window = Span.parse(span).whole_periods(PERIODS_A_YEAR["monthly"])
     except ValueError as error:
         raise SettingsError(f"--window must be {error}, not {span!r}.") from None
-    first, last = int(rows.time.min()), int(rows.time.max())
+    first = int(rows.time.min())
+    last = int(rows.time.max())
     months = last - first + 1
     known = np.flatnonzero(~np.isnan(rows["ret"]))
     counts = np.bincount(rows.time[known] - first, minlength=months)
     lives = sum(int(rows.time[span.stop - 1] - rows.time[span.start]) + 1 for _, span in rows.spans())
     has_caps = "mcap" in rows.columns
-    extremes = known[np.argpartition(rows["ret"][known], [min(3, len(known) - 1), -min(3, len(known))])]
+    extremes = known[np.argpartition(rows["ret"][known], [min(_EXTREMES, len(known) - 1), -min(_EXTREMES, len(known))])]
     fine = "Weekly" if panel.finest == "weekly" else "Daily"
     facts = {
         "Span": f"{month_name(first)} to {month_name(last)} ({months:,} months)",
@@ -39,8 +44,8 @@ def describe(panel: Contents, span: int | str | Span) -> pd.Series:
         ),
         "Market caps": f"for {(rows['mcap'][known] > 0).mean():.1%} of returns" if has_caps else "none, so no --top",
         "Largest J": _largest_size(rows, first, months, window, has_caps),
-        "Lowest returns": _cells(rows, extremes[:3], 1),
-        "Highest returns": _cells(rows, extremes[-3:], -1),
+        "Lowest returns": _cells(rows, extremes[:_EXTREMES], 1),
+        "Highest returns": _cells(rows, extremes[-_EXTREMES:], -1),
         "Delistings": f"{int(rows['delisted'].sum()):,}",
         "Returns across gaps": f"{int(rows['spans_gap'].sum()):,}",
         "Membership": f"{rows['member'].mean():.1%} of rows" if "member" in rows.columns else "none",
@@ -81,6 +86,7 @@ def _attributes(attributes: Attributes) -> str:
 
 
 def _largest_size(rows: Rows, first: int, months: int, window: int, has_caps: bool) -> str:
+    """The J that lasts to the end, from each quarter of the months in which any asset can be held."""
     allowed = investable(rows, history_lengths(rows), window, has_caps)
     counts = np.bincount(rows.time[allowed] - first, minlength=months)
     if not counts.any():
@@ -103,7 +109,7 @@ def _cells(rows: Rows, at: np.ndarray, sign: int) -> str:
 def _factors(factors: pd.DataFrame) -> str:
     months = months_of(factors.dropna().index)
     span = f" ({month_name(months[0])} to {month_name(months[-1])})" if len(months) else ""
-    return (", ".join(factors.columns) + span or "none") + ("" if "RF" in factors else "; results are raw returns")
+    return (", ".join(factors.columns) + span or "none") + ("" if RISK_FREE in factors else "; results are raw returns")
 
 
 def _fine_factors(factors: pd.DataFrame) -> str:

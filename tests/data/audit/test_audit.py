@@ -325,3 +325,28 @@ def test_a_new_historys_partial_first_month_has_no_return():
     daily = DAILY.copy()
     daily.loc["2014-03":"2015-02-10", "S00"] = np.nan
     assert Panel.from_frames(daily).returns["S00"].dropna().index[2] == pd.Timestamp("2015-03-31")
+
+
+@pytest.mark.parametrize(
+    ("kind", "sd", "path", "is_refused"),
+    [
+        ("prices", 0.04, [-0.5], True),  # a halving in a calm stock
+        ("prices", 0.05, [-0.5], False),
+        ("prices", 0.05, [-0.665], True),  # 22 SDs
+        ("prices", 0.06, [-0.665], False),
+        ("returns", 0.045, [-0.745], True),  # 30 SDs
+        ("returns", 0.055, [-0.745], False),
+        ("returns", 0.04, [1, -0.5], True),  # a spike of 17 SDs
+        ("returns", 0.05, [1, -0.5], False),
+    ],
+)
+def test_weekly_jumps_are_judged_by_weekly_limits(save, kind, sd, path, is_refused):
+    weeks = pd.date_range("2014-01-03", periods=80, freq="W-FRI", name="date")
+    returns = pd.DataFrame({"A": np.expm1(sd * (-1) ** np.arange(80))}, weeks)
+    returns.iloc[40 : 40 + len(path), 0] = path
+    file = save(as_kind(prices_of(returns), kind))
+    if is_refused:
+        with pytest.raises(DataError, match="A 2014-10-10"):
+            import_data(file, kind=kind)
+    else:
+        assert import_data(file, kind=kind).daily["A"].min() == pytest.approx(min(path))

@@ -213,3 +213,13 @@ def test_new_days_need_membership_too(save, out, write):
     import_data(save(by_month(DAILY)), out, daily=save(DAILY[:"2014-12"], "d.csv"), members=members)
     with pytest.raises(DataError, match="Pass --members again"):
         import_data(out=out, append=True, daily=save(DAILY["2015":], "d.csv"))
+
+
+@pytest.mark.parametrize(("missing", "resumes"), [(9, True), (10, False)])
+def test_a_price_after_ten_months_starts_a_new_history_at_the_join_too(save, out, missing, resumes):
+    prices = prices_of(RETURNS)
+    prices.iloc[40 : 40 + missing, 0] = np.nan
+    import_data(save(prices[:45]), out, kind="prices")
+    found = import_data(save(prices[44:]), out, append=True, kind="prices").returns["S00"][MONTHS[40 + missing]]
+    across = prices.iloc[40 + missing, 0] / prices.iloc[39, 0] - 1
+    assert found == pytest.approx(across if resumes else np.nan, nan_ok=True)

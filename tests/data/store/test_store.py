@@ -22,6 +22,7 @@ def test_a_store_holds_everything_and_reads_only_what_is_asked(tmp_path, monkeyp
     pd.testing.assert_frame_equal(opened.table, panel.table)
     pd.testing.assert_frame_equal(opened.factors, panel.factors, check_freq=False)
     assert np.array_equal(opened.fine_days, np.unique(panel.fine_rows().time))
+    assert opened.fine_day_counts.tolist() == panel.fine_day_counts.tolist() == panel.daily.count(axis=1).tolist()
     wanted = np.isin(np.arange(20), [3, 17])
     for read in (Panel.rows, Panel.fine_rows):
         found, expected = (read(one, panel.first_month + 5, panel.first_month + 40, wanted) for one in (opened, panel))
@@ -115,6 +116,34 @@ def test_newer_or_damaged_folders_are_refused(tmp_path):
     (tmp_path / "store.json").write_text(json.dumps(manifest | {"format_version": 99}))
     with pytest.raises(OutputError, match="newer"):
         Panel.open(tmp_path)
+
+
+def test_one_flipped_bit_in_any_file_is_refused_by_name(tmp_path):
+    synthetic_market(4, 4, daily=True, bars=True, sectors=True).save(tmp_path)
+    rng = np.random.default_rng(0)
+    files = [file for file in sorted(tmp_path.iterdir()) if file.is_file()]
+    assert len(files) == 7
+    for file in files:
+        whole = file.read_bytes()
+        for at in rng.integers(len(whole), size=60 if file.suffix == ".json" else 3):
+            damaged = bytearray(whole)
+            damaged[at] ^= 1 << rng.integers(8)
+            file.write_bytes(damaged)
+            with pytest.raises(OutputError, match=file.name):
+                Panel.open(tmp_path).contents()
+        file.write_bytes(whole)
+    manifest = tmp_path / "store.json"
+    manifest.write_bytes(manifest.read_bytes().replace(b"\n", b"\r\n"))
+    assert Panel.open(tmp_path).contents().digest() == Panel.open(tmp_path).data_hash
+
+
+def test_share_classes_and_bars_leave_the_other_returns_alone():
+    plain = synthetic_market(10, 40, daily=True)
+    panel = synthetic_market(10, 40, daily=True, bars=True, share_classes=2)
+    pd.testing.assert_frame_equal(panel.daily.iloc[:, :10], plain.daily)
+    assert panel.daily["S00011"].corr(panel.daily["S00001"]) == pytest.approx(0.995, abs=0.002)
+    bars = panel.bars
+    assert bars["low"].max(axis=None) <= 0 <= bars["high"].min(axis=None)
 
 
 def test_info():
