@@ -35,7 +35,6 @@ class DataAtHand(NamedTuple):
 
     frequency: Frequency
     has_daily: bool
-    has_factors: bool
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What every registered strategy must do."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,12 @@ import pytest
 from backtest import Panel, run, synthetic_market, weights
 from backtest.core.errors import EstimationError, SettingsError
 from backtest.strategies.registry import built_in
-from tests.helpers import market_frames, panel_of
+from tests import helpers
+from tests.helpers import market_frames
 
 pytestmark = pytest.mark.parametrize("name", built_in())
 WINDOW = 40
+panel_of = partial(helpers.panel_of, with_bars=True)
 
 
 def held(panel, name, **options):
@@ -124,7 +126,7 @@ def test_a_tiny_window_gives_a_result_or_a_message(name):
 
 @cache
 def wide_market() -> Panel:
-    return synthetic_market(60, 80, seed=5, churn=0, daily=True)
+    return synthetic_market(60, 80, seed=5, churn=0, daily=True, bars=True)
 
 
 def test_stable_where_assets_equal_the_window(name):

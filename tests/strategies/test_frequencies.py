@@ -16,7 +16,9 @@ from tests.helpers import distance, estimate
 from tests.strategies.windows import DAYS, market_returns, summed, window_of
 
 CLASSICAL = [
-    name for name, entry in built_in().items() if entry.gives == "covariance" and not entry.fit and name != "learned"
+    name
+    for name, entry in built_in().items()
+    if entry.gives == "covariance" and not entry.fit and name != "learned" and "bars" not in entry.needs
 ]
 
 

@@ -12,7 +12,7 @@ from backtest.core.time.calendar import month_of_day
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 from backtest.engine.job import Job, RecordMonth, Sources
 from backtest.engine.market.schedule import Bounds, Stop, month_ends
-from backtest.engine.market.timing import Timing, WindowSpec, frequencies_of
+from backtest.engine.market.timing import Timing, WindowSpec
 from backtest.engine.market.universe import Formation, Selection, Universe
 from backtest.engine.settings import Settings
 from backtest.strategies.estimators.combined.shares import MEMORY
@@ -29,14 +29,10 @@ Record = list[tuple[Formation, Stop]]  # each month's formation, and the month's
 
 def with_auto_members(strategies: list[Strategy], panel: "Panel", settings: Settings) -> list[Strategy]:
     """The strategies, with `auto`'s members chosen for this store."""
-    from backtest.engine.market.factors import available_factors
-
-    def data_for(strategy: Strategy) -> DataAtHand:
-        frequency = strategy.frequency or settings.run_frequency
-        has_factors = frequency in frequencies_of(panel) and bool(available_factors(panel, frequency))
-        return DataAtHand(frequency, panel.has_daily, has_factors)
-
-    return [with_members_for(one, data_for(one)) if one.is_combination else one for one in strategies]
+    return [
+        with_members_for(one, DataAtHand(one.frequency or settings.run_frequency, panel.has_daily))
+        for one in strategies
+    ]
 
 
 def with_members(strategies: list[Strategy]) -> list[Strategy]:
