@@ -18,11 +18,11 @@ from backtest.engine.market.loading import Loader
 from backtest.engine.market.returns import Market
 from backtest.engine.market.schedule import Bounds, check_no_holes, find_bounds, make_schedule, stops_at
 from backtest.engine.market.timing import Timing, frequencies_of, own_window, reads_within_months, set_timing
-from backtest.engine.market.universe import chosen_assets, defer_start, select_universe, universe_of
-from backtest.engine.prepare.mandate import cost_attribute, make_rule
+from backtest.engine.market.universe import Selection, chosen_assets, defer_start, select_universe, universe_of
+from backtest.engine.prepare import sources
+from backtest.engine.prepare.mandate import cost_attribute, make_rule, notes_on_rule
 from backtest.engine.settings import Settings
 from backtest.strategies import plugins
-from backtest.strategies.networks.network import check_device
 from backtest.strategies.registry import PAPER_STRATEGIES
 from backtest.strategies.screens.takeovers import LOOKBACK
 from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
@@ -44,7 +44,7 @@ def name_strategies(
     """The strategies, checked as far as they can be without data."""
     extra = plugins.load_files(plugin_files)
     strategies = choose_strategies([*PAPER_STRATEGIES, *extra] if choice is None else choice, extra)
-    for strategy in strategies:
+    for strategy in sources.with_members(strategies):
         own_window(strategy, strategy.frequency or settings.run_frequency)
     return strategies
 
@@ -63,19 +63,22 @@ def prepare(
     """
     notes: list[str] = []
     settings = settings.with_default_frequency(frequencies_of(panel)[0])
-    check_device(settings.device)
     if settings.top and "mcap" not in panel.columns:
         raise SettingsError("--top needs market caps, and this store has none. Drop --top, or import caps.")
     rule = make_rule(settings, panel)
     settings = replace(settings, cost_attribute=cost_attribute(settings, panel))
     strategies = _served(name_strategies(choice, plugin_files, settings), panel, settings, choice is None, notes)
-    timing = set_timing(panel, settings, strategies)
+    strategies = sources.with_auto_members(strategies, panel, settings)
+    readers = _served(sources.with_members(strategies), panel, settings, False, notes)
+    timing_of_readers = set_timing(panel, settings, readers)
+    timing = sources.without_members(timing_of_readers, strategies)
     bounds = find_bounds(timing, settings, None if only_day is None else month_of_day(only_day))
-    _check_finer_data(panel, timing, strategies, bounds)
+    _check_finer_data(panel, timing, readers, bounds)
 
     may_defer = settings.start is None and only_day is None
     reads_to = bounds.latest if may_defer and not settings.top and not settings.random else bounds.last
-    loader = Loader(panel, timing.calendars, _first_month_read(panel, timing, strategies, bounds), reads_to)
+    reads_from = _first_month_read(panel, timing_of_readers, readers, sources.record_bounds(strategies, timing, bounds))
+    loader = Loader(panel, timing.calendars, reads_from, reads_to)
     eligibility = Eligibility(loader, timing, settings, chosen_assets(settings.assets, panel.assets, notes))
     if may_defer:
         bounds = defer_start(eligibility, timing, settings, bounds, notes)
@@ -88,11 +91,13 @@ def prepare(
     else:
         universe = universe_of(held, eligibility, timing, stops[0], bounds)
     rule.check_feasible(min(len(one.held(settings.sizes[0])) for one in universe.formations))
+    record = sources.select_record(Selection(eligibility, timing, settings, panel.assets), strategies, timing, universe)
     if only_day is None:
-        loader.narrow(universe.ever_held(len(panel.assets)))
+        loader.narrow(sources.with_record(universe, record).ever_held(len(panel.assets)))
 
-    market = _load_market(panel, loader, timing, settings, strategies)
+    market = _load_market(panel, loader, timing_of_readers, settings, readers)
     job = Job(settings=settings, strategies=strategies, timing=timing, universe=universe, market=market, rule=rule)
+    job = sources.with_sources(job, timing_of_readers, record)
     _check_factors(job)
     return Prepared(job, loader, eligibility, notes + _notes(job))
 
@@ -200,9 +205,4 @@ def _notes(job: Job) -> list[str]:
             len(window_periods(job, one, top, job.timing.window_spec)) for one in formations for top in settings.sizes
         ]
         notes.append(f"Expanding windows hold from {min(lengths):,} to {job.timing.of_run.count(max(lengths))}.")
-    direct = ", ".join(one.label for one in job.strategies if one.estimator.gives == "weights")
-    if direct and job.rule.trade_penalty:
-        notes.append(f"--cost-aware needs a covariance, so it leaves {direct} unchanged.")
-    if direct and settings.objective != "variance":
-        notes.append(f"--objective needs a covariance, so it leaves {direct} unchanged.")
-    return notes
+    return notes + notes_on_rule(job)

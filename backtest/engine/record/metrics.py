@@ -5,10 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from backtest.core.arrays import Floats
+from backtest.core.score_names import SCORE_COLUMNS
 from backtest.core.time.spans import PERIODS_A_YEAR
 
-LOSS_COLUMNS = ("qlike", "frobenius")
-SCORE_COLUMNS = (*LOSS_COLUMNS, "standardised", "standardised_ew")
 _NO_RISK = 1e-14  # an annual SD that is rounding alone
 
 

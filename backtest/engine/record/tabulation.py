@@ -10,6 +10,7 @@ from backtest.core.arrays import Ints
 from backtest.core.time.calendar import timestamps
 from backtest.core.time.months import month_of
 from backtest.data.panel import Panel
+from backtest.engine.forecasts.choices import choices_of
 from backtest.engine.forecasts.diagnostics import GRID
 from backtest.engine.job import Book, Job
 from backtest.engine.ledger.accounting import Account
@@ -30,7 +31,7 @@ def tabulate(panel: Panel, job: Job, ledgers: dict[Book, Ledger], accounts: dict
     ledger_per_year = job.timing.of_ledger.per_year
     names = pa.array(job.market.names, pa.string())
     parts: dict[str, list[pa.Table]] = {
-        name: [] for name in ("returns", "monthly-returns", "weights", "movers", "fits", "responses")
+        name: [] for name in ("returns", "monthly-returns", "weights", "movers", "choices", "fits", "responses")
     }
     for book, ledger in ledgers.items():
         scores = score_columns(job, ledger, book.top, own) if job.settings.score else {}
@@ -44,6 +45,7 @@ def tabulate(panel: Panel, job: Job, ledgers: dict[Book, Ledger], accounts: dict
             parts["monthly-returns"].append(_table(job, book, months.dates, columns))
         parts["weights"].append(_weights(job, book, ledger, names))
         parts["movers"].append(_movers(job, book, accounts[book], names))
+        parts["choices"] += _choices(job, book, ledger)
         if "responses" in ledger.decisions[0].details:
             parts["fits"].append(_fits(job, book, ledger, names))
             parts["responses"].append(_responses(job, book, ledger))
@@ -74,6 +76,17 @@ def _movers(job: Job, book: Book, account: Account, names: pa.Array) -> pa.Table
         "contribution": movers.contributions.astype(np.float32),
     }
     return _table(job, book, job.timing.of_ledger.dates[movers.periods], columns)
+
+
+def _choices(job: Job, book: Book, ledger: Ledger) -> list[pa.Table]:
+    """The shares of a combination's members, and whatever an estimator records."""
+    choices = [choices_of(decision) for decision in ledger.decisions]
+    if not any(choices):
+        return []
+    days = np.repeat([one.stop.day for one in job.universe.formations], [len(one) for one in choices])
+    names = pa.array([name for one in choices for name in one], pa.string())
+    values = np.array([value for one in choices for value in one.values()], float)
+    return [_table(job, book, days, {"name": names, "value": values})]
 
 
 def _fits(job: Job, book: Book, ledger: Ledger, names: pa.Array) -> pa.Table:
