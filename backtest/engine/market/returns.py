@@ -74,6 +74,7 @@ class Market:
     """
     Attributes:
         names: the store's identifiers. An asset's code is its position here.
+        trading_days: the days with a close, which decide when a dated fact is known.
         bars: by field, on the daily calendar, if a strategy asks for them and the store has them.
     """
 
@@ -81,6 +82,7 @@ class Market:
     returns: dict[Frequency, Returns]
     attributes: Attributes
     has_rf: bool
+    trading_days: Ints
     bars: dict[str, ReturnSeries] | None = None
 
     def attributes_at(self, stop: Stop, assets: Ints) -> dict[str, NDArray[Any]]:

@@ -14,6 +14,7 @@ from backtest.engine.forecasts.windows import window_periods
 from backtest.engine.job import Job
 from backtest.engine.market import factors
 from backtest.engine.market.eligibility import Eligibility
+from backtest.engine.market.known import trading_days
 from backtest.engine.market.loading import Loader
 from backtest.engine.market.returns import Market
 from backtest.engine.market.schedule import Bounds, check_no_holes, find_bounds, make_schedule, stops_at
@@ -176,7 +177,8 @@ def _load_market(
         names = factors.chosen_factors(panel, frequency, settings.factors) if has_factors else []
         returns[frequency] = factors.beside(loader.series(frequency), table, names, has_rf)
     reads_bars = panel.has_bars and any("bars" in one.inputs for one in strategies)
-    return Market(panel.assets, returns, panel.attributes, has_rf, loader.bars() if reads_bars else None)
+    trading = trading_days(*timing.calendars.values())
+    return Market(panel.assets, returns, panel.attributes, has_rf, trading, loader.bars() if reads_bars else None)
 
 
 def _check_factors(job: Job) -> None:
