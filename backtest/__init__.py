@@ -13,6 +13,7 @@ __version__ = VERSION
 if TYPE_CHECKING:
     from backtest.api.result import Result
     from backtest.api.run import run
+    from backtest.api.verification.verify import verify
     from backtest.api.weights import weights
     from backtest.core.errors import BacktestError
     from backtest.data.importer import import_data
@@ -44,6 +45,7 @@ _HOMES = {
     "study": "studies",
     "synthetic_market": "data.synthetic",
     "train": "training.runner",
+    "verify": "api.verification.verify",
     "weights": "api.weights",
 }
 __all__ = [
@@ -62,6 +64,7 @@ __all__ = [
     "study",
     "synthetic_market",
     "train",
+    "verify",
     "weights",
 ]
 

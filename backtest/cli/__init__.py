@@ -14,7 +14,8 @@ _COLLECT_EVERY = 100_000  # allocations; collecting during imports costs a tenth
 
 def main(arguments: list[str] | None = None) -> None:
     # Work is spread over processes, so BLAS threads would only spin while they start.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for variable in ("OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ.setdefault(variable, "1")
     gc.set_threshold(_COLLECT_EVERY)
     from backtest.cli.app import app
 

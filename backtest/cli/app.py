@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from backtest import __version__
-from backtest.cli import analysis, backtests, data, simulate, study, train, weights
+from backtest.cli import analysis, backtests, data, simulate, study, train, verify, weights
 from backtest.cli.derived import GroupedCommand
 
 _PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
@@ -40,6 +40,7 @@ for command in (
     backtests.run,
     analysis.compare,
     analysis.report,
+    verify.verify,
     study.study,
     weights.weights,
     train.train,

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from backtest.core.errors import EstimationError
 from backtest.data.panel import Panel
@@ -9,6 +10,7 @@ from backtest.engine.forecasts.choices import failed_members
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.prepare.preparation import prepare
 from backtest.engine.record.building import build_record
+from backtest.engine.record.replication import replication_of
 from backtest.engine.record.run_record import RunRecord
 from backtest.engine.settings import Execution, Settings
 from backtest.engine.work.dispatch import walk_forward
@@ -63,23 +65,25 @@ def backtests(
     with open_checkpoint(work) as checkpoint:
         walks = []
         notes = []
+        replications = []
         for settings in variants:
             prepared = prepare(panel, strategies, execution.plugins, settings)
             walks.append(Walk(prepared.job, Earnings(prepared.job, prepared.loader), checkpoint))
             notes.append(prepared.notes)
+            replications.append(replication_of(panel, prepared.job, execution.plugins))
             del prepared  # it holds the rows of assets that are never held
         for note in dict.fromkeys(note for own in notes for note in own):
             log.info(note)
         walk_forward(walks, checkpoint, execution, progress)
-    return [_outcome(panel, walk, own) for walk, own in zip(walks, notes, strict=True)]
+    return [_outcome(panel, *parts) for parts in zip(walks, notes, replications, strict=True)]
 
 
-def _outcome(panel: Panel, walk: Walk, notes: list[str]) -> RunRecord | EstimationError:
+def _outcome(panel: Panel, walk: Walk, notes: list[str], replication: dict[str, Any]) -> RunRecord | EstimationError:
     job = walk.job
     failures = [str(walk.failures[book]) for book in job.books if book in walk.failures]
     if not walk.ledgers:
         return EstimationError("\n".join(failures))
-    record = build_record(panel, job, walk, notes + _members_left_out(walk), failures)
+    record = build_record(panel, job, walk, notes + _members_left_out(walk), failures, replication)
     for note in record.info["notes"][len(notes) :]:
         log.info(note)
     return record

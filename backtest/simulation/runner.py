@@ -10,8 +10,10 @@ from typing import Any
 import pandas as pd
 
 from backtest.core.errors import EstimationError, StrategyFailedWarning
+from backtest.core.invocation import current_command
 from backtest.core.options import takes
 from backtest.core.output.folders import output_folder
+from backtest.engine.record.replication import hashes_of, public_settings
 from backtest.engine.settings import Execution
 from backtest.execution.checkpoint import Checkpoint, open_checkpoint
 from backtest.execution.fingerprint import package_versions
@@ -54,6 +56,7 @@ def simulate(
     jobs = affordable_jobs(cells, settings.device, execution.jobs)
     try_out(experiment, cells)
     inputs = [*execution.plugins, *experiment.files]
+    replication = {"command": current_command(), "plugins": hashes_of(execution.plugins)}
 
     with nullcontext() if out is None else output_folder(out, "simulation", overwrite, inputs) as output:
         with open_checkpoint(output.work if output else None) as checkpoint:
@@ -66,7 +69,8 @@ def simulate(
                     "cells": [cell._asdict() for cell in cells],
                     **settings.as_json(),
                     "n": sorted({cell.n for cell in cells}),
-                    "strategies": {strategy.label: strategy.settings for strategy in experiment.strategies},
+                    "strategies": {strategy.label: public_settings(strategy) for strategy in experiment.strategies},
+                    "replication": replication,
                     "versions": package_versions(),
                     "failures": simulation.failures,
                 }

@@ -8,6 +8,7 @@ from backtest.core.time.months import month_name
 from backtest.data.panel import Panel
 from backtest.engine.job import Book, Job
 from backtest.engine.ledger.ledger import Ledger
+from backtest.engine.record.replication import public_settings
 from backtest.engine.record.run_record import RunRecord, to_frame
 from backtest.engine.record.tabulation import tabulate
 from backtest.engine.work.walk import Walk
@@ -22,12 +23,11 @@ _COUNTS = {
 }
 
 
-def build_record(panel: Panel, job: Job, walk: Walk, notes: list[str], failures: list[str]) -> RunRecord:
-    bounds, strategies = job.universe.bounds, job.strategies
+def build_record(
+    panel: Panel, job: Job, walk: Walk, notes: list[str], failures: list[str], replication: dict[str, Any]
+) -> RunRecord:
+    bounds = job.universe.bounds
     counts = [_counts(job, book, ledger) | walk.accounts[book].unpriced for book, ledger in walk.ledgers.items()]
-    models: dict[str, dict[str, None]] = {strategy.label: {} for strategy in strategies}
-    for book, ledger in walk.ledgers.items():
-        models[strategies[book.strategy].label] |= dict.fromkeys(one.model for one in ledger.decisions if one.model)
     factors = [name for returns in job.market.returns.values() for name in returns.factor_names]
     rule = {"limits": [str(limit) for limit in job.rule.limits] or None, "signal": job.rule.signal}
     info = {
@@ -37,10 +37,7 @@ def build_record(panel: Panel, job: Job, walk: Walk, notes: list[str], failures:
         "months": [month_name(bounds.first + 1), month_name(bounds.last)],
         "factors": list(dict.fromkeys(factors)),
         "returns": "excess" if job.market.has_rf else "raw",
-        "strategies": {strategy.label: strategy.settings for strategy in strategies},
-        "estimators": {strategy.label: strategy.estimator.name for strategy in strategies},
-        "summaries": {strategy.label: strategy.estimator.summary for strategy in strategies},
-        "models": {label: list(used) for label, used in models.items()},
+        **_about_strategies(job, walk),
         "data_hash": panel.data_hash,
         "sources": panel.provenance.sources,
         "versions": package_versions(),
@@ -48,14 +45,33 @@ def build_record(panel: Panel, job: Job, walk: Walk, notes: list[str], failures:
         "notes": notes + _count_notes(counts),
         "caveats": [*panel.provenance.caveats, *([] if job.market.has_rf else [RAW_RETURNS])],
         "failures": failures,
+        "replication": replication,
     }
     tables = tabulate(panel, job, walk.ledgers, walk.accounts)
     return RunRecord(to_frame(tables.pop("returns")), info, dict(tables))
 
 
+def _about_strategies(job: Job, walk: Walk) -> dict[str, dict[str, Any]]:
+    """Each by label. `models` names the trained weights that it used, and `reads` what it read beyond the window."""
+    strategies = job.strategies
+    models: dict[str, dict[str, None]] = {strategy.label: {} for strategy in strategies}
+    for book, ledger in walk.ledgers.items():
+        models[strategies[book.strategy].label] |= dict.fromkeys(one.model for one in ledger.decisions if one.model)
+    return {
+        "strategies": {one.label: public_settings(one) for one in strategies},
+        "estimators": {one.label: one.estimator.name for one in strategies},
+        "summaries": {one.label: one.estimator.summary for one in strategies},
+        "models": {label: list(used) for label, used in models.items()},
+        "reads": {one.label: job.reads_in_words(index) for index, one in enumerate(strategies)},
+        "members": {one.label: [member.label for member in one.members] for one in strategies if one.members},
+    }
+
+
 def _counts(job: Job, book: Book, ledger: Ledger) -> dict[str, Any]:
     decisions = ledger.decisions
-    repairs, sizes = [one.repair for one in decisions if one.repair], [len(one.weights) for one in decisions]
+    repairs = [one.repair for one in decisions if one.repair]
+    sizes = [len(one.weights) for one in decisions]
+    excesses = [one.excess_turnover for one in decisions if one.excess_turnover > 0]
     return {
         "strategy": job.strategies[book.strategy].label,
         "top": book.top,
@@ -64,6 +80,9 @@ def _counts(job: Job, book: Book, ledger: Ledger) -> dict[str, Any]:
         "most_assets": max(sizes),
         "repairs": len(repairs),
         "mean_repair": float(np.mean(repairs)) if repairs else 0.0,
+        "indefinite": sum(bool(one.was_indefinite) for one in decisions),
+        "over_turnover": len(excesses),
+        "excess_turnover": float(sum(excesses)),
         "stale_assets": int(sum(one.hidden for one in decisions)),
         "merged_assets": int(sum(one.merged for one in decisions)),
     }

@@ -127,6 +127,15 @@ class RunRecord:
         return self._frame("risk-forecasts", ("date", "portfolio", "strategy", "top", "standardised", "beyond"))
 
     @property
+    def table_names(self) -> list[str]:
+        """Those of its Parquet files, less the suffix."""
+        return ["returns", *self._tables]
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of `table_names`."""
+        return self.returns if name == "returns" else to_frame(self._table(name))
+
+    @property
     def failures(self) -> list[str]:
         """A message for each strategy and size that failed, and so is not in the tables."""
         return list(self.info["failures"])

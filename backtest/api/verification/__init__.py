@@ -1,0 +1,1 @@
+"""`verify`: compute a saved run again, and say what differs."""
