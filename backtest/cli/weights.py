@@ -41,7 +41,8 @@ def weights(
     )
     columns = [name for name in (*_DIGITS, "trade_value", "reason") if name in held and _says_something(held[name])]
     rows = held if "trade" in held else held[held["weight"] != 0]
-    table = Table("", f"{strategy} at {held['date'].iloc[0]:%Y-%m-%d}", ["asset", *columns], notes=_notes(held))
+    notes = _notes(held, benchmark=str(options.get("benchmark") or "cap weights"))
+    table = Table("", f"{strategy} at {held['date'].iloc[0]:%Y-%m-%d}", ["asset", *columns], notes=notes)
     for row in rows.sort_values("weight", ascending=False, kind="stable").to_dict("records"):
         table.rows.append([row["asset"], *(_cell(name, row[name]) for name in columns)])
     print("\n\n".join(map(to_text, [table, *_group_tables(held, columns)])))
@@ -59,17 +60,27 @@ def _cell(column: str, value: Any) -> "Cell":
     return f"{value:z,.2f}" if column == "trade_value" else value
 
 
-def _notes(held: "pd.DataFrame") -> list[str]:
-    totals, notes = held.attrs, []
+def _notes(held: "pd.DataFrame", benchmark: str) -> list[str]:
+    totals = held.attrs
+    notes = []
     if totals["predicted_sd"] > 0:
         notes.append(
             f"Predicted annual SD: {totals['predicted_sd']:.2%}. risk_share is each asset's share of the variance."
         )
+    if totals["tracking_error"] >= 0:
+        notes.append(f"Predicted annual tracking error against {benchmark}: {totals['tracking_error']:.2%}.")
+    if totals["cash"]:
+        notes.append(f"{'Cash' if totals['cash'] > 0 else 'Borrowed'}: {abs(totals['cash']):.2%} of the portfolio.")
     if "turnover" in totals:
         in_money = "" if totals["value"] is None else f" ({totals['cost'] * totals['value']:,.2f})"
         notes.append(
             f"Turnover: {totals['turnover']:.2%} of the portfolio, purchases plus sales. "
             f"Estimated cost: {totals['cost']:.3%}{in_money}."
+        )
+    if totals.get("excess_turnover"):
+        notes.append(
+            f"That is {totals['excess_turnover']:.2%} over --max-turnover: the least that forced sales, the investing "
+            "of cash and the other limits allow."
         )
     return [*notes, *held.get("caveat", [])[:1]]
 

@@ -68,8 +68,8 @@ def assert_names_are_limited(options, weights):
     assert held.min() >= (options["min_position"] or 0) - 1e-12
 
 
-@pytest.mark.parametrize("seed", range(16))
-def test_the_search_is_as_good_as_a_full_one(seed, monkeypatch, assets=7):
+@pytest.mark.parametrize("seed", [*range(6), 32, 74])  # in the last two, the best names are two moves from any allowed
+def test_the_search_is_as_good_as_a_full_one(seed, monkeypatch, assets=8):
     monkeypatch.setattr(Rule, "_clash", lambda *_: SettingsError())  # naming each clash would take most of the time
     facts, options = small_mandate(seed, assets)
     rule, best = Rule.of(**options), full_search(options, facts)

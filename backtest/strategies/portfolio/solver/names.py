@@ -166,13 +166,12 @@ def _improved(problem: Problem, start: _Try) -> Ints:
                 heapq.heappush(queue, (parent.value + one.change, next(order), parent, one))
             continue
         moved = _after(parent.weights, move)
-        if _key(moved, has_sides) in seen:
+        if not moved.any() or _key(moved, has_sides) in seen:
             continue
         seen.add(_key(moved, has_sides))
         tries += 1
-        found = _tried(problem, sides_of(moved), moved)
-        if found is None:
-            continue
+        # Names that break a limit may be one move from better ones. They wait until nothing else is left.
+        found = _tried(problem, sides_of(moved), moved) or _Try(np.inf, moved)
         is_gain = found.value < best.value - least_gain
         if is_gain:
             best = found

@@ -1,0 +1,137 @@
+"""The portfolio that a backtest holds on one date, and its forecast."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from backtest.core.errors import first_few
+from backtest.core.time.calendar import month_of_day
+from backtest.core.time.months import month_name, parse_month
+from backtest.core.time.spans import MONTH
+from backtest.data.panel import Panel
+from backtest.engine.forecasts.decisions import Decision, rule_for
+from backtest.engine.forecasts.forecasts import FAILURES, Forecast, portfolio_of
+from backtest.engine.forecasts.signals import facts_of, values_of
+from backtest.engine.job import Job
+from backtest.engine.ledger.earnings import Earnings
+from backtest.engine.ledger.ledger import standing
+from backtest.engine.prepare.preparation import prepare
+from backtest.engine.settings import Execution
+from backtest.engine.work.dispatch import walk_forward
+from backtest.engine.work.single import forecast_on_only_date
+from backtest.engine.work.walk import Walk
+from backtest.execution.checkpoint import Checkpoint
+from backtest.execution.pool import one_thread
+from backtest.strategies.covariance import Covariance
+from backtest.strategies.portfolio.facts import Facts
+
+log = logging.getLogger("backtest")
+
+_SCREENED = {"stale": "has a price that has stopped moving", "under_bid": "is under a takeover bid"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """Every table is by the store's identifiers.
+
+    Attributes:
+        weights: shares of wealth. What they leave of 1 is cash.
+        matrix: the annual covariance of the whole universe, if the strategy has one.
+        benchmark: the given one or cap weights, over the universe, if there are any.
+        screened: why each asset of the universe that the screen hid has no weight.
+        excess_turnover: by how much the trade from the holdings is over --max-turnover.
+    """
+
+    weights: pd.Series
+    matrix: pd.DataFrame | None
+    benchmark: pd.Series | None
+    screened: dict[str, str]
+    excess_turnover: float
+
+
+def target_of(panel: Panel, strategy: Any, job: Job, execution: Execution, held: pd.Series | None) -> Target:
+    """For the job of one date. A rule that depends on the path trades from `held`, or else follows the backtest."""
+    [place] = job.places
+    made = forecast_on_only_date(job, execution.jobs)
+    facts = replace(facts_of(job, job.universe.formations[0], place.book.top), screen=made.screen)
+    names = pd.Index(facts.assets, dtype="str")
+    try:
+        with one_thread():
+            decision = portfolio_of(job, place, made, facts, None)
+            _settle(decision, names, held)
+            whole = made.for_every_asset()
+            matrix = whole.matrix() * made.per_year if isinstance(whole, Covariance) else None
+    except FAILURES as error:
+        raise job.failure(place, error) from error
+    screened = {names[at]: reason for kind, reason in _SCREENED.items() for at in getattr(decision, kind)}
+    _describe(made, decision, list(screened))
+
+    weights = pd.Series(decision.weights, names)
+    follows_path = rule_for(job, job.strategies[0], made.estimate).depends_on_path or job.settings.rebalance != MONTH
+    if held is None and follows_path and _has_begun(job):
+        weights = _replayed(panel, strategy, job, execution, weights)
+    return Target(
+        weights=weights,
+        matrix=None if matrix is None else pd.DataFrame(matrix, names, names),
+        benchmark=_benchmark(job, facts, names),
+        screened=screened,
+        excess_turnover=decision.excess_turnover,
+    )
+
+
+def _settle(decision: Decision, universe: pd.Index, held: pd.Series | None) -> None:
+    if held is None:
+        decision.settle(None)
+    else:
+        sold = float(held.drop(universe, errors="ignore").abs().sum())
+        decision.settle(held.reindex(universe, fill_value=0.0).to_numpy(), sold)
+
+
+def _describe(made: Forecast, decision: Decision, hidden: list[str]) -> None:
+    if decision.repair:
+        log.info(f"The covariance was repaired (by {decision.repair:.0%}).")
+    if hidden:
+        log.info(f"Halted, stale or under a takeover bid, and so given no weight: {first_few(hidden, len(hidden))}.")
+    if made.choices:
+        log.info(f"It chose: {', '.join(f'{name} {value:.3g}' for name, value in made.choices.items())}.")
+
+
+def _benchmark(job: Job, facts: Facts, names: pd.Index) -> pd.Series | None:
+    values = values_of(job, job.universe.formations[0], job.settings.sizes[0], {"mcap"})
+    if not (values["mcap"][facts.visible] > 0).all():
+        return None
+    return pd.Series(replace(facts, values=values).benchmark, names)
+
+
+def _has_begun(job: Job) -> bool:
+    """Whether a backtest would have made its first purchase before the month of the job's date."""
+    month = month_of_day(job.universe.stops[0].day)
+    if job.settings.start is not None:
+        return month >= parse_month(job.settings.start)
+    windows = (job.timing.window_spec, *job.timing.window_specs)
+    return month > max(month_of_day(job.timing.calendars[one.frequency].ends[one.periods - 1]) for one in windows)
+
+
+def _replayed(panel: Panel, strategy: Any, job: Job, execution: Execution, fresh: pd.Series) -> pd.Series:
+    """What a backtest holds at the close of the job's date. If it begins later, that is the `fresh` portfolio."""
+    day = job.universe.stops[0]
+    prepared = prepare(panel, strategy, execution.plugins, replace(job.settings, end=month_name(month_of_day(day.day))))
+    earnings = Earnings(prepared.job, prepared.loader)
+    checkpoint = Checkpoint()
+    walk = Walk(prepared.job, earnings, checkpoint)
+    walk_forward([walk], checkpoint, execution, progress=False)
+    [book] = prepared.job.books
+    if book in walk.failures:
+        raise walk.failures[book]
+    earlier = [one for one in walk.ledgers[book].holdings if one.stop.day <= day.day]
+    if not earlier:
+        return fresh
+    holding = earlier[-1]
+    traded = max(one.stop.day for one in earlier if one.stop.trades)
+    if holding.stop.day < day.day:
+        holding = standing(prepared.job, earnings, holding, day)
+    if traded < day.day:
+        log.info(f"The backtest last traded on {job.timing.of_ledger.name(traded)}. These are its weights as drifted.")
+    return pd.Series(holding.weights, pd.Index(job.market.names[holding.assets], dtype="str"))
