@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,19 +16,21 @@ from backtest.data.importing.crsp_rules import CrspTables
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.readers import french
-from backtest.data.readers.attribute_files import detect_attributes, read_attributes
 from backtest.data.readers.crsp.layout import CrspLayout, detect_crsp
 from backtest.data.readers.crsp.reading import read_crsp
 from backtest.data.readers.detection.layout import Layout
 from backtest.data.readers.factor_files import detect_factors, read_factors
 from backtest.data.readers.files.opening import TABLE_SUFFIXES, first_table, open_sheets
 from backtest.data.readers.files.sheets import NoTableError, Sheet
-from backtest.data.readers.members import detect_members, read_spells
 from backtest.data.readers.tables import detect_table, read_table
+from backtest.data.readers.user_tables.attributes import detect_attributes, read_attributes
+from backtest.data.readers.user_tables.members import detect_members, read_spells
+from backtest.data.readers.user_tables.table import UserTable
 from backtest.data.store.provenance import Record
 
 MAIN = ""  # the role of the files that no option names
 _SIDE_ROLES = ("factors", "daily", "caps", "members", "attributes")
+_MATCHED_ROLES = ("daily", "caps", "members", "attributes")
 _FEWEST_ROWS_OF_DATA = 2
 _MOST_LISTED = 3  # files of one layout
 
@@ -72,6 +74,7 @@ class Sources:
     files: dict[str, list[Path]]
     options: ImportOptions
     record: Record
+    _known: Collection[str] | None = None  # the assets that side files must match
     _by_layout: dict[_Description, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     @classmethod
@@ -95,13 +98,14 @@ class Sources:
         options = self.options_for(role)
         skipped = []
         unread = []
+        known = self._known_assets() if role in _MATCHED_ROLES and self.files[role] else ()
         for path in self.files[role]:
             with ExitStack() as cleanup:
                 members = list(open_sheets(path, options.sheet, cleanup))
                 may_skip = role in (MAIN, "daily") and max(len(self.files[role]), len(members)) > 1
                 for name, sheets in members:
                     try:
-                        layout, sheet = first_table(name, sheets, partial(_detect, role, options))
+                        layout, sheet = first_table(name, sheets, partial(_detect, role, options, known))
                     except NoTableError:
                         if not (may_skip and _has_few_numbers(sheets)):
                             raise
@@ -127,22 +131,32 @@ class Sources:
             texts.append("\n  ".join([f"{files}: {title}{facts}", *lines]))
         return texts
 
-    def read(self) -> Inputs:
+    def read(self, stored_assets: Iterable[str] = ()) -> Inputs:
+        """Every file's rows. `stored_assets` are those of the store that is being added to."""
         inputs = Inputs()
         side = self.options.for_side_files()
         record = self.record
         inputs.main = self._returns(MAIN, inputs.crsp)
         if inputs.crsp.columns and not inputs.crsp.formats:
             raise DataError("CRSP name and delisting tables need a CRSP stock file beside them.")
+        self._known = {*stored_assets, *_assets_in(inputs.main)}
         inputs.daily = self._returns("daily", CrspTables())
         inputs.factors = [read_factors(layout, side, record) for layout in self.layouts("factors")]
         inputs.caps = [read_table(layout, side) for layout in self.layouts("caps")]
-        inputs.attributes = [read_attributes(layout, side) for layout in self.layouts("attributes")]
-        spells = [read_spells(layout, side, record) for layout in self.layouts("members")]
-        if len(spells) > 1:
-            raise DataError(f"{self.options.members} holds {len(spells)} files, and --members takes one. Combine them.")
-        inputs.spells = next(iter(spells), None)
+        inputs.attributes = [read_attributes(table, record) for table in self._user_tables("attributes")]
+        if self.files["members"]:
+            inputs.spells = read_spells(self._user_tables("members"), self._known, side, record)
         return inputs
+
+    def _user_tables(self, role: str) -> list[UserTable]:
+        return [layout for layout in self.layouts(role) if isinstance(layout, UserTable)]
+
+    def _known_assets(self) -> Collection[str]:
+        """A dry run has read nothing yet, and must show the column of identifiers that an import would take."""
+        if self._known is None:
+            unrecorded = Sources(self.files, self.options, Record(is_silent=True))
+            self._known = _assets_in(unrecorded._returns(MAIN, CrspTables()))
+        return self._known
 
     def _returns(self, role: str, crsp: CrspTables) -> list[Observed]:
         options = self.options_for(role)
@@ -161,26 +175,30 @@ class Sources:
         return found
 
 
-def _detect_returns(sheet: Sheet, options: ImportOptions) -> Layout:
+def _assets_in(files: list[Observed]) -> set[str]:
+    return {name for one in files for name in one.names}
+
+
+def _detect_returns(sheet: Sheet, options: ImportOptions, known: Collection[str]) -> Layout:
     crsp = detect_crsp(sheet, options)
     if crsp:
         return crsp
-    return french.detect_portfolios(sheet, options) if french.is_french(sheet) else detect_table(sheet, options)
+    return french.detect_portfolios(sheet, options) if french.is_french(sheet) else detect_table(sheet, options, known)
 
 
-_DETECTORS: dict[str, Callable[[Sheet, ImportOptions], Layout]] = {
+_DETECTORS: dict[str, Callable[[Sheet, ImportOptions, Collection[str]], Layout]] = {
     MAIN: _detect_returns,
     "daily": _detect_returns,
-    "factors": detect_factors,
+    "factors": lambda sheet, options, _: detect_factors(sheet, options),
     "caps": partial(detect_table, wants_caps=True),
     "members": detect_members,
     "attributes": detect_attributes,
 }
 
 
-def _detect(role: str, options: ImportOptions, sheet: Sheet) -> Layout:
+def _detect(role: str, options: ImportOptions, known: Collection[str], sheet: Sheet) -> Layout:
     try:
-        return _DETECTORS[role](sheet, options)
+        return _DETECTORS[role](sheet, options, known)
     except DataError as error:
         advises_column_option = "-column" in str(error)
         if role == MAIN or not advises_column_option:

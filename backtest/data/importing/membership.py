@@ -21,7 +21,8 @@ def membership(
     monthly: Rows, fine: Rows | None, spells: Rows, options: ImportOptions, record: Record
 ) -> tuple[Flags, Flags | None]:
     """For the monthly rows, and for the fine ones if it is point in time. Spells are dated at their start."""
-    source = Path(options.members or "").name
+    given = options.members or ()
+    source = " with ".join(path.name for path in ([given] if isinstance(given, Path) else given))
     first = int(monthly.time.min())
     last = int(monthly.time.max())
     since = int(first_day(first))

@@ -1,6 +1,7 @@
 """Long and wide tables of returns, prices or caps: detect the layout, then read what it says."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,15 @@ from backtest.data.readers.files.sheets import Sheet
 from backtest.data.store.rows import FLAG_DEFAULTS, Rows, concatenate, from_wide
 
 
-def detect_table(sheet: Sheet, options: ImportOptions, wants_caps: bool = False) -> Layout:
-    """The layout of a table of returns or prices or, if it `wants_caps`, of market caps alone."""
+def detect_table(sheet: Sheet, options: ImportOptions, known: Collection[str], wants_caps: bool = False) -> Layout:
+    """The layout of a table of returns or prices or, if it `wants_caps`, of market caps alone.
+
+    The `known` assets are those that a side file must match.
+    """
     header, dates = find_dated_table(sheet, options.date_column)
-    fields = None if options.asset_column else detect_fields(header, dates, options, wants_caps)
-    return fields or detect_long(header, dates, options, wants_caps) or detect_wide(header, dates, options, wants_caps)
+    layout = None if options.asset_column else detect_fields(header, dates, options, wants_caps)
+    layout = layout or detect_long(header, dates, options, known, wants_caps)
+    return layout or detect_wide(header, dates, options, wants_caps)
 
 
 def read_table(layout: Layout, options: ImportOptions) -> Observed:

@@ -69,6 +69,14 @@ class Header:
             is_filler &= texts.is_in(["", "-", self.cells[at]])
         return [texts.filter(~is_filler) for texts in whole]
 
+    def distinct_texts(self, columns: list[int]) -> list[pl.Series]:
+        """The distinct cells of whole columns, as trimmed text."""
+        parts = [[pl.Series(dtype=pl.String)] for _ in columns]
+        for batch in self.sheet.batches(self.row + 1, columns, len(self.cells)):
+            for part, cells in zip(parts, batch, strict=True):
+                part.append(as_strings(cells.unique()).str.strip_chars().drop_nulls())
+        return [pl.concat(part).unique() for part in parts]
+
     def joining(self, columns: list[int]) -> "Header":
         """The same table, in which the first of these columns holds them all with hyphens between."""
         return Header(_JoinedSheet(self, columns), self.row, self.cells) if len(columns) > 1 else self

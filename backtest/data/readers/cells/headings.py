@@ -18,6 +18,7 @@ ASSET_NAMES = (
     "ticker", "symbol", "tic", "security", "stock", "instrument", "identifier", "code", "portfolio", "name", "company",
 )  # fmt: skip
 REMARK_NAMES = ("remarks", "remark", "notes", "comments", "comment")
+STACKED_FIELD_NAMES = ("field", "variable", "attribute", "attributes", "measure", "item")
 ROW_NUMBER_NAMES = ("unnamed0", "row", "no", "")
 DESCRIPTIVE_NAMES = ("currency", "ccy", "exchange", "series", "sector", "industry", "country", "source", "type", "per")
 

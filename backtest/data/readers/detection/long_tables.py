@@ -1,6 +1,7 @@
 """Detect tables with one row for each asset and date. A file of one security is one without a column of assets."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -9,10 +10,17 @@ from backtest.data.observed import Meaning
 from backtest.data.options import ImportOptions
 from backtest.data.readers.cells import headings
 from backtest.data.readers.cells.header import Header, filled_cells, holds_text
-from backtest.data.readers.cells.headings import ASSET_NAMES, DESCRIPTIVE_NAMES, REMARK_NAMES, simplified
+from backtest.data.readers.cells.headings import (
+    ASSET_NAMES,
+    DESCRIPTIVE_NAMES,
+    REMARK_NAMES,
+    STACKED_FIELD_NAMES,
+    simplified,
+)
 from backtest.data.readers.cells.numbers import MISSING
 from backtest.data.readers.cells.vendors import Vendor, vendor_of
 from backtest.data.readers.detection.choice import Fields, choose_cap, choose_value
+from backtest.data.readers.detection.identifier_column import best_matching
 from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE, Layout
 from backtest.data.readers.files.sheets import Grid, cell
 from backtest.data.store.rows import FLAG_DEFAULTS
@@ -26,11 +34,12 @@ _MOST_IN_A_BAR = 10  # columns
 _PRICES_IN_A_BAR = 4
 _WIDEST_BAR = 8  # typical moves from one row to the next. Four assets soon drift further apart.
 _SECOND_PARTS = {"gvkey": "iid"}  # a company and its issue
-_FIELD_NAMES = ("field", "variable", "attribute", "attributes", "measure", "item")
 
 
-def detect_long(header: Header, dates: list[int], options: ImportOptions, wants_caps: bool) -> Layout | None:
-    """None if the table is wide."""
+def detect_long(
+    header: Header, dates: list[int], options: ImportOptions, known: Collection[str], wants_caps: bool
+) -> Layout | None:
+    """None if the table is wide. The `known` assets, if any, show which of several columns identifies them."""
     source = header.sheet.name
     vendor = vendor_of(header.cells)
     if vendor.date and not options.date_column:
@@ -41,6 +50,8 @@ def detect_long(header: Header, dates: list[int], options: ImportOptions, wants_
     fields = {at: name for at, name in enumerate(header.cells) if at not in dates and simplified(name) not in unread}
     dates_repeat = _dates_repeat(rows, dates[0])
     assets = _asset_columns(header, fields, rows, vendor, options.asset_column, dates_repeat)
+    if len(known) and assets:
+        assets = _matching_columns(header, assets, known)
     if not assets and not _is_one_security(source, fields, rows, vendor, options, dates_repeat):
         return None
     fields = {at: name for at, name in fields.items() if at not in assets}
@@ -70,7 +81,7 @@ def _dates_repeat(rows: Grid, date: int) -> bool:
 
 
 def _refuse_stacked_fields(header: Header, rows: Grid, options: ImportOptions) -> None:
-    stacked = header.find(_FIELD_NAMES)
+    stacked = header.find(STACKED_FIELD_NAMES)
     if stacked is None:
         return
     has_unnamed_values = header.has("value") and not options.value_column
@@ -100,6 +111,19 @@ def _asset_columns(
     texts = [at for at in unknown[:_COLUMNS_SEARCHED] if holds_text(rows, at)]
     has_values = len(fields) == 2 or any(map(vendor.meaning_of, fields.values()))
     return texts if len(texts) == 1 and has_values else []
+
+
+def _matching_columns(header: Header, usual: list[int], known: Collection[str]) -> list[int]:
+    """The `usual` columns of identifiers, unless another matches more of the `known` assets."""
+    others = [
+        header.positions[name] for name in ASSET_NAMES if header.has(name) and header.positions[name] not in usual
+    ]
+    if not others:
+        return usual
+    columns = [usual[0], *others]
+    texts = header.joining(usual).distinct_texts(columns)
+    best = best_matching(header, dict(zip(columns, texts, strict=True)), known)
+    return usual if best is None or best == usual[0] else [best]
 
 
 def _holds_whole_numbers(rows: Grid, column: int) -> bool:

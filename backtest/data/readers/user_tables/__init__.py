@@ -1,0 +1,1 @@
+"""Tables that users keep themselves: holdings, weights, limits, lists of assets, attributes and members."""
