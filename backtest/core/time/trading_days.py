@@ -13,6 +13,7 @@ from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 MONDAY = 0
 THURSDAY = 3
 FRIDAY = 4
+SATURDAY = 5
 SUNDAY = 6
 _LONGEST_HOLIDAY = 3  # weekdays at the end of a month. More are taken for missing data.
 _SHORTEST_WEEK = 5  # days from one weekly date to the next: a weekend with a holiday makes a step of 4

@@ -6,35 +6,37 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.time.calendar import month_of_day
-from backtest.core.time.months import first_day, last_day
-from backtest.data.store.rows import LONGEST_GAP, Rows, row_keys
+from backtest.core.time.compounding import growth
+from backtest.core.time.months import first_day, last_day, month_of
+from backtest.data.store.rows import LONGEST_GAP, Rows
 from backtest.engine.job import Job
-from backtest.engine.market.loading import Loader
+from backtest.engine.market.loading import NEVER, Loader
 from backtest.engine.market.schedule import Stop
 
 _ROUNDING = 1e-3  # of a month's daily returns against its monthly one
 
 
 class Earnings:
-    """Total returns on the ledger's calendar."""
+    """Total returns on the ledger's calendar, and who is trading.
+
+    Attributes:
+        delisting_days: for each of the store's assets, a day or NEVER.
+    """
 
     def __init__(self, job: Job, loader: Loader) -> None:
-        self._series = job.market.returns[job.timing.ledger].total
+        self._series = loader.earned
         self._calendar = self._series.calendar
+        self._attendance = loader.attendance
         self.delisting_days = loader.delisting_days
-        monthly = loader.monthly_rows
-        self._closing_months = _closing(monthly)
-        self._closing_days: set[int] = set()
         self._monthly_only: dict[int, dict[int, float]] = defaultdict(dict)  # by asset, then period
         if job.timing.ledger != "monthly":
-            self._closing_days = _closing(loader.fine_rows)
-            self._reconcile(monthly, job.universe.bounds.first)
-        self._has_extras = np.isin(np.arange(len(monthly.names)), list(self._monthly_only))
+            self._reconcile(loader.monthly_rows, loader.fine_rows, job.universe.bounds.first)
+        self._has_extras = np.isin(np.arange(len(job.market.names)), list(self._monthly_only))
 
     def between(self, assets: Ints, start: int, stop: int) -> Floats:
         """(stop - start, J) total returns in those periods of the ledger. NaN where an asset has none."""
         table = np.ascontiguousarray(self._series.block(assets, start, stop), float)
-        for column in np.flatnonzero(self._has_extras[assets]).tolist() if self._monthly_only else ():
+        for column in np.flatnonzero(self._has_extras[assets]).tolist():
             for period, extra in self._monthly_only[int(assets[column])].items():
                 if start <= period < stop:
                     own = np.nan_to_num(table[period - start, column])
@@ -47,47 +49,60 @@ class Earnings:
         table[np.isnan(table)] = 0
         return table
 
-    def have_ended(self, assets: Ints, since: Stop, stop: Stop) -> Flags:
-        """(J,): whether each asset is delisted by the stop, or has had no return since the one before."""
-        is_silent = np.isnan(self.between(assets, since.elapsed, stop.elapsed)).all(axis=0)
-        return is_silent | (self.delisting_days[assets] <= stop.known)
+    def are_halted(self, assets: Ints, stop: Stop) -> Flags:
+        """(J,), for sorted codes: whether each asset cannot be sold at the stop. A monthly return shows that it can."""
+        is_halted = self._attendance.are_halted(assets, stop)
+        for column in np.flatnonzero(is_halted & self._has_extras[assets]).tolist():
+            since = self._attendance.halts.silent_since(assets[[column]], stop.elapsed)[0]
+            priced = self._monthly_only[int(assets[column])]
+            is_halted[column] = not any(since <= period < stop.elapsed for period in priced)
+        return is_halted
 
-    def closing_return(self, asset: int, sold: int) -> tuple[int, float] | None:
-        """The period and size of the return that closes the gap in which an asset was sold, if one does in time."""
-        ends, one = self._calendar.ends, np.array([asset])
-        month = month_of_day(ends[sold - 1])
-        start = self._calendar.ended_by(int(last_day(month - LONGEST_GAP - 1)))
-        returns = self.between(one, start, self._calendar.ended_by(int(last_day(month + LONGEST_GAP))))[:, 0]
-        known = start + np.flatnonzero(~np.isnan(returns))
-        before, after = known[known < sold], known[known >= sold]
-        if not len(before) or not len(after):
-            return None
-        arrives = int(after[0])
-        month = month_of_day(ends[arrives])
-        if month - month_of_day(ends[before[-1]]) > LONGEST_GAP:
-            return None
-        by_month, by_day = row_keys(one.repeat(2), np.array([month, ends[arrives]])).tolist()
-        closes = by_month in self._closing_months or by_day in self._closing_days
-        return (arrives, float(returns[arrives - start])) if closes else None
+    def have_ended(self, assets: Ints, stop: Stop) -> Flags:
+        """(J,), for sorted codes: whether each asset is delisted or halted at the stop."""
+        return (self.delisting_days[assets] <= stop.known) | self.are_halted(assets, stop)
 
-    def _reconcile(self, monthly: Rows, first_month: int) -> None:
+    def content_between(self, assets: Ints, stop: Stop, until: Stop) -> list[bytes]:
+        """All that decides what a holding of these assets becomes between two stops."""
+        ended = np.minimum(self.delisting_days[assets], until.known + 1)
+        halted = self._attendance.halts.missing.table(assets, stop.elapsed, until.elapsed)
+        returns = self.between(assets, stop.elapsed, until.elapsed)
+        return [returns.tobytes(), ended.tobytes(), halted.tobytes()]
+
+    def of_one_company(self, asset: int, start: int, stop: int) -> Floats:
+        """(stop - start,) returns of the company that had this identifier at `start`, and 0 where it has none.
+
+        They end with the month of its delisting, or at a blank gap of over ten months: the identifier may be reused.
+        """
+        since = min(max(int(self._series.first[asset]), 0), start)
+        returns = self.between(np.array([asset]), since, stop)[:, 0]
+        known = since + np.flatnonzero(~np.isnan(returns))
+        follows_gap = known[1:][np.diff(month_of(self._calendar.ends[known])) > LONGEST_GAP]
+        end = int(follows_gap[follows_gap >= start].min(initial=stop))
+        if self.delisting_days[asset] != NEVER:
+            end = min(end, self._calendar.ended_by(int(last_day(month_of_day(self.delisting_days[asset])))))
+        returns[max(end - since, 0) :] = 0
+        return np.nan_to_num(returns[start - since :])
+
+    def _reconcile(self, monthly: Rows, fine: Rows, first_month: int) -> None:
         """What only the monthly data has is earned on the month's last day: a delisting return, or a whole month."""
-        series, calendar = self._series, self._calendar
+        series = self._series
         rows = monthly.take(~np.isnan(monthly["ret"]) & (monthly.time > first_month))
-        starts = calendar.ends.searchsorted(first_day(rows.time))
-        stops = calendar.ends.searchsorted(last_day(rows.time), "right")
+        month_starts = first_day(np.arange(first_month, rows.time.max(initial=first_month) + 2))
+        first_periods = self._calendar.ends.searchsorted(month_starts)
+        months = rows.time - first_month
+        starts = first_periods[months]
+        stops = first_periods[months + 1]
         # Days may stop part of the way through a month, and the return that resumes them may span that gap again.
         has_stopped = np.isnan(series.at(rows.asset, stops - 1))
         is_suspect = has_stopped | rows["delisted"] | (np.roll(has_stopped, 1) & rows.consecutive())
         has_begun = (series.first[rows.asset] < starts) & (series.end[rows.asset] > 0)
+        bounds = fine.bounds()
         for row in np.flatnonzero(is_suspect & (stops > starts) & has_begun).tolist():
-            days = series.block(rows.asset[[row]], starts[row], stops[row]).astype(float)
-            growth = np.nanprod(1 + days)
-            extra = (1 + rows["ret"][row]) / growth - 1 if growth > 0 else 0.0
-            if abs(extra) > _ROUNDING or np.isnan(days).all():
-                self._monthly_only[int(rows.asset[row])][int(stops[row]) - 1] = float(extra)
-
-
-def _closing(rows: Rows) -> set[int]:
-    closes = np.flatnonzero(rows["spans_gap"] | rows["delisted"])
-    return set(row_keys(rows.asset[closes], rows.time[closes]).tolist())
+            asset = int(rows.asset[row])
+            own = slice(bounds[asset], bounds[asset + 1])
+            low, high = fine.time[own].searchsorted(month_starts[months[row] : months[row] + 2])
+            by_day = growth(fine["ret"][own][low:high].astype(float))
+            extra = (1 + rows["ret"][row]) / by_day - 1 if by_day > 0 else 0.0
+            if abs(extra) > (_ROUNDING if high > low else 0):
+                self._monthly_only[asset][int(stops[row]) - 1] = float(extra)

@@ -45,7 +45,7 @@ class Ledger:
 def standing(job: Job, earnings: Earnings, holding: Holding, stop: Stop) -> Holding:
     """The holding at a later stop without a trade. Positions that ended leave, and the rest take up the proceeds."""
     drifted = drift(job, earnings, holding, stop).final
-    goes_on = ~earnings.have_ended(holding.assets, holding.stop, stop)
+    goes_on = ~earnings.have_ended(holding.assets, stop)
     if goes_on.all():
         return Holding(stop, holding.assets, drifted, holding.variance)
     remaining = drifted[goes_on].sum()

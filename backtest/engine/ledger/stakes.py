@@ -1,48 +1,81 @@
-"""Positions that left the portfolio without a price."""
+"""Nobody sells what is not trading.
+
+A halted position leaves the portfolio at its last price, but the stake stays the holder's. All that it earns is
+booked, each return on its own date, until the first trade at which the asset is trading again.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from backtest.core.arrays import Floats
+from backtest.core.time.compounding import growth
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.trades import Handover
 from backtest.engine.market.schedule import Stop
 
 
 class Stake(NamedTuple):
-    """A position that left at `stop`, as a share of the wealth then."""
+    """A position that left at `stop` while it was halted. `weight` is its share of the wealth then."""
 
     stop: Stop
     asset: int
     weight: float
 
 
+class _Gain(NamedTuple):
+    """`amount` is earned in `period`, as a share of the wealth when `left` periods were over. Both count from 0."""
+
+    period: int
+    left: int
+    amount: float
+
+
 def stakes_in(earnings: Earnings, handover: Handover, stop: Stop) -> list[Stake]:
-    """The exits that have no return in the period that ends at the stop."""
+    """The exits that cannot be sold at the stop."""
     if not len(handover.exits):
         return []
-    is_unpriced = np.isnan(earnings.between(handover.exits, stop.elapsed - 1, stop.elapsed)[0])
-    assets = handover.exits[is_unpriced].tolist()
-    weights = handover.exit_weights[is_unpriced].tolist()
+    is_halted = earnings.are_halted(handover.exits, stop)
+    assets = handover.exits[is_halted].tolist()
+    weights = handover.exit_weights[is_halted].tolist()
     return [Stake(stop, asset, weight) for asset, weight in zip(assets, weights, strict=True)]
 
 
 def book_stakes(
     earnings: Earnings, stakes: list[Stake], total: Floats, stops: list[Stop]
 ) -> tuple[Floats, dict[str, int]]:
-    """A return that closes a gap is earned when it arrives, on the stake sold, as a share of the wealth by then."""
-    periods = range(stops[0].elapsed, stops[-1].elapsed)
-    total = total.copy()
+    """The portfolio's (n,) returns from the first stop to the last with the stakes' gains added, and their counts."""
+    first = stops[0].elapsed
     unpriced = {"missing_closed_later": 0, "missing_earned_zero": 0}
-    arrivals = []
+    gains = []
     for stake in stakes:
-        closing = earnings.closing_return(stake.asset, stake.stop.elapsed)
-        if closing and closing[0] in periods:
-            arrivals.append((closing[0] - periods.start, stake.stop.elapsed - periods.start, stake.weight * closing[1]))
+        left = stake.stop.elapsed - first
+        returns = _until_sold(earnings, stake, stops)
+        value = stake.weight
+        for step in np.flatnonzero(returns).tolist():
+            gains.append(_Gain(left + step, left, value * returns[step]))
+            value *= 1 + returns[step]
+        if returns.any():
             unpriced["missing_closed_later"] += 1
         elif earnings.delisting_days[stake.asset] > stake.stop.known:
             unpriced["missing_earned_zero"] += 1
-    for arrives, sold, gain in sorted(arrivals):
-        total[arrives] += gain / np.prod(1 + total[sold:arrives])
+
+    total = total.copy()
+    for gain in sorted(gains):
+        wealth_since = growth(total[gain.left : gain.period])
+        total[gain.period] += gain.amount / wealth_since
     return total, unpriced
+
+
+def _until_sold(earnings: Earnings, stake: Stake, stops: list[Stop]) -> Floats:
+    """The stake's returns, from its stop to the first trade at which it is trading again, or to the last stop."""
+    start = stake.stop.elapsed
+    returns = earnings.of_one_company(stake.asset, start, stops[-1].elapsed)
+    moves = start + np.flatnonzero(returns)
+    if not len(moves):
+        return returns
+    for stop in stops:
+        is_sold = stop.trades and stop.elapsed > start and not earnings.are_halted(np.array([stake.asset]), stop)[0]
+        if is_sold or stop.elapsed > moves[-1]:
+            return returns[: stop.elapsed - start]
+    return returns

@@ -3,6 +3,7 @@
 import numpy as np
 
 from backtest.core.arrays import Ints
+from backtest.core.score_names import STANDARDISED, STANDARDISED_EW
 from backtest.core.time.calendar import Calendar
 from backtest.core.time.compounding import compound
 from backtest.engine.forecasts.scores import LOSSES, later_excess
@@ -64,7 +65,7 @@ def score_columns(job: Job, ledger: Ledger, top: int | None, periods: Periods) -
             own = later_excess(job, formation, top) @ decision.weights / np.sqrt(decision.variance / periods.per_year)
             rows = periods.numbers.searchsorted(later)
             table[rows] = np.column_stack([decision.details["losses"], own])
-    return dict(zip((*LOSSES, "standardised"), table.T, strict=True))
+    return dict(zip((*LOSSES, STANDARDISED), table.T, strict=True))
 
 
 def scores_by_month(scores: Columns, months: Ints) -> Columns:
@@ -73,6 +74,6 @@ def scores_by_month(scores: Columns, months: Ints) -> Columns:
     by_month: Columns = {}
     for name, values in scores.items():
         counts = np.add.reduceat(np.isfinite(values), starts, dtype=float)
-        divisor = np.sqrt(counts) if name.startswith("standardised") else counts
+        divisor = np.sqrt(counts) if name in (STANDARDISED, STANDARDISED_EW) else counts
         by_month[name] = np.add.reduceat(np.nan_to_num(values), starts) / np.where(counts > 0, divisor, np.nan)
     return by_month

@@ -1,19 +1,19 @@
 """The dates on which a portfolio is traded or reviewed."""
 
-from dataclasses import dataclass, replace
-from itertools import repeat
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from backtest.core.errors import DataError, SettingsError
-from backtest.core.time.calendar import DAYS_A_WEEK, Calendar, month_of_day
-from backtest.core.time.months import day_name, last_day, month_name, month_of, parse_month
+from backtest.core.arrays import Ints
+from backtest.core.errors import SettingsError
+from backtest.core.time.calendar import Calendar, month_of_day
+from backtest.core.time.months import last_day, month_name, parse_month
 from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, Span
+from backtest.core.time.trading_days import ends_month
+from backtest.engine.market.known import known_through, trading_days
 from backtest.engine.market.timing import Timing
 from backtest.engine.settings import Settings
-
-LONGEST_CLOSURE = 12  # days without trading; more is a hole in the data
 
 
 class Stop(NamedTuple):
@@ -21,8 +21,8 @@ class Stop(NamedTuple):
 
     Attributes:
         elapsed: how many of the ledger's periods are over.
-        day: its date.
-        known: the last day whose data is in hand: a weekend that ends a month or week adds nothing new.
+        day: its label.
+        known: the last day that is over, since nothing more trades before it ends. See `known.py`.
         month: the latest month that is over, whose caps and flags are known.
         trades: whether the portfolio is rebalanced. If not, only positions that ended are sold.
     """
@@ -49,14 +49,13 @@ class Bounds:
 
 def find_bounds(timing: Timing, settings: Settings, only_month: int | None) -> Bounds:
     """With `only_month`, those of a single portfolio in place of a backtest."""
-    latest = min(_last_month(timing.calendars["monthly"]), _last_month(timing.of_ledger))
+    latest = min(last_whole_month(timing.calendars["monthly"]), last_whole_month(timing.of_ledger))
     earliest = -np.iinfo(np.int32).max
     longest = ""
     for window_spec in (timing.window_spec, *timing.window_specs):
         calendar = timing.calendars[window_spec.frequency]
-        filled = (
-            month_of_day(calendar.ends[window_spec.periods - 1]) if window_spec.periods <= len(calendar) else latest + 1
-        )
+        is_ever_full = window_spec.periods <= len(calendar)
+        filled = month_of_day(calendar.ends[window_spec.periods - 1]) if is_ever_full else latest + 1
         if filled + (only_month is None) > latest:
             raise SettingsError(
                 f"The store has {calendar.count(len(calendar))}, too few for a window of {window_spec.periods:,}"
@@ -82,20 +81,19 @@ def find_bounds(timing: Timing, settings: Settings, only_month: int | None) -> B
     return Bounds(first, last, latest)
 
 
-def _last_month(calendar: Calendar) -> int:
-    """The last that the calendar covers to its end."""
-    month = month_of_day(calendar.ends[-1])
-    return month if last_day(month) - calendar.ends[-1] < DAYS_A_WEEK else month - 1
+def last_whole_month(calendar: Calendar, through: int | None = None) -> int:
+    """The last month that the calendar covers to its end, or would if it stopped on the day `through`."""
+    days = calendar.ends if through is None else calendar.ends[: calendar.ended_by(through)]
+    month = month_of_day(days[-1])
+    return month if calendar.frequency == "monthly" or ends_month(days, calendar.frequency) else month - 1
 
 
 def stops_at(ledger: Calendar, elapsed: list[int]) -> list[Stop]:
-    counts = np.array(elapsed)
-    days = ledger.ends[counts - 1]
-    months = month_of(days)
-    following = ledger.ends[np.minimum(counts, len(ledger) - 1)]
-    known = np.where(counts < len(ledger), np.minimum(following - 1, last_day(months)), last_day(months))
-    over = np.where(known == last_day(months), months, months - 1)
-    return list(map(Stop, elapsed, days.tolist(), known.tolist(), over.tolist(), repeat(True)))
+    """Trades at the closes by which so many of the ledger's periods are over."""
+    days = ledger.ends[np.array(elapsed, int) - 1]
+    known, months = known_through(days, trading_days(ledger))
+    rows = zip(elapsed, days.tolist(), known.tolist(), months.tolist(), strict=True)
+    return [Stop(*row, trades=True) for row in rows]
 
 
 def month_ends(ledger: Calendar, first: int, last: int) -> list[Stop]:
@@ -116,20 +114,12 @@ def make_schedule(ledger: Calendar, rebalance: Span, bounds: Bounds) -> list[Sto
         trades = [start, *closes[closes > start][rebalance.count - 1 :: rebalance.count].tolist()]
     else:
         trades = list(range(start, finish + 1, rebalance.count))
-    reviews = {stop.elapsed for stop in ends} if rebalance.years > MONTH.years else {finish}
-    is_trade = set(trades)
-    return [stop._replace(trades=stop.elapsed in is_trade) for stop in stops_at(ledger, sorted(is_trade | reviews))]
+    reviews = [stop.elapsed for stop in ends] if rebalance.years > MONTH.years else [finish]
+    return with_reviews(ledger, trades, reviews)
 
 
-def check_no_holes(calendar: Calendar, after: int, through: int, asker: str) -> None:
-    """Refuse daily or weekly data that stops for a while, or for good, between two days."""
-    begun = max(calendar.ended_by(after) - 1, 0)
-    days = np.append(calendar.ends[begun : calendar.ended_by(through)], through)
-    holes = np.flatnonzero(np.diff(days) > LONGEST_CLOSURE + (DAYS_A_WEEK if calendar.frequency == "weekly" else 0))
-    if len(holes):
-        stopped = int(days[holes[0]])
-        whole = _last_month(replace(calendar, ends=np.array([stopped])))
-        raise DataError(
-            f"{asker} needs {calendar.frequency} returns, and they stop after {day_name(stopped)}. "
-            f"Import the later ones, or end at {month_name(whole)} with --end (--date for weights)."
-        )
+def with_reviews(ledger: Calendar, trades: list[int] | Ints, reviews: list[int] | Ints) -> list[Stop]:
+    """The stops at which so many periods are over, in order. A review is a stop without a trade."""
+    is_trade = set(np.asarray(trades).tolist())
+    stops = stops_at(ledger, sorted(is_trade.union(np.asarray(reviews).tolist())))
+    return [stop._replace(trades=stop.elapsed in is_trade) for stop in stops]

@@ -1,5 +1,6 @@
 """Returns on a calendar, held as one unbroken stretch for each asset."""
 
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,7 +12,6 @@ from backtest.core.lazy import lazy
 from backtest.core.mixing import mixed
 from backtest.core.time.calendar import Calendar
 from backtest.core.time.compounding import compound
-from backtest.data.store.rows import Rows
 
 
 @dataclass
@@ -26,9 +26,8 @@ class ReturnSeries:
     has_gaps: Flags
 
     @classmethod
-    def of(cls, calendar: Calendar, rows: Rows, periods: Ints, values: Floats) -> Self:
-        """From sorted rows and the period of each. Returns that share a period are compounded."""
-        assets = rows.asset
+    def of(cls, calendar: Calendar, assets: Ints, periods: Ints, values: Floats, names: Sized) -> Self:
+        """From (n,) rows sorted by asset and period, with codes in `names`. Returns that share a period compound."""
         is_missing = np.isnan(values)
         if is_missing.any():
             assets = assets[~is_missing]
@@ -41,10 +40,10 @@ class ReturnSeries:
             assets = assets[starts]
             periods = periods[starts]
 
-        edges = assets.searchsorted(np.arange(len(rows.names) + 1, dtype=assets.dtype))
+        edges = assets.searchsorted(np.arange(len(names) + 1, dtype=assets.dtype))
         has_rows = edges[1:] > edges[:-1]
-        first = np.zeros(len(rows.names), np.int64)
-        end = np.zeros(len(rows.names), np.int64)
+        first = np.zeros(len(names), np.int64)
+        end = np.zeros(len(names), np.int64)
         first[has_rows] = periods[edges[:-1][has_rows]]
         end[has_rows] = periods[edges[1:][has_rows] - 1] + 1
         origin = np.cumsum(end - first) - end
@@ -61,6 +60,25 @@ class ReturnSeries:
         first = self.first * wanted
         end = self.end * wanted
         return ReturnSeries(self.calendar, values, np.cumsum(end - first) - end, first, end, self.has_gaps & wanted)
+
+    def with_values(self, assets: Ints, periods: Ints, values: Floats) -> "ReturnSeries":
+        """A copy with these (n,) cells set, which may lie after an asset's end. Itself, if there are none."""
+        if not len(assets):
+            return self
+        end = self.end.copy()
+        np.maximum.at(end, assets, periods + 1)
+        origin = np.cumsum(end - self.first) - end
+        changed = np.insert(self.values, (self.origin + self.end).repeat(end - self.end), np.nan)
+        changed[origin[assets] + periods] = values
+        has_gaps = np.zeros(len(end), bool)
+        has_gaps[(origin + end).searchsorted(np.flatnonzero(np.isnan(changed)), "right")] = True
+        return ReturnSeries(self.calendar, changed, origin, self.first, end, has_gaps)
+
+    def coarser(self, calendar: Calendar) -> "ReturnSeries":
+        """Compounded to the longer periods of another calendar."""
+        assets = np.arange(len(self.first), dtype=np.int32).repeat(self.end - self.first)
+        own = np.arange(len(self.values)) - self.origin.repeat(self.end - self.first)
+        return self.of(calendar, assets, calendar.periods_of(self.calendar.ends)[own], self.values, self.first)
 
     @lazy
     def zeros(self) -> Ints:
@@ -118,20 +136,13 @@ class ReturnSeries:
         return np.minimum(np.maximum(first, start), end), np.maximum(np.minimum(end, stop), first)
 
     def of_asset(self, asset: int) -> Floats:
+        """A view of its values, from its first period to its last."""
         return self.values[self.origin[asset] + self.first[asset] : self.origin[asset] + self.end[asset]]
 
     def sums_between(self, running: Ints, assets: Ints, start: int | Ints, stop: int | Ints) -> Ints:
         """Each asset's sum over those periods, from running sums over `values` that begin with a zero."""
         low, high = self._clipped(assets, start, stop)
         return running[self.origin[assets] + high] - running[self.origin[assets] + low]
-
-    def running_counts(self) -> Ints:
-        """For `sums_between`: the number of known values."""
-        if not self.has_gaps.any():
-            return np.arange(len(self.values) + 1, dtype=np.int32)
-        running = np.zeros(len(self.values) + 1, np.int32)
-        np.cumsum(~np.isnan(self.values), out=running[1:])
-        return running
 
     def running_checksums(self) -> NDArray[np.uint64]:
         """For `sums_between`: a sum that changes with any value or its date."""

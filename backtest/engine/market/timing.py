@@ -1,18 +1,20 @@
 """The calendars of a backtest: what each estimator sees, and what the ledger counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from backtest.core.errors import SettingsError
 from backtest.core.time.calendar import Calendar
 from backtest.core.time.spans import DEFAULT_WINDOWS, Frequency, Span
+from backtest.data.store.attributes import ALWAYS
 from backtest.engine.settings import Settings, check_unit
 from backtest.strategies.strategy import Strategy
 
 if TYPE_CHECKING:  # workers load this module, and need no pandas
     from backtest.data.panel import Panel
 
-LEAST_PERIODS = 3
+LEAST_PERIODS = 3  # in a window: a mean and a variance use up two
 _REMEDIES = {
     "monthly": "Its weeks do not add up to calendar months: use --frequency weekly",
     "weekly": "Import weekly or daily returns",
@@ -56,6 +58,7 @@ class Timing:
 
 
 def frequencies_of(panel: "Panel") -> tuple[Frequency, ...]:
+    """Those at which the store has returns. The first is a run's default."""
     served: dict[Frequency, tuple[Frequency, ...]] = {
         "monthly": ("monthly",),
         "weekly": ("weekly",),
@@ -64,7 +67,10 @@ def frequencies_of(panel: "Panel") -> tuple[Frequency, ...]:
     return served[panel.finest]
 
 
-def set_timing(panel: "Panel", settings: Settings, strategies: list[Strategy]) -> Timing:
+def set_timing(
+    panel: "Panel", settings: Settings, strategies: list[Strategy], finest_calendar: Callable[[], Calendar]
+) -> Timing:
+    """`finest_calendar` gives the run's days or weeks. It is called only if the run needs them."""
     frequency = settings.run_frequency
     _check_served(panel, frequency, f"--frequency {frequency}")
     for strategy in strategies:
@@ -78,8 +84,9 @@ def set_timing(panel: "Panel", settings: Settings, strategies: list[Strategy]) -
 
     calendars: dict[Frequency, Calendar] = {"monthly": Calendar.of_months(panel.first_month, panel.last_month)}
     reads_finer = any(reads_within_months(one) for one in strategies)
-    if panel.finest != "monthly" and (ledger != "monthly" or reads_finer):
-        finest = Calendar.of_days(panel.fine_days, panel.finest)
+    dates_attributes = any(rows.time.max(initial=ALWAYS) > ALWAYS for rows in panel.attributes.tables.values())
+    if panel.finest != "monthly" and (ledger != "monthly" or reads_finer or dates_attributes):
+        finest = finest_calendar()
         calendars |= {"weekly": finest.coarser("weekly"), panel.finest: finest}
 
     def periods(span: Span, frequency: Frequency, what: str) -> int:
@@ -107,6 +114,7 @@ def reads_within_months(strategy: Strategy) -> bool:
 
 
 def own_window(strategy: Strategy, frequency: Frequency) -> Span | None:
+    """The strategy's `window=`, if it has one."""
     check_unit(strategy.window, frequency, f"{strategy.label}: window")
     try:
         return None if strategy.window is None else Span.parse(strategy.window)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from backtest.core.arrays import Flags, Floats, Ints, Names
 from backtest.core.digests import digest
 from backtest.core.errors import DataError, SettingsError, first_few
 from backtest.core.time.months import month_name
-from backtest.engine.market.eligibility import MISSING_SHARE, TOO_YOUNG, Eligibility
+from backtest.engine.market.eligibility import GAPS, MISSING_SHARE, TOO_YOUNG, Eligibility
+from backtest.engine.market.exclusions import Exclusions
 from backtest.engine.market.schedule import Bounds, Stop, month_ends
 from backtest.engine.market.timing import Timing
 from backtest.engine.settings import Settings
@@ -51,11 +53,15 @@ class Formation:
 
 @dataclass(frozen=True)
 class Universe:
-    """Every stop of a run, and a formation for each one that trades."""
+    """Every stop of a run, a formation for each one that trades, and who was left out at those."""
 
     stops: list[Stop]
     formations: list[Formation]
     bounds: Bounds
+    exclusions: Exclusions | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"exclusions": None}  # workers do not need them
 
     @cached_property
     def largest(self) -> int:
@@ -82,8 +88,8 @@ class Selection:
 
     def formation(self, stop: Stop, until: Stop) -> Formation:
         """It may have fewer assets than were asked for, or none."""
-        assets, caps, _ = self._eligibility.at(stop)
-        return self.among(assets, caps, stop, until)
+        verdict = self._eligibility.at(stop)
+        return self.among(verdict.assets, verdict.caps, stop, until)
 
     def among(self, assets: Ints, caps: Floats, stop: Stop, until: Stop) -> Formation:
         """From (J,) eligible assets and their caps."""
@@ -108,7 +114,8 @@ def chosen_assets(choice: Path | tuple[str, ...] | None, names: Names, notes: li
 
     listed = list(dict.fromkeys(read_assets(choice) if isinstance(choice, Path) else choice))
     matched = match_identifiers(listed, list(names))
-    if strangers := [name for name in listed if name not in matched]:
+    strangers = [name for name in listed if name not in matched]
+    if strangers:
         text = (
             f"--assets lists {len(strangers):,} that the store does not have: {first_few(strangers, len(strangers))}."
         )
@@ -125,7 +132,7 @@ def defer_start(
     wanted = settings.random or max(settings.top, default=0)
     counts = []
     for stop in month_ends(timing.of_ledger, bounds.first, bounds.last if wanted else bounds.latest):
-        counts.append(len(eligibility.at(stop)[0]))
+        counts.append(len(eligibility.at(stop).assets))
         if counts[-1] >= (wanted or 2 * _ENOUGH_TO_START):
             break
     needed = wanted or max(1, min(_ENOUGH_TO_START, math.ceil(max(counts) / 2)))
@@ -147,22 +154,19 @@ def select_universe(
     names: Names,
     notes: list[str],
 ) -> Universe:
+    """A formation for each of the stops that trades. One with too few assets is refused."""
     trades = [stop for stop in stops if stop.trades]
     selection = Selection(eligibility, timing, settings, names)
     formations = []
-    cash = set()
+    verdicts = {}
     for stop, until in pairwise([*trades, stops[-1]]):
-        assets, caps, left_out = eligibility.at(stop)
-        cash.update(left_out.tolist())
-        if len(assets) < _fewest(settings):
+        verdict = verdicts[stop] = eligibility.at(stop)
+        if len(verdict.assets) < _fewest(settings):
             raise _too_few(eligibility, timing, settings, stop, trades)
-        formations.append(selection.among(assets, caps, stop, until))
-    if cash:
-        notes.append(
-            f"Left out as cash, since they have almost no risk: {first_few(names[sorted(cash)], len(cash))}. "
-            "--keep-cash holds them."
-        )
-    return Universe(stops, formations, bounds)
+        formations.append(selection.among(verdict.assets, verdict.caps, stop, until))
+    exclusions = Exclusions.of(verdicts)
+    notes += exclusions.notes(names, len(trades))
+    return Universe(stops, formations, bounds, exclusions)
 
 
 def universe_of(held: Ints, eligibility: Eligibility, timing: Timing, stop: Stop, bounds: Bounds) -> Universe:
@@ -179,7 +183,7 @@ def _fewest(settings: Settings) -> int:
 def _too_few(
     eligibility: Eligibility, timing: Timing, settings: Settings, stop: Stop, trades: list[Stop]
 ) -> SettingsError:
-    counts = {one: len(eligibility.at(one)[0]) for one in trades}
+    counts = {one: len(eligibility.at(one).assets) for one in trades}
     option = "--random" if settings.random else "--top" if settings.top else ""
     wanted = f", fewer than {option} {_fewest(settings)}" if option else ""
     said = [
@@ -189,7 +193,7 @@ def _too_few(
     reasons = Counter(eligibility.reasons(stop).values())
     if reasons:
         said.append(f"Each of the others {' or '.join(f'{why} ({count:,})' for why, count in reasons.most_common())}.")
-    if TOO_YOUNG in reasons:
+    if TOO_YOUNG in reasons or GAPS in reasons:
         gaps = (
             "with no gap" if timing.window_spec.frequency == "monthly" else f"of which it may lack {MISSING_SHARE:.1%}"
         )

@@ -7,25 +7,24 @@ from pathlib import Path
 from backtest.core.arrays import Ints
 from backtest.core.errors import SettingsError
 from backtest.core.time.calendar import month_of_day
-from backtest.core.time.months import last_day
-from backtest.core.time.spans import Frequency
+from backtest.core.time.months import last_day, parse_month
 from backtest.data.panel import Panel
 from backtest.engine.forecasts.windows import window_periods
 from backtest.engine.job import Job
 from backtest.engine.market import factors
 from backtest.engine.market.eligibility import Eligibility
-from backtest.engine.market.known import trading_days
 from backtest.engine.market.loading import Loader
-from backtest.engine.market.returns import Market
-from backtest.engine.market.schedule import Bounds, check_no_holes, find_bounds, make_schedule, stops_at
-from backtest.engine.market.timing import Timing, frequencies_of, own_window, reads_within_months, set_timing
+from backtest.engine.market.schedule import find_bounds, make_schedule, stops_at
+from backtest.engine.market.timing import frequencies_of, own_window, set_timing
+from backtest.engine.market.trading.own_calendar import own_calendar
 from backtest.engine.market.universe import Selection, chosen_assets, defer_start, select_universe, universe_of
 from backtest.engine.prepare import sources
+from backtest.engine.prepare.coverage import check_factors, check_finer_data
+from backtest.engine.prepare.inputs import first_month_read, load_market
 from backtest.engine.prepare.mandate import cost_attribute, make_rule, notes_on_rule
 from backtest.engine.settings import Settings
 from backtest.strategies import plugins
 from backtest.strategies.registry import PAPER_STRATEGIES
-from backtest.strategies.screens.takeovers import LOOKBACK
 from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
 
 
@@ -71,16 +70,18 @@ def prepare(
     strategies = _served(name_strategies(choice, plugin_files, settings), panel, settings, choice is None, notes)
     strategies = sources.with_auto_members(strategies, panel, settings)
     readers = _served(sources.with_members(strategies), panel, settings, False, notes)
-    timing_of_readers = set_timing(panel, settings, readers)
+    chosen = chosen_assets(settings.assets, panel.assets, notes)
+    first_trade = only_day if settings.start is None else int(last_day(parse_month(settings.start) - 1))
+    timing_of_readers = set_timing(panel, settings, readers, lambda: own_calendar(panel, settings, chosen, first_trade))
     timing = sources.without_members(timing_of_readers, strategies)
     bounds = find_bounds(timing, settings, None if only_day is None else month_of_day(only_day))
-    _check_finer_data(panel, timing, readers, bounds)
+    notes += check_finer_data(panel, timing, readers, bounds)
 
     may_defer = settings.start is None and only_day is None
     reads_to = bounds.latest if may_defer and not settings.top and not settings.random else bounds.last
-    reads_from = _first_month_read(panel, timing_of_readers, readers, sources.record_bounds(strategies, timing, bounds))
-    loader = Loader(panel, timing.calendars, reads_from, reads_to)
-    eligibility = Eligibility(loader, timing, settings, chosen_assets(settings.assets, panel.assets, notes))
+    reads_from = first_month_read(panel, timing_of_readers, readers, sources.record_bounds(strategies, timing, bounds))
+    loader = Loader(panel, timing, reads_from, reads_to, chosen if held is None else None)
+    eligibility = Eligibility(loader, timing, settings, chosen)
     if may_defer:
         bounds = defer_start(eligibility, timing, settings, bounds, notes)
     if only_day is None:
@@ -96,10 +97,10 @@ def prepare(
     if only_day is None:
         loader.narrow(sources.with_record(universe, record).ever_held(len(panel.assets)))
 
-    market = _load_market(panel, loader, timing_of_readers, settings, readers)
+    market = load_market(panel, loader, timing_of_readers, settings, readers)
     job = Job(settings=settings, strategies=strategies, timing=timing, universe=universe, market=market, rule=rule)
     job = sources.with_sources(job, timing_of_readers, record)
-    _check_factors(job)
+    check_factors(job)
     return Prepared(job, loader, eligibility, notes + _notes(job))
 
 
@@ -129,73 +130,6 @@ def _served(
         unserved.setdefault(lacking, []).append(strategy.label)
     notes += [f"Left out {', '.join(labels)}: they need {lacking}." for lacking, labels in unserved.items()]
     return [one for one in strategies if not any(one.label in labels for labels in unserved.values())]
-
-
-def _check_finer_data(panel: Panel, timing: Timing, strategies: list[Strategy], bounds: Bounds) -> None:
-    if panel.finest == "monthly" or panel.finest not in timing.calendars:
-        return
-    readers = [one.label for one in strategies if reads_within_months(one)]
-    asker = readers[0] if timing.ledger == "monthly" else "This backtest"
-    check_no_holes(timing.calendars[panel.finest], int(last_day(bounds.first)), int(last_day(bounds.last)), asker)
-
-
-def _first_month_read(panel: Panel, timing: Timing, strategies: list[Strategy], bounds: Bounds) -> int:
-    if timing.window_spec.expands:
-        return panel.first_month
-    reaches = [LOOKBACK, *(one.estimator.history for one in strategies if one.estimator.history)]
-    lengths = [
-        (timing.calendars[window_spec.frequency], window_spec.periods)
-        for window_spec in (timing.window_spec, *timing.window_specs)
-    ]
-    lengths += [(timing.of_run, timing.min_history)]
-    lengths += [(calendar, calendar.periods(span)) for calendar in timing.calendars.values() for span in reaches]
-    day = int(last_day(bounds.first - 1))  # a month early, since a portfolio may be formed within a month
-    return min(month_of_day(one.ends[max(one.ended_by(day) - length - 1, 0)]) for one, length in lengths)
-
-
-def _load_market(
-    panel: Panel, loader: Loader, timing: Timing, settings: Settings, strategies: list[Strategy]
-) -> Market:
-    needed: set[Frequency] = {
-        timing.ledger,
-        timing.window_spec.frequency,
-        *(window_spec.frequency for window_spec in timing.window_specs),
-    }
-    if any(one.reads_every_frequency for one in strategies):
-        needed |= set(frequencies_of(panel))
-    with_factors = {
-        window_spec.frequency
-        for one, window_spec in zip(strategies, timing.window_specs, strict=True)
-        if "factors" in one.inputs
-    }
-    returns = {}
-    has_rf = factors.has_risk_free(panel)
-    for frequency in sorted(needed):
-        calendar = timing.calendars[frequency]
-        table = factors.on_calendar(panel, calendar, timing.calendars.get(panel.finest, calendar))
-        has_factors = frequency in with_factors and factors.available_factors(panel, frequency)
-        names = factors.chosen_factors(panel, frequency, settings.factors) if has_factors else []
-        returns[frequency] = factors.beside(loader.series(frequency), table, names, has_rf)
-    reads_bars = panel.has_bars and any("bars" in one.inputs for one in strategies)
-    trading = trading_days(*timing.calendars.values())
-    return Market(panel.assets, returns, panel.attributes, has_rf, trading, loader.bars() if reads_bars else None)
-
-
-def _check_factors(job: Job) -> None:
-    formations = job.universe.formations
-    last = job.universe.stops[-1]
-    for window_spec in dict.fromkeys([*job.timing.window_specs, job.timing.window_spec]):
-        returns = job.market.returns[window_spec.frequency]
-        early = formations if window_spec.expands else formations[:1]
-        start = min(window_periods(job, one, job.settings.sizes[0], window_spec).start for one in early)
-        returns.check_known(
-            start, returns.calendar.ended_by(last.known), with_factors=window_spec in job.timing.window_specs
-        )
-    if "beta" in job.rule.needs and "beta" not in job.market.attributes.names:
-        first = window_periods(job, formations[0], job.settings.sizes[0], job.timing.window_spec).start
-        job.run_returns.check_index(first, job.timing.of_run.ended_by(formations[-1].stop.known))
-    ledger = job.market.returns[job.timing.ledger]
-    ledger.check_known(formations[0].stop.elapsed, last.elapsed, with_factors=False)
 
 
 def _notes(job: Job) -> list[str]:

@@ -87,8 +87,9 @@ def test_a_price_after_more_than_ten_months_starts_a_new_history(missing, booked
     assert list(equal(panel).returns["gross"]) == pytest.approx([0] * missing + [booked])
 
 
-def test_an_unflagged_return_after_a_gap_covers_only_its_own_month():
-    assert not equal(by_month({"A": [*PAST, 0, 0], "B": [*PAST, NAN, 0.4]})).returns["gross"].any()
+def test_a_return_after_a_gap_needs_no_flag_to_be_booked():
+    gross = equal(by_month({"A": [*PAST, 0, 0], "B": [*PAST, NAN, 0.4]})).returns["gross"]
+    assert list(gross) == pytest.approx([0, 0.2])
 
 
 @pytest.mark.parametrize("options", [{"cost_aware": True}, {"rebalance": 3}])

@@ -133,7 +133,7 @@ def test_an_asset_may_lack_one_day_in_forty(missing, assets):
     window = spy_on(daily_only(blank), start="1990-11", **DAILY)[0]
     assert window.returns.shape == (100, assets)
     assert np.isfinite(window.returns).all()
-    assert (window.returns != 0).all()
+    assert (window.returns == 0).sum() == (missing if assets == 6 else 0)  # the next return covers the gap
 
 
 def test_a_missing_day_earns_nothing_and_costs_nothing():

@@ -1,0 +1,1 @@
+"""Who was trading when: halts, holidays and the calendar of a run."""

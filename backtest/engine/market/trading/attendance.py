@@ -1,0 +1,105 @@
+"""Whether an asset is trading at a stop, and how much of its history it lacks. Nothing after the stop is read."""
+
+import numpy as np
+
+from backtest.core.arrays import Flags, Ints
+from backtest.core.time.calendar import Calendar
+from backtest.core.time.spans import YEAR
+from backtest.engine.market.schedule import Stop
+from backtest.engine.market.series import ReturnSeries
+from backtest.engine.market.trading.cells import Cells
+from backtest.engine.market.trading.halts import BLANKS_TO_HALT, Halts
+from backtest.engine.market.trading.holidays import LONGEST_HOLIDAY, Holidays
+
+
+class Attendance:
+    """Halts on the ledger's calendar, less the holidays of each asset's own market."""
+
+    def __init__(self, series: ReturnSeries, halts: Halts, off_calendar: Cells) -> None:
+        self.calendar = series.calendar
+        self.halts = halts
+        self.holidays = Holidays(series, halts.missing, off_calendar)
+        self._everyone = np.arange(len(series.first))
+
+    def are_halted(self, assets: Ints, stop: Stop) -> Flags:
+        """(J,), for sorted codes: whether each asset is not trading although its market is open."""
+        is_halted = self.halts.at(assets, stop.elapsed)
+        if is_halted.any():
+            is_halted[is_halted] = ~self._are_on_holiday(assets[is_halted], stop.elapsed)
+        return is_halted
+
+    def _are_on_holiday(self, assets: Ints, elapsed: int) -> Flags:
+        frequency = self.calendar.frequency
+        start = elapsed - self.calendar.periods(YEAR)
+        since = self.halts.silent_since(assets, elapsed)
+        may_be = elapsed - since <= LONGEST_HOLIDAY[frequency]
+        may_be &= self.holidays.short_gaps.count(assets, start, since) > 0  # it has had holidays before
+        if may_be.any():
+            traded_to = self.halts.silent_since(self._everyone, elapsed)
+            markets = self.holidays.markets(assets[may_be], start, elapsed, traded_to)
+            is_silent = traded_to[markets.others] <= elapsed - BLANKS_TO_HALT[frequency]
+            peers = markets.is_peer.sum(axis=1)
+            may_be[may_be] = markets.is_alone | ((peers > 0) & (2 * (markets.is_peer & is_silent).sum(axis=1) >= peers))
+        return may_be
+
+
+class History:
+    """Counts what assets lack of the last `length` periods of the run's `series`, which may be coarser than the ledger.
+
+    Up to `allowed` periods may be missing.
+    """
+
+    def __init__(self, attendance: Attendance, series: ReturnSeries, length: int, allowed: float) -> None:
+        self._attendance = attendance
+        self._calendar = series.calendar
+        self._first = np.where(series.end > 0, series.first, len(series.calendar))
+        self._end = series.end
+        self._length = length
+        self._allowed = allowed
+        self._missing = attendance.halts.missing
+        self._holidays = attendance.holidays
+        if series.calendar.frequency != attendance.calendar.frequency:
+            blanks = Cells.where(series, np.isnan(series.values))
+            self._missing = blanks | _whole_periods(self._missing, attendance.calendar, series.calendar)
+            self._holidays = Holidays(series, self._missing, Cells(np.zeros(0, np.int64)))
+
+    def are_too_young(self, assets: Ints, stop: Stop) -> Flags:
+        """(J,): whether each asset's returns begin too late."""
+        return self._before_first(assets, stop.periods_over(self._calendar)) > self._allowed
+
+    def have_gaps(self, assets: Ints, stop: Stop) -> Flags:
+        """(J,), for sorted codes: whether each lacks too many of the periods in which its own market was open."""
+        end = stop.periods_over(self._calendar)
+        start = end - self._length
+        traded_to = self._traded_to(assets, stop)
+        lacking = self._before_first(assets, end) + self._missing.count(assets, start, traded_to)
+        lacking += np.maximum(traded_to - self._end[assets], 0)
+        fails = lacking > self._allowed
+        if not fails.any():
+            return fails
+        may_pass = fails & (lacking - self._holidays.short_gaps.count(assets, start, traded_to) <= self._allowed)
+        if may_pass.any():
+            everyone = self._traded_to(np.arange(len(self._first)), stop)
+            holidays = self._holidays.markets(assets[may_pass], start, end, everyone).holidays
+            fails[may_pass] = lacking[may_pass] - holidays > self._allowed
+        return fails
+
+    def _before_first(self, assets: Ints, end: int) -> Ints:
+        return np.maximum(self._first[assets] - (end - self._length), 0)
+
+    def _traded_to(self, assets: Ints, stop: Stop) -> Ints:
+        """How many of the run's periods were over when each asset's present silence began."""
+        ledger = self._attendance.calendar
+        since = self._attendance.halts.silent_since(assets, stop.elapsed)
+        if ledger.frequency == self._calendar.frequency:
+            return since
+        over = self._calendar.ends.searchsorted(ledger.ends[np.minimum(since, stop.elapsed - 1)])
+        return np.where(since < stop.elapsed, over, stop.periods_over(self._calendar))
+
+
+def _whole_periods(cells: Cells, fine: Calendar, coarse: Calendar) -> Cells:
+    """The coarse cells whose fine ones are all among `cells`."""
+    cells = cells.take(cells.periods < len(fine))
+    period_of = coarse.periods_of(fine.ends)
+    keys, counts = np.unique(cells.keys - cells.periods + period_of[cells.periods], return_counts=True)
+    return Cells(keys[counts == np.bincount(period_of)[Cells(keys).periods]])

@@ -1,0 +1,98 @@
+"""Each asset has its own market's calendar, as shown by the assets that trade with it.
+
+An asset's peers are those whose short gaps best match its own. A gap that half of them share is a holiday. An asset
+without peers is a market of its own if it trades when the others do not, and then all its short gaps are holidays.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from backtest.core.arrays import Flags, Ints
+from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
+from backtest.core.time.trading_days import weekday_of
+from backtest.engine.market.series import ReturnSeries
+from backtest.engine.market.trading.cells import Cells
+
+LONGEST_HOLIDAY: dict[Frequency, int] = {"daily": 15, "weekly": 2, "monthly": 0}  # periods, as at the lunar new year
+_TELLING_SHARE = 0.01  # of the periods. Markets differ on more days than this, and chance on fewer.
+_NEARLY_BEST = 0.95  # of the best match. Markets that share only their weekends fall short of it.
+_LEAST_OPEN = 0.9  # of 252 days or 52 weeks. No exchange is shut more often.
+_DAYS_A_YEAR = 365.25
+
+
+class Markets(NamedTuple):
+    """The markets of K assets, over some periods.
+
+    Attributes:
+        holidays: (K,) how many of each asset's gaps were holidays.
+        others, is_peer: the N assets that were compared, and (K, N) whether each is a peer.
+        is_alone: (K,) whether an asset is a market of its own.
+    """
+
+    holidays: Ints
+    others: Ints
+    is_peer: Flags
+    is_alone: Flags
+
+
+class Holidays:
+    """Tells holidays among the `missing` cells of a series.
+
+    `off_calendar` has the cells that took in a return from a day outside the calendar.
+    """
+
+    def __init__(self, series: ReturnSeries, missing: Cells, off_calendar: Cells) -> None:
+        self._calendar = series.calendar
+        self._first = series.first
+        self._exists = series.end > 0
+        self._off_calendar = off_calendar
+        lengths = missing.runs()[1]
+        self.short_gaps = missing.take((lengths <= LONGEST_HOLIDAY[self._calendar.frequency]).repeat(lengths))
+
+    def markets(self, assets: Ints, start: int, stop: int, traded_to: Ints) -> Markets:
+        """Of the (K,) sorted `assets`, from period `start` up to `stop`.
+
+        `traded_to` has, for every asset of the store, the end of its last period with a trade. No later gap is read.
+        """
+        start = max(start, 0)
+        longest = LONGEST_HOLIDAY[self._calendar.frequency]
+        is_witness = self._exists & (self._first <= start + longest) & (traded_to >= stop - longest)
+        is_witness[assets] = True
+        witnesses = np.flatnonzero(is_witness)
+        has_gaps = self.short_gaps.count(witnesses, start, traded_to[witnesses]) > 0
+        others = np.union1d(witnesses[has_gaps], assets)
+        table = self.short_gaps.table(others, start, traded_to[others])
+        rows = others.searchsorted(assets)
+        gaps = table[:, table.any(axis=0)].astype(np.float32)
+        own = gaps[rows]
+
+        shared = own @ gaps.T
+        unshared = gaps.sum(axis=1) - shared  # periods in which the asset traded and the other did not
+        shared[np.arange(len(rows)), rows] = 0
+        unshared[np.arange(len(rows)), rows] = np.inf
+        match = shared - unshared
+        telling = _TELLING_SHARE * (stop - start)
+        is_peer = match >= np.maximum(_NEARLY_BEST * match.max(axis=1, keepdims=True), telling)
+        peers = is_peer.sum(axis=1)
+        is_closed = 2 * (is_peer.astype(np.float32) @ gaps) >= np.maximum(peers, 1)[:, None]
+
+        off_days = self._off_calendar.count(assets, start, stop)
+        nobody_covers = has_gaps.all() & (unshared.min(axis=1) >= telling)
+        is_foreign = (off_days >= telling) | nobody_covers | self._skip_a_weekday(table[rows], start)
+        is_alone = is_foreign & (peers == 0)
+        holidays = (own * (is_closed | is_alone[:, None])).sum(axis=1).astype(int)
+
+        years = (self._calendar.ends[stop - 1] - self._calendar.ends[start]) / _DAYS_A_YEAR
+        open_periods = stop - start - holidays + off_days
+        is_market = open_periods >= _LEAST_OPEN * PERIODS_A_YEAR[self._calendar.frequency] * years
+        return Markets(holidays * is_market, others, is_peer & is_market[:, None], is_alone & is_market)
+
+    def _skip_a_weekday(self, gaps: Flags, start: int) -> Flags:
+        """For (K, periods) gaps: whether each asset never trades on one of the calendar's days of the week."""
+        skips = np.zeros(len(gaps), bool)
+        if self._calendar.frequency == "daily":
+            weekdays = weekday_of(self._calendar.ends[start : start + gaps.shape[1]])
+            for weekday in np.unique(weekdays):
+                skips |= gaps[:, weekdays == weekday].mean(axis=1) >= _LEAST_OPEN
+        return skips
