@@ -31,9 +31,9 @@ class GivenWeights:
     @classmethod
     def read(cls, source: Path | Any, names: Names, settings: Settings, *, is_benchmark: bool = False) -> Self:
         """From a file or a DataFrame, for a store with these identifiers."""
-        from backtest.data.readers.user_tables import weights
+        from backtest.data.readers.user_tables.weights import read_benchmark, read_weights
 
-        reader = weights.read_benchmark if is_benchmark else weights.read_weights
+        reader = read_benchmark if is_benchmark else read_weights
         history = reader(source, names, decimal=settings.decimal, date_order=settings.date_order)
         return cls(history.days, history.assets, history.weights)
 

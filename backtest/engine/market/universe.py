@@ -110,9 +110,9 @@ def chosen_assets(choice: Path | tuple[str, ...] | None, names: Names, notes: li
     if choice is None:
         return None
     from backtest.data.identifiers import match_identifiers
-    from backtest.data.readers.lists import read_assets
+    from backtest.data.readers.user_tables.assets import read_assets
 
-    listed = list(dict.fromkeys(read_assets(choice) if isinstance(choice, Path) else choice))
+    listed = list(dict.fromkeys(read_assets(choice, list(names)) if isinstance(choice, Path) else choice))
     matched = match_identifiers(listed, list(names))
     strangers = [name for name in listed if name not in matched]
     if strangers:
