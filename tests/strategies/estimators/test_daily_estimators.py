@@ -11,7 +11,7 @@ from backtest.core.errors import EstimationError
 from backtest.core.time.spans import Span
 from backtest.strategies.numerics.garch import fit_dcc, fit_garch
 from backtest.strategies.numerics.kernels.volatility import dcc_loss
-from backtest.strategies.past import GivenPast
+from backtest.strategies.past import Bars, GivenPast
 from tests.helpers import distance, estimate
 from tests.strategies.windows import correlation, market_returns, window_of
 
@@ -257,3 +257,24 @@ def test_an_asset_without_daily_returns_is_named():
     daily[:, 1] = np.nan
     with pytest.raises(EstimationError, match="no daily returns of B"):
         estimate("dcc-nl", window_of(daily, "monthly", assets=np.array(list("ABC"), object)))
+
+
+def test_the_range_model_is_dcc_of_regularised_returns():
+    rng = np.random.default_rng(0)
+    returns = clustered_returns(400, 5)
+    closes = 100 * np.cumprod(1 + returns, axis=0)
+    previous = closes / (1 + returns)
+    opens = previous * (1 + 0.3 * returns + rng.normal(0, 0.002, returns.shape))
+    highs = np.maximum(opens, closes) * (1 + rng.uniform(0, 0.01, returns.shape))
+    lows = np.minimum(opens, closes) * (1 - rng.uniform(0, 0.01, returns.shape))
+    highs[:50, 0] = np.nan
+    variance = 0.17 / 0.25 * np.log(opens / previous) ** 2 + 0.83 / 0.75 * np.log(highs / lows) ** 2 / (4 * np.log(2))
+    regularised = np.tanh(5000 * returns) * np.sqrt(variance)
+    regularised[:50, 0] = returns[:50, 0]
+
+    # With its mirror image, a series has a mean of zero, so dcc-nl removes nothing from it.
+    bars = Bars(opens / previous - 1, highs / closes - 1, lows / closes - 1, closes)
+    past = GivenPast({"daily": np.vstack([returns, -returns])}, daily_bars=Bars(*(np.vstack([x, x]) for x in bars)))
+    found = estimate("idr-dcc-nl", Window(past.tables["daily"], frequency="daily", per_year=252, past=past))
+    expected = estimate("dcc-nl", window_of(np.vstack([regularised, -regularised]), "daily"))
+    np.testing.assert_allclose(found.matrix(), expected.matrix(), rtol=1e-5)

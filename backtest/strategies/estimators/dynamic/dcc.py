@@ -5,7 +5,7 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.factor_names import MARKET
 from backtest.strategies.covariance import Covariance, Dense, Factored
-from backtest.strategies.estimators.dynamic.fine_returns import HISTORY, Days, fine_returns
+from backtest.strategies.estimators.dynamic.fine_returns import HISTORY, Days, fine_returns, total_returns
 from backtest.strategies.numerics.columns import sums_of_squares
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.numerics.garch import Garch, fit_dcc, fit_garch
@@ -16,6 +16,11 @@ from backtest.strategies.window import Window
 _LOWEST_VARIANCE = 0.05  # of the long-run one, so that a fading price draws no extreme weight
 _NEGLIGIBLE = 1e-13  # as a day's weight in a correlation
 _EXPLAINED = 1e-12  # a residual variance below this share of the total is rounding
+
+# The values of De Nard, Engle, Ledoit and Wolf (2022).
+_OVERNIGHT_SHARE = 0.25  # of a day's variance
+_OVERNIGHT_WEIGHT = 0.17  # on the overnight estimate of that variance, which is the noisier
+_STEEPNESS = 10_000  # a return within a basis point or two of zero has no clear sign
 
 
 @estimator("dcc-nl", citation="Engle, Ledoit and Wolf (2019)", needs="daily", history=HISTORY)
@@ -46,6 +51,29 @@ def market_plus_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     standard = np.where(is_missing, residuals / np.sqrt(garch.long_run), garch.standard)
     loadings = betas * market.std(ddof=1) * np.sqrt(fine.per_year / window.per_year)
     return Factored(loadings[:, None], _forecast(window, garch, standard, fine.per_year))
+
+
+@estimator("idr-dcc-nl", citation="De Nard, Engle, Ledoit and Wolf (2022)", needs="bars", history=HISTORY)
+def range_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
+    """DCC-NL of returns whose size comes from each day's opening gap and its range from high to low."""
+    fine = fine_returns(window, days, _regularised_returns)
+    garch = fit_garch(fine.values)
+    return Dense(_forecast(window, garch, completed(garch.standard), fine.per_year))
+
+
+def _regularised_returns(window: Window, span: str | None) -> Floats:
+    """Each day's volatility by its bar, with the sign of its return. A day without a bar keeps its return."""
+    returns = total_returns(window, span)
+    bars = window.bars(span)
+    if bars is None:
+        return returns
+    overnight_variance = np.log1p(bars.overnight) ** 2
+    log_range = np.log1p(bars.high) - np.log1p(bars.low)
+    daytime_variance = log_range**2 / (4 * np.log(2))  # Parkinson (1980)
+    variance = _OVERNIGHT_WEIGHT / _OVERNIGHT_SHARE * overnight_variance
+    variance += (1 - _OVERNIGHT_WEIGHT) / (1 - _OVERNIGHT_SHARE) * daytime_variance
+    sign = np.tanh(_STEEPNESS * returns / 2)
+    return np.where(np.isnan(variance), returns, sign * np.sqrt(variance))
 
 
 def _market(window: Window, returns: Floats, is_aligned: bool) -> Floats:

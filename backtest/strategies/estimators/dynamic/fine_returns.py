@@ -1,5 +1,6 @@
 """What the estimators that track volatility day by day read."""
 
+from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from backtest.strategies.screens.takeovers import per_year_at, unpinned
 from backtest.strategies.window import Window
 
 Days = Annotated[int, Between(60)] | None
+DailySeries = Callable[[Window, str | None], Floats]  # (days, J) over a span, or over the window's own dates
 
 HISTORY = "10y"  # the most that `days` and average-oracle's pairs may reach back
 _LEAST_MOVES = 10  # of an asset, to track its volatility by; one with fewer is completed
@@ -26,20 +28,26 @@ class FineReturns(NamedTuple):
     is_aligned: bool  # its rows are the last rows of the window, and so of its factors
 
 
-def fine_returns(window: Window, days: int | None) -> FineReturns:
+def total_returns(window: Window, span: str | None) -> Floats:
+    """The usual `DailySeries`."""
+    returns = window.history("daily", span)
+    assert returns is not None
+    return returns
+
+
+def fine_returns(window: Window, days: int | None, daily: DailySeries = total_returns) -> FineReturns:
     """The last `days` daily returns where there are any, and else the window's own. Pinned prices are replaced.
 
     By default they are all of a daily window's days, or the last 1,260 of any other's.
     """
-    return window.shared(("fine returns", days, window.has("daily")), lambda: _read(window, days))
+    return window.shared(("fine returns", days, daily, window.has("daily")), lambda: _read(window, days, daily))
 
 
-def _read(window: Window, days: int | None) -> FineReturns:
+def _read(window: Window, days: int | None, daily: DailySeries) -> FineReturns:
     frequency: Frequency = "daily" if window.has("daily") else window.frequency
     per_year = per_year_at(window, frequency)
     unit = PERIOD_NAMES[frequency]
-    returns = window.history(frequency) if window.has("daily") else window.returns
-    assert returns is not None
+    returns = daily(window, None) if window.has("daily") else window.returns
     returns = well_known(returns)
     is_aligned = frequency == window.frequency and len(returns) == len(window.returns)
     if days is None and frequency != window.frequency:
@@ -47,8 +55,8 @@ def _read(window: Window, days: int | None) -> FineReturns:
     if days is not None:
         wanted = Span(days, "d").whole_periods(per_year)
         if wanted > len(returns) and window.frequency == "daily":
-            longer = window.history("daily", HISTORY)
-            if longer is not None and len(longer) >= len(returns):
+            longer = daily(window, HISTORY) if window.has("daily") else returns
+            if len(longer) >= len(returns):
                 returns = well_known(longer)
         returns = returns[-wanted:]
     if len(returns) < LEAST_PERIODS:
