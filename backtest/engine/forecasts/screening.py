@@ -5,13 +5,14 @@ import numpy as np
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.engine.forecasts.suspects import Suspects, find_suspects, shared_stops
 from backtest.engine.job import Job
-from backtest.engine.market.cash import CASH_SD
-from backtest.engine.market.timing import LEAST_PERIODS, WindowSpec
+from backtest.engine.market.timing import WindowSpec
+from backtest.strategies.screens.cash import HIGHEST_SD
 from backtest.strategies.screens.screen import Screen
-from backtest.strategies.screens.screening import find_screen, stale_assets, under_bid
+from backtest.strategies.screens.screening import find_screen
+from backtest.strategies.screens.stale import stale_assets
 from backtest.strategies.window import Window
 
-_NO_VARIANCE = 1e-20
+_NO_VARIANCE = 1e-20  # a year; less is rounding
 
 
 class Screener:
@@ -29,12 +30,19 @@ class Screener:
 
         `gappy` has its (n, J) excess returns before they were completed, or is None if none was missing.
         """
-        nobody, most = np.zeros(len(assets), bool), self._job.settings.max_correlation
-        if gappy is not None:  # copies are judged on the rows since the youngest asset listed
-            recent = max(len(gappy) - int(np.isfinite(gappy).argmax(axis=0).max()), LEAST_PERIODS)
-            return find_screen(window.returns[-recent:], self._hidden(window, assets, periods, gappy, ~nobody), most)
-        stale, copies = (nobody if one is None else one[assets] for one in self._suspected(window_spec, periods))
-        return find_screen(window.returns, self._hidden(window, assets, periods, window.returns, stale), most, copies)
+        if gappy is None:
+            suspects = self._suspected(window_spec, periods)
+            is_stale = self._stale(window, assets, periods, window.returns, suspects.stale[assets])
+            may_be_copy = suspects.copies[assets]
+        else:
+            is_stale = self._stale(window, assets, periods, gappy, np.ones(len(assets), bool))
+            may_be_copy = None
+        is_cash = None
+        if self._job.settings.keep_cash:
+            is_cash = self._kept_cash(window, assets, periods)
+            is_stale &= ~is_cash
+        max_correlation = self._job.settings.max_correlation
+        return find_screen(window, is_stale, max_correlation, is_cash=is_cash, with_gaps=gappy, may_be_copy=may_be_copy)
 
     def _suspected(self, window_spec: WindowSpec, periods: range) -> Suspects:
         stops = shared_stops(self._job, window_spec, periods.stop)
@@ -42,16 +50,18 @@ class Screener:
             self._suspects[window_spec, stops] = find_suspects(self._job, window_spec, stops, self._is_held)
         return self._suspects[window_spec, stops]
 
-    def _hidden(self, window: Window, assets: Ints, periods: range, excess: Floats, may_be_stale: Flags) -> Flags:
-        def total(chosen: Flags) -> Floats:
-            return self._job.market.returns[window.frequency].total.block(assets[chosen], periods.start, periods.stop)
+    def _stale(self, window: Window, assets: Ints, periods: range, excess: Floats, may_be_stale: Flags) -> Flags:
+        is_stale = np.zeros(len(assets), bool)
+        if may_be_stale.any():
+            total = self._total_returns(window, assets[may_be_stale], periods)
+            is_stale[may_be_stale] = stale_assets(total, excess[:, may_be_stale], window.frequency)
+        return is_stale
 
-        stale = may_be_stale.copy()
-        if np.count_nonzero(stale):
-            stale[may_be_stale] = stale_assets(total(may_be_stale), excess[:, may_be_stale], window.frequency)
-        hidden = stale | under_bid(window, stale)
-        if self._job.settings.keep_cash and hidden.any():  # cash is no stale price, if it has variance to estimate
-            variances = np.nanvar(excess[:, hidden], axis=0) * window.per_year
-            earns = np.nanmax(total(hidden), axis=0) > 0
-            hidden[hidden] = ~((variances > _NO_VARIANCE) & (variances < CASH_SD**2) & earns)
-        return hidden
+    def _kept_cash(self, window: Window, assets: Ints, periods: range) -> Flags:
+        """Cash is no stale price, if it earns something and has variance to estimate."""
+        variances = window.returns.var(axis=0) * window.per_year
+        earns = (self._total_returns(window, assets, periods) > 0).any(axis=0)
+        return (variances > _NO_VARIANCE) & (variances < HIGHEST_SD**2) & earns
+
+    def _total_returns(self, window: Window, assets: Ints, periods: range) -> Floats:
+        return self._job.market.returns[window.frequency].total.block(assets, periods.start, periods.stop)

@@ -8,20 +8,26 @@ from backtest.core.arrays import Floats
 from backtest.core.time.spans import Frequency, Span
 from backtest.strategies.covariance import Covariance, Dense, Estimate, solve_dense
 from backtest.strategies.past import Bars, Past
+from backtest.strategies.screens.copies import MAX_CORRELATION
+from backtest.strategies.screens.failed_bids import with_stand_ins
 from backtest.strategies.screens.screen import Screen
-from backtest.strategies.screens.screening import MAX_CORRELATION, find_screen, stale_assets, under_bid
+from backtest.strategies.screens.screening import find_screen
+from backtest.strategies.screens.stale import stale_assets
 from backtest.strategies.window import Window
 
 _LEAST_GAP = 1e-6  # the variance by which copies differ, as a share of their own
 
 
 def screened(window: Window, screen: Screen) -> Window:
-    """The window without hidden assets, and with the mean of each group of near-copies in their place."""
-    if screen.changes_nothing:
+    """The window without hidden assets, and with the mean of each group of near-copies in their place.
+
+    The stretch of a failed bid has stand-ins.
+    """
+    if screen.changes_nothing and not screen.failed_bids:
         return window
     return replace(
         window,
-        returns=screen.combine(window.returns),
+        returns=screen.combine(with_stand_ins(window.returns, screen.failed_bids)),
         assets=window.assets[screen.shown] if len(window.assets) else window.assets,
         attributes={name: values[screen.shown] for name, values in window.attributes.items()},
         past=window.past and _ScreenedPast(window.past, screen),
@@ -57,8 +63,8 @@ class _ScreenedPast:
 
 def screened_alone(window: Window, max_correlation: float = MAX_CORRELATION) -> tuple[Window, Screen]:
     """`screened`, for a window that comes from no store, and so has no total returns beside its own."""
-    stale = stale_assets(window.returns, window.returns, window.frequency)
-    screen = find_screen(window.returns, stale | under_bid(window, stale), max_correlation)
+    is_stale = stale_assets(window.returns, window.returns, window.frequency)
+    screen = find_screen(window, is_stale, max_correlation)
     return screened(window, screen), screen
 
 

@@ -1,4 +1,4 @@
-"""The one rule for a price that a takeover bid has pinned.
+"""A price that a takeover bid has pinned.
 
 Such a stock looks riskless and uncorrelated, and would draw the whole portfolio, until the bid fails and it is a
 stock again. Estimators that track volatility see what it would have done without the bid. Once the collapse is
@@ -7,45 +7,37 @@ beyond doubt, and long enough to mislead the others too, the stock is hidden fro
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.time.spans import Frequency, Span
-from backtest.strategies.numerics.completion import completed
+from backtest.strategies.screens.collapse import CERTAIN, HARMFUL_SHARE, LIKELY, LOW_RISK, STEP, STILL, Collapse
+from backtest.strategies.screens.failed_bids import with_stand_ins
 from backtest.strategies.window import Window
 
+LOOKBACK = Span(4, "y")  # the history that a bid is looked for in
+_SHORTEST_STEPS = 2
+_LONGEST = Span(18, "m")  # few bids are open for longer
+_LEAST_BEFORE = Span(3, "m")  # of usual moves to compare with
+_LEAST_PERIODS_BEFORE = 12
+_LONG = Span(6, "m")  # a bid that has lasted this long harms any window
 
-class Collapse(NamedTuple):
-    """Over k periods, moves have collapsed if they are below depth exp(-chance / k) of their earlier size."""
-
-    depth: float
-    chance: float
-
-
-LOOKBACK = Span(4, "y")
-_LIKELY = Collapse(0.55, 7.0)  # ordinary stocks do this in about two months of a thousand
-_CERTAIN = Collapse(0.42, 12.0)
-_STEP, _SHORTEST_STEPS, _LONGEST = Span(1, "w"), 2, Span(18, "m")
-_LEAST_BEFORE, _LEAST_PERIODS_BEFORE = Span(3, "m"), 12
-_HARMFUL_SHARE, _LONG = 0.2, Span(6, "m")  # pinned for less of a window than both, a stock does it little harm
-_STILL = 1e-6  # of the usual moves; stands in for none at all, which has no logarithm
-# Shares of the universe's moves:
+# Shares of the universe's moves.
 _CALM = 0.65  # a wild stock that has merely settled down stays above this
-_HIDDEN_BELOW, _LONG_HIDDEN_BELOW = 0.5, 0.35  # in a short window, and in a long one, which a bid harms less
+_HIDDEN_BELOW = 0.5  # in a short window
+_LONG_HIDDEN_BELOW = 0.35  # in a long one, which a bid harms less
 _CALM_CHANCE = 4.0  # lowers those two over few periods, as in a Collapse
-_LOW_RISK = 0.35  # an asset that was always below this is a fund, not a target
 
 
 def pinned_periods(
-    returns: Floats, per_year: float, collapse: Collapse = _LIKELY, among: Flags | slice = slice(None)
+    returns: Floats, per_year: float, collapse: Collapse = LIKELY, among: Flags | slice = slice(None)
 ) -> Ints:
     """For each asset `among` the (n, J) returns, which may hold NaN, how many of its last periods are pinned.
 
     Its mean absolute return must have collapsed, both from its own past and by more than the universe's did.
     """
-    step = _STEP.whole_periods(per_year)
+    step = STEP.whole_periods(per_year)
     steps = min(len(returns), LOOKBACK.whole_periods(per_year)) // step
     lengths = np.zeros(returns.shape[1], int)[among]
     if steps <= _SHORTEST_STEPS:
@@ -58,23 +50,27 @@ def pinned_periods(
     def since_and_before(values: Floats | Flags) -> tuple[Floats, Floats]:
         """Sums over the last few steps, and over the time before them. A last row is the universe's."""
         rows = np.vstack([values[among], values.sum(axis=0)], dtype=float)
-        sums = np.cumsum((rows.reshape(-1, step) @ np.ones(step)).reshape(-1, steps)[:, ::-1], axis=1)
-        return sums[:, stretches], sums[:, -1:] - sums[:, stretches]
+        by_step = (rows.reshape(-1, step) @ np.ones(step)).reshape(-1, steps)
+        from_the_end = np.cumsum(by_step[:, ::-1], axis=1)
+        since = from_the_end[:, stretches]
+        return since, from_the_end[:, -1:] - since
 
-    (since, before), (count_since, count_before) = since_and_before(moves), since_and_before(~is_missing)
+    moves_since, moves_before = since_and_before(moves)
+    count_since, count_before = since_and_before(~is_missing)
+    least_before = max(_LEAST_BEFORE.periods(per_year), _LEAST_PERIODS_BEFORE)
     with np.errstate(divide="ignore", invalid="ignore"):
-        now, usual = since / count_since, before / count_before
-        bound = collapse.depth * np.exp(-collapse.chance / count_since) * np.minimum(now[-1] / usual[-1], 1)
-        is_pinned = (
-            (now < bound * usual)
-            & (now < _CALM * now[-1])
-            & (usual > _LOW_RISK * usual[-1])
-            & (count_before >= max(_LEAST_BEFORE.periods(per_year), _LEAST_PERIODS_BEFORE))
-        )
+        now = moves_since / count_since
+        usual = moves_before / count_before
+        universe_calming = np.minimum(now[-1] / usual[-1], 1)
+        has_collapsed = now < collapse.bound(count_since) * universe_calming * usual
+        is_calm = now < _CALM * now[-1]
+        was_a_stock = usual > LOW_RISK * usual[-1]
+        is_pinned = has_collapsed & is_calm & was_a_stock & (count_before >= least_before)
         for asset in np.flatnonzero(is_pinned[:-1].any(axis=1)):  # the bid came where a break fits best
-            calm = np.maximum(now[asset], _STILL * usual[asset])
+            calm = np.maximum(now[asset], STILL * usual[asset])
             misfit = count_since[asset] * np.log(calm) + count_before[asset] * np.log(usual[asset])
-            lengths[asset] = step * (_SHORTEST_STEPS + np.where(is_pinned[asset], misfit, np.inf).argmin())
+            best = np.where(is_pinned[asset], misfit, np.inf).argmin()
+            lengths[asset] = step * (_SHORTEST_STEPS + best)
     return lengths
 
 
@@ -83,15 +79,18 @@ def takeover_targets(returns: Floats, per_year: float, history: Callable[[], Flo
 
     `history` gives their returns over `LOOKBACK`, and is called only if the window is shorter.
     """
-    harmful, long = max(1, round(_HARMFUL_SHARE * len(returns))), _LONG.whole_periods(per_year)
-    least, level = (harmful, _HIDDEN_BELOW) if harmful < long else (long, _LONG_HIDDEN_BELOW)
+    harmful = max(1, round(HARMFUL_SHARE * len(returns)))
+    long = _LONG.whole_periods(per_year)
+    least = min(harmful, long)
+    level = _HIDDEN_BELOW if harmful < long else _LONG_HIDDEN_BELOW
     moves = np.abs(returns[-least:]).sum(axis=0)
-    is_calm = moves < level * math.exp(-_CALM_CHANCE / least) * float(moves.sum()) / len(moves)
+    universe_moves = float(moves.sum()) / len(moves)
+    is_calm = moves < level * math.exp(-_CALM_CHANCE / least) * universe_moves
     if not np.count_nonzero(is_calm):  # most windows end here, at little cost
         return is_calm
     evidence = history() if len(returns) < LOOKBACK.periods(per_year) else returns
     is_target = np.zeros_like(is_calm)
-    is_target[is_calm] = pinned_periods(evidence, per_year, _CERTAIN, among=is_calm) >= least
+    is_target[is_calm] = pinned_periods(evidence, per_year, CERTAIN, among=is_calm) >= least
     return is_target
 
 
@@ -108,11 +107,12 @@ def unpinned(window: Window, returns: Floats, frequency: Frequency) -> Floats:
     lengths = pinned_periods(evidence, per_year)
     if not lengths.any():
         return returns
-    stand_ins = completed(np.where(np.arange(len(evidence), 0, -1)[:, None] <= lengths, np.nan, evidence))
+    pinned = np.flatnonzero(lengths)
+    stand_ins = with_stand_ins(evidence, {int(asset): slice(-lengths[asset], None) for asset in pinned})
     restored = returns.copy(order="K")
-    for asset in np.flatnonzero(lengths):
-        since = stand_ins[-min(lengths[asset], len(returns)) :]
-        restored[-len(since) :, asset] = since[:, asset] * max(1, np.abs(since).mean() / np.abs(since[:, asset]).mean())
+    for asset in pinned:
+        since = min(lengths[asset], len(returns))
+        restored[-since:, asset] = stand_ins[-since:, asset]
     return restored
 
 

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, run
+from backtest.strategies.numerics.completion import completed
+from backtest.strategies.screens.failed_bids import failed_bids
 from backtest.strategies.screens.takeovers import pinned_periods, takeover_targets, unpinned
 from tests.helpers import estimate
 from tests.strategies.windows import market_returns, summed, window_of
@@ -80,6 +82,7 @@ def scaled(*changes):
 def test_what_is_no_bid_is_left_alone(daily):
     assert unpinned(window_of(daily, "daily"), daily, "daily") is daily
     assert not takeover_targets(np.nan_to_num(daily[-252:]), 252, lambda: daily).any()
+    assert not failed_bids(completed(daily), 252)
 
 
 @pytest.mark.parametrize(
@@ -107,3 +110,38 @@ def test_no_strategy_of_a_backtest_holds_much_of_it(frequency, window):
     result = run(Panel.from_frames(daily), names, frequency=frequency, window=window, start="2015-11", jobs=1)
     assert result.weights["strategy"].nunique() == 10
     assert result.weights.query("asset == 'S00'")["weight"].abs().max() < 0.1
+
+
+def with_failed_bid(months, ended_months_ago, fall=-0.1):
+    daily = market_returns(1512, 30, seed=months)
+    rows = slice(1512 - 21 * (months + ended_months_ago), 1512 - 21 * ended_months_ago)
+    daily[rows, 0] = 0.001 * np.random.default_rng(1).normal(size=21 * months)
+    daily[rows.stop, 0] = fall
+    return daily, rows
+
+
+@pytest.mark.parametrize(("months", "ago", "periods"), [(18, 1, 504), (6, 10, 504), (4, 3, 252), (15, 30, 1260)])
+def test_a_failed_bid_is_dated_to_the_week(months, ago, periods):
+    daily, rows = with_failed_bid(months, ago)
+    found = failed_bids(daily[-periods:], 252)
+    assert list(found) == [0]
+    assert abs(found[0].start + 1512 - periods - rows.start) < 5
+    assert abs(found[0].stop + 1512 - periods - rows.stop) < 5
+
+
+def test_calm_is_no_sign_of_a_bid_among_bond_funds():
+    daily, _ = with_failed_bid(6, 10)
+    daily[:, 20:] *= 0.15
+    assert not failed_bids(daily[-504:], 252)
+
+
+@pytest.mark.parametrize(("frequency", "window"), [("daily", "504d"), ("weekly", "104w"), ("monthly", "36m")])
+@pytest.mark.parametrize("fall", [-0.1, 0.0])
+def test_after_a_failed_bid_the_stock_is_held_as_an_ordinary_one(frequency, window, fall):
+    days = pd.bdate_range(end="2015-12-31", periods=1512)
+    daily = pd.DataFrame(with_failed_bid(18, 6, fall)[0], days, [f"S{number:02}" for number in range(30)])
+    names = "lw,nl-lw,poet,hrp,ewma,dcc-nl,ewvol-nl,average-oracle:pairs=2,ensemble"
+    result = run(Panel.from_frames(daily), names, frequency=frequency, window=window, start="2015-10", jobs=1)
+    weights = result.weights.query("asset == 'S00'").groupby("strategy")["weight"].max()
+    assert len(weights) == 9
+    assert weights.max() < 0.25, weights

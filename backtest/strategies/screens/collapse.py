@@ -1,0 +1,27 @@
+"""When a stock's moves count as collapsed. A move is an absolute return."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from backtest.core.arrays import Floats, Ints
+from backtest.core.time.spans import Span
+
+
+class Collapse(NamedTuple):
+    """Over k periods, moves have collapsed if they are below depth exp(-chance / k) of their usual size."""
+
+    depth: float
+    chance: float
+
+    def bound(self, periods: Floats | Ints) -> Floats:
+        """That share, for each number of periods."""
+        return self.depth * np.exp(-self.chance / periods)
+
+
+LIKELY = Collapse(0.55, 7.0)  # ordinary stocks do this in about two months of a thousand
+CERTAIN = Collapse(0.42, 12.0)  # and this in none of 70,000
+STEP = Span(1, "w")  # a bid is dated this finely
+HARMFUL_SHARE = 0.2  # of a window; a shorter pinned stretch does its estimates little harm
+LOW_RISK = 0.35  # of the universe's moves; an asset that was always below this is a fund, not a target
+STILL = 1e-6  # of the usual moves; stands in for none at all, which has no logarithm
