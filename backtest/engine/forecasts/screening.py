@@ -7,6 +7,7 @@ from backtest.engine.forecasts.suspects import Suspects, find_suspects, shared_s
 from backtest.engine.job import Job
 from backtest.engine.market.timing import WindowSpec
 from backtest.strategies.screens.cash import HIGHEST_SD
+from backtest.strategies.screens.copies import possible_copies_with_gaps
 from backtest.strategies.screens.screen import Screen
 from backtest.strategies.screens.screening import find_screen
 from backtest.strategies.screens.stale import stale_assets
@@ -30,19 +31,20 @@ class Screener:
 
         `gappy` has its (n, J) excess returns before they were completed, or is None if none was missing.
         """
-        if gappy is None:
-            suspects = self._suspected(window_spec, periods)
-            is_stale = self._stale(window, assets, periods, window.returns, suspects.stale[assets])
-            may_be_copy = suspects.copies[assets]
-        else:
-            is_stale = self._stale(window, assets, periods, gappy, np.ones(len(assets), bool))
-            may_be_copy = None
+        max_correlation = self._job.settings.max_correlation
+        suspects = self._suspected(window_spec, periods)
+        may_be_stale = suspects.stale[assets]
+        may_be_copy = suspects.copies[assets]
+        if gappy is not None:
+            has_gap = np.isnan(gappy.sum(axis=0))
+            may_be_stale |= has_gap
+            may_be_copy |= possible_copies_with_gaps(gappy, has_gap, max_correlation)
+        is_stale = self._stale(window, assets, periods, window.returns if gappy is None else gappy, may_be_stale)
         is_cash = None
         if self._job.settings.keep_cash:
             is_cash = self._kept_cash(window, assets, periods)
             is_stale &= ~is_cash
-        max_correlation = self._job.settings.max_correlation
-        return find_screen(window, is_stale, max_correlation, is_cash=is_cash, with_gaps=gappy, may_be_copy=may_be_copy)
+        return find_screen(window, is_stale, may_be_copy, max_correlation, is_cash=is_cash, with_gaps=gappy)
 
     def _suspected(self, window_spec: WindowSpec, periods: range) -> Suspects:
         stops = shared_stops(self._job, window_spec, periods.stop)

@@ -17,7 +17,7 @@ _SHARED_PART = 8  # windows that share a look differ by at most this part of the
 
 
 class Suspects(NamedTuple):
-    """For each asset of the market, in windows without gaps. The screens themselves still decide."""
+    """For each asset of the market, where it has no gap in the window. The screens themselves still decide."""
 
     stale: Flags
     copies: Flags

@@ -22,20 +22,20 @@ def completed(returns: Floats) -> Floats:
     in turbulent periods. The market is the mean of the assets with the longest histories. The noise is fixed, so the
     result depends on `returns` alone. Without NaN, `returns` itself comes back.
     """
-    missing = np.isnan(returns)
-    short = np.flatnonzero(missing.any(axis=0))
+    short = np.flatnonzero(np.isnan(returns.sum(axis=0)))
     if not len(short):
         return returns
     filled = np.array(returns, order="F")
-    filled[missing] = 0.0
-    lengths = len(returns) - missing.sum(axis=0)
+    missing = np.isnan(filled[:, short])
+    filled[:, short] = np.where(missing, 0.0, filled[:, short])
+    lengths = np.full(returns.shape[1], len(returns))
+    lengths[short] -= missing.sum(axis=0)
     in_market = lengths >= np.median(lengths)
-    short_in_market = short[in_market[short]]
-    market_counts = in_market.sum() - missing[:, short_in_market].sum(axis=1)
+    market_counts = in_market.sum() - missing[:, in_market[short]].sum(axis=1)
 
     # From here on, arrays have a row for each of the k short assets.
     own = filled.T[short]
-    known = ~missing.T[short]
+    known = np.ascontiguousarray(~missing.T)
     counts = lengths[short]
     is_member = in_market[short, None]
 

@@ -8,7 +8,7 @@ from backtest.core.arrays import Floats
 from backtest.core.time.spans import Frequency, Span
 from backtest.strategies.covariance import Covariance, Dense, Estimate, solve_dense
 from backtest.strategies.past import Bars, Past
-from backtest.strategies.screens.copies import MAX_CORRELATION
+from backtest.strategies.screens.copies import MAX_CORRELATION, possible_copies, sample_rows
 from backtest.strategies.screens.failed_bids import with_stand_ins
 from backtest.strategies.screens.screen import Screen
 from backtest.strategies.screens.screening import find_screen
@@ -64,7 +64,9 @@ class _ScreenedPast:
 def screened_alone(window: Window, max_correlation: float = MAX_CORRELATION) -> tuple[Window, Screen]:
     """`screened`, for a window that comes from no store, and so has no total returns beside its own."""
     is_stale = stale_assets(window.returns, window.returns, window.frequency)
-    screen = find_screen(window, is_stale, max_correlation)
+    sample = window.returns[sample_rows(len(window.returns))]
+    may_be_copy = possible_copies(sample, lambda chosen: window.returns[:, chosen], max_correlation)
+    screen = find_screen(window, is_stale, may_be_copy, max_correlation)
     return screened(window, screen), screen
 
 

@@ -19,6 +19,7 @@ _LEAST_ROWS = 12  # with fewer, unrelated assets are often almost perfectly corr
 
 # The quick search looks first at a sample of the rows. Slacks multiply the allowed distance from a correlation of 1.
 _SAMPLED_ROWS = 32
+_RECENT_ROWS = 64
 _SAMPLE_SLACK = 15
 _SLACK = 5
 _TILE = 256  # assets at a time, so that their correlations stay in the cache
@@ -77,6 +78,23 @@ def possible_copies(sample: Floats, every_row: Callable[[Flags], Floats], max_co
     suspects = _correlated(sample, 1 - _SAMPLE_SLACK * distance)
     if suspects.any():
         suspects[suspects] = _correlated(every_row(suspects), 1 - _SLACK * distance)
+    return suspects
+
+
+def possible_copies_with_gaps(returns: Floats, has_gap: Flags, max_correlation: float) -> Flags:
+    """(J,) assets of the pairs that `possible_copies` cannot judge: those that track each other on the latest rows."""
+    recent = returns[-_RECENT_ROWS:]
+    is_known = np.isfinite(recent).astype(float)
+    values = np.nan_to_num(recent)
+    gapped = np.flatnonzero(has_gap)
+    products = values[:, gapped].T @ values
+    own_squares = (values[:, gapped] ** 2).T @ is_known
+    other_squares = is_known[:, gapped].T @ values**2
+    threshold = 1 - _SAMPLE_SLACK * (1 - min(max_correlation, MAX_CORRELATION))
+    is_close = products > threshold * np.sqrt(own_squares * other_squares)
+    is_close[np.arange(len(gapped)), gapped] = False
+    suspects = is_close.any(axis=0)
+    suspects[gapped] |= is_close.any(axis=1)
     return suspects
 
 

@@ -6,31 +6,29 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import EstimationError
-from backtest.strategies.screens.copies import first_copies, possible_copies, sample_rows
+from backtest.strategies.screens.copies import first_copies
 from backtest.strategies.screens.failed_bids import failed_bids
 from backtest.strategies.screens.screen import Screen
 from backtest.strategies.screens.takeovers import LOOKBACK, takeover_targets
 from backtest.strategies.window import Window
 
-_LEAST_RECENT = 12  # rows in which to look for near-copies, however young an asset is
-
 
 def find_screen(
     window: Window,
     is_stale: Flags,
+    may_be_copy: Flags,
     max_correlation: float,
     *,
     is_cash: Flags | None = None,
     with_gaps: Floats | None = None,
-    may_be_copy: Flags | None = None,
 ) -> Screen:
     """Hide the assets whose lack of variance would draw the whole portfolio, and merge near-copies.
 
     Args:
         is_stale: (J,) from `stale_assets`.
+        may_be_copy: (J,) from `possible_copies`.
         is_cash: (J,) assets that the user chose to keep, however calm they are.
         with_gaps: the window's (n, J) returns before they were completed, if any was missing.
-        may_be_copy: (J,) from `possible_copies`, where the caller has it.
     """
     is_under_bid = _under_bid(window, is_stale)
     if is_cash is not None:
@@ -38,8 +36,6 @@ def find_screen(
     is_hidden = is_stale | is_under_bid
     if is_hidden.all():
         raise EstimationError("every asset is halted or has stale prices")
-    if may_be_copy is None:
-        may_be_copy = _may_be_copy(window.returns, with_gaps, max_correlation)
     observed = window.returns if with_gaps is None else with_gaps
     first = first_copies(observed, np.flatnonzero(may_be_copy & ~is_hidden), max_correlation)
     screen = _grouped(first, is_hidden)
@@ -64,15 +60,6 @@ def _under_bid(window: Window, is_stale: Flags) -> Flags:
 
     is_target[live] = takeover_targets(window.returns[:, live], window.per_year, history)
     return is_target
-
-
-def _may_be_copy(returns: Floats, with_gaps: Floats | None, max_correlation: float) -> Flags:
-    """The search reads the rows since the youngest asset listed, since completed ones copy nothing."""
-    if with_gaps is not None:
-        last_listing = int(np.isfinite(with_gaps).argmax(axis=0).max())
-        returns = returns[-max(len(with_gaps) - last_listing, _LEAST_RECENT) :]
-    sample = returns[sample_rows(len(returns))]
-    return possible_copies(sample, lambda chosen: returns[:, chosen], max_correlation)
 
 
 def _grouped(first: Ints, is_hidden: Flags) -> Screen:

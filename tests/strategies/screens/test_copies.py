@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from backtest.strategies.screens.copies import first_copies, possible_copies, sample_rows
+from backtest.strategies.screens.copies import first_copies, possible_copies, possible_copies_with_gaps, sample_rows
 
 
 def firsts(returns, max_correlation=0.99):
@@ -40,6 +40,7 @@ def test_each_pair_is_judged_on_the_rows_that_it_shares():
     returns[:, 3] = returns[:, 2] + 0.01 * returns[:, 3]
     returns[:-20, 3] = np.nan
     assert firsts(returns) == [0, 1, 2, 2]
+    assert possible_copies_with_gaps(returns, np.arange(4) == 3, 0.99).tolist() == [False, False, True, True]
 
 
 @pytest.mark.parametrize("seed", range(20))
