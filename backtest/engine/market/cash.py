@@ -30,7 +30,10 @@ class CashFinder:
         variances = np.nanvar(self._series.block(assets[is_cash], start, stop), axis=0, dtype=float)
         if not (variances * per_year < HIGHEST_SD**2).any():
             return None
-        return cash_assets(self._series.block(assets, start, stop), per_year)
+        is_cash = cash_assets(self._series.block(assets, start, stop), per_year)
+        past = self._series.block(assets[is_cash], 0, stop)
+        is_cash[is_cash] = (np.abs(past) > 0).any(axis=0)  # a price that has never moved is stale, and not cash
+        return is_cash
 
     def _ever_calm(self, length: int) -> Flags:
         """Most assets are ruled out once and for all: a window's squared deviations include those of any part of it."""

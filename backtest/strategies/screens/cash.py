@@ -18,16 +18,13 @@ _SD_PER_MEAN_CHANGE = np.sqrt(np.pi) / 2  # for independent normal returns
 
 
 def cash_assets(returns: Floats, per_year: float) -> Flags:
-    """(J,) assets that are cash, from (n, J) total returns that may hold NaN.
-
-    A price that has never moved is stale, and not cash.
-    """
+    """(J,) assets that are cash, from (n, J) total returns that may hold NaN."""
     surprises = _annual_surprises(returns, per_year)
     is_known = np.isfinite(surprises)
     if not is_known.any():
         return is_known
     is_calm = surprises < min(_HIGHEST_SURPRISE, _SHARE_OF_MEDIAN * float(np.median(surprises[is_known])))
-    is_cash = is_calm & (np.isfinite(returns).sum(axis=0) >= _FEWEST_RETURNS) & (np.abs(returns) > 0).any(axis=0)
+    is_cash = is_calm & (np.isfinite(returns).sum(axis=0) >= _FEWEST_RETURNS)
     is_cash[is_cash] = np.nanstd(returns[:, is_cash], axis=0) * np.sqrt(per_year) < HIGHEST_SD
     return is_cash
 

@@ -67,13 +67,14 @@ def _regularised_returns(window: Window, span: str | None) -> Floats:
     bars = window.bars(span)
     if bars is None:
         return returns
-    overnight_variance = np.log1p(bars.overnight) ** 2
-    log_range = np.log1p(bars.high) - np.log1p(bars.low)
+    with np.errstate(divide="ignore"):  # a price of zero makes no bar
+        overnight_variance = np.log1p(bars.overnight) ** 2
+        log_range = np.log1p(bars.high) - np.log1p(bars.low)
     daytime_variance = log_range**2 / (4 * np.log(2))  # Parkinson (1980)
     variance = _OVERNIGHT_WEIGHT / _OVERNIGHT_SHARE * overnight_variance
     variance += (1 - _OVERNIGHT_WEIGHT) / (1 - _OVERNIGHT_SHARE) * daytime_variance
     sign = np.tanh(_STEEPNESS * returns / 2)
-    return np.where(np.isnan(variance), returns, sign * np.sqrt(variance))
+    return np.where(np.isfinite(variance), sign * np.sqrt(variance), returns)
 
 
 def _market(window: Window, returns: Floats, is_aligned: bool) -> Floats:
