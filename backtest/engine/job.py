@@ -4,15 +4,17 @@ A *book* is one strategy at one portfolio size, which has a ledger of its own. A
 date, and so stands for one forecast and one portfolio.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.core.time.spans import UNIT_OF, Frequency
+from backtest.engine.market.given import GivenPortfolio
 from backtest.engine.market.returns import Market, Returns
 from backtest.engine.market.timing import Timing
-from backtest.engine.market.universe import Universe
+from backtest.engine.market.universe import Formation, Universe
 from backtest.engine.settings import Settings
 from backtest.strategies.portfolio.rules import Rule
 from backtest.strategies.strategy import Strategy
@@ -64,7 +66,10 @@ class Sources:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """It goes to each worker once. `rule` has its trade penalty in monthly variance."""
+    """It goes to each worker once. `rule` has its trade penalty in monthly variance.
+
+    `given` are the user's own portfolios, by label.
+    """
 
     settings: Settings
     strategies: list[Strategy]
@@ -73,6 +78,7 @@ class Job:
     market: Market
     rule: Rule
     sources: Sources | None = None
+    given: dict[str, GivenPortfolio] = field(default_factory=dict)
 
     @property
     def books(self) -> list[Book]:
@@ -98,6 +104,17 @@ class Job:
 
     def strategy_at(self, place: Place) -> Strategy:
         return self.strategies[place.book.strategy]
+
+    def given_on(self, day: int) -> list[tuple[Formation, Floats]]:
+        """What each given portfolio holds, if its risk is scored and the run trades on that day."""
+        if not self.given or day not in self._formation_on:
+            return []
+        index = self._formation_on[day]
+        return [(one.formations[index], one.weights[index]) for one in self.given.values() if one.formations]
+
+    @cached_property
+    def _formation_on(self) -> dict[int, int]:
+        return {formation.stop.day: index for index, formation in enumerate(self.universe.formations)}
 
     @property
     def run_returns(self) -> Returns:
@@ -139,10 +156,10 @@ class Job:
             phrases.append(series)
         return " and ".join(phrases)
 
-    def failure(self, place: tuple[int, Book], cause: object) -> EstimationError:
+    def failure(self, place: Place, cause: object) -> EstimationError:
         """The error that says which book failed, when, and why."""
-        formation = self.universe.formations[place[0]]
-        book = place[1]
+        formation = self.universe.formations[place.formation]
+        book = place.book
         window_spec = self.timing.window_specs[book.strategy]
         date = self.timing.of_ledger.name(formation.stop.day)
         unit = UNIT_OF[window_spec.frequency].removesuffix("m")  # a bare number means months

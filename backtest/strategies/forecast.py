@@ -11,7 +11,6 @@ from backtest.core.time.spans import Span
 from backtest.strategies import plugins
 from backtest.strategies.covariance import Covariance, Dense, Estimate, Precision, symmetric
 from backtest.strategies.registry import built_in
-from backtest.strategies.screens.applying import for_every_asset, screened_alone  # noqa: F401
 from backtest.strategies.strategy import Strategy, one_strategy
 from backtest.strategies.window import Access, Window
 

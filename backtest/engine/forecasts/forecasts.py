@@ -12,8 +12,9 @@ from backtest.engine.forecasts.fitting import FITTED
 from backtest.engine.forecasts.scores import scores_of
 from backtest.engine.forecasts.windows import WindowSources
 from backtest.engine.job import Job, Place
+from backtest.engine.market.universe import Formation
 from backtest.execution.checkpoint import Piece
-from backtest.strategies.covariance import Covariance, Estimate
+from backtest.strategies.covariance import Covariance, Estimate, cholesky
 from backtest.strategies.forecast import forecast
 from backtest.strategies.portfolio.facts import Facts
 from backtest.strategies.screens.applying import for_every_asset
@@ -31,6 +32,7 @@ class Forecast:
         returns: (n, J), the window before the screen. A combination has it only where `for_every_asset` is wanted.
         choices: what the estimator recorded, or a combination's shares.
         diagnostics: of its networks, if it has any.
+        of_holdings: the same strategy's forecasts for the assets of given portfolios, by `holdings_key`.
     """
 
     estimate: Estimate
@@ -39,11 +41,19 @@ class Forecast:
     returns: Floats | None = None
     choices: dict[str, float] = field(default_factory=dict)
     diagnostics: Piece = field(default_factory=dict)
+    of_holdings: dict[bytes, "Forecast"] = field(default_factory=dict)
 
     def for_every_asset(self) -> Estimate:
         """The estimate over all J assets, with the same minimum-variance weights."""
+        if self.screen.changes_nothing:
+            return self.estimate
         assert self.returns is not None
         return for_every_asset(self.estimate, self.returns, self.screen)
+
+
+def holdings_key(formation: Formation) -> bytes:
+    """Portfolios of the same assets share a forecast."""
+    return formation.assets.tobytes()
 
 
 def make_forecast(job: Job, sources: WindowSources, place: Place, fit: Piece | EstimationError | None) -> Forecast:
@@ -68,4 +78,21 @@ def portfolio_of(job: Job, place: Place, made: Forecast, facts: Facts, warm: Flo
     if job.settings.score and isinstance(made.estimate, Covariance):
         matrix = made.estimate.matrix() * (made.per_year / job.timing.of_run.per_year)
         decision.details |= scores_of(job, place, matrix, made.screen)
+        given = job.given_on(job.universe.formations[place.formation].stop.day)
+        if given:
+            decision.details["given_variances"] = np.array([_variance_of(job, made, *one) for one in given])
     return decision
+
+
+def _variance_of(job: Job, made: Forecast, formation: Formation, weights: Floats) -> float:
+    """Of a given portfolio, for one period of the run. NaN where it holds nothing, or the strategy fails on it."""
+    own = made.of_holdings.get(holdings_key(formation))
+    if own is None:
+        return np.nan
+    try:
+        estimate = own.for_every_asset()
+        assert isinstance(estimate, Covariance)
+        cholesky(estimate.matrix())  # the check that every covariance must pass
+    except FAILURES:
+        return np.nan
+    return float(weights @ estimate.matrix() @ weights) * own.per_year / job.timing.of_run.per_year

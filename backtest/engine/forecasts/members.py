@@ -5,14 +5,15 @@ shares s_m, the combination's precision is sum(s_m v_m P_m) / v, where v = sum(s
 minimum-variance weights are sum(s_m w_m), and their variance is v.
 """
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.lazy import lazy
-from backtest.engine.forecasts.forecasts import Forecast
+from backtest.engine.forecasts.forecasts import FAILURES, Forecast
 from backtest.execution.checkpoint import Piece
 from backtest.strategies.covariance import Covariance, inverse, solve_dense, symmetric
 from backtest.strategies.portfolio.risk import minimum_variance
@@ -26,6 +27,7 @@ class Member:
     Attributes:
         weights, variance: its (J,) minimum-variance portfolio.
         matrix: (J, J), only where a job needs more than that portfolio. It is never saved.
+        of_holdings: as in a `Forecast`, with their matrices. They are never saved.
     """
 
     weights: Floats
@@ -35,6 +37,7 @@ class Member:
     was_indefinite: bool
     model: str
     matrix: Floats | None = None
+    of_holdings: dict[bytes, "Member"] = field(default_factory=dict)
 
     @classmethod
     def of(cls, made: Forecast, per_year: float, with_matrix: bool) -> Self:
@@ -44,6 +47,11 @@ class Member:
         scale = made.per_year / per_year
         weights, variance = minimum_variance(estimate, len(made.screen.shown))
         whole = made.for_every_asset() if with_matrix else None
+        of_holdings: dict[bytes, Member] = {}
+        for key, own in made.of_holdings.items():
+            with suppress(*FAILURES):
+                member = Member.of(own, per_year, with_matrix=True)
+                of_holdings[key] = replace(member, screen=Screen.everything(len(member.weights)))
         return cls(
             weights=made.screen.spread(weights),
             variance=variance * scale,
@@ -52,10 +60,11 @@ class Member:
             was_indefinite=estimate.was_indefinite,
             model=estimate.model,
             matrix=whole.matrix() * scale if isinstance(whole, Covariance) else None,
+            of_holdings=of_holdings,
         )
 
     def without_matrix(self) -> Self:
-        return replace(self, matrix=None)
+        return replace(self, matrix=None, of_holdings={})
 
     def to_piece(self) -> Piece:
         return {
@@ -122,7 +131,12 @@ def mixed(members: list[Member], shares: Floats, per_year: float, choices: dict[
         was_indefinite=any(member.was_indefinite for member in members),
         model=next((member.model for member in members if member.model), ""),
     )
-    return Forecast(estimate, screen, per_year, choices=choices)
+    of_holdings = {}
+    for key in {key for member in members for key in member.of_holdings}:
+        works = np.array([key in member.of_holdings for member in members])
+        own = [member.of_holdings[key] for member in members if key in member.of_holdings]
+        of_holdings[key] = mixed(own, shares[works] / shares[works].sum(), per_year, {})
+    return Forecast(estimate, screen, per_year, choices=choices, of_holdings=of_holdings)
 
 
 def _screen_of(groups: Ints, under_bid: tuple[int, ...]) -> Screen:

@@ -3,10 +3,9 @@
 from functools import cache
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from backtest.core.arrays import Ints
+from backtest.core.arrays import Floats, Ints
 from backtest.core.digests import digest
 from backtest.core.time.spans import Frequency
 from backtest.engine.forecasts.fitting import fit_identity, is_examined
@@ -30,7 +29,7 @@ class ForecastKeys:
     """
 
     def __init__(self, job: Job) -> None:
-        self._job = job
+        self.job = job
         self._checksums = {name: one.total.running_checksums() for name, one in job.market.returns.items()}
         self._bars = [(series, series.running_checksums()) for series in (job.market.bars or {}).values()]
         options = job.settings.affecting("forecast", "inputs")
@@ -45,35 +44,49 @@ class ForecastKeys:
 
     def member(self, place: Place) -> str:
         """Of what a combination keeps of that forecast, which is scaled to the run's frequency."""
-        return digest("member", self.forecasts[place], self._job.timing.of_run.per_year)
+        return digest("member", self.forecasts[place], self.job.timing.of_run.per_year)
 
     def _add(self, index: int, top: int | None) -> None:
-        job = self._job
+        job = self.job
         formation = job.universe.formations[index]
-        names = digest(self._options, formation.stop.day, "\0".join(job.market.names[formation.held(top)]))
-        sources = {one: WindowSource(job, formation, top, one) for one in dict.fromkeys(job.timing.window_specs)}
-        windows = {window_spec: digest(names, *self._window(source)) for window_spec, source in sources.items()}
-        for number, (strategy, window_spec) in enumerate(zip(job.strategies, job.timing.window_specs, strict=True)):
+        for number, seen in enumerate(self._seen(formation, top)):
             place = Place(index, Book(number, top))
-            seen = [windows[window_spec], *self._declared(number, sources[window_spec])]
+            strategy = job.strategies[number]
             if is_examined(job, place.book):
-                seen.append(self.later(formation, top, window_spec.frequency, with_factors=True))
+                seen.append(self.later(formation, top, job.timing.window_specs[number].frequency, with_factors=True))
             if strategy.fit:
                 self.fits[place] = digest("fit", fit_identity(job, number), _chance(strategy, job.settings), *seen)
             self.forecasts[place] = digest(self._strategies[number], *seen)
+
+    def of_holdings(self, formation: Formation, weights: Floats) -> list[str]:
+        """For each strategy, of what it reads to forecast the risk of a given portfolio."""
+        if not len(formation.assets):
+            return [""] * len(self._strategies)
+        return [digest(weights.tobytes(), *seen) for seen in self._seen(formation, None)]
+
+    def _seen(self, formation: Formation, top: int | None) -> list[list[object]]:
+        """For each strategy, parts that change with anything that it reads."""
+        job = self.job
+        names = digest(self._options, formation.stop.day, "\0".join(job.market.names[formation.held(top)]))
+        sources = {one: WindowSource(job, formation, top, one) for one in dict.fromkeys(job.timing.window_specs)}
+        windows = {window_spec: digest(names, *self._window(source)) for window_spec, source in sources.items()}
+        return [
+            [windows[window_spec], *self._declared(number, sources[window_spec])]
+            for number, window_spec in enumerate(job.timing.window_specs)
+        ]
 
     def _window(self, source: WindowSource) -> list[object]:
         frequency = source.window_spec.frequency
         periods = source.periods
         longer = source.past.periods(frequency, LOOKBACK)  # the screen for takeovers looks this far back
         read = range(min(periods.start, longer.start), periods.stop)
-        returns = self._job.market.returns[frequency]
+        returns = self.job.market.returns[frequency]
         rf = returns.rf[periods.start : periods.stop]
         return [frequency, returns.calendar.per_year, rf.tobytes(), self.returns(frequency, source.assets, read)]
 
     def _declared(self, number: int, source: WindowSource) -> list[object]:
         """The inputs that only some strategies get."""
-        job = self._job
+        job = self.job
         strategy = job.strategies[number]
         past = source.past
         parts: list[object] = []
@@ -95,8 +108,8 @@ class ForecastKeys:
 
     def later(self, formation: Formation, top: int | None, frequency: Frequency, with_factors: bool) -> str:
         """Of what the formation's assets went on to earn."""
-        periods = later_periods(self._job, formation, frequency)
-        returns = self._job.market.returns[frequency]
+        periods = later_periods(self.job, formation, frequency)
+        returns = self.job.market.returns[frequency]
         span = slice(periods.start, periods.stop)
         factors = returns.factors[span].tobytes() if with_factors else None
         earned = self.returns(frequency, formation.held(top), periods)
@@ -104,7 +117,7 @@ class ForecastKeys:
 
     def returns(self, frequency: Frequency, assets: Ints, periods: range) -> bytes:
         """Changes with any of those total returns, or its date."""
-        series = self._job.market.returns[frequency].total
+        series = self.job.market.returns[frequency].total
         sums = series.sums_between(self._checksums[frequency], assets, periods.start, periods.stop)
         return sums.tobytes() + series.calendar.ends[periods.start : periods.stop].tobytes()
 
@@ -124,8 +137,12 @@ def portfolio_keys(job: Job, earnings: Earnings, forecast_keys: ForecastKeys) ->
         rf = returns.rf[month.periods.start : month.periods.stop]
         return digest([forecast_keys.forecasts[place] for place in month.places], earned, rf.tobytes())
 
+    # Another job's market may lack the assets of this one's given portfolios.
+    is_foreign = job.given and job.settings.score and forecast_keys.job is not job.forecasting
+    own_keys = ForecastKeys(job.forecasting) if is_foreign else forecast_keys
     keys: dict[Place, str] = {}
     for index, formation in enumerate(job.universe.formations):
+        given = [own_keys.of_holdings(*one) for one in job.given_on(formation.stop.day)]
         for top in job.settings.sizes:
             facts = facts_of(job, formation, top)
             portfolio = [rule, *map(_content, [*facts.values.values(), facts.costs])]
@@ -134,7 +151,9 @@ def portfolio_keys(job: Job, earnings: Earnings, forecast_keys: ForecastKeys) ->
             path = _path(job, earnings, index, top) if job.rule.depends_on_path and index else None
             for number, strategy in enumerate(job.strategies):
                 place = Place(index, Book(number, top))
-                forecast = [forecast_keys.forecasts[source] for source in job.sources_of(place)]
+                sources = job.sources_of(place)
+                forecast = [forecast_keys.forecasts[source] for source in sources]
+                forecast += [one[source.book.strategy] for one in given for source in sources]
                 if strategy.is_combination:
                     forecast += [strategy.fingerprint, *(of_month(month, place.book) for month in months.behind(place))]
                 before = path and (path, keys[Place(index - 1, place.book)])
@@ -145,13 +164,9 @@ def portfolio_keys(job: Job, earnings: Earnings, forecast_keys: ForecastKeys) ->
 def _path(job: Job, earnings: Earnings, index: int, top: int | None) -> str:
     """What turned the previous portfolio into the holdings that a rule trades from."""
     before = job.universe.formations[index - 1]
-    start = before.stop.elapsed
-    stop = before.until.elapsed
-    assets = before.held(top)
-    rf = job.market.returns[job.timing.ledger].rf[start:stop]
-    ended = np.minimum(earnings.delisting_days[assets], before.until.known + 1)
-    returns = earnings.between(assets, start, stop)
-    return digest(job.settings.affecting("accounting"), rf.tobytes(), returns.tobytes(), ended.tobytes())
+    rf = job.market.returns[job.timing.ledger].rf[before.stop.elapsed : before.until.elapsed]
+    earned = earnings.content_between(before.held(top), before.stop, before.until)
+    return digest(job.settings.affecting("accounting"), rf.tobytes(), *earned)
 
 
 def _content(values: NDArray[Any] | None) -> object:

@@ -1,7 +1,7 @@
 """The work that a core does: the forecasts of a few dates, and every portfolio that is made of them."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
@@ -11,10 +11,12 @@ from backtest.core.errors import EstimationError
 from backtest.engine.forecasts.decisions import Decision
 from backtest.engine.forecasts.fitting import Fits, make_fits
 from backtest.engine.forecasts.forecasts import FAILURES, Forecast, make_forecast, portfolio_of
+from backtest.engine.forecasts.holdings import forecasts_of_holdings
 from backtest.engine.forecasts.members import Member
 from backtest.engine.forecasts.signals import facts_of
 from backtest.engine.forecasts.windows import WindowSources, window_sources
 from backtest.engine.job import Book, Job, Place
+from backtest.strategies.covariance import Covariance
 from backtest.strategies.networks.network import check_device
 from backtest.strategies.portfolio.facts import Facts
 
@@ -66,15 +68,22 @@ def run_task(jobs: list[Job], task: Task) -> Done:
     unfitted = [place for place in places if forecasting.strategy_at(place).fit and place not in task.fits]
     new_fits = make_fits(forecasting, sources, unfitted)
     fits = task.fits | new_fits
+    has_given = any(job.given and job.settings.score for job in jobs)
     deciders = [Decider(job) for job in jobs]
     members: dict[Place, Member | EstimationError] = {}
     for formation, orders in groupby(task.orders, lambda order: order.place.formation):
+        of_holdings: dict[int, dict[bytes, Forecast]] = {}  # by strategy, since every size has the same
         for order in orders:
             portfolios = [(deciders[number], place) for number, place in order.portfolios]
             portfolios = [(decider, place) for decider, place in portfolios if place.book not in decider.failed]
             if not portfolios and not order.is_member:
                 continue
             made = _attempt(forecasting, sources, order.place, fits)
+            strategy = order.place.book.strategy
+            if has_given and isinstance(made, Forecast) and isinstance(made.estimate, Covariance):
+                if strategy not in of_holdings:
+                    of_holdings[strategy] = forecasts_of_holdings(jobs, order.place)
+                made = replace(made, of_holdings=of_holdings[strategy])
             for decider, place in portfolios:
                 decider.decide(place, made)
             if order.is_member:

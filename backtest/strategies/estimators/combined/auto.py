@@ -13,7 +13,7 @@ _WITH_MONTHS = "learned,ensemble,ewvol-nl"  # months are too few to tell more me
 def members_for(data: DataAtHand) -> str:
     """Those that use factors or bars read them where the store has them, and need neither."""
     if data.has_daily:
-        return _WITH_DAYS
+        return _WITH_DAYS if data.frequency == "daily" else f"{_WITH_DAYS},ensemble"  # it is made for slower returns
     return _WITH_WEEKS if data.frequency == "weekly" else _WITH_MONTHS
 
 
