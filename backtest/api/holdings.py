@@ -1,7 +1,5 @@
 """From what a user holds today to a list of trades, with the reason for each forced sale."""
 
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,47 +8,14 @@ import pandas as pd
 from backtest.api.dated import codes_of
 from backtest.core.errors import DataError, first_few
 from backtest.core.time.months import month_name
-from backtest.data.identifiers import match_identifiers
 from backtest.data.panel import Panel
+from backtest.data.readers.user_tables.holdings import Holdings
 from backtest.engine.job import Job
 from backtest.engine.market.costs import cost_of_trades
 from backtest.engine.market.eligibility import STOPPED, TOO_YOUNG
 from backtest.engine.prepare.preparation import Prepared
 
-_MOST_TOTAL = 1.02
 _NO_TRADE = 1e-12  # of the portfolio: rounding
-
-
-@dataclass(frozen=True)
-class Holdings:
-    """Weights by the store's identifiers, and the portfolio's value if they were given as money."""
-
-    weights: pd.Series
-    value: float | None
-
-
-def read_holdings(source: Any, panel: Panel) -> Holdings:
-    if isinstance(source, str | Path):
-        from backtest.data.readers import holdings
-
-        held, value = holdings.read_holdings(Path(source))
-    else:
-        held, value = source.astype(float).set_axis(source.index.astype("str")), None
-    if len(wrong := held.index[~np.isfinite(held)]):
-        raise DataError(f"Each holding needs a number: {first_few(wrong, len(wrong))}.")
-    matched = match_identifiers(list(held.index), list(panel.assets))
-    if strangers := [name for name in held.index if name not in matched and name.lower() != "cash"]:
-        raise DataError(
-            f"The store has no asset named {first_few(strangers, len(strangers))}. Use the store's identifiers, "
-            "or list what you will sell anyway as 'cash'."
-        )
-    if not 0 <= held.sum() <= _MOST_TOTAL:
-        raise DataError(
-            f"The holdings' weights sum to {held.sum():g}. Give fractions that sum to 1 or less (the rest is "
-            "cash), or amounts of money in a column named 'value'."
-        )
-    weights = held[held.index.isin(list(matched))].rename(matched).groupby(level=0).sum()
-    return Holdings(weights.set_axis(weights.index.astype("str")), value)
 
 
 def reasons_to_sell(held: pd.Series, prepared: Prepared, panel: Panel) -> dict[str, str]:

@@ -13,10 +13,11 @@ from backtest.core.time.spans import MONTH
 from backtest.data.panel import Panel
 from backtest.engine.forecasts.decisions import Decision, rule_for
 from backtest.engine.forecasts.forecasts import FAILURES, Forecast, portfolio_of
-from backtest.engine.forecasts.signals import facts_of, values_of
+from backtest.engine.forecasts.signals import benchmark_coverage, facts_of, values_of
 from backtest.engine.job import Job
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.ledger import standing
+from backtest.engine.prepare.mandate import LEAST_COVERAGE
 from backtest.engine.prepare.preparation import prepare
 from backtest.engine.settings import Execution
 from backtest.engine.work.dispatch import walk_forward
@@ -25,7 +26,7 @@ from backtest.engine.work.walk import Walk
 from backtest.execution.checkpoint import Checkpoint
 from backtest.execution.pool import one_thread
 from backtest.strategies.covariance import Covariance
-from backtest.strategies.portfolio.facts import Facts
+from backtest.strategies.portfolio.facts import GIVEN_BENCHMARK, Facts
 
 log = logging.getLogger("backtest")
 
@@ -99,9 +100,18 @@ def _describe(made: Forecast, decision: Decision, hidden: list[str]) -> None:
 
 
 def _benchmark(job: Job, facts: Facts, names: pd.Index) -> pd.Series | None:
-    values = values_of(job, job.universe.formations[0], job.settings.sizes[0], {"mcap"})
-    if not (values["mcap"][facts.visible] > 0).all():
-        return None
+    formation = job.universe.formations[0]
+    top = job.settings.sizes[0]
+    if job.rule.benchmark is None:
+        values = values_of(job, formation, top, {"mcap"})
+        if not (values["mcap"][facts.visible] > 0).all():
+            return None
+    else:
+        values = values_of(job, formation, top, {GIVEN_BENCHMARK})
+        coverage = benchmark_coverage(job, formation, top)
+        if coverage < LEAST_COVERAGE:
+            log.info(f"{1 - coverage:.0%} of --benchmark is outside the universe. For tracking error, use `risk`.")
+            return None
     return pd.Series(replace(facts, values=values).benchmark, names)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.api.dated import groups_of, prepare_at
-from backtest.api.holdings import read_holdings, reasons_to_sell, with_trades
+from backtest.api.holdings import reasons_to_sell, with_trades
 from backtest.api.target import Target, target_of
 from backtest.core.errors import SettingsError, first_few
 from backtest.core.options import takes
@@ -17,6 +17,7 @@ from backtest.core.output.spreadsheets import save_csv
 from backtest.core.time.calendar import timestamps
 from backtest.core.time.months import month_name
 from backtest.data.panel import PanelSource, as_panel
+from backtest.data.readers.user_tables.holdings import read_holdings
 from backtest.engine.job import Job
 from backtest.engine.prepare.preparation import Prepared, name_strategies
 from backtest.engine.record.run_record import bias_labels
@@ -60,7 +61,9 @@ def weights(
     inputs = [*files_read(settings, execution, holdings), *chosen.files]
     _check_files(chosen, out, covariance, overwrite, inputs)
 
-    held = None if holdings is None else read_holdings(holdings, panel)
+    held = None
+    if holdings is not None:
+        held = read_holdings(holdings, panel.assets, decimal=settings.decimal, date_order=settings.date_order)
     panel, prepared = prepare_at(panel, strategy, settings, execution, date)
     job = prepared.job
     reasons = {} if held is None else reasons_to_sell(held.weights, prepared, panel)

@@ -41,7 +41,7 @@ def weights(
     )
     columns = [name for name in (*_DIGITS, "trade_value", "reason") if name in held and _says_something(held[name])]
     rows = held if "trade" in held else held[held["weight"] != 0]
-    notes = _notes(held, benchmark=str(options.get("benchmark") or "cap weights"))
+    notes = _notes(held, benchmark=Path(options["benchmark"]).name if options.get("benchmark") else "cap weights")
     table = Table("", f"{strategy} at {held['date'].iloc[0]:%Y-%m-%d}", ["asset", *columns], notes=notes)
     for row in rows.sort_values("weight", ascending=False, kind="stable").to_dict("records"):
         table.rows.append([row["asset"], *(_cell(name, row[name]) for name in columns)])

@@ -1,10 +1,12 @@
 """`weights`: trade lists, and data that is not up to date."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from backtest import Panel, synthetic_market, weights
+from backtest import Panel, run, synthetic_market, weights
 from backtest.core.errors import DataError, OutputError, SettingsError
 
 
@@ -24,7 +26,7 @@ def test_a_trade_list_comes_from_holdings(market, write):
     assert (trades.attrs["turnover"], trades.attrs["cost"]) == pytest.approx((turnover, 0.005 * turnover))
     stuck = weights(market, "lw", holdings=pd.Series({"S00001": 0.6, "S00002": 0.4}), trade_penalty=1.0)
     assert stuck["trade"].tolist() == [0, 0]
-    for wrong, message in (({"IBM": 1}, "no asset named IBM"), ({"S00001": 60, "S00002": 40}, "sum to 100")):
+    for wrong, message in (({"S00001": 0.5, "IBM": 0.5}, "IBM"), ({"S00001": 60, "S00002": 40}, "sum to 100")):
         with pytest.raises(DataError, match=message):
             weights(market, "lw", holdings=pd.Series(wrong))
 
@@ -86,3 +88,60 @@ def test_no_file_is_lost(store, write, tmp_path):
             weights(store, "lw", holdings=file, out=out, overwrite=True)
     with pytest.raises(SettingsError, match="no covariance"):
         weights(store, "ew", covariance=tmp_path / "matrix.csv")
+
+
+def test_an_asset_may_be_named_asset(whole, tmp_path):
+    table = whole.table.replace({"asset": {"S00000": "asset"}})
+    weights(table, "lw", window=36, covariance=tmp_path / "matrix.csv")
+    matrix = pd.read_csv(tmp_path / "matrix.csv", index_col=0)
+    assert "asset" in matrix.index
+    assert matrix.index.tolist() == matrix.columns.tolist()
+
+
+def test_the_cash_row_is_never_the_stock_cash(whole, write):
+    file = write("asset,value\nS00001,90000\ncash,10000\n")
+    with suppress(DataError):
+        trades = weights(whole.returns.rename(columns={"S00002": "CASH"}), "lw", window=36, holdings=file)
+        assert trades.set_index("asset")["held"]["CASH"] == 0
+
+
+def test_between_trades_the_portfolio_has_drifted(whole):
+    options = {"window": 36, "rebalance": "3m", "start": "1994-01", "jobs": 1}
+    traded, later = (
+        weights(whole.returns, "lw", date=date, **options).set_index("asset")["weight"]
+        for date in ("1994-03", "1994-05")
+    )
+    grown = traded * (1 + whole.returns.loc["1994-04":"1994-05"]).prod()
+    assert later.to_numpy() == pytest.approx((grown / grown.sum()).to_numpy())
+
+
+def test_a_stock_that_died_since_the_last_trade_has_no_weight():
+    days = pd.bdate_range("2007-01-02", "2008-06-30")
+    returns = pd.DataFrame(np.random.default_rng(0).normal(0, 0.01, (len(days), 4)), days, list("ABCD"))
+    table = returns.stack().rename("ret").rename_axis(["date", "asset"]).reset_index()
+    table["delisted"] = (table["asset"] == "A") & (table["date"] == "2008-05-09")
+    table.loc[table["delisted"], "ret"] = -1.0
+    table = table[(table["asset"] != "A") | (table["date"] <= "2008-05-09")]
+    options = {"frequency": "daily", "window": "1y", "max_turnover": 0.1, "jobs": 1}
+    traded, later = (
+        weights(table, "lw", date=date, **options).set_index("asset")["weight"] for date in ("2008-04-30", "2008-05-20")
+    )
+    grown = (traded * (1 + returns.loc["2008-05-01":"2008-05-20"]).prod()).drop("A")
+    assert later.to_dict() == pytest.approx((grown / grown.sum()).to_dict())
+
+
+def test_a_trade_list_keeps_within_turnover_and_counts_forced_sales(whole):
+    caps = whole.table[whole.table["date"] == whole.table["date"].max()].set_index("asset")["mcap"].sort_values()
+    held = pd.Series([0.1, 0.9], caps.index[[0, -1]])  # the first is not among the largest
+    for cap, turnover in ((0.3, 0.3), (0.05, 0.2)):
+        totals = weights(whole, "lw", window=36, top=6, holdings=held, max_turnover=cap).attrs
+        assert (totals["turnover"], totals["excess_turnover"]) == pytest.approx((turnover, turnover - cap))
+
+
+@pytest.mark.parametrize("name", ["best(lw,nl-lw)", "mix(lw,nl-lw)", "auto"])
+def test_a_combination_gives_what_its_backtest_holds(whole, name):
+    options = {"window": 36, "long_only": True, "jobs": 1}
+    past = run(whole, name, start="1994-10", **options).weights
+    expected = past[past["date"] == "1994-11-30"].set_index("asset")["weight"]
+    found = weights(whole, name, date="1994-11", **options).set_index("asset")["weight"]
+    assert found[expected.index].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-9)

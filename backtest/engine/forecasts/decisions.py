@@ -103,18 +103,18 @@ class Decision:
 
 def is_benchmark(strategy: Strategy) -> bool:
     """Cap weights are what other portfolios are measured against, so no limit binds them."""
-    return False
+    return strategy.estimator.name == "vw"
 
 
-def rule_for(job: Job, strategy: Strategy | None, estimate: Estimate) -> Rule:
+def rule_for(job: Job, strategy: Strategy, estimate: Estimate) -> Rule:
     """As much of the job's rule as binds this strategy."""
-    if strategy and is_benchmark(strategy):
+    if is_benchmark(strategy):
         return Rule()
     return job.rule if isinstance(estimate, Covariance) else job.rule.without_covariance()
 
 
 def decide(
-    job: Job, estimate: Estimate, facts: Facts, per_year: float, warm: Floats | None, strategy: Strategy | None = None
+    job: Job, estimate: Estimate, facts: Facts, per_year: float, warm: Floats | None, strategy: Strategy
 ) -> Decision:
     """The decision, which is left pending if it depends on the path. The estimate is never altered.
 

@@ -1,17 +1,19 @@
-"""What a portfolio rule may read about a universe: attributes, costs, momentum and beta."""
+"""What a portfolio rule may read about a universe: attributes, costs, the benchmark, momentum and beta."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from backtest.core.arrays import Floats
+from backtest.core.arrays import Floats, Ints
+from backtest.core.errors import DataError
+from backtest.core.time.months import day_name
 from backtest.core.time.spans import MONTH, YEAR
 from backtest.engine.forecasts.windows import window_periods
 from backtest.engine.job import Job
 from backtest.engine.market.costs import costs_in_bps
 from backtest.engine.market.universe import Formation
-from backtest.strategies.portfolio.facts import Facts
+from backtest.strategies.portfolio.facts import GIVEN_BENCHMARK, Facts
 from backtest.strategies.screens.screen import Screen
 
 
@@ -71,4 +73,33 @@ def beta(job: Job, formation: Formation, top: int | None) -> Floats:
         return covariation / variation
 
 
-_COMPUTED = {"momentum": momentum, "beta": beta}
+def given_benchmark(job: Job, formation: Formation, top: int | None) -> Floats:
+    """(J,) weights in the user's benchmark, which are 0 for assets that it does not list."""
+    assets, weights = _benchmark_at(job, formation)
+    by_code = np.zeros(len(job.market.names))
+    by_code[assets] = weights
+    return by_code[formation.held(top)]
+
+
+def benchmark_coverage(job: Job, formation: Formation, top: int | None) -> float:
+    """The share of the user's benchmark that is in the universe. Assets with no return lately do not count."""
+    assets, weights = _benchmark_at(job, formation)
+    series = job.run_returns.total
+    over = formation.stop.periods_over(series.calendar)
+    is_listed = np.isfinite(series.block(assets, over - series.calendar.periods(MONTH), over)).any(axis=0)
+    is_covered = np.isin(assets, formation.held(top))
+    whole = np.abs(weights[is_listed | is_covered]).sum()
+    return float(np.abs(weights[is_covered]).sum() / whole) if whole else 0.0
+
+
+def _benchmark_at(job: Job, formation: Formation) -> tuple[Ints, Floats]:
+    known = job.rule.benchmark.known_at(formation.stop, job.market.trading_days)
+    if known is None:
+        raise DataError(
+            f"--benchmark begins on {day_name(int(job.rule.benchmark.days[0]))}, after the portfolio of "
+            f"{formation.date}. Give it earlier weights, or start later with --start (--date for weights)."
+        )
+    return known
+
+
+_COMPUTED = {"momentum": momentum, "beta": beta, GIVEN_BENCHMARK: given_benchmark}

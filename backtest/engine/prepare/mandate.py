@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
-
-import pandas as pd
 
 from backtest.core.errors import DataError, SettingsError, first_few, unknown
 from backtest.core.units import BASIS_POINT
 from backtest.data.panel import Panel
 from backtest.engine.forecasts.decisions import Decision, is_benchmark
+from backtest.engine.forecasts.signals import benchmark_coverage
 from backtest.engine.job import Job
+from backtest.engine.market.given import GivenWeights
 from backtest.engine.settings import Settings
+from backtest.strategies.portfolio.facts import GIVEN_BENCHMARK
 from backtest.strategies.portfolio.leverage import VolatilityTarget
 from backtest.strategies.portfolio.limit_table import ASSET, EACH, TableLimit, limits_from_table
 from backtest.strategies.portfolio.limits import OPTION_LIMITS
@@ -20,6 +19,9 @@ from backtest.strategies.portfolio.rules import Rule
 
 # Variance given up per unit of cost saved: 2 / (risk aversion x months that a trade pays off for).
 PENALTY_PER_COST = 0.01
+# With more than a fifth outside, what is left out adds visibly to a typical cap on tracking error.
+LEAST_COVERAGE = 0.8
+_UNSEEN_SHARE = 0.0005  # it would be printed as 0.0%
 COMPUTED = ("momentum", "beta")  # from returns, unless the store has an attribute of that name
 
 
@@ -52,18 +54,26 @@ def _target(settings: Settings) -> VolatilityTarget | None:
 def make_rule(settings: Settings, panel: Panel) -> Rule:
     """The whole rule, with every name spelled as in the store."""
     rule = plain_rule(settings)
-    limits = _matched(_read_limits(settings.limits), panel)
-    rule = replace(rule, limits=limits, signal=rule.signal and attribute_named(rule.signal, panel))
+    rule = replace(
+        rule,
+        limits=_matched(_read_limits(settings), panel),
+        signal=rule.signal and attribute_named(rule.signal, panel),
+    )
+    if settings.benchmark is not None:
+        rule = replace(rule, benchmark=GivenWeights.read(settings.benchmark, panel.assets, settings, is_benchmark=True))
     if "mcap" in rule.needs and "mcap" not in panel.columns:
-        raise SettingsError("This objective or these limits need market caps, and this store has none. Import caps.")
+        remedy = ", or give --benchmark FILE" if rule.reads_benchmark and rule.benchmark is None else ""
+        raise SettingsError(
+            f"This objective or these limits need market caps, and this store has none. Import caps{remedy}."
+        )
     rule.check_groups({name: rows["value"] for name, rows in panel.attributes.tables.items() if name in rule.needs})
     return rule
 
 
 def notes_on_rule(job: Job) -> list[str]:
-    """What the rule leaves alone."""
+    """What the rule leaves alone. A benchmark that the universe does not cover is refused."""
     rule = job.rule
-    notes = []
+    notes = _coverage_notes(job) if GIVEN_BENCHMARK in rule.needs else []
     benchmarks = [one.label for one in job.strategies if is_benchmark(one)]
     if benchmarks and rule.without_covariance().every_limit:
         notes.append(f"The limits leave {', '.join(benchmarks)} unchanged: a benchmark is never constrained.")
@@ -75,6 +85,22 @@ def notes_on_rule(job: Job) -> list[str]:
     if direct:
         notes += [f"{flag} needs a covariance, so it leaves {direct} unchanged." for flag in needing]
     return notes
+
+
+def _coverage_notes(job: Job) -> list[str]:
+    smallest = job.settings.sizes[0]
+    coverage, date = min((benchmark_coverage(job, one, smallest), one.date) for one in job.universe.formations)
+    fact = f"{1 - coverage:.1%} of --benchmark is outside the universe on {date}"
+    if coverage < LEAST_COVERAGE:
+        raise SettingsError(
+            f"{fact}, so active weights and tracking error would be against something else. Widen the universe: raise "
+            "or drop --top, drop --assets, or shorten --min-history. To hold few of its assets, use --max-names."
+        )
+    if coverage > 1 - _UNSEEN_SHARE:
+        return []
+    return [
+        f"{fact}, and never more. Active weights and predicted tracking error are against the rest, scaled to 100%."
+    ]
 
 
 def excess_note(label: str, decisions: Sequence[Decision]) -> list[str]:
@@ -90,6 +116,7 @@ def excess_note(label: str, decisions: Sequence[Decision]) -> list[str]:
 
 
 def cost_attribute(settings: Settings, panel: Panel) -> str | None:
+    """The store's spelling of --cost-attribute."""
     if settings.cost_attribute is None:
         return None
     name = attribute_named(settings.cost_attribute, panel, computed=())
@@ -99,6 +126,7 @@ def cost_attribute(settings: Settings, panel: Panel) -> str | None:
 
 
 def attribute_named(name: str, panel: Panel, computed: tuple[str, ...] = COMPUTED) -> str:
+    """The store's spelling of an attribute, whatever its case, or that of one of the `computed` values."""
     known = {one.lower(): one for one in (*computed, "mcap", *panel.attributes.names)}
     if name.lower() not in known:
         error = unknown("attribute", name, known.values())
@@ -106,16 +134,12 @@ def attribute_named(name: str, panel: Panel, computed: tuple[str, ...] = COMPUTE
     return name if name in panel.attributes.names else known[name.lower()]
 
 
-def _read_limits(source: Any) -> tuple[TableLimit, ...]:
-    if source is None:
+def _read_limits(settings: Settings) -> tuple[TableLimit, ...]:
+    if settings.limits is None:
         return ()
-    if isinstance(source, Path):
-        from backtest.data.readers.lists import read_limits
+    from backtest.data.readers.user_tables.limits import read_limits
 
-        return limits_from_table(read_limits(source))
-    if not isinstance(source, pd.DataFrame):
-        raise SettingsError("limits must be a file or a DataFrame, with the columns on, name, min and max.")
-    return limits_from_table(source)
+    return limits_from_table(read_limits(settings.limits, decimal=settings.decimal))
 
 
 def _matched(limits: tuple[TableLimit, ...], panel: Panel) -> tuple[TableLimit, ...]:

@@ -26,6 +26,10 @@ def _limit_words(saved: Saved) -> str:
     return f"limits {in_brief(saved['limits'])}" if saved["limits"] else ""
 
 
+def _benchmark_words(saved: Saved) -> str:
+    return f"the benchmark {in_brief(saved['benchmark'])}" if saved["benchmark"] else ""
+
+
 def _penalty_words(saved: Saved) -> str:
     if saved["trade_penalty"] is not None:
         return f"trade penalty {saved['trade_penalty']:g}"
@@ -88,6 +92,13 @@ class PortfolioSettings(Options):
         "The largest predicted annual tracking error, such as 3%.",
         affects="portfolio",
         term=Term("rules", "tracking error up to {:g}"),
+    )
+    benchmark: Path | Any | None = setting(
+        None,
+        "The benchmark's weights, asset,weight or date,asset,weight. By default cap weights.",
+        affects="portfolio",
+        term=Term("rules", _benchmark_words),
+        metavar="FILE",
     )
     target_vol: Fraction | None = setting(
         None,

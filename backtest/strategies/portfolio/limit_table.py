@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 EACH = "*"
 ASSET = "asset"
 BETA = "beta"
-COLUMNS = ("on", "name", "min", "max")
 _ACTIVE = re.compile(r"active[\s_:-]+", re.IGNORECASE)
 
 
@@ -109,24 +109,19 @@ class TableLimit(Limit):
             return [facts.numbers(self.on, holdable)]
         labels = facts.groups(self.on, holdable)
         present = sorted(set(labels[holdable]))
-        if self.name == EACH:
-            return [(labels == group).astype(float) for group in present]
-        spellings = self._spellings(present)
-        if not spellings:
+        by_spelling = defaultdict(list)
+        for group in present:
+            by_spelling[_spelling(group)].append(group)
+        bounded = [groups for spelling, groups in by_spelling.items() if _spelling(self.name) in (EACH, spelling)]
+        if not bounded and self.name != EACH:
             self._check_absence(present, facts.date)
-            return []
-        return [np.isin(labels, spellings).astype(float)]
+        return [np.sum([labels == group for group in groups], axis=0, dtype=float) for groups in bounded]
 
     def check_group(self, values: Iterable[object]) -> None:
         """Refuse a group that is not among all the `values` that the attribute ever takes."""
         groups = sorted({group_label(value) for value in values if not is_unknown(value)})
-        if self.name != EACH and not self._spellings(groups):
+        if self.name != EACH and _spelling(self.name) not in map(_spelling, groups):
             raise unknown(self.on, self.name, groups)
-
-    def _spellings(self, groups: list[str]) -> list[str]:
-        if self.name in groups:
-            return [self.name]
-        return [group for group in groups if group.casefold() == self.name.casefold()]
 
     def _check_absence(self, present: Iterable[str], date: str) -> None:
         """What cannot be held has a weight of 0, in the benchmark too, which most limits allow."""
@@ -141,33 +136,25 @@ class TableLimit(Limit):
 
 
 def limits_from_table(table: "pd.DataFrame") -> tuple[TableLimit, ...]:
-    """The limits in a table with the columns on, name, min and max. Cells may be text or numbers."""
-    headings = [str(heading).strip().lower() for heading in table.columns]
-    if sorted(heading for heading in headings if heading in COLUMNS) != sorted(COLUMNS):
-        raise SettingsError(
-            f"A table of limits needs the columns {','.join(COLUMNS)}, once each, and this has {','.join(headings)}."
-        )
-    table = table.set_axis(headings, axis=1)[list(COLUMNS)].astype(object)
-    rows = [[group_label(cell) for cell in row] for row in table.where(table.notna(), "").to_numpy()]
-    limits = tuple(dict.fromkeys(_from_row(*row) for row in rows if any(row)))
+    """From the columns on and name, as text, and min and max, as numbers that are NaN where there is no bound."""
+    limits = [_from_row(*row) for row in table[["on", "name", "min", "max"]].itertuples(index=False)]
     if not limits:
         raise SettingsError("The table of limits has no rows. Add one, such as sector,*,,0.25, or drop --limits.")
-    return limits
+    return tuple(dict.fromkeys(limits))
 
 
-def _from_row(on: str, name: str, least: str, most: str) -> TableLimit:
-    try:
-        bounds = _bound(least), _bound(most)
-    except ValueError:
-        raise SettingsError(
-            f"The limit '{','.join([on, name, least, most])}' has a bound that is not a number, such as 0.05 or 5%."
-        ) from None
+def _from_row(on: str, name: str, least: float, most: float) -> TableLimit:
     prefix = _ACTIVE.match(on)
     on = on[prefix.end() :] if prefix else on
-    return TableLimit(on.lower() if on.lower() in (ASSET, BETA) else on, name, *bounds, is_active=bool(prefix))
+    return TableLimit(
+        on=on.lower() if on.lower() in (ASSET, BETA) else on,
+        name=name,
+        min=None if math.isnan(least) else float(least),
+        max=None if math.isnan(most) else float(most),
+        is_active=bool(prefix),
+    )
 
 
-def _bound(text: str) -> float | None:
-    if not text:
-        return None
-    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+def _spelling(group: str) -> str:
+    """What is left of a group's name without its case, its spacing and a final period. A+ and A- stay apart."""
+    return "".join(group.casefold().split()).rstrip(".")

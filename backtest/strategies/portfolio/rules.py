@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -49,7 +49,7 @@ class Rule:
     Attributes:
         trade_penalty: monthly variance for each unit traded.
         option_limits, limits: those that options set, and the rows of the table.
-        has_benchmark: the user gave one, which stands in for cap weights.
+        benchmark: the user's, which stands in for cap weights. The rule reads each date's weights from the facts.
     """
 
     objective: str = "variance"
@@ -58,7 +58,7 @@ class Rule:
     option_limits: tuple[OptionLimit, ...] = ()
     limits: tuple[TableLimit, ...] = ()
     target: VolatilityTarget | None = None
-    has_benchmark: bool = False
+    benchmark: Any = field(default=None, repr=False, compare=False)
 
     @classmethod
     def of(cls, **options: Any) -> Self:
@@ -93,7 +93,7 @@ class Rule:
         if self.signal:
             names.add(self.signal)
         if self.reads_benchmark:
-            names.add(GIVEN_BENCHMARK if self.has_benchmark else "mcap")
+            names.add("mcap" if self.benchmark is None else GIVEN_BENCHMARK)
         return names
 
     @property
@@ -114,7 +114,7 @@ class Rule:
     def without_covariance(self) -> "Rule":
         """What is left of the rule for a strategy that gives weights."""
         kept = tuple(limit for limit in self.option_limits if not limit.needs_covariance)
-        return Rule(option_limits=kept, limits=self.limits, has_benchmark=self.has_benchmark)
+        return Rule(option_limits=kept, limits=self.limits, benchmark=self.benchmark)
 
     def check_feasible(self, assets: int) -> None:
         """Refuse limits that clash whatever the forecast, in a universe of so many assets."""

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, run, synthetic_market, weights
-from backtest.core.errors import DataError, SettingsError
+from backtest.core.errors import BacktestError, DataError, SettingsError
 from tests.helpers import by_month
 
 OPTIONS = {"window": 36, "jobs": 1}
@@ -146,3 +146,70 @@ def test_weights_give_risk_by_asset_and_group_and_the_matrix(cli, tmp_path):
     groups = weights(tmp_path / "store", "sample", window=36, long_only=True).attrs["groups"]["Sector"]
     assert groups["Tech"]["risk_share"] == pytest.approx(table["risk_share"][attributes()["Sector"] == "Tech"].sum())
     assert f"{groups['Tech']['weight']:.6f}" in said.partition("By Sector")[2]
+
+
+def weights_by_date(result, strategy="lw"):
+    table = result.weights.query("strategy == @strategy")
+    return table.pivot(index="date", columns="asset", values="weight").fillna(0)
+
+
+def test_no_limit_binds_cap_weights():
+    limited = run(panel_with(), "vw,ew", max_weight=0.06, max_names=18, max_turnover=0.01, **OPTIONS)
+    pd.testing.assert_frame_equal(
+        weights_by_date(limited, "vw"), weights_by_date(run(panel_with(), "vw", **OPTIONS), "vw")
+    )
+    assert (weights_by_date(limited, "ew") != 0).sum(axis=1).max() == 18
+    assert any("never constrained" in note for note in limited.info["notes"])
+
+
+def test_the_ledgers_turnover_is_within_the_cap_but_for_forced_sales(market):
+    options = {"top": 15, "long_only": True, "jobs": 1}
+    result = run(market, "lw", max_turnover="4%", **options)
+    held = weights_by_date(result)
+    turnover = result.returns["turnover"].to_numpy()[: len(held) - 1]
+    is_over = turnover > 0.04 + 1e-8
+    assert 0 < is_over.sum() < len(turnover) / 2
+    assert np.median(turnover) == pytest.approx(0.04)
+    returns = market.returns.reindex(columns=held.columns).loc[held.index[1] :].fillna(0).to_numpy()[: len(turnover)]
+    grown = held.to_numpy()[:-1] * (1 + returns)
+    sold = (grown * (held.to_numpy()[1:] == 0)).sum(axis=1) / grown.sum(axis=1)
+    assert turnover[is_over] == pytest.approx(2 * sold[is_over])  # what left is sold and reinvested, and no more
+    assert any(f"at {is_over.sum()} of" in note for note in result.info["notes"])
+
+
+def test_a_target_holds_the_rest_in_cash_at_rf():
+    whole, scaled = (run(panel_with(), "lw", **OPTIONS, **more) for more in ({}, {"target_vol": "2%"}))
+    invested = weights_by_date(scaled).sum(axis=1).to_numpy()[: len(whole.returns)]
+    assert invested.max() < 1
+    assert scaled.returns["gross"].to_numpy() == pytest.approx(invested * whole.returns["gross"])
+    assert (12 * scaled.returns["predicted_variance"].to_numpy()) ** 0.5 == pytest.approx(0.02)
+    with pytest.raises(SettingsError, match="without --target-vol"):
+        run(panel_with(), "lw", max_leverage=2, **OPTIONS)
+
+
+def test_a_dated_benchmark_is_tracked_from_its_own_date(write):
+    file = write("date,asset,weight\n1992-01-31,S00001,0.6\n1992-01-31,S00002,0.4\n1993-03-01,S00003,1\n")
+    held = weights_by_date(run(base().returns, "lw", objective="tracking-error", benchmark=file, **OPTIONS))
+    assert held.loc["1993-02", ["S00001", "S00002"]].to_numpy()[0] == pytest.approx([0.6, 0.4])
+    assert held.loc["1993-03", "S00003"].to_numpy() == pytest.approx([1])
+    late = write("date,asset,weight\n1993-03-01,S00003,1\n")
+    with pytest.raises(BacktestError, match="1993-03-01"):
+        run(base().returns, "lw", max_tracking_error=0.05, benchmark=late, **OPTIONS)
+
+
+def test_a_benchmark_must_be_mostly_in_the_universe():
+    benchmark = pd.DataFrame({"asset": base().returns.columns, "weight": 0.05})
+    options = {"benchmark": benchmark, "max_tracking_error": 0.02, **OPTIONS}
+    with pytest.raises(SettingsError, match=r"50\.0% of --benchmark.*--max-names"):
+        run(panel_with(), "lw", top=10, **options)
+    assert any("10.0% of --benchmark" in note for note in run(panel_with(), "lw", top=18, **options).info["notes"])
+
+
+def test_weights_print_the_tracking_error_that_the_limit_set(cli, tmp_path, write):
+    panel_with().save(tmp_path / "store")
+    file = write("asset,weight\n" + "".join(f"{name},5%\n" for name in base().returns.columns))
+    flags = ["--window", 36, "--benchmark", file, "--max-tracking-error", "2%", "--out", tmp_path / "out.csv"]
+    assert f"{file.name}: 2.00%" in " ".join(cli("weights", tmp_path / "store", "-s", "sample", *flags).out.split())
+    active = pd.read_csv(tmp_path / "out.csv", index_col="asset")["weight"] - 0.05
+    excess = base().returns.sub(base().factors["RF"], axis=0).tail(36)
+    assert (excess @ active).std() * 12**0.5 == pytest.approx(0.02)

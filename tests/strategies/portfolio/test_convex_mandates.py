@@ -141,7 +141,7 @@ def test_a_given_benchmark_stands_in_for_caps():
         ({"objective": "tracking-error"}, [0.7, 0.3, 0]),
         ({"limits": active}, [0.6, 0.3, 0.1]),
     ]:
-        assert Rule.of(**options).choose(Dense(np.eye(3)), facts)[0] == pytest.approx(expected)
+        assert Rule.of(**options, benchmark=object()).choose(Dense(np.eye(3)), facts)[0] == pytest.approx(expected)
 
 
 def test_a_cap_on_tracking_error_that_cannot_be_met_is_named():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from backtest.core.errors import DataError, SettingsError
+from backtest.data.readers.user_tables.limits import read_limits
 from backtest.strategies.covariance import Dense
 from backtest.strategies.portfolio.limit_table import TableLimit, limits_from_table
 from backtest.strategies.portfolio.rules import Rule
@@ -14,7 +15,7 @@ from tests.strategies.portfolio.portfolios import facts_of
 
 
 def limits(*rows):
-    return limits_from_table(pd.read_csv(io.StringIO("\n".join(["on,name,min,max", *rows]))))
+    return limits_from_table(read_limits(pd.read_csv(io.StringIO("\n".join(["on,name,min,max", *rows])))))
 
 
 def weights_under(rows, facts, **rule):
@@ -39,7 +40,6 @@ def test_the_table_is_read_as_written():
         ("asset,,,0.1", "names no asset"),
         ("beta,IBM,,1", "whole portfolio"),
         ("sector,*,,", "no min and no max"),
-        ("sector,*,,a lot", "not a number"),
         ("sector,*,,inf", "not finite"),
         (",IBM,,0.1", "what it is on"),
         (",,,", "no rows"),
@@ -50,16 +50,28 @@ def test_bad_rows_are_refused(row, message):
         limits(row)
 
 
-def test_wrong_columns_are_refused():
-    with pytest.raises(SettingsError, match="on,name,min,max"):
-        limits_from_table(pd.DataFrame({"asset": ["IBM"], "max": [0.1]}))
-
-
 def test_groups_and_exposures():
     facts = facts_of(4, sector=["Tech", "Tech", "Tech", "Oil"], code=[45, 45, 45, 10], beta=[0, 1, 1, 2])
     for row in ("sector,*,,0.6", "sector,tech,,0.6", "sector,Oil,0.4,", "code,45,,0.6", "code,*,0.4,"):
         assert weights_under([row], facts) == pytest.approx([0.2, 0.2, 0.2, 0.4])
     assert weights_under(["beta,,,0.8"], facts) == pytest.approx([0.35, 0.25, 0.25, 0.15])
+
+
+@pytest.mark.parametrize("row", ["sector,*,,0.5", "sector,Utilities,,0.5", "sector,utilities.,,0.5"])
+def test_no_spelling_of_a_group_escapes_its_limit(row):
+    facts = facts_of(4, sector=["Utilities", "Utilities.", "UTILITIES", "Energy"])
+    assert weights_under([row], facts) == pytest.approx([1 / 6, 1 / 6, 1 / 6, 0.5])
+
+
+def test_ratings_that_differ_by_a_sign_are_different_groups():
+    facts = facts_of(3, rating=["A+", "A", "A-"])
+    assert weights_under(["rating,A,,0.2"], facts) == pytest.approx([0.4, 0.2, 0.4])
+
+
+@pytest.mark.parametrize("on", ["active sector", "Active_sector", "active: sector"])
+def test_an_active_bound_is_on_the_difference_from_the_benchmark(on):
+    facts = facts_of(3, sector=list("xxy"), mcap=[1, 1, 8])
+    assert weights_under([f"{on},*,-10%,10%"], facts) == pytest.approx([0.15, 0.15, 0.7])
 
 
 def test_limits_hold_for_each_of_a_merged_group():
