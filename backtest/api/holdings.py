@@ -6,48 +6,64 @@ import numpy as np
 import pandas as pd
 
 from backtest.api.dated import codes_of
+from backtest.core.arrays import Flags
 from backtest.core.errors import DataError, first_few
-from backtest.core.time.months import month_name
+from backtest.core.time.calendar import month_of_day
+from backtest.core.time.months import last_day
 from backtest.data.panel import Panel
 from backtest.data.readers.user_tables.holdings import Holdings
 from backtest.engine.job import Job
 from backtest.engine.market.costs import cost_of_trades
-from backtest.engine.market.eligibility import STOPPED, TOO_YOUNG
+from backtest.engine.market.eligibility import DELISTED, STOPPED, TOO_YOUNG
 from backtest.engine.prepare.preparation import Prepared
 
+_HALTED = "is halted: sell it when it trades again"
 _NO_TRADE = 1e-12  # of the portfolio: rounding
 
 
 def reasons_to_sell(held: pd.Series, prepared: Prepared, panel: Panel) -> dict[str, str]:
-    """For each holding that is not eligible. One whose data has merely stopped is refused: it may be alive."""
-    stop = prepared.job.universe.stops[0]
-    names = held.index[held != 0]
-    codes = codes_of(prepared.job, names)
-    is_wanted = np.isin(np.arange(len(panel.assets)), codes)
-    rows = panel.rows(None, stop.month, is_wanted)
+    """For each holding that is not eligible. One whose data has merely run out is refused: it may be trading."""
+    job = prepared.job
+    stop = job.universe.stops[0]
+    verdict = prepared.eligibility.at(stop)
+    known = prepared.eligibility.reasons(stop)
+    outside = np.setdiff1d(codes_of(job, held.index[held != 0]), verdict.assets)
+    is_outside = np.isin(np.arange(len(panel.assets)), outside)
+    months = panel.rows(None, stop.month, is_outside)
+    last_days = _last_days(job, panel, is_outside)
     reasons = {}
-    stale = []
-    ineligible = prepared.eligibility.reasons(stop)
-    for name, code in zip(names, codes.tolist(), strict=True):
-        own = rows.take(rows.asset == code)
-        months = own.time[~np.isnan(own["ret"])]
-        if own["delisted"].any():
-            reasons[name] = "was delisted"
-        elif not len(months):
+    out_of_date = []
+    for code, name in zip(outside.tolist(), panel.assets[outside], strict=True):
+        if known.get(code, STOPPED) != STOPPED:
+            reasons[name] = known[code]
+        elif months["delisted"][months.asset == code].any():
+            reasons[name] = DELISTED
+        elif code not in last_days or (code not in known and last_days[code] >= stop.day):
             reasons[name] = TOO_YOUNG
-        elif months[-1] < stop.month:
-            stale.append(f"{name} ({month_name(months[-1])})")
-        elif ineligible.get(code) == STOPPED:
-            stale.append(f"{name} (within {month_name(months[-1])})")
-        elif code in ineligible:
-            reasons[name] = ineligible[code]
-    if stale:
+        elif last_days[code] >= stop.day:
+            reasons[name] = _HALTED
+        else:
+            out_of_date.append(f"{name} ({job.timing.of_ledger.name(last_days[code])})")
+    if out_of_date:
         raise DataError(
-            f"The returns of these holdings stop before {prepared.job.timing.of_ledger.name(stop.day)}: "
-            f"{first_few(stale, len(stale))}. Import their later data with --append, choose an earlier --date, "
-            "or list what you will sell anyway as 'cash'."
+            f"The returns of these holdings stop before {job.timing.of_ledger.name(stop.day)}: "
+            f"{first_few(out_of_date, len(out_of_date))}. Import their later data with --append, choose an earlier "
+            "--date, or list what is halted or will be sold anyway as 'cash'."
         )
     return reasons
+
+
+def _last_days(job: Job, panel: Panel, is_wanted: Flags) -> dict[int, int]:
+    """By code, the day of the last return that the store has for the ledger, up to the job's date. It may be 0."""
+    stop = job.universe.stops[0]
+    if job.timing.ledger == "monthly":
+        rows = panel.rows(None, stop.month, is_wanted)
+        days = last_day(rows.time)
+    else:
+        rows = panel.fine_rows(panel.first_month, month_of_day(stop.day), is_wanted)
+        days = rows.time
+    counts = ~np.isnan(rows["ret"]) & (days <= stop.known)
+    return dict(zip(rows.asset[counts].tolist(), days[counts].tolist(), strict=True))
 
 
 def with_trades(

@@ -10,16 +10,15 @@ import pandas as pd
 from backtest.api.dated import groups_of, prepare_at
 from backtest.api.holdings import reasons_to_sell, with_trades
 from backtest.api.target import Target, target_of
-from backtest.core.errors import SettingsError, first_few
+from backtest.core.errors import SettingsError
 from backtest.core.options import takes
 from backtest.core.output.folders import refuse_existing
 from backtest.core.output.spreadsheets import save_csv
 from backtest.core.time.calendar import timestamps
-from backtest.core.time.months import month_name
 from backtest.data.panel import PanelSource, as_panel
 from backtest.data.readers.user_tables.holdings import read_holdings
 from backtest.engine.job import Job
-from backtest.engine.prepare.preparation import Prepared, name_strategies
+from backtest.engine.prepare.preparation import name_strategies
 from backtest.engine.record.run_record import bias_labels
 from backtest.engine.settings import ONLY_FOR_RUNS, Execution, Settings, files_read
 from backtest.strategies.portfolio.risk import risk_shares
@@ -67,7 +66,7 @@ def weights(
     panel, prepared = prepare_at(panel, strategy, settings, execution, date)
     job = prepared.job
     reasons = {} if held is None else reasons_to_sell(held.weights, prepared, panel)
-    for note in [*prepared.notes, *_stopped_lately(prepared)]:
+    for note in prepared.notes:
         log.info(note)
     target = target_of(panel, strategy, job, execution, None if held is None else held.weights)
 
@@ -104,16 +103,6 @@ def _check_files(
         raise SettingsError("--out and --covariance name the same file.")
     for file in filter(None, (out, covariance)):
         refuse_existing(Path(file), overwrite, inputs)
-
-
-def _stopped_lately(prepared: Prepared) -> list[str]:
-    """A file that is a month out of date looks like an asset that has died."""
-    rows = prepared.loader.monthly_rows
-    month = prepared.job.universe.stops[0].month
-    is_last = rows.ends_asset() & (rows.time == month - 1) & ~rows["delisted"] & rows["eligible"] & rows["member"]
-    names = rows.names[rows.asset[is_last]]
-    text = f"Left out, since their returns stop in {month_name(month - 1)}: {first_few(names, len(names))}."
-    return [text] if len(names) else []
 
 
 def _with_risk(job: Job, target: Target) -> tuple[pd.DataFrame, dict[str, Any]]:

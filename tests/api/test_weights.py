@@ -1,5 +1,6 @@
 """`weights`: trade lists, and data that is not up to date."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -26,7 +27,7 @@ def test_a_trade_list_comes_from_holdings(market, write):
     assert (trades.attrs["turnover"], trades.attrs["cost"]) == pytest.approx((turnover, 0.005 * turnover))
     stuck = weights(market, "lw", holdings=pd.Series({"S00001": 0.6, "S00002": 0.4}), trade_penalty=1.0)
     assert stuck["trade"].tolist() == [0, 0]
-    for wrong, message in (({"S00001": 0.5, "IBM": 0.5}, "IBM"), ({"S00001": 60, "S00002": 40}, "sum to 100")):
+    for wrong, message in (({"S00001": 0.5, "IBM": 0.5}, "IBM"), ({"S00001": 6, "S00002": 4}, "sum to 10")):
         with pytest.raises(DataError, match=message):
             weights(market, "lw", holdings=pd.Series(wrong))
 
@@ -40,7 +41,19 @@ def test_a_holding_whose_data_is_out_of_date_is_refused(whole, caplog):
     assert len(weights(table, "lw", window=36, holdings=held, date="1994-11")) == 12
     with caplog.at_level("INFO", "backtest"):
         weights(table, "lw", window=36)
-    assert "stop in 1994-11: S00002" in caplog.text
+    assert re.search("stopped trading.*S00002", caplog.text)
+
+
+def test_a_halted_holding_is_told_from_one_whose_file_is_out_of_date():
+    days = pd.bdate_range("2007-01-02", "2008-06-30")
+    returns = pd.DataFrame(np.random.default_rng(0).normal(0, 0.01, (len(days), 4)), days, list("ABCD"))
+    options = {"frequency": "daily", "window": "1y", "holdings": pd.Series({"A": 0.5, "B": 0.5})}
+    returns.loc["2008-06-10":, "A"] = 0
+    trades = weights(returns, "lw", **options).set_index("asset")
+    assert (trades["weight"]["A"], trades["reason"]["A"]) == (0, "is halted: sell it when it trades again")
+    returns.loc["2008-06-10":, "A"] = np.nan
+    with pytest.raises(DataError, match=r"A \(2008-06-09\)"):
+        weights(returns, "lw", **options)
 
 
 def test_each_forced_sale_gives_its_reason(whole):
