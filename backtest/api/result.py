@@ -14,10 +14,10 @@ class Result(RunRecord):
     """What `run` returns: the tables of a finished backtest. A notebook shows it as the paper's table."""
 
     def _repr_html_(self) -> str:
-        from backtest.reports.tables.layouts import run_table
+        from backtest.reports.tables.layouts import run_tables
         from backtest.reports.tables.markup import to_html
 
-        return to_html(run_table(self))
+        return "".join(map(to_html, run_tables(self)))
 
     def plot(
         self,
@@ -35,12 +35,11 @@ class Result(RunRecord):
             top: the one size to show. By default all, or the largest where a figure holds only one.
             net: measure returns after costs.
             periods: the columns of the heat map.
-            options: `baseline`, `strategies`, `rename` and `frequency`, as for `compare`.
+            options: `baseline`, `strategies`, `rename`, `exclude` and `frequency`, as for `compare`.
         """
         from dataclasses import replace
 
         from backtest.reports.comparison.lineup import load_lineup
-        from backtest.reports.comparison.periods import report_periods
         from backtest.reports.figures.charts import PrintedCharts
         from backtest.reports.figures.painter import Painter
         from backtest.reports.options import CompareOptions
@@ -53,7 +52,7 @@ class Result(RunRecord):
                 raise SettingsError(f"This run has no result for top={top}. It has: {sizes}.")
             lineup = replace(lineup, by_size={top: lineup.by_size[top]})
         printed = PrintedCharts(lineup, "net" if net else "gross")
-        charts = {chart.kind: chart for chart in printed.charts(report_periods(chosen.periods, lineup.months))}
+        charts = {chart.kind: chart for chart in printed.charts(lineup.timeline.report_periods(chosen.periods))}
         if kind not in charts:
             raise unknown("figure for this run", kind, charts)
         return Painter.of(lineup).figure(charts[kind])

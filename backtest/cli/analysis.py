@@ -1,35 +1,55 @@
 """compare and report."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 import backtest
 from backtest.cli import options as opt
 from backtest.cli.derived import with_options
 from backtest.reports.options import CompareOptions, ReportOptions
 
+Pool = Annotated[bool, Option("--pool", help="One test of risk over runs of several markets, each on its own dates.")]
+AllTables = Annotated[bool, Option("--all-tables", help="Print every table, in place of the finding and the main one.")]
+_WHERE_THE_REST_IS = (
+    "--all-tables prints the tables of risk, significance, benchmarks, scores and exposures, and why the winner wins. "
+    "--out FILE.csv saves every column. `backtest report` writes all of them, with figures."
+)
+_WHERE_THE_REST_OF_A_POOL_IS = "--out FILE.csv saves these figures, and the same after costs."
+
 
 @with_options(CompareOptions)
-def compare(runs: opt.Runs, out: opt.OutFile = None, overwrite: opt.Overwrite = False, **options: Any) -> None:
+def compare(
+    runs: opt.Runs,
+    out: opt.OutFile = None,
+    overwrite: opt.Overwrite = False,
+    pool: Pool = False,
+    all_tables: AllTables = False,
+    **options: Any,
+) -> None:
     """Compare strategies across periods, with significance."""
     from backtest.core.output.spreadsheets import save_csv
     from backtest.reports.comparison.compare import compare_lineup
     from backtest.reports.comparison.lineup import load_lineup
-    from backtest.reports.comparison.periods import choose_periods
-    from backtest.reports.tables.formats import NOTE_WIDTH, to_text
-    from backtest.reports.tables.layouts import all_tables, by_period
+    from backtest.reports.comparison.pooled import compare_pooled, load_pooled
+    from backtest.reports.tables import layouts
+    from backtest.reports.tables.pooled import pooled_sections
+    from backtest.reports.tables.terminal import as_text, brief_parts
 
     chosen = CompareOptions.among(options)
-    lineup = load_lineup(runs, chosen)
-    periods = choose_periods(chosen.periods, lineup.months)
-    comparison = compare_lineup(lineup, periods, chosen)
+    if pool:
+        pooled = load_pooled(runs, chosen)
+        comparison = compare_pooled(pooled)
+        text = as_text([*pooled_sections(pooled, comparison), _WHERE_THE_REST_OF_A_POOL_IS])
+    else:
+        lineup = load_lineup(runs, chosen)
+        periods = lineup.timeline.periods(chosen.periods)
+        comparison = compare_lineup(lineup, periods)
+        tables = layouts.by_period(lineup, periods, comparison)
+        text = as_text(layouts.all_tables(lineup, tables) if all_tables else [*brief_parts(tables), _WHERE_THE_REST_IS])
     if out:
         save_csv(comparison, out, overwrite, inputs=runs)
-    tables = all_tables(lineup, by_period(lineup, periods, comparison))
-    said: set[str] = set()
-    for table in tables:  # a terminal needs a long explanation only once
-        table.notes = [note for note in table.notes if note not in said]
-        said.update(note for note in table.notes if len(note) > NOTE_WIDTH and note not in lineup.caveats)
-    print("\n\n".join(map(to_text, tables)))
+    print(text)
 
 
 @with_options(ReportOptions)

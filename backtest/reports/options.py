@@ -13,9 +13,16 @@ from backtest.reports import FORMATS
 class CompareOptions(Options):
     periods: tuple[str, ...] = option(
         (),
-        "1996-02:2019-12, or all, paper, nber, crises, dotcom, gfc, covid, years, decades. Repeatable.",
+        "1996-02:2019-12, 2020-02-19:2020-03-23, or all, paper, nber, crises, dotcom, gfc, covid, years, decades. "
+        "Repeatable.",
         metavar="PERIOD",
         flag="--period",
+        repeatable=True,
+    )
+    exclude: tuple[str, ...] = option(
+        (),
+        "Leave these returns out of every period, such as 2020-02:2020-04. Repeatable.",
+        metavar="PERIOD",
         repeatable=True,
     )
     baseline: str | None = option(
@@ -31,6 +38,16 @@ class CompareOptions(Options):
     )
     costs: tuple[float, ...] = option((), "Other cost levels, such as 10,25,100.", metavar="BPS", low=0)
     draws: int = option(4999, "Bootstrap draws.", low=99, high=100_000)
+    block: int | None = option(
+        None,
+        "The bootstrap's block length. By default 6, or for daily and weekly returns the root of the number of months.",
+        metavar="MONTHS",
+        low=1,
+        high=120,
+    )
+    digits: int | None = option(
+        None, "Decimals in tables. By default they suit the values.", metavar="N", low=1, high=12
+    )
     seed: int = option(0, "The same seed gives the same p-values.", low=0)
 
     def __post_init__(self) -> None:
@@ -41,11 +58,11 @@ class CompareOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions(CompareOptions):
-    formats: tuple[str, ...] = option(FORMATS, "Of the figures.")
+    formats: tuple[str, ...] = option(FORMATS, "Of the figures. Give '' for none.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        formats = tuple(dict.fromkeys(name.lower() for name in self.formats))
+        formats = tuple(dict.fromkeys(name.lower() for name in self.formats if name))
         for name in formats:
             if name not in FORMATS:
                 raise unknown("figure format", name, FORMATS)

@@ -8,14 +8,16 @@ from typing import Any
 
 import pandas as pd
 
+from backtest.core.invocation import current_command
 from backtest.core.options import takes
 from backtest.core.output.folders import Output, output_folder
 from backtest.core.output.spreadsheets import write_csv
+from backtest.execution.fingerprint import package_versions
 from backtest.execution.pool import core_count, execute
-from backtest.reports.comparison.alignment import Runs, by_name, folders_among
+from backtest.reports.comparison.alignment import NamedRuns, Runs, by_name, folders_among, opened
 from backtest.reports.comparison.compare import compare_lineup
 from backtest.reports.comparison.lineup import Lineup, load_lineup
-from backtest.reports.comparison.periods import Period, report_periods
+from backtest.reports.comparison.periods import Period
 from backtest.reports.figures.charts import Chart, PrintedCharts
 from backtest.reports.options import ReportOptions
 from backtest.reports.page.page import write_page
@@ -44,9 +46,19 @@ def report(
     chosen = ReportOptions.among(options | {"periods": periods})
     runs = by_name(runs)
     with output_folder(out, "report", overwrite, inputs=folders_among(runs)) as output:
-        comparison = write_report(runs, output, chosen, jobs)
-        output.commit({})
+        records = opened(runs)
+        comparison = write_report(records, output, chosen, jobs)
+        output.commit(_replication(records, chosen))
     return comparison
+
+
+def _replication(records: NamedRuns, options: ReportOptions) -> dict[str, Any]:
+    """For report.json: what it takes to make the report, and the runs behind it, again."""
+    runs = {
+        name: {"data_hash": record.info["data_hash"], **record.info.get("replication", {})}
+        for name, record in records.items()
+    }
+    return {"command": current_command(), "options": options.as_json(), "versions": package_versions(), "runs": runs}
 
 
 def write_report(runs: Runs, output: Output, options: ReportOptions, jobs: int | None = None) -> pd.DataFrame:
@@ -54,7 +66,7 @@ def write_report(runs: Runs, output: Output, options: ReportOptions, jobs: int |
     from backtest.reports.figures.painter import Painter
 
     lineup = load_lineup(runs, options, needs_baseline=True)
-    periods = report_periods(options.periods, lineup.months)
+    periods = lineup.timeline.report_periods(options.periods)
     charts = list(PrintedCharts(lineup).charts(periods))
     folder = output.staged.absolute()
     figure_files = [f"figures/{chart.name}.{kind}" for chart in charts for kind in options.formats]
@@ -64,7 +76,9 @@ def write_report(runs: Runs, output: Output, options: ReportOptions, jobs: int |
     (folder / "figures").mkdir()
     _write_captions(charts, options.formats, folder / "figures.tex")
     # The tables and the page are the longest task, and go first.
-    tasks: list[Callable[[], Any]] = [partial(_write_tables_and_page, lineup, periods, options, folder)]
+    tasks: list[Callable[[], Any]] = [
+        partial(_write_tables_and_page, lineup, periods, figure_files, current_command(), folder)
+    ]
     tasks += [
         partial(Painter.of(lineup).save, chart, folder / "figures", options.formats)
         for chart in charts
@@ -79,12 +93,15 @@ def _call(_shared: None, task: Callable[[], Any]) -> Any:
     return task()
 
 
-def _write_tables_and_page(lineup: Lineup, periods: list[Period], options: ReportOptions, folder: Path) -> pd.DataFrame:
-    comparison = compare_lineup(lineup, periods, options)
+def _write_tables_and_page(
+    lineup: Lineup, periods: list[Period], figure_files: list[str], command: str | None, folder: Path
+) -> pd.DataFrame:
+    comparison = compare_lineup(lineup, periods)
     write_csv(comparison, folder / "comparison.csv")
     layouts = by_period(lineup, periods, comparison)
-    save_tables(all_tables(lineup, layouts), folder / "tables")
-    write_page(lineup, layouts, folder / "index.html")
+    table_files = [f"tables/{name}" for name in save_tables(all_tables(lineup, layouts), folder / "tables")]
+    files = ["comparison.csv", *table_files, *figure_files, "figures.tex"]
+    write_page(lineup, layouts, files, command, folder / "index.html")
     return comparison
 
 

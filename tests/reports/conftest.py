@@ -1,6 +1,11 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
 import pytest
 
-from backtest import report, run, synthetic_market
+from backtest import Panel, report, run, synthetic_market
+from tests.helpers import market_frames
 
 LONG = "a_very_long_name_that_goes_on_and_on_without_any_space_at_all:and=more"
 
@@ -23,4 +28,26 @@ def folder(tmp_path_factory, names, bias):
     panel.provenance.caveats.append(bias)
     result = run(panel, names, top=[6, 12], window=40, jobs=1)
     report(result, out, ["all", "<i>&=2001-01:2004-12"], draws=1999, jobs=1)
+    return out
+
+
+@pytest.fixture(scope="session")
+def mixed_run():
+    """A scored weekly run with a mix, on assets whose industries have long names. Wealth grows more than tenfold."""
+    frames = market_frames(9, 132)
+    daily = frames["daily"] + 0.001
+    industries = np.array(["Oil", "Semiconductors, Semiconductor Equipment and Other Electronic Components", "Food"])
+    attributes = pd.DataFrame({"industry": industries[np.arange(9) % 3]}, index=daily.columns).rename_axis("asset")
+    panel = Panel.from_frames(daily, attributes=attributes)
+    return run(panel, "ew,lw,mix(lw,sample:window=26w|52w)", frequency="weekly", window="52w", score=True, jobs=1)
+
+
+@pytest.fixture(scope="session")
+def several(tmp_path_factory, mixed_run):
+    """A report of that run, beside one on other terms."""
+    out = tmp_path_factory.mktemp("several")
+    other = replace(mixed_run, info=mixed_run.info | {"settings": mixed_run.info["settings"] | {"long_only": True}})
+    runs = {"a": mixed_run, "b": other}
+    strategies = ["a/ew", "a/lw", "a/mix(lw,sample:window=26w|52w)", "b/lw"]
+    report(runs, out, ["all", "years"], strategies=strategies, formats=(), draws=99, jobs=1)
     return out

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backtest import compare, run, synthetic_market
+from backtest import compare, report, run, synthetic_market
 from backtest.core.errors import SettingsError
 from backtest.reports.comparison.lineup import load_lineup
-from backtest.reports.comparison.periods import choose_periods
 from backtest.reports.figures.subplots import SubplotMaker
-from backtest.reports.statistics.inference import Draws, Pair, diebold_mariano_p
+from backtest.reports.statistics.blocks import Draws
+from backtest.reports.statistics.inference import Pair, diebold_mariano_p
 
 COMMON = {"top": 8, "start": "1999-01", "jobs": 1}
 
@@ -78,15 +78,56 @@ def test_the_monthly_view(daily, weekly):
         compare([daily, weekly], frequency="daily")
 
 
-def test_runs_with_different_holidays_are_not_compared_by_dropping_days(daily):
+def test_runs_with_different_holidays_meet_on_their_months(daily):
     holiday = daily.returns["date"].iloc[100]
+    runs = [daily, replace(daily, returns=daily.returns[daily.returns["date"] != holiday])]
+    assert compare(runs)["sd"].tolist() == pytest.approx(daily.summary["sd_monthly"].tolist() * 2)
     with pytest.raises(SettingsError, match=r"different days.*--frequency monthly"):
-        compare([daily, replace(daily, returns=daily.returns[daily.returns["date"] != holiday])])
+        compare(runs, frequency="daily")
+
+
+def test_a_period_by_the_day_has_those_days_alone(daily):
+    row = compare(daily, "2001-02-20:2001-04-10").set_index("strategy").loc["lw"]
+    own = daily.returns.query("strategy == 'lw'").set_index("date")
+    asked = own["2001-02-20":"2001-04-10"]
+    months = sum(len(asked.loc[month]) / len(own.loc[month]) for month in ("2001-02", "2001-03", "2001-04"))
+    assert (row["first"], row["last"]) == ("2001-02-20", "2001-04-10")
+    assert row["sd"] == pytest.approx(252**0.5 * asked["gross"].std())
+    assert row["turnover"] == pytest.approx(asked["turnover"].sum() / months)
+    assert np.isnan(row["sd_monthly"])  # only March is whole
+
+
+def test_what_is_excluded_reaches_no_number_and_no_figure(daily):
+    exclude = ["2000-03-10", "2001-02:2001-04"]
+    dates = daily.returns["date"]
+    is_out = (dates == "2000-03-10") | dates.between("2001-02-01", "2001-04-30")
+    spoilt = daily.returns.copy()
+    spoilt.loc[is_out, ["gross", "net", "turnover", "qlike"]] = 0.5
+    table, other = (
+        compare(one, ["all", "1999"], exclude=exclude, baseline="ew", draws=99)
+        for one in (daily, replace(daily, returns=spoilt))
+    )
+    pd.testing.assert_frame_equal(table, other)
+    kept = daily.returns[~is_out].query("strategy == 'ew'")
+    assert table.loc[0, ["sd", "months"]].tolist() == pytest.approx([252**0.5 * kept["gross"].std(), 45])
+    assert table["excluded"][[0, 3]].tolist() == ["2000-03-10 and 2001-02 to 2001-04", ""]
+    for kind in ("cumulative-sd", "rolling-sd"):
+        clean, dirty = (
+            one.plot(kind, exclude=exclude).axes[0].lines[0] for one in (daily, replace(daily, returns=spoilt))
+        )
+        np.testing.assert_array_equal(clean.get_ydata(), dirty.get_ydata())
+
+
+def test_a_scored_run_and_an_unscored_one_share_a_report(daily, panel, tmp_path):
+    monthly = run(panel, "ew,lw", window=24, top=[5, 8], jobs=1)
+    report({"a": monthly, "b": daily}, tmp_path, "all", formats=(), jobs=1, draws=99)
+    scores = pd.read_csv(tmp_path / "tables/scores-all.csv")["Strategy"]
+    assert [name.partition(" [")[0] for name in scores[:3]] == ["J = 8", "b/LW", "Sample (window=12d)"]
 
 
 def test_thinned_lines_keep_the_last_value_and_the_deepest_drawdown(daily):
     lineup, table = load_lineup(daily), compare(daily, "expansions")
-    (period,) = choose_periods("expansions", lineup.months)
+    (period,) = lineup.timeline.periods("expansions")
     view = SubplotMaker(lineup, 8, period, "net", stride=17)
     assert [line.y[-1] for line in view.cumulative_sd().lines] == pytest.approx(table["sd_net"].tolist())
     assert [-np.nanmin(line.y) for line in view.drawdown().lines] == pytest.approx(table["max_drawdown_net"].tolist())
@@ -106,7 +147,7 @@ def test_each_p_value_comes_from_its_own_test_on_blocks_of_months(daily, basis, 
 
 def test_the_figures_of_a_daily_run(daily):
     lineup = load_lineup(daily, needs_baseline=True)
-    view = SubplotMaker(lineup, 8, choose_periods("all", lineup.months)[0])
+    view = SubplotMaker(lineup, 8, lineup.whole)
     own, base = (daily.returns[daily.returns["strategy"] == name] for name in ("lw", "ew"))
     assert view.wealth().lines[1].y[-1] == pytest.approx((1 + own["gross"] + own["rf"]).prod())
     assert view.rolling_sd().lines[1].y[-1] == pytest.approx(252**0.5 * own["gross"].tail(252).std())

@@ -60,11 +60,11 @@ def test_the_networks_table_and_figure():
     fits = result.fits.dropna(subset="sse_out")
     ((name, count, *cells),) = networks_table(load_lineup(result)).rows
     assert (name, count) == ("SDNN-FM (epochs=8)", "16")
-    outside = 1 - fits[["sse_out", "sse_out_ols"]].sum() / fits["sst_out"].sum()
+    outside = 1 - fits[["sse_out", "sse_out_ols", "sse_out_ols_train"]].sum() / fits["sst_out"].sum()
     wins = (fits["sse_out"] < fits["sse_out_ols"]).mean()
     expected = [*fits[["r2_in", "r2_in_ols"]].mean(), *outside, wins, fits["epoch"].median()]
-    assert [cell.value for cell in cells[:6]] == pytest.approx(expected)
-    assert (fits["l1"].round(6) == float(cells[6])).mean() == pytest.approx(cells[7].value)
+    assert [cell.value for cell in cells[:7]] == pytest.approx(expected)
+    assert (fits["l1"].round(6) == float(cells[7])).mean() == pytest.approx(cells[8].value)
 
     axes = result.plot("networks").axes
     assert [one.get_xlabel().partition(",")[0] for one in axes] == ["Mkt-RF", "SMB", "HML"]

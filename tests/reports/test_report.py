@@ -1,8 +1,10 @@
 import colorsys
+import json
 import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,6 +16,8 @@ from matplotlib.colors import to_rgb
 from backtest import compare, report, run
 from backtest.core.errors import OutputError, SettingsError, StrategyFailedWarning
 from backtest.reports.figures.style import Styles
+from backtest.strategies.registry import built_in
+from tests.helpers import ROOT
 
 
 def test_every_figure_comes_in_three_formats_with_its_label(folder, names, bias):
@@ -36,6 +40,50 @@ def test_the_main_figure_draws_the_sd_up_to_each_date(result):
     for basis in ("gross", "net"):
         line = result.plot(net=basis == "net").axes[1].lines[1].get_ydata()
         assert line[[11, -1]] == pytest.approx(np.sqrt(12) * np.array([own[basis][:12].std(), own[basis].std()]))
+
+
+def test_a_months_point_is_drawn_within_that_month(result):
+    line = result.plot("wealth", top=8).axes[0].lines[0]
+    assert line.get_xdata()[11] == np.datetime64("1999-12-15").astype(int)
+
+
+def test_the_page_lists_every_file_of_the_report(folder):
+    linked = re.findall(r'<a href="([^#"]+)">', (folder / "index.html").read_text().partition("</main>")[0])
+    assert sorted([*linked, "index.html"]) == json.loads((folder / "report.json").read_text())["files"]
+
+
+def test_a_report_records_how_it_and_its_runs_were_made(cli, result, tmp_path):
+    made = {"command": "backtest run store", "plugins": [{"file": "mine.py", "sha256": "abc123"}], "seeds": {"run": 7}}
+    replace(result, info=result.info | {"replication": made}).save(tmp_path / "run")
+    cli(
+        "report",
+        tmp_path / "run",
+        "--out",
+        tmp_path / "out",
+        "--period",
+        "2001",
+        "--seed",
+        5,
+        "--formats",
+        "",
+        "--jobs",
+        1,
+    )
+    record = json.loads((tmp_path / "out/report.json").read_text())
+    assert "--period 2001 --seed 5" in record["command"]
+    assert record["options"]["seed"] == 5
+    assert record["runs"] == {"run": {"data_hash": result.info["data_hash"], **made}}
+    page = (tmp_path / "out/index.html").read_text()
+    assert all(text in page for text in ("mine.py, SHA-256 abc123", "backtest run store", "--period 2001 --seed 5"))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_runs_of_released_formats_get_a_report(tmp_path, version):
+    saved = ROOT / f"tests/formats/{version}/run"
+    table = report(saved, tmp_path, "all", formats=(), jobs=1, draws=99)
+    assert sorted(table["sd"]) == pytest.approx(sorted(pd.read_csv(saved / "summary.csv")["sd"]))
+    if version == 2:  # the first is too short for that table
+        assert "did not save its assets' moves" in (tmp_path / "tables/why-all.md").read_text()
 
 
 def test_the_heat_map_prints_what_it_colours(result):
@@ -74,7 +122,11 @@ def test_styles_differ_without_colour_and_last_across_reports():
     labels = [f"s{number}" for number in range(30)]
     styles = Styles(labels)
     assert len({(str(styles[name]["linestyle"]), styles[name]["marker"]) for name in labels}) == 30
-    assert Styles(["lw", "poet"])["poet"] == Styles(["poet", "ew", "qis"])["poet"]
+    everyone = Styles(list(built_in()))
+    assert len({everyone[name]["color"] for name in built_in()}) == len(built_in())
+    for name in built_in():
+        assert Styles(["mine", name, f"{name}:window=60"])[name] == everyone[name]
+    assert Styles(["mine", "ew"])["mine"] == Styles(["ew", "yours", "mine"])["mine"]
 
 
 def test_variants_share_a_hue_and_nothing_else():

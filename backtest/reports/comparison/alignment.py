@@ -11,7 +11,7 @@ import pandas as pd
 from backtest.core.arrays import Ints
 from backtest.core.errors import SettingsError
 from backtest.core.factor_names import RISK_FREE
-from backtest.core.time.months import days_of, month_name, month_of
+from backtest.core.time.months import days_of, first_day, last_day, month_name, month_of
 from backtest.core.time.spans import Frequency
 from backtest.engine.record.run_record import RunRecord
 from backtest.reports.comparison.names import listed
@@ -47,30 +47,46 @@ def opened(runs: Runs) -> NamedRuns:
 
 
 def at_one_frequency(records: NamedRuns, asked: Frequency | None) -> NamedRuns:
-    """Runs of different frequencies meet on their monthly returns."""
+    """Runs of different frequencies or calendars meet on their monthly returns, so that no return is dropped."""
     own = list(dict.fromkeys(record.frequency for record in records.values()))
-    if len(own) == 1 and asked in (None, own[0]):
-        return records
-    if asked not in (None, "monthly"):
-        raise SettingsError(
-            f"A {next(one for one in own if one != asked)} run has no {asked} returns. "
-            f"Use --frequency monthly, or run it again with --frequency {asked}."
-        )
-    if asked is None:
-        log.info(f"These runs are {listed(list(own))}, so they are compared on their monthly returns.")
+    if asked != "monthly":
+        if asked and own != [asked]:
+            other = next(one for one in own if one != asked)
+            raise SettingsError(
+                f"A {other} run has no {asked} returns. "
+                f"Use --frequency monthly, or run it again with --frequency {asked}."
+            )
+        if len(own) > 1:
+            log.info(f"These runs are {listed(list(own))}, so they are compared on their monthly returns.")
+        elif _share_a_calendar(records):
+            return records
+        elif asked:
+            raise SettingsError("These runs trade on different days. Compare them with --frequency monthly, or --pool.")
+        else:
+            log.info("These runs trade on different days, so they are compared on their monthly returns.")
     return {name: record.at_frequency("monthly") for name, record in records.items()}
+
+
+def days_of_run(record: RunRecord) -> Ints:
+    """The dates of its returns."""
+    return np.unique(days_of(record.returns["date"]))
+
+
+def _share_a_calendar(records: NamedRuns) -> bool:
+    """Whether they have the same dates in the months that they all cover, and the same number a year."""
+    calendars = [days_of_run(record) for record in records.values()]
+    first = first_day(month_of(np.array([one[0] for one in calendars])).max())
+    last = last_day(month_of(np.array([one[-1] for one in calendars])).min())
+    shared = [one[(one >= first) & (one <= last)] for one in calendars]
+    is_one_year = len({record.per_year for record in records.values()}) == 1
+    return is_one_year and all(np.array_equal(one, shared[0]) for one in shared)
 
 
 def common_days(records: NamedRuns, benchmark: pd.Series | None) -> Ints:
     """The dates of the returns that all runs have, and the benchmark too."""
-    calendars = [np.unique(days_of(record.returns["date"])) for record in records.values()]
-    days: Ints = reduce(np.intersect1d, calendars)
-    first = max(one[0] for one in calendars)
-    last = min(one[-1] for one in calendars)
-    if first > last:
-        raise SettingsError("These runs have no month in common.")
-    if not all(np.array_equal(one[(one >= first) & (one <= last)], days) for one in calendars):
-        raise SettingsError("These runs trade on different days. Compare them with --frequency monthly.")
+    days: Ints = reduce(np.intersect1d, map(days_of_run, records.values()))
+    if not len(days):
+        raise SettingsError("These runs have no month in common. For runs of different markets, use --pool.")
     is_cut = len(records) > 1
     if benchmark is not None:
         known = np.isin(days, benchmark.dropna().index)

@@ -1,14 +1,19 @@
 """The strategies that a comparison shows: their labels, names and terms, and how users pick and rename them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from backtest.core.errors import SettingsError, unknown
+from backtest.core.time.spans import Span
 from backtest.engine.record.run_record import RunRecord
 from backtest.reports.comparison.names import display_name, listed
 from backtest.reports.comparison.terms import Terms, differences, phrases, terms_of
 from backtest.strategies.registry import built_in
+
+_BETWEEN_NAMES = re.compile(r"\s*,\s*(?![^()]*\))")  # not within brackets, as in run/best(lw,poet)
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,8 @@ class Entrant:
         label: in comparison.csv. It is `RUN/strategy` where runs share a strategy.
         name: in tables and figures.
         strategy: its label within its run.
+        reads: the data that it read, in words, where that is not the run's window at the run's frequency.
+        members: the strategies that it chooses among or mixes.
         own_terms: those of its run's terms that differ among the runs shown.
     """
 
@@ -30,6 +37,8 @@ class Entrant:
     summary: str = ""
     parameters: dict[str, str] = field(default_factory=dict)
     terms: Terms = field(default_factory=dict)
+    reads: str = ""
+    members: tuple[str, ...] = ()
     own_terms: str = ""
     is_factor: bool = False
 
@@ -58,9 +67,22 @@ def entrants_of(records: Mapping[str, RunRecord]) -> list[Entrant]:
                 summary=info["summaries"][strategy] or _built_in_summary(info["estimators"][strategy]),
                 parameters=info["strategies"][strategy],
                 terms=terms_of(info),
+                reads=data_read(info, strategy),
+                members=tuple(info.get("members", {}).get(strategy, ())),
             )
         )
     return entrants
+
+
+def data_read(info: dict[str, Any], strategy: str) -> str:
+    """`Entrant.reads`, from run.json. Runs of release 0.2.0 and earlier saved only a strategy's own settings."""
+    if "reads" in info:
+        return info["reads"].get(strategy, "")
+    own = info["strategies"][strategy]
+    if "frequency" not in own and "window" not in own:
+        return ""
+    returns = f"{own.get('frequency', info['frequency'])} returns"
+    return f"{Span.parse(own['window']).words} of {returns}" if "window" in own else returns
 
 
 def _built_in_summary(estimator: str) -> str:
@@ -127,10 +149,10 @@ def chosen(entrants: list[Entrant], requests: Iterable[str], baseline: Entrant |
     picked = []
     for request in requests:
         is_one_name = bool(matching(entrants, request))
-        for text in [request] if is_one_name else request.split(","):
-            found = matching(entrants, text.strip())
+        for text in [request] if is_one_name else _BETWEEN_NAMES.split(request.strip()):
+            found = matching(entrants, text)
             if not found:
-                raise unknown("strategy", text.strip(), [one.label for one in entrants])
+                raise unknown("strategy", text, [one.label for one in entrants])
             picked += found
     shown = {one.label: one for one in picked or entrants}
     if baseline and baseline.label not in shown:

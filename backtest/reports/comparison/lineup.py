@@ -1,6 +1,6 @@
 """The strategies of one or more runs, lined up on their common dates."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,11 +10,12 @@ import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import SettingsError, unknown
-from backtest.core.time.months import days_of, last_day, month_name, month_of, months_of
+from backtest.core.time.months import days_of, month_of, months_of
 from backtest.core.time.spans import Frequency
 from backtest.core.units import BASIS_POINT
 from backtest.engine.record.run_record import size_of
 from backtest.reports.comparison.alignment import NamedRuns, Runs, at_one_frequency, common_days, factors_of, opened
+from backtest.reports.comparison.details import Details, load_details
 from backtest.reports.comparison.entrants import (
     Entrant,
     chosen,
@@ -25,8 +26,9 @@ from backtest.reports.comparison.entrants import (
     renamed,
     with_own_terms,
 )
-from backtest.reports.comparison.exposures import Exposures, by_attribute
+from backtest.reports.comparison.periods import Period, Timeline
 from backtest.reports.options import CompareOptions
+from backtest.reports.statistics.blocks import block_length
 
 Performance = dict[str, Floats]  # one strategy at one size: the numeric columns of returns.parquet
 _KEYS = ("date", "strategy", "top")
@@ -37,33 +39,54 @@ class Lineup:
     """Everything that tables and figures are made from.
 
     Attributes:
-        days: the date of each return.
+        options: what the user asked for.
+        timeline: the date of each return, and what is excluded.
         entrants: by label, in the order shown. `by_size` and the tables use the same labels.
         monthly_gross: by size and label, a daily or weekly run's returns by month.
-        factors: those that alpha is measured against, on `days`. NaN where unknown.
-        fits, responses: the runs' tables of these names.
+        factors: for each run, those that its alpha is measured against, on `days`. NaN where unknown.
+        details: the runs' other tables.
         infos: each run's run.json.
     """
 
-    days: Ints
-    frequency: Frequency
+    options: CompareOptions
+    timeline: Timeline
     per_year: float
     entrants: dict[str, Entrant]
     by_size: dict[int | None, dict[str, Performance]]
     monthly_gross: dict[tuple[int | None, str], pd.Series]
     baseline: str | None
-    factors: dict[str, Floats]
-    attributes: list[Exposures]
-    fits: pd.DataFrame
-    responses: pd.DataFrame
+    factors: dict[str, dict[str, Floats]]
+    details: Details
     infos: dict[str, dict[str, Any]]
     labels: list[str]
     caveats: list[str]
+
+    @property
+    def days(self) -> Ints:
+        """The date of each return."""
+        return self.timeline.days
+
+    @property
+    def frequency(self) -> Frequency:
+        return self.timeline.frequency
 
     @cached_property
     def months(self) -> Ints:
         """The month of each return."""
         return month_of(self.days)
+
+    @cached_property
+    def whole(self) -> Period:
+        """Every return that is not excluded."""
+        return self.timeline.whole
+
+    @property
+    def factor_names(self) -> list[str]:
+        return list(dict.fromkeys(name for factors in self.factors.values() for name in factors))
+
+    def block(self, period: Period) -> int:
+        """The length of the bootstrap's blocks, in months."""
+        return self.options.block or block_length(period.months)
 
     @property
     def strategies(self) -> list[Entrant]:
@@ -73,10 +96,6 @@ class Lineup:
     def estimators(self) -> dict[str, str]:
         """By label. Strategies that share one are drawn as variants."""
         return {label: one.estimator or label for label, one in self.entrants.items()}
-
-    @property
-    def dates(self) -> str:
-        return f"{month_name(self.months[0])} to {month_name(self.months[-1])}"
 
     @property
     def warnings(self) -> list[str]:
@@ -104,7 +123,7 @@ def load_lineup(
 ) -> Lineup:
     """With `needs_baseline`, the default baseline is `ew`, or else the first strategy.
 
-    `returns_only` leaves out exposures and networks, which can take longer to load than everything else.
+    `returns_only` leaves out the `Details`, which can take longer to load than everything else.
     """
     options = options or CompareOptions()
     as_run = opened(runs)
@@ -112,43 +131,59 @@ def load_lineup(
     baseline = _baseline(everyone, as_run, options.baseline) if options.baseline else None
     shown = with_own_terms(chosen(everyone, options.strategies, baseline))
     if needs_baseline and not baseline:
-        baseline = next((one for one in shown if one.strategy == "ew"), shown[0])
+        baseline = default_baseline(shown)
 
-    infos = {one.run: as_run[one.run].info for one in shown if not one.is_factor}
-    if len({info["returns"] for info in infos.values()}) > 1:
-        raise SettingsError("Some of these runs have raw returns and some excess returns. Import RF for all of them.")
-    records = at_one_frequency({run: as_run[run] for run in infos}, options.frequency)
+    as_run = {one.run: as_run[one.run] for one in shown if not one.is_factor}
+    if len({record.info["returns"] for record in as_run.values()}) > 1:
+        raise SettingsError(
+            "Some of these runs have raw returns and some excess returns. "
+            "Import RF for all of them or, for runs of different markets, use --pool."
+        )
+    records = at_one_frequency(as_run, options.frequency)
     first = next(iter(records.values()))
-    factors = factors_of(records)
-    benchmark = _factor(factors, baseline.label, first.frequency) if baseline and baseline.is_factor else None
+    benchmark = None
+    if baseline and baseline.is_factor:
+        benchmark = _factor(factors_of(records), baseline.label, first.frequency)
     days = common_days(records, benchmark)
+    timeline = Timeline(days, first.frequency).without(options.exclude)
     by_size = _performances(records, shown, days)
     if benchmark is not None:
         for top, group in by_size.items():
             held = _held_free(benchmark.loc[days].to_numpy(), like=next(iter(group.values())))
             by_size[top] = {str(benchmark.name): held} | group
-    run_factors = [name for name in first.info["settings"]["factors"] or () if name in factors]
-    for_alpha = [_factor(factors, name, first.frequency) for name in options.factors or run_factors or factors]
-    exposures, fits, responses = (
-        _gathered({} if returns_only else as_run, shown, name, days, first.frequency)
-        for name in ("exposures", "fits", "responses")
-    )
     return Lineup(
-        days=days,
-        frequency=first.frequency,
+        options=options,
+        timeline=timeline,
         per_year=first.per_year,
         entrants={one.label: one for one in shown},
         by_size=by_size,
         monthly_gross={} if first.frequency == "monthly" else _monthly_gross(records, shown),
         baseline=baseline.label if baseline else None,
-        factors={str(one.name): one.reindex(days).to_numpy() for one in for_alpha},
-        attributes=by_attribute(exposures),
-        fits=fits,
-        responses=responses,
-        infos=infos,
+        factors=_factors_for_alpha(records, options.factors, timeline),
+        details=load_details({} if returns_only else as_run, shown, timeline),
+        infos={run: record.info for run, record in as_run.items()},
         labels=list(dict.fromkeys(label for record in records.values() for label in record.labels)),
         caveats=list(dict.fromkeys(caveat for record in records.values() for caveat in record.caveats)),
     )
+
+
+def default_baseline(entrants: list[Entrant]) -> Entrant:
+    """`ew`, or else the first."""
+    return next((one for one in entrants if one.strategy == "ew"), entrants[0])
+
+
+def _factors_for_alpha(records: NamedRuns, asked: Sequence[str], timeline: Timeline) -> dict[str, dict[str, Floats]]:
+    """Each run is set against the factors of its own data: two markets' factors may share a name."""
+    everyones = factors_of(records)
+    first_run_used = next(iter(records.values())).info["settings"]["factors"] or ()
+    names = asked or [name for name in first_run_used if name in everyones] or everyones
+    names = [str(_factor(everyones, name, timeline.frequency).name) for name in names]
+    found = {}
+    for run, record in records.items():
+        same_data = {name: one for name, one in records.items() if one.info["data_hash"] == record.info["data_hash"]}
+        own = factors_of(same_data)
+        found[run] = {name: own[name].reindex(timeline.days).to_numpy() for name in names if name in own}
+    return found
 
 
 def _baseline(entrants: list[Entrant], records: NamedRuns, name: str) -> Entrant:
@@ -197,23 +232,6 @@ def _held_free(returns: Floats, like: Performance) -> Performance:
     unknowns = {name: np.full(len(returns), np.nan) for name in like}
     free = {name: np.zeros(len(returns)) for name in ("cost_base", "borrow_cost")}
     return unknowns | free | {"gross": returns, "net": returns, "rf": like["rf"]}
-
-
-def _gathered(records: NamedRuns, shown: list[Entrant], name: str, days: Ints, frequency: Frequency) -> pd.DataFrame:
-    """One of the runs' tables by formation date, cut to the portfolios that first earn in the periods of `days`."""
-    parts = []
-    for run, record in records.items():
-        labels = {one.strategy: one.label for one in shown if one.run == run}
-        table = getattr(record, name)
-        table = table[table["strategy"].isin(labels) & (table["date"] < record.returns["date"].max())]
-        if len(table):
-            # On the run's own calendar: a month's last trading day may come before the month's end.
-            own = np.unique(days_of(record.returns["date"]))
-            earning = own[own.searchsorted(days_of(table["date"]), "right")]
-            earning = last_day(month_of(earning)) if frequency == "monthly" else earning
-            table = table.assign(strategy=table["strategy"].map(labels), row=days.searchsorted(earning))
-            parts.append(table[np.isin(earning, days)])
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
 def net_at(performance: Performance, cost_bps: float) -> Floats:

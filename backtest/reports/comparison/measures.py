@@ -8,37 +8,29 @@ from typing import Any
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints
-from backtest.core.time.spans import PERIODS_A_YEAR
-from backtest.engine.record.metrics import (
-    SCORE_COLUMNS,
-    annual_mean,
-    annual_sd,
-    drawdowns,
-    paper_metrics,
-    score_metrics,
-    sharpe_ratio,
-)
+from backtest.engine.record.metrics import annual_mean, annual_sd, drawdowns, sharpe_ratio, summary_row
 from backtest.reports.comparison.lineup import Lineup, Performance, net_at, side_by_side
 from backtest.reports.comparison.periods import Period
-from backtest.reports.statistics.inference import LEAST_MONTHS, two_sided_p
+from backtest.reports.statistics.blocks import LEAST_MONTHS
+from backtest.reports.statistics.inference import two_sided_p
 from backtest.reports.statistics.regression import regress
 
 BASES = {"gross": "", "net": "_net"}  # a column of returns, and the suffix of what is measured on it
-HIGHEST_BREAK_EVEN_BPS = 1000
-_COSTS_TRIED = (0, 50, 200, HIGHEST_BREAK_EVEN_BPS)
+HIGHEST_BREAK_EVEN_BPS = 200  # four times the paper's cost: nobody would make these trades at more
+_COSTS_TRIED = (0, 50, 100, HIGHEST_BREAK_EVEN_BPS)  # a gap in Sharpe ratios is nearly straight between them
 _SAME_SHARPE = 1e-9
 
 
 def basics(lineup: Lineup, top: int | None, label: str, period: Period) -> dict[str, float]:
     """The columns of summary.csv, with the range of J."""
     one = {name: values[period.inside] for name, values in lineup.by_size[top][label].items()}
-    months = np.unique(lineup.months[period.inside])
-    found = paper_metrics(one["gross"], one["net"], one["turnover"], len(months), lineup.per_year)
+    monthly_gross = None
     if (top, label) in lineup.monthly_gross:
         by_month = lineup.monthly_gross[top, label]
-        found["sd_monthly"] = annual_sd(by_month[by_month.index.isin(months)].to_numpy(), PERIODS_A_YEAR["monthly"])
-    if SCORE_COLUMNS[0] in one:
-        found |= score_metrics(one)
+        whole_months = [month for month, share in period.month_shares.items() if share == 1]
+        monthly_gross = by_month[by_month.index.isin(whole_months)].to_numpy()
+    found = summary_row(one, period.month_count, lineup.per_year, monthly_gross)
+    found["turnover"] *= period.month_count / period.length  # a period by the day may hold part of a month
     return found | {"fewest_assets": one["assets"].min(), "most_assets": one["assets"].max()}
 
 
@@ -48,6 +40,7 @@ def drawdowns_within(returns: Floats, period: Period) -> Floats:
 
 
 def risk_and_holdings(one: Performance, period: Period, costs: Iterable[float], per_year: float) -> dict[str, float]:
+    """For a strategy that is cut to the period. `costs` are in basis points."""
     found = {
         f"max_drawdown{suffix}": drawdowns_within(one[basis] + one["rf"], period).max()
         for basis, suffix in BASES.items()
@@ -67,6 +60,7 @@ def risk_and_holdings(one: Performance, period: Period, costs: Iterable[float], 
 
 
 def against_baseline(one: Performance, base: Performance | None, per_year: float) -> dict[str, Any]:
+    """Tracking error, information ratio and break-even cost. They are NaN without `base`."""
     found: dict[str, Any] = {}
     for basis, suffix in BASES.items():
         active = one[basis] - base[basis] if base else np.full(len(one[basis]), np.nan)
@@ -80,19 +74,26 @@ def break_even(one: Performance, base: Performance, per_year: float) -> tuple[fl
     """The cost in basis points, paid by both, at which their net Sharpe ratios are equal, and where `one` wins.
 
     It wins 'below' or 'above' that cost. Where there is no such cost, it wins 'always' or 'never'.
+    Costs at which both lose money do not count: of two negative ratios, the riskier strategy has the higher.
     """
     from scipy.optimize import brentq
 
+    def ratios(cost: float) -> tuple[float, float]:
+        return sharpe_ratio(net_at(one, cost), per_year), sharpe_ratio(net_at(base, cost), per_year)
+
     def lead(cost: float) -> float:
-        return sharpe_ratio(net_at(one, cost), per_year) - sharpe_ratio(net_at(base, cost), per_year)
+        own, other = ratios(cost)
+        return own - other
 
     leads = {cost: lead(cost) for cost in _COSTS_TRIED}
     clear = [cost for cost, gap in leads.items() if abs(gap) > _SAME_SHARPE]
-    if not clear:
+    if not clear or max(ratios(0)) <= 0:
         return np.nan, ""
     for low, high in pairwise(clear):
         if leads[low] * leads[high] < 0:
-            return float(brentq(lead, low, high, xtol=1e-9)), "below" if leads[low] > 0 else "above"
+            cost = float(brentq(lead, low, high, xtol=1e-9))
+            if max(ratios(cost)) > 0:
+                return cost, "below" if leads[low] > 0 else "above"
     return np.nan, "always" if leads[clear[0]] > 0 else "never"
 
 
@@ -101,7 +102,7 @@ def against_factors(
 ) -> dict[str, dict[str, float]]:
     """Annual alpha and loadings by strategy, on the dates that have every factor. Few months get no errors."""
     found: dict[str, dict[str, float]] = {label: {} for label in group}
-    if not factors:
+    if not factors or not group:
         return found
     matrix = np.column_stack(list(factors.values()))
     known = ~np.isnan(matrix).any(axis=1)
@@ -112,8 +113,8 @@ def against_factors(
             continue
         errors = fit.errors if count >= LEAST_MONTHS else np.full_like(fit.errors, np.nan)
         for at, row in enumerate(found.values()):
-            (alpha, *betas) = fit.coefficients[:, at]
-            (alpha_error, *beta_errors) = errors[:, at]
+            alpha, *betas = fit.coefficients[:, at]
+            alpha_error, *beta_errors = errors[:, at]
             row |= {f"alpha{suffix}": per_year * alpha, f"alpha{suffix}_se": per_year * alpha_error}
             row[f"p_alpha{suffix}"] = two_sided_p(alpha / alpha_error) if alpha_error > 0 else np.nan
             for name, beta, error in zip(factors, betas, beta_errors, strict=True):

@@ -5,13 +5,14 @@ import textwrap
 
 from rich.cells import cell_len
 
+_LONGEST_FILE_NAME = 40  # so that paths stay within Windows' limit
 _IN_THE_LITERATURE = {
     **{
         name.lower(): name
         for name in (
             "EW", "VW", "DNN-FM", "SDNN-FM", "Linear-FM", "POET", "SFM-POET", "FF3F", "RN-FM", "LW", "LW-Corr",
             "LW-Market", "OAS", "NL-LW", "SF-NL-LW", "QIS", "QuEST", "SF-QuEST", "DCC-NL", "AFM1-DCC-NL", "EWVol-NL",
-            "EWMA", "GLasso", "HRP", "Sample", "Ensemble", "Learned",
+            "IDR-DCC-NL", "Characteristics-FM", "Auto", "EWMA", "GLasso", "HRP", "Sample", "Ensemble", "Learned",
         )
     },
     "average-oracle": "Average oracle",
@@ -27,12 +28,19 @@ def display_name(label: str) -> str:
     return f"{name} ({', '.join(parameters)})" if parameters else name
 
 
+def estimator_in(label: str) -> str:
+    """'poet' in 'poet:k=3', and 'mix' in 'mix(lw,poet)'."""
+    return re.split("[:(]", label)[0]
+
+
 def size_name(top: int | None) -> str:
+    """Such as 'J = 100'."""
     return "All assets" if top is None else f"J = {top:,}"
 
 
 def file_name(text: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:40]
+    """Lower-case letters, digits and hyphens, which every file system and LaTeX take."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:_LONGEST_FILE_NAME]
 
 
 def distinct_file_names(texts: list[str]) -> list[str]:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.core.time.months import parse_month
+from backtest.core.time.months import month_name, parse_month
 from backtest.reports.comparison.lineup import Lineup
 from backtest.reports.comparison.measures import BASES
 from backtest.reports.comparison.names import size_name
-from backtest.reports.comparison.periods import RANGES, Period, choose_periods
+from backtest.reports.comparison.periods import RANGES, Period
+from backtest.reports.figures.choices import MOST_RECORDED, recorded_subplots, share_subplots
 from backtest.reports.figures.subplots import (
     HeatMap,
     Subplot,
@@ -20,7 +21,7 @@ from backtest.reports.figures.subplots import (
     heat_map,
     response_subplots,
 )
-from backtest.reports.statistics.inference import LEAST_MONTHS
+from backtest.reports.statistics.blocks import LEAST_MONTHS
 from backtest.reports.tables.notes import basis_phrase
 
 _PRINT_POINTS = 1500  # of a line: more than a printer resolves
@@ -33,11 +34,12 @@ class ChartKind(NamedTuple):
     caption: str
     subplot: Callable[[SubplotMaker], Subplot]
     depends_on_costs: bool = True
+    accumulates: bool = False  # each value depends on every return since the period began
 
 
 KINDS = {
     "cumulative-sd": ChartKind(
-        "Cumulative SD", "Annual SD of all returns up to each date.", SubplotMaker.cumulative_sd
+        "Cumulative SD", "Annual SD of all returns up to each date.", SubplotMaker.cumulative_sd, accumulates=True
     ),
     "rolling-sd": ChartKind(
         "Rolling SD", "Annual SD over a moving window, which may reach back before the period.", SubplotMaker.rolling_sd
@@ -46,9 +48,14 @@ KINDS = {
         "SD relative to the baseline",
         "SD up to each date over that of the baseline. An interval that lies below 1 marks lower risk.",
         SubplotMaker.relative_sd,
+        accumulates=True,
     ),
-    "wealth": ChartKind("Wealth", "Value of 1 invested, risk-free return included.", SubplotMaker.wealth),
-    "drawdown": ChartKind("Drawdown", "The share of its peak that wealth has lost.", SubplotMaker.drawdown),
+    "wealth": ChartKind(
+        "Wealth", "Value of 1 invested, risk-free return included.", SubplotMaker.wealth, accumulates=True
+    ),
+    "drawdown": ChartKind(
+        "Drawdown", "The share of its peak that wealth has lost.", SubplotMaker.drawdown, accumulates=True
+    ),
     "sd-turnover": ChartKind(
         "Risk and trading", "Annual SD against turnover. Lower left is best.", SubplotMaker.sd_against_turnover
     ),
@@ -66,6 +73,11 @@ KINDS = {
     ),
 }
 HEAT_MAP = "Each strategy's SD over the lowest SD of the same period, in numbers and in colour."
+CHOICES = "The share of each member at each trade, chosen from earlier results alone."
+RECORDED = (
+    f"What the estimators recorded at each trade, up to {MOST_RECORDED} values. The run's choices.parquet has all."
+)
+RESTARTS = "Each stretch starts again from 1."
 NETWORKS = (
     "The nonlinearity that the networks learned: their fit less that of least squares, as one factor moves and the "
     "others stay at their means. Lines are the median asset, averaged over the windows. Zero is a linear model."
@@ -101,14 +113,14 @@ class PrintedCharts:
     def __init__(self, lineup: Lineup, basis: str = "gross") -> None:
         self._lineup = lineup
         self._basis = basis
-        (self._whole,) = choose_periods("all", lineup.months)
+        self._whole = lineup.whole
 
     def _maker(self, top: int | None, period: Period | None = None, basis: str | None = None) -> SubplotMaker:
         stride = math.ceil(len(self._lineup.days) / _PRINT_POINTS)
         return SubplotMaker(self._lineup, top, period or self._whole, basis or self._basis, stride)
 
     def _caption(self, text: str, *facts: str) -> str:
-        scope = ", ".join(filter(None, [*facts, self._lineup.dates]))
+        scope = ", ".join(filter(None, [*facts, self._whole.dates]))
         return f"{text} {scope[0].upper()}{scope[1:]}."
 
     @property
@@ -124,18 +136,18 @@ class PrintedCharts:
 
     def _four_panels(self) -> Chart:
         """Two samples by two sizes. The first sample is the paper's, or else two thirds of the run."""
-        months = np.unique(self._lineup.months)
+        months = np.unique(self._whole.months)
         sizes = list(self._lineup.by_size)
         paper_ends = parse_month(RANGES["paper-1"].partition(":")[2])
         count = int(np.searchsorted(months, paper_ends, "right"))
         if not LEAST_MONTHS <= count < len(months):
             count = 2 * len(months) // 3 + 1
-        samples = Period("shorter", self._lineup.months <= months[count - 1]), self._whole
+        samples = self._lineup.timeline.periods(f":{month_name(months[count - 1])}")[0], self._whole
         cases = [(period, top) for period in samples for top in dict.fromkeys([sizes[0], sizes[-1]])]
         subplots = [
             replace(
                 self._maker(top, period).cumulative_sd(),
-                title=f"({letter}) {size_name(top)}, {period.dates(self._lineup.months)}",
+                title=f"({letter}) {size_name(top)}, {' to '.join(period.ends)}",
             )
             for letter, (period, top) in zip("abcd", cases, strict=False)
         ]
@@ -155,7 +167,8 @@ class PrintedCharts:
         above = [replace(maker.wealth(), title=title) for maker, title in zip(makers, titles, strict=True)]
         is_log = any(subplot.is_log for subplot in above)
         subplots = [*(replace(subplot, is_log=is_log) for subplot in above), *(maker.drawdown() for maker in makers)]
-        caption = self._caption("Wealth and drawdown, risk-free return included.", size_name(top))
+        restarts = f" {RESTARTS}" if len(self._whole.stretches) > 1 else ""
+        caption = self._caption(f"Wealth and drawdown, risk-free return included.{restarts}", size_name(top))
         return Chart("wealth", caption, subplots, top, columns=2, row_height=2.1, shares_y="row")
 
     def charts(self, periods: Sequence[Period]) -> Iterator[Chart]:
@@ -173,12 +186,17 @@ class PrintedCharts:
             caption = self._caption(HEAT_MAP, size_name(top), self._returns)
             yield Chart("heat-map", caption, heat_map(lineup, top, periods, self._basis), top)
             yield self._wealth(top)
-            for held in lineup.attributes:
+            for held in lineup.details.attributes:
                 subplots = exposure_subplots(lineup, held, top, _PRINT_POINTS)
                 caption = self._caption(held.meaning, size_name(top))
                 yield Chart(
                     f"exposure-by-{held.stem}", caption, subplots, top, row_height=1.5 if len(subplots) > 3 else 2.7
                 )
+            shares = share_subplots(lineup, top, _PRINT_POINTS)
+            yield Chart("choices", self._caption(CHOICES, size_name(top)), shares, top, columns=1, row_height=1.8)
+            recorded = recorded_subplots(lineup, top, _PRINT_POINTS)
+            caption = self._caption(RECORDED, size_name(top))
+            yield Chart("recorded", caption, recorded, top, row_height=1.8, shares_y="none")
         yield from map(self.across_sizes, ("sd-turnover", "sharpe-cost", "exposure"))
-        if len(lineup.responses):
+        if len(lineup.details.responses):
             yield Chart("networks", self._caption(NETWORKS), response_subplots(lineup), row_height=2.4)

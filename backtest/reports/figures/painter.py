@@ -19,6 +19,7 @@ from backtest.reports.comparison.lineup import Lineup, load_lineup
 from backtest.reports.comparison.names import wrapped
 from backtest.reports.comparison.periods import RECESSION_DAYS
 from backtest.reports.figures.charts import Chart, PrintedCharts
+from backtest.reports.figures.choices import members_of
 from backtest.reports.figures.style import Styles, add_footnote, journal_style, panels, save
 from backtest.reports.figures.subplots import HeatMap, Subplot
 
@@ -44,12 +45,13 @@ class Painter:
     """`footnote` holds the caveats that every figure must carry."""
 
     styles: Styles
+    member_styles: Styles
     footnote: str
 
     @classmethod
     def of(cls, lineup: Lineup) -> Self:
         names = {label: one.full_name for label, one in lineup.entrants.items()}
-        return cls(Styles(list(names), names, lineup.estimators), " ".join(lineup.warnings))
+        return cls(Styles(list(names), names, lineup.estimators), Styles(members_of(lineup)), " ".join(lineup.warnings))
 
     def figure(self, chart: Chart) -> Figure:
         with journal_style():
@@ -70,7 +72,10 @@ class Painter:
         figure, axes = panels(len(subplots), height, columns, sharex=shares_x, sharey=chart.shares_y)
         is_shaded = False
         for one, subplot, title in zip(axes, subplots, titles, strict=True):
-            self._draw(one, subplot, markers=5 if chart.row_height > 2 else 2)
+            if subplot.is_stacked:
+                self._stack(one, subplot)
+            else:
+                self._draw(one, subplot, markers=5 if chart.row_height > 2 else 2)
             one.set_title(title)
             one.set_xlabel(subplot.x_label)
             if subplot.form == "time" and subplot.lines:
@@ -84,6 +89,9 @@ class Painter:
             for one, subplot in zip(axes[::columns], subplots[::columns], strict=True):
                 one.set_ylabel(wrapped(subplot.y_label, int(chart.row_height * _CHARACTERS_AN_INCH)))
         lines = [line for subplot in subplots for line in subplot.lines]
+        if subplots[0].is_stacked:
+            self.member_styles.legend(figure, shown=[], keys=self._member_keys(subplots))
+            return figure
         keys = [Patch(color=_RECESSION_GREY, label="NBER recession")] if is_shaded else []
         banded = [line.label for line in lines if line.band]
         if banded:
@@ -93,6 +101,17 @@ class Painter:
         shown = [label for label in self.styles.names if label in drawn]
         self.styles.legend(figure, subplots[0].form != "points", shown, keys)
         return figure
+
+    def _stack(self, axes: Axes, subplot: Subplot) -> None:
+        colours = [self.member_styles[line.label]["color"] for line in subplot.lines]
+        shares = [line.y for line in subplot.lines]
+        axes.stackplot(subplot.lines[0].x, shares, colors=colours, step="mid", edgecolor="white", linewidth=0.2)
+        axes.set_ylim(0, 1)
+
+    def _member_keys(self, subplots: list[Subplot]) -> list[Patch]:
+        styles = self.member_styles
+        members = dict.fromkeys(line.label for subplot in subplots for line in subplot.lines)
+        return [Patch(color=styles[member]["color"], label=styles.names[member]) for member in members]
 
     def _draw(self, axes: Axes, subplot: Subplot, markers: int) -> None:
         for line in subplot.lines:

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from rich.cells import cell_len
 
-from backtest.reports.comparison.names import display_name, wrapped
+from backtest.reports.comparison.names import display_name, estimator_in, wrapped
 from backtest.reports.figures.looks import looks_of
 
 WIDTH = 7.2  # inches: the text width of a journal page
@@ -68,7 +68,7 @@ class Styles:
         estimators: Mapping[str, str] | None = None,
     ) -> None:
         self.names = {label: names[label] if names else display_name(label) for label in strategies}
-        self._looks = looks_of({one: estimators[one] if estimators else one.partition(":")[0] for one in strategies})
+        self._looks = looks_of({one: estimators[one] if estimators else estimator_in(one) for one in strategies})
 
     def __getitem__(self, strategy: str) -> dict[str, Any]:
         look = self._looks[strategy]

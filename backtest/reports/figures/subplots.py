@@ -10,19 +10,28 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
+from backtest.core.time.months import first_day
 from backtest.core.time.spans import PERIOD_NAMES, YEAR, Span
 from backtest.engine.record.metrics import annual_sd, sharpe_ratio
 from backtest.reports.comparison.exposures import Exposures
 from backtest.reports.comparison.lineup import Lineup, Performance, cut, net_at, side_by_side
 from backtest.reports.comparison.measures import drawdowns_within
 from backtest.reports.comparison.periods import Period
-from backtest.reports.statistics.inference import block_length, by_month, month_starts, running_ratio_margin
+from backtest.reports.statistics.blocks import by_month, month_starts
+from backtest.reports.statistics.inference import running_ratio_margin
 
 _ROLLING = {"monthly": Span(36, "m"), "weekly": Span(52, "w"), "daily": Span(252, "d")}
 _COST_POINTS = 21  # the curve is nearly straight
 _LEAST_HIGHEST_COST = 100  # basis points, at the end of the axis
 _ROOM_PAST_COST = 1.5  # the axis reaches this multiple of the cost that was charged
-_LOG_SCALE_FROM = 4  # highest wealth over lowest
+_TO_MID_MONTH = 14  # days from the first
+LOG_SCALE_FROM = 4  # highest wealth over lowest
+
+
+def drawn_days(lineup: Lineup) -> Floats:
+    """Where each return is drawn. A month's is in its middle, since its last day looks like the next month's tick."""
+    days = first_day(lineup.months) + _TO_MID_MONTH if lineup.frequency == "monthly" else lineup.days
+    return days.astype(float)
 
 
 class Line(NamedTuple):
@@ -39,6 +48,7 @@ class Subplot:
     """One set of axes. On a time axis, x is the day number.
 
     Attributes:
+        is_stacked: the lines are the members of a mix, and their shares are piled up to 1.
         level, mark: where to draw a horizontal and a vertical rule.
         band: what the shading around the lines means.
     """
@@ -48,6 +58,7 @@ class Subplot:
     x_label: str = ""
     title: str = ""
     form: Literal["time", "lines", "points"] = "time"
+    is_stacked: bool = False
     is_log: bool = False
     level: float | None = None
     mark: float | None = None
@@ -101,7 +112,7 @@ class SubplotMaker:
         return np.insert(values.astype(float), breaks.astype(int), np.nan, axis=0)
 
     def _days(self, starts: Ints) -> Floats:
-        return self._broken(self.lineup.days[self.period.inside][self._ends(starts)].astype(float), starts)
+        return self._broken(drawn_days(self.lineup)[self.period.inside][self._ends(starts)], starts)
 
     def _lines(self, points: Floats) -> list[Line]:
         x = self._days(self._starts)
@@ -121,11 +132,14 @@ class SubplotMaker:
         return Subplot(self._sampled(self._running_sd), "Annual SD up to each date")
 
     def rolling_sd(self) -> Subplot:
-        whole = side_by_side(self.lineup.by_size[self.top], self.basis)
+        """The window reaches back before the period, and skips what is excluded."""
+        kept = self.lineup.whole.inside
+        whole = side_by_side(self.lineup.by_size[self.top], self.basis)[kept]
         frequency = self.lineup.frequency
         length = max(min(_ROLLING[frequency].whole_periods(self.lineup.per_year), len(whole) // 2), 2)
         sd = math.sqrt(self.lineup.per_year) * pd.DataFrame(whole).rolling(length).std().to_numpy()
-        return Subplot(self._sampled(sd[self.period.inside]), f"Annual SD over {length} {PERIOD_NAMES[frequency]}s")
+        label = f"Annual SD over {length} {PERIOD_NAMES[frequency]}s"
+        return Subplot(self._sampled(sd[self.period.inside[kept]]), label)
 
     def relative_sd(self) -> Subplot:
         """At month-ends."""
@@ -139,7 +153,7 @@ class SubplotMaker:
         sd = self._running_sd[self._ends(starts)]
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = self._broken(sd / sd[:, [base]], starts).T
-        margins = running_ratio_margin(squares, squares[:, [base]], block_length(months))
+        margins = running_ratio_margin(squares, squares[:, [base]], self.lineup.block(self.period))
         widths = self._broken(np.exp(margins / 2), starts).T
         days = self._days(starts)
         lines = []
@@ -151,7 +165,7 @@ class SubplotMaker:
 
     def wealth(self) -> Subplot:
         wealth = np.concatenate([np.cumprod(1 + self._total_returns[one], axis=0) for one in self.period.stretches])
-        is_log = bool(wealth.max() > _LOG_SCALE_FROM * wealth.min() > 0)
+        is_log = bool(wealth.max() > LOG_SCALE_FROM * wealth.min() > 0)
         return Subplot(self._sampled(wealth), "Value of 1 invested", is_log=is_log)
 
     def drawdown(self) -> Subplot:
@@ -163,7 +177,7 @@ class SubplotMaker:
         return Subplot(self._sampled(side_by_side(self._group, "gross_exposure")), "Gross exposure, sum of |w|")
 
     def sd_against_turnover(self) -> Subplot:
-        months = len(month_starts(self.lineup.months[self.period.inside]))
+        months = self.period.length
         points = []
         for label, one in self._group.items():
             if not self.lineup.entrants[label].is_factor:
@@ -198,14 +212,14 @@ def heat_map(lineup: Lineup, top: int | None, periods: Sequence[Period], basis: 
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios.append(sd / sd.min(axis=0))
     meaning = "SD over the lowest of its period" + ("" if lineup.are_alike else ", on the same terms")
-    return HeatMap(labels, [period.brief(lineup.months) for period in periods], np.concatenate(ratios), meaning)
+    return HeatMap(labels, [period.brief for period in periods], np.concatenate(ratios), meaning)
 
 
 def exposure_subplots(lineup: Lineup, held: Exposures, top: int | None, most_points: int) -> list[Subplot]:
     """One subplot for each group, dated by each portfolio's first return."""
     tables = {label: held.tables[top, label] for label in lineup.entrants if (top, label) in held.tables}
     tables = {label: table.iloc[:: math.ceil(len(table) / most_points)] for label, table in tables.items()}
-    days = {label: lineup.days[table.index].astype(float) for label, table in tables.items()}
+    days = {label: drawn_days(lineup)[table.index] for label, table in tables.items()}
     y_label = "Weight" if held.groups != [held.attribute] else "Exposure"
     subplots = []
     for group in held.groups:
@@ -217,7 +231,7 @@ def exposure_subplots(lineup: Lineup, held: Exposures, top: int | None, most_poi
 def response_subplots(lineup: Lineup) -> list[Subplot]:
     """One subplot for each factor: the network's fit less that of least squares, averaged over the windows."""
     subplots = []
-    for factor, rows in lineup.responses.groupby("factor", sort=False):
+    for factor, rows in lineup.details.responses.groupby("factor", sort=False):
         lines = []
         for label, own in rows.groupby("strategy", sort=False):
             means = own.groupby("z")[["low", "median", "high"]].mean()

@@ -4,11 +4,15 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
-_USUAL_DIGITS = 3
+USUAL_DIGITS = 3
 _MOST_DIGITS = 7
-_SMALL = 0.05
+_MOST_EXTRA_DIGITS = 2  # to tell values apart: a smaller gap means nothing, and would widen every column
+_SMALL = 0.05  # three decimals would leave a smaller value less than two significant figures
+_EXPONENT_FROM = 1e5
+_SAME = 1e-9  # relative: closer values differ only by rounding
 _SMALLEST_P = 0.001
 _STAR_LEVELS = (0.1, 0.05, 0.01)
 
@@ -16,7 +20,7 @@ _STAR_LEVELS = (0.1, 0.05, 0.01)
 @dataclass
 class Number:
     value: float
-    digits: int = _USUAL_DIGITS
+    digits: int = USUAL_DIGITS
     is_best: bool = False
     marks: str = ""
     error: float | None = None  # a standard error, shown in brackets
@@ -44,7 +48,7 @@ class Number:
 def _spell(value: float, digits: int) -> str:
     if math.isnan(value):
         return "-"
-    return f"{value:.1e}" if abs(value) >= 1e5 else f"{value:z.{digits}f}"
+    return f"{value:.1e}" if abs(value) >= _EXPONENT_FROM else f"{value:z.{digits}f}"
 
 
 Cell = str | Number
@@ -84,6 +88,7 @@ def p_phrase(p: float) -> str:
 
 
 def stars(p: float) -> str:
+    """One each for 10%, 5% and 1%."""
     return "".join("*" for level in _STAR_LEVELS if p < level)
 
 
@@ -92,11 +97,22 @@ def digits_for(values: Iterable[float]) -> int:
     sizes = [abs(value) for value in values if value and math.isfinite(value)]
     middle = statistics.median_low(sizes or [1])
     leading_zeros = -math.floor(math.log10(middle)) - 1 if middle < _SMALL else 0
-    return min(_USUAL_DIGITS + leading_zeros, _MOST_DIGITS)
+    return min(USUAL_DIGITS + leading_zeros, _MOST_DIGITS)
 
 
-def with_best(values: Sequence[float], lowest: bool, digits: int = _USUAL_DIGITS) -> list[Number]:
+def digits_to_tell_apart(groups: Iterable[Iterable[float]], least: int) -> int:
+    """The fewest decimals, from `least`, at which the distinct values within each group print differently."""
+    ordered = [sorted(value for value in group if math.isfinite(value)) for group in groups]
+    neighbours = [pair for values in ordered for pair in pairwise(values) if not math.isclose(*pair, rel_tol=_SAME)]
+    for digits in range(least, least + _MOST_EXTRA_DIGITS):
+        if all(_spell(low, digits) != _spell(high, digits) for low, high in neighbours):
+            return digits
+    return least + _MOST_EXTRA_DIGITS
+
+
+def with_best(values: Sequence[float], lowest: bool, digits: int = USUAL_DIGITS) -> list[Number]:
     """Cells in which the best value, and any that prints the same, is marked."""
     known = [round(value, digits) for value in values if not math.isnan(value)]
-    best = (min if lowest else max)(known) if len(known) > 1 else None
+    extreme = min if lowest else max
+    best = extreme(known) if len(known) > 1 else None
     return [Number(value, digits, not math.isnan(value) and round(value, digits) == best) for value in values]

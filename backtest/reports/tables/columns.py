@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
+from backtest.core.score_names import FROBENIUS, QLIKE
 from backtest.reports.comparison.lineup import Lineup
 from backtest.reports.comparison.measures import HIGHEST_BREAK_EVEN_BPS
 from backtest.reports.comparison.names import size_name
@@ -41,6 +42,7 @@ class Column:
 
 
 def value_of(record: Measures, key: str) -> float:
+    """NaN where the row lacks it."""
     value = record.get(key)
     return math.nan if value is None else float(value)
 
@@ -49,10 +51,11 @@ def p_column(heading: str, key: str, group: str, meaning: str = "") -> Column:
     return Column(heading, key, meaning, group, spell=lambda record: p_value(value_of(record, key)))
 
 
-def digits_of(column: Column, records: Sequence[Measures]) -> int:
-    if column.digits is not None or column.spell:
-        return column.digits or 0
-    return digits_for(value_of(record, column.scale or column.key) for record in records)
+def digits_of(column: Column, records: Sequence[Measures], asked: int | None) -> int:
+    """`asked` is --digits, which leaves counts whole."""
+    if column.spell or column.digits == 0:
+        return 0
+    return asked or column.digits or digits_for(value_of(record, column.scale or column.key) for record in records)
 
 
 def cells_of(column: Column, records: Sequence[Measures], lineup: Lineup, digits: int) -> list[Cell]:
@@ -78,13 +81,13 @@ def by_size(records: Sequence[Measures]) -> dict[int | None, list[Measures]]:
 
 def listing(name: str, title: str, columns: list[Column], records: Sequence[Measures], lineup: Lineup) -> Table:
     """A row for each strategy, under a heading for each size. Columns with nothing to show are left out."""
-    columns = [column for column in columns if any(_has(record, column.key) for record in records)]
+    columns = [column for column in columns if any(has(record, column.key) for record in records)]
     table = Table(name, title, ["Strategy", *(column.heading for column in columns)])
     table.notes = [" ".join(dict.fromkeys(column.meaning for column in columns if column.meaning))]
     if any(column.group for column in columns):
         groups = groupby(["", *(column.group for column in columns)])
         table.groups = [(heading, len(list(members))) for heading, members in groups]
-    digits = [digits_of(column, records) for column in columns]
+    digits = [digits_of(column, records, lineup.options.digits) for column in columns]
     for top, group in by_size(records).items():
         table.rows.append(size_name(top))
         cells = [cells_of(column, group, lineup, places) for column, places in zip(columns, digits, strict=True)]
@@ -97,7 +100,8 @@ def listing(name: str, title: str, columns: list[Column], records: Sequence[Meas
     return table
 
 
-def _has(record: Measures, key: str) -> bool:
+def has(record: Measures, key: str) -> bool:
+    """Whether there is anything to show."""
     value = record.get(key)
     return bool(value) if isinstance(value, str) else not math.isnan(value_of(record, key))
 
@@ -135,7 +139,7 @@ HOLDINGS = [
     Column("Effective J", "effective_assets", "Effective J: mean (sum |w|)² / sum w².", "Weights", digits=0),
 ]  # fmt: skip
 SCORES_IN_BRIEF = [
-    Column("QLIKE", "qlike", "QLIKE: the loss of the covariance forecast; lower is better.", "Forecasts", "lowest", 3),
+    Column("QLIKE", QLIKE, "QLIKE: the loss of the covariance forecast; lower is better.", "Forecasts", "lowest", 3),
     Column("Bias", "bias", "Bias: realised over predicted SD; 1 is right.", "Forecasts", digits=3),
 ]
 ASSETS_HELD = Column("J", "most_assets", "J: the range of the number of assets.", spell=lambda row: assets_held([row]))
@@ -143,7 +147,7 @@ ASSETS_HELD = Column("J", "most_assets", "J: the range of the number of assets."
 
 def assets_held(records: Sequence[Measures]) -> str:
     """Such as '43 to 50', or nothing where the runs did not record it."""
-    known = [record for record in records if _has(record, "most_assets")]
+    known = [record for record in records if has(record, "most_assets")]
     if not known:
         return ""
     fewest = min(one["fewest_assets"] for one in known)
@@ -156,11 +160,12 @@ def equality_columns(key: str, group: str, baseline: str) -> list[Column]:
         f"p-values for no difference from {baseline}, by Ledoit and Wolf's tests. Boot.: block bootstrap. "
         "Holm: the same, adjusted for the number of distinct strategies tested."
     )
-    return [
-        p_column("Boot.", key, group, meaning),
-        p_column("Holm", f"{key}_holm", group),
-        p_column("HAC", f"{key}_hac", group, "HAC: the asymptotic test, not adjusted."),
-    ]
+    return [p_column("Boot.", key, group, meaning), p_column("Holm", f"{key}_holm", group)]
+
+
+def sharpe_test_columns(suffix: str, group: str, baseline: str) -> list[Column]:
+    hac = p_column("HAC", f"p_sr{suffix}_hac", group, "HAC: the asymptotic test, not adjusted.")
+    return [*equality_columns(f"p_sr{suffix}", group, baseline), hac]
 
 
 def confidence_set_column(heading: str, suffix: str, group: str = "") -> Column:
@@ -171,7 +176,8 @@ def confidence_set_column(heading: str, suffix: str, group: str = "") -> Column:
 def break_even_column(baseline: str) -> Column:
     meaning = (
         f"Wins at costs: the costs, paid by both, at which its net Sharpe ratio is above that of {baseline}, "
-        f"from 0 to {HIGHEST_BREAK_EVEN_BPS:,} basis points (bp). The bound is the break-even cost."
+        f"from 0 to {HIGHEST_BREAK_EVEN_BPS:,} basis points (bp). The bound is the break-even cost. "
+        "Costs at which both lose money do not count."
     )
     return Column("Wins at costs", "break_even_side", meaning, spell=_winning_costs)
 
@@ -181,7 +187,7 @@ def _winning_costs(record: Measures) -> Cell:
     cost = value_of(record, "break_even_bps")
     if side in ("below", "above"):
         return f"{side} {cost:.0f} bp" if cost >= 10 else f"{side} {cost:.2g} bp"
-    return side or Number(math.nan)
+    return side if side in ("always", "never") else Number(math.nan)
 
 
 def benchmark_columns(suffix: str, baseline: str, factors: Sequence[str]) -> list[Column]:
@@ -215,8 +221,8 @@ def benchmark_columns(suffix: str, baseline: str, factors: Sequence[str]) -> lis
 
 def score_columns(records: Sequence[Measures]) -> list[Column]:
     """Frobenius losses are far below 1, so they are shown in a power of ten that suits them."""
-    losses = [loss for record in records if (loss := value_of(record, "frobenius")) > 0]
-    power = math.floor(math.log10(min(losses, default=1)))
+    losses = [value_of(record, FROBENIUS) for record in records]
+    power = math.floor(math.log10(min((loss for loss in losses if loss > 0), default=1)))
     qlike = "QLIKE: (log det S + mean r'inv(S)r) / J, for the forecast S and returns r at the run's own frequency."
     frobenius = f"Frobenius: the mean squared entry of S less the mean rr', in units of 1e{power}. Lower is better."
     bias = (
@@ -228,7 +234,7 @@ def score_columns(records: Sequence[Measures]) -> list[Column]:
         "MCS: above 0.10, the strategy is in the 90% model confidence set for the lowest loss."
     )
     columns = []
-    for key, group, meaning, unit in (("qlike", "QLIKE", qlike, 1), ("frobenius", "Frobenius", frobenius, 10**power)):
+    for key, group, meaning, unit in ((QLIKE, "QLIKE", qlike, 1), (FROBENIUS, "Frobenius", frobenius, 10**power)):
         columns += [
             Column("Loss", key, meaning, group, "lowest", digits=3, unit=unit),
             p_column("DM", f"p_{key}", group, tests),

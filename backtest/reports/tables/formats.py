@@ -130,12 +130,16 @@ def _write_workbook(tables: Sequence[Table], path: Path) -> None:
     book.close()
 
 
-def save_tables(tables: Iterable[Table], folder: Path) -> None:
-    """Each table as .tex, .md and .csv, and all of them in tables.xlsx and tables.tex."""
+_SPELLINGS = {"tex": to_latex, "md": to_markdown, "csv": to_csv}
+
+
+def save_tables(tables: Iterable[Table], folder: Path) -> list[str]:
+    """Each table as .tex, .md and .csv, and all of them in tables.xlsx and tables.tex. Returns the files' names."""
     tables = list(tables)
     folder.mkdir(exist_ok=True)
-    for table in tables:
-        for suffix, spell in (("tex", to_latex), ("md", to_markdown), ("csv", to_csv)):
-            (folder / f"{table.name}.{suffix}").write_text(spell(table), "utf-8", newline="\n")
+    texts = {f"{table.name}.{suffix}": spell(table) for table in tables for suffix, spell in _SPELLINGS.items()}
+    texts["tables.tex"] = document([rf"\input{{{one.name}}}\clearpage" for one in tables])
+    for name, text in texts.items():
+        (folder / name).write_text(text, "utf-8", newline="\n")
     _write_workbook(tables, folder / "tables.xlsx")
-    (folder / "tables.tex").write_text(document([rf"\input{{{one.name}}}\clearpage" for one in tables]), "utf-8")
+    return [*texts, "tables.xlsx"]

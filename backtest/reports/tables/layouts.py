@@ -3,22 +3,35 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 
 import pandas as pd
 
+from backtest.core.score_names import QLIKE
 from backtest.engine.record.run_record import RunRecord, size_of
+from backtest.reports.comparison.gaps import gaps_of
 from backtest.reports.comparison.lineup import Lineup, load_lineup
 from backtest.reports.comparison.measures import BASES, basics
 from backtest.reports.comparison.names import distinct_file_names, size_name
-from backtest.reports.comparison.periods import Period, choose_periods
+from backtest.reports.comparison.periods import Period
+from backtest.reports.comparison.risk_models import risk_model_rows
 from backtest.reports.tables import columns as col
-from backtest.reports.tables.cells import Table
+from backtest.reports.tables.cells import Row, Table
 from backtest.reports.tables.columns import Column, Measures, by_size, cells_of, digits_of, listing, value_of
+from backtest.reports.tables.gaps import gap_table
 from backtest.reports.tables.networks import networks_table
-from backtest.reports.tables.notes import basis_phrase, costs_phrase, setting_notes, stars_note, untested_notes
+from backtest.reports.tables.notes import (
+    basis_phrase,
+    bootstrap_note,
+    costs_phrase,
+    setting_notes,
+    stars_note,
+    untested_notes,
+)
+from backtest.reports.tables.risk_models import risk_model_table
 
 _WIDEST_HEADER = 110  # characters of strategies side by side
-_LEAST_COLUMN = 9
+_LEAST_COLUMN = 9  # characters of a number with its stars
 
 
 @dataclass
@@ -40,7 +53,7 @@ class PeriodTables:
         return setting_notes(self.lineup, self.records) + self.lineup.caveats
 
     def _title(self, subject: str) -> str:
-        return f"{subject}: {self.period.caption(self.lineup.months)}"
+        return f"{subject}: {self.period.caption}"
 
     def _listing(
         self,
@@ -72,28 +85,32 @@ class PeriodTables:
         before = "Without transaction costs"
         after = f"With {costs_phrase(self.lineup).replace('costs', 'transaction costs')}"
         columns = [*col.performance_columns("", before), col.turnover_column(before), col.monthly_sd_column(before)]
-        columns = [
-            one
-            for one in (*columns, *col.performance_columns("_net", after), *more)
-            if any(one.key in record for record in self.records)
-        ]
-        notes = self._test_notes
-        table = self._listing("performance", "Out-of-sample results", self._assets_held + columns, notes)
+        columns += [*col.performance_columns("_net", after), *more]
+        columns = [one for one in columns if any(col.has(record, one.key) for record in self.records)]
+        table = self._listing("performance", "Out-of-sample results", self._assets_held + columns, self._test_notes)
         names = [self.lineup.name(label) for label in self.lineup.entrants]
-        if not self.lineup.are_alike or sum(max(len(name) + 2, _LEAST_COLUMN) for name in names) > _WIDEST_HEADER:
+        width = sum(max(len(name) + 2, _LEAST_COLUMN) for name in names)
+        if not self.lineup.are_alike or width > _WIDEST_HEADER:
             return table
-        across = replace(table, header=["Model", *names], rows=[], groups=[])
-        for heading in dict.fromkeys(column.group for column in columns):
-            measures = [column for column in columns if column.group == heading]
-            across.rows.append(heading)
+        return replace(table, header=["Model", *names], rows=self._rows_across(columns), groups=[])
+
+    def _rows_across(self, columns: list[Column]) -> list[Row]:
+        """A row for each of the columns, with the strategies side by side."""
+        rows: list[Row] = []
+        for heading, measures in groupby(columns, key=lambda column: column.group):
+            digits = {one: digits_of(one, self.records, self.lineup.options.digits) for one in measures}
+            rows.append(heading)
             for top, group in by_size(self.records).items():
                 present = {record["strategy"]: record for record in group}
                 everyone = [present.get(label, {"strategy": label}) for label in self.lineup.entrants]
-                across.rows.append(size_name(top))
-                for column in measures:
-                    cells = cells_of(column, everyone, self.lineup, digits_of(column, self.records))
-                    across.rows.append([column.heading, *cells])
-        return across
+                rows.append(size_name(top))
+                rows += [[one.heading, *cells_of(one, everyone, self.lineup, digits[one])] for one in digits]
+        return rows
+
+    def main(self) -> Table:
+        """What `compare` prints: the performance, the test behind the finding, and any other costs or scores."""
+        in_set = col.confidence_set_column("MCS", "", "Lowest variance")
+        return self.performance([in_set, *self._other_costs, *col.SCORES_IN_BRIEF])
 
     def results(self, basis: str) -> Table:
         """Performance and risk on one basis, as the page shows them."""
@@ -126,37 +143,54 @@ class PeriodTables:
         columns = []
         if self._baseline:
             columns += col.equality_columns(f"p_sd{suffix}", "Equal SD", self._baseline)
-            columns += col.equality_columns(f"p_sr{suffix}", "Equal SR", self._baseline)
+            columns += col.sharpe_test_columns(suffix, "Equal SR", self._baseline)
             if basis is None:
-                columns += col.equality_columns("p_sr_net", "Equal net SR", self._baseline)
+                columns += col.sharpe_test_columns("_net", "Equal net SR", self._baseline)
         columns += [col.confidence_set_column("MCS", suffix), col.break_even_column(self._baseline)]
         subject = f"Significance {basis_phrase(self.lineup, basis)}" if basis else "Significance"
         columns += self._other_costs if basis else []
-        return self._listing("significance", subject, columns, untested_notes(self.records))
+        notes = bootstrap_note(self.lineup.options, self.records) + untested_notes(self.records)
+        return self._listing("significance", subject, columns, notes)
+
+    def why(self, basis: str) -> list[Table]:
+        """One table, or none where no strategy has a rival."""
+        gaps = {size_name(top): gaps_of(self.lineup, top, self.period, basis) for top in by_size(self.records)}
+        title = self._title(f"Why a strategy wins, {basis_phrase(self.lineup, basis)}")
+        table = gap_table(f"why-{self.stem}", title, self.lineup, gaps)
+        table.notes += self.settings
+        return [table] if table.rows else []
+
+    def risk_models(self) -> list[Table]:
+        """One table, or none where no portfolio was given."""
+        sizes = by_size(self.records)
+        rows = [row for row in risk_model_rows(self.lineup, self.period) if row["top"] is None or row["top"] in sizes]
+        if not rows:
+            return []
+        title = self._title("Forecasts of a given portfolio's risk")
+        table = risk_model_table(f"risk-models-{self.stem}", title, self.lineup, rows)
+        table.notes += self.settings
+        return [table]
 
     def benchmark(self, basis: str) -> Table:
-        columns = col.benchmark_columns(BASES[basis], self._baseline, list(self.lineup.factors))
+        columns = col.benchmark_columns(BASES[basis], self._baseline, self.lineup.factor_names)
         records = [record for record in self.records if not self.lineup.entrants[record["strategy"]].is_factor]
         known = value_of(records[0], "alpha_months")
         months = records[0]["months"]
         notes = [f"The factors are known in {known:.0f} of these {months} months."] if known < months else []
-        if not self.lineup.factors and self.lineup.frequency != "monthly":
+        if not self.lineup.factor_names and self.lineup.frequency != "monthly":
             notes.append(f"No alpha: the run has no {self.lineup.frequency} factors.")
         return self._listing("benchmark", f"Benchmarks {basis_phrase(self.lineup, basis)}", columns, notes, records)
 
     def scores(self) -> Table:
-        scored = [record for record in self.records if record.get("score_baseline")]
+        scored = [record for record in self.records if record.get("score_baseline") in self.lineup.entrants]
         references = dict.fromkeys(record["score_baseline"] for record in scored)
         names = ", or ".join(self.lineup.entrants[label].name for label in references)
-        notes = (
-            [f"Losses are tested against those of {names}."]
-            if any(value_of(one, "p_qlike") >= 0 for one in scored)
-            else []
-        )
+        is_tested = any(col.has(record, f"p_{QLIKE}") for record in scored)
+        notes = [f"Losses are tested against those of {names}."] if is_tested else []
         return self._listing("scores", "Forecast scores", col.score_columns(scored), notes, scored)
 
     def exposures(self) -> Iterator[Table]:
-        for held in self.lineup.attributes:
+        for held in self.lineup.details.attributes:
             records = [record for record in self.records if (record["top"], record["strategy"]) in held.tables]
             digits = 3 if len(held.groups) > 1 else None
             columns = [
@@ -165,16 +199,26 @@ class PeriodTables:
             yield self._listing(f"exposure-{held.stem}", f"Mean exposure by {held.attribute}", columns, [], records)
 
     def for_print(self) -> list[Table]:
+        """Those that a report saves as files."""
         benchmarks = [self.benchmark("gross"), replace(self.benchmark("net"), name=f"net-benchmark-{self.stem}")]
-        tables = [self.performance(), self.risk(), self.significance(), *benchmarks, self.scores(), *self.exposures()]
-        return [table for table in tables if has_columns(table) or table.name.startswith("significance")]
+        optional = filter(has_columns, [*benchmarks, self.scores(), *self.exposures()])
+        return [
+            self.performance(),
+            self.risk(),
+            self.significance(),
+            *optional,
+            *self.why("gross"),
+            *self.risk_models(),
+        ]
 
 
 def has_columns(table: Table) -> bool:
+    """Whether it has more than the names of its rows."""
     return len(table.header) > 1
 
 
 def by_period(lineup: Lineup, periods: list[Period], comparison: pd.DataFrame) -> list[PeriodTables]:
+    """The tables of each period, from what `compare_lineup` gave for them."""
     records: list[Measures] = [
         {str(key): value for key, value in row.items()} | {"top": size_of(row["top"])}
         for row in comparison.to_dict("records")
@@ -188,16 +232,21 @@ def by_period(lineup: Lineup, periods: list[Period], comparison: pd.DataFrame) -
 
 def all_tables(lineup: Lineup, layouts: list[PeriodTables]) -> list[Table]:
     tables = [table for one in layouts for table in one.for_print()]
-    return [*tables, networks_table(lineup)] if len(lineup.fits) else tables
+    return [*tables, networks_table(lineup)] if len(lineup.details.fits) else tables
 
 
 def run_table(result: RunRecord) -> Table:
-    """What `backtest run` prints and a notebook shows: the paper's table, with scores where the run has them."""
-    lineup = load_lineup(result, returns_only=True)
-    (period,) = choose_periods("all", lineup.months)
+    """The paper's table, with scores where the run has them."""
+    return run_tables(result)[0]
+
+
+def run_tables(result: RunRecord) -> list[Table]:
+    """What `backtest run` prints and a notebook shows: the paper's table, and any forecasts of a portfolio's risk."""
+    lineup = load_lineup(result, returns_only=result.risk_forecasts.empty)
     records: list[Measures] = [
-        {"strategy": label, "top": top} | basics(lineup, top, label, period)
+        {"strategy": label, "top": top} | basics(lineup, top, label, lineup.whole)
         for top, group in lineup.by_size.items()
         for label in group
     ]
-    return PeriodTables(lineup, period, records, "all").performance(col.SCORES_IN_BRIEF)
+    tables = PeriodTables(lineup, lineup.whole, records, "all")
+    return [tables.performance(col.SCORES_IN_BRIEF), *tables.risk_models()]

@@ -1,17 +1,22 @@
 """The notes under a table: what was run, on what, and what was repaired."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
+from backtest.core.time.spans import Span
 from backtest.reports.comparison.entrants import Entrant
 from backtest.reports.comparison.lineup import Lineup
 from backtest.reports.comparison.names import listed, sentence
-from backtest.reports.comparison.terms import differences
-from backtest.reports.tables.columns import Measures, assets_held, by_size
+from backtest.reports.comparison.terms import Terms, differences
+from backtest.reports.options import CompareOptions
+from backtest.reports.statistics.multiple import MCS_DRAWS
+from backtest.reports.tables.columns import Measures, assets_held, by_size, value_of
 
-_OWN_CLOCK = ("frequency", "window")
+Counts = Mapping[str, Any]  # what run.json counts for one strategy at one size
 _REPAIRS = (
-    "Repairs: an estimate that could not be inverted safely was moved toward a safe one. "
-    "The share of the whole run's windows repaired, and the mean size of the move:"
+    "Repairs: an estimate is shrunk toward a safe one when it is indefinite, or too near to singular for its "
+    "estimator's floor. In the whole run's windows:"
 )
 
 
@@ -22,33 +27,42 @@ def costs_phrase(lineup: Lineup) -> str:
 
 
 def basis_phrase(lineup: Lineup, basis: str) -> str:
+    """Such as 'after costs of 50 bp'."""
     return f"after {costs_phrase(lineup)}" if basis == "net" else "before costs"
 
 
 def setting_notes(lineup: Lineup, records: Sequence[Measures]) -> list[str]:
     """For the records of one period."""
-    repairs = repairs_note(lineup, list(by_size(records)))
+    repairs = repairs_note({one.name: counts_of(lineup, one, by_size(records)) for one in lineup.strategies})
     return list(filter(None, [terms_note(lineup, records), unlike_note(lineup), repairs]))
 
 
+def shared_terms(all_terms: list[Terms]) -> str:
+    """Those on which every run was made, such as '120-month window; monthly data'."""
+    unsaid = {"data", *differences(all_terms)}
+    return "; ".join(phrase for topic, phrase in all_terms[0].items() if phrase and topic not in unsaid)
+
+
 def terms_note(lineup: Lineup, records: Sequence[Measures]) -> str:
-    terms = [one.terms for one in lineup.strategies]
-    unsaid = {"data", *differences(terms)}
-    shared = [phrase for topic, phrase in terms[0].items() if phrase and topic not in unsaid]
+    shared = shared_terms([one.terms for one in lineup.strategies])
     kind = "raw returns" if "raw returns" in lineup.labels else "returns in excess of the risk-free rate"
-    parts = [sentence("; ".join(shared))] if shared else []
-    parts.append(f"Measured on {lineup.frequency} {kind}, in decimals.")
-    if ranges := [held for group in by_size(records).values() if (held := assets_held(group))]:
-        parts.append(f"Number of assets, J: {'; '.join(ranges)}.")
-    if exceptions := [f"{one.name} ({own})" for one in lineup.strategies if (own := _own_clock(one))]:
-        parts.append(f"With settings of their own: {listed(exceptions)}.")
-    return " ".join(parts)
+    ranges = "; ".join(filter(None, map(assets_held, by_size(records).values())))
+    parts = [
+        shared and sentence(shared),
+        reads_note((one.name, one.reads) for one in lineup.strategies),
+        f"Measured on {lineup.frequency} {kind}, in decimals.",
+        ranges and f"Number of assets, J: {ranges}.",
+    ]
+    return " ".join(filter(None, parts))
 
 
-def _own_clock(one: Entrant) -> str:
-    """A strategy's own frequency and window, unless its name gives them."""
-    settings = [f"{name}={one.parameters[name]}" for name in _OWN_CLOCK if name in one.parameters]
-    return ", ".join(setting for setting in settings if setting not in one.name)
+def reads_note(reads: Iterable[tuple[str, str]]) -> str:
+    """From each strategy's name, and what it read in place of the run's window at the run's frequency."""
+    readers: dict[str, list[str]] = {}
+    for name, words in dict.fromkeys(reads):
+        if words:
+            readers.setdefault(words, []).append(name)
+    return " ".join(f"{listed(names)} read {words}." for words, names in readers.items())
 
 
 def unlike_note(lineup: Lineup) -> str:
@@ -58,19 +72,28 @@ def unlike_note(lineup: Lineup) -> str:
     return (
         f"These runs differ in {listed(topics)}, as each row says. A strategy is ranked only among those on the same "
         "terms, and a gap from the baseline may come from the terms."
+        + (" To test one strategy over several markets, use compare --pool." if "data" in topics else "")
     )
 
 
-def repairs_note(lineup: Lineup, sizes: Sequence[int | None]) -> str:
+def counts_of(lineup: Lineup, one: Entrant, sizes: Collection[int | None]) -> list[Counts]:
+    return [row for row in lineup.infos[one.run]["counts"] if row["strategy"] == one.strategy and row["top"] in sizes]
+
+
+def repairs_note(counts: Mapping[str, list[Counts]]) -> str:
+    """From each strategy's name and its rows of `counts` in run.json."""
     repaired = []
-    for one in lineup.strategies:
-        counts = [
-            row for row in lineup.infos[one.run]["counts"] if row["strategy"] == one.strategy and row["top"] in sizes
-        ]
-        if repairs := sum(row["repairs"] for row in counts):
-            share = repairs / sum(row["windows"] for row in counts)
-            size = sum(row["repairs"] * row["mean_repair"] for row in counts) / repairs
-            repaired.append(f"{one.name} {_share(share)}, by {_share(size)}")
+    for name, rows in counts.items():
+        repairs = sum(row["repairs"] for row in rows)
+        if not repairs:
+            continue
+        windows = sum(row["windows"] for row in rows)
+        size = sum(row["repairs"] * row["mean_repair"] for row in rows) / repairs
+        words = f"{name} was shrunk in {_share(repairs / windows)}, by {_share(size)} on average"
+        if all("indefinite" in row for row in rows):  # release 0.2.0 did not count them
+            indefinite = sum(row["indefinite"] for row in rows)
+            words += f", and was indefinite in {_share(indefinite / windows) if indefinite else 'none'}"
+        repaired.append(words)
     return f"{_REPAIRS} {'; '.join(repaired)}." if repaired else "No estimate was repaired."
 
 
@@ -86,5 +109,17 @@ def stars_note(lineup: Lineup, records: Sequence[Measures]) -> list[str]:
     return [f"*, **, ***: differs from {name} at 10%, 5%, 1% (Ledoit-Wolf block bootstrap, Holm-adjusted)."]
 
 
+def bootstrap_note(options: CompareOptions, records: Sequence[Measures]) -> list[str]:
+    """What it takes to get the same p-values again."""
+    block = value_of(records[0], "block")
+    if math.isnan(block):
+        return []
+    return [
+        f"The bootstrap takes blocks of {Span(int(block), 'm').words}, with seed {options.seed}: {options.draws:,} "
+        f"draws for a paired test, and {MCS_DRAWS:,} for the confidence set."
+    ]
+
+
 def untested_notes(records: Sequence[Measures]) -> list[str]:
+    """Why tests are missing."""
     return [sentence(note) for note in dict.fromkeys(record.get("note") for record in records) if note]

@@ -14,13 +14,14 @@ from backtest.core.time.months import parse_month
 from backtest.engine.record.run_record import RunRecord, size_of
 from backtest.engine.settings import Settings
 from backtest.reports.comparison.compare import compare_lineup
-from backtest.reports.comparison.entrants import Entrant
+from backtest.reports.comparison.entrants import Entrant, data_read
 from backtest.reports.comparison.lineup import load_lineup
-from backtest.reports.comparison.names import listed, sentence
-from backtest.reports.comparison.periods import choose_periods
-from backtest.reports.comparison.terms import differences, terms_of
+from backtest.reports.comparison.names import listed
+from backtest.reports.comparison.periods import period_names
+from backtest.reports.comparison.terms import terms_of
 from backtest.reports.options import ReportOptions
 from backtest.reports.tables.formats import Table, save_tables, to_text
+from backtest.reports.tables.notes import reads_note, repairs_note, shared_terms
 from backtest.strategies.parameters import spell
 from backtest.studies.grid.ranks import MEASURES, Ranking, duplicates_among
 from backtest.studies.grid.table import grid_table
@@ -108,7 +109,7 @@ class Cells:
         if present:
             options = replace(self.options, strategies=tuple(present), rename=(), baseline=self._baseline_in(present))
             lineup = load_lineup(record, options)
-            comparison = compare_lineup(lineup, choose_periods(options.periods, lineup.months), options)
+            comparison = compare_lineup(lineup, lineup.timeline.periods(options.periods))
             for row in comparison.to_dict("records"):
                 period = row.pop("period")
                 top = size_of(row.pop("top"))
@@ -130,14 +131,14 @@ class Cells:
         self, run: int, choices: Mapping[str, str], span: list[Any], sizes: Iterable[int | None], found: dict[Any, Any]
     ) -> None:
         first, last = map(parse_month, span)
-        periods = choose_periods(self.options.periods, np.arange(first, last + 1))
+        periods = period_names(self.options.periods, first, last, exclude=self.options.exclude)
         choices = {f"{axis}_setting" if axis in _OWN_COLUMNS else axis: text for axis, text in choices.items()}
         for top in sizes:
             for period in periods:
                 cell = len(self._settings) + 1
-                self._settings.append({"run": run, **choices, "top": str(top or "all"), "period": period.name})
+                self._settings.append({"run": run, **choices, "top": str(top or "all"), "period": period})
                 for one in self.entrants:
-                    row = found.get((period.name, top, one.strategy), {})
+                    row = found.get((period, top, one.strategy), {})
                     self._rows.append({"cell": cell, "strategy": one.label, "failed": not row, **row})
 
     def ranked(self) -> Robustness:
@@ -170,14 +171,13 @@ class Cells:
         shown = [name for name in settings if name != "run" and settings[name].nunique() > 1]
         caveats = list(dict.fromkeys(caveat for info in self._infos.values() for caveat in info["caveats"]))
         notes = [*self._notes(rows, settings, shown, copies), *self._failure_notes(), *caveats]
-        table = grid_table(rankings, settings[shown], entrants, self.baseline, notes)
+        table = grid_table(rankings, settings[shown], entrants, self.baseline, notes, self.options.digits)
         return Robustness(cells, wins, self._failures, table, rankings, settings[shown], entrants, " ".join(caveats))
 
     def _notes(self, rows: pd.DataFrame, settings: pd.DataFrame, shown: list[str], copies: dict[str, str]) -> list[str]:
-        terms = [terms_of(info) for info in self._infos.values()]
-        varied = differences(terms)
-        shared = [phrase for topic, phrase in terms[0].items() if phrase and topic not in ("data", *varied)]
-        notes = [f"In every cell: {'; '.join(shared)}."] if shared else []
+        shared = shared_terms([terms_of(info) for info in self._infos.values()])
+        notes = [f"In every cell: {shared}."] if shared else []
+        notes.append(self._reads())
         unnamed = {axis: self._values_of(axis, settings.loc[settings[axis] == "", "run"]) for axis in shown}
         defaults = [f"{axis}={values}" for axis, values in unnamed.items() if values]
         if defaults:
@@ -194,11 +194,13 @@ class Cells:
             f"Annualised from {listed(list(frequencies))} {info['returns']} returns, in decimals, {when}, "
             f"with J = {assets} assets."
         )
+        if self.options.exclude:
+            notes.append(f"Left out of every cell: {listed(list(self.options.exclude))}.")
         names = {one.label: one.name for one in self.entrants}
         notes += [
             f"{names[copy]} equals {names[first]} in every cell, and counts once." for copy, first in copies.items()
         ]
-        return [*notes, self._repairs()]
+        return list(filter(None, [*notes, self._repairs()]))
 
     def _values_of(self, axis: str, runs: Iterable[int]) -> str:
         """What a setting or a parameter was in those runs."""
@@ -218,14 +220,13 @@ class Cells:
         more = len(self._failures) - _MOST_FAILURES
         return self._failures[:_MOST_FAILURES] + ([f"study.json has {more:,} more failures."] if more > 0 else [])
 
+    def _reads(self) -> str:
+        infos = self._infos.values()
+        ran = [(one, info) for one in self.entrants for info in infos if one.strategy in info["strategies"]]
+        return reads_note((one.name, data_read(info, one.strategy)) for one, info in ran)
+
     def _repairs(self) -> str:
-        counts = pd.DataFrame([row for info in self._infos.values() for row in info["counts"]])
-        totals = counts.groupby("strategy")[["repairs", "windows"]].sum()
-        repaired = [
-            f"{one.name} in {totals['repairs'][one.strategy]:,} of {totals['windows'][one.strategy]:,} windows"
-            for one in self.entrants
-            if totals["repairs"].get(one.strategy)
-        ]
-        if not repaired:
-            return "No estimate was repaired."
-        return sentence(f"estimates that could not be inverted safely were repaired: {listed(repaired)}")
+        counts = [row for info in self._infos.values() for row in info["counts"]]
+        return repairs_note(
+            {one.name: [row for row in counts if row["strategy"] == one.strategy] for one in self.entrants}
+        )

@@ -5,10 +5,20 @@ from collections.abc import Sequence
 import pandas as pd
 
 from backtest.reports.comparison.entrants import Entrant
-from backtest.reports.tables.cells import Cell, Number, Row, Table, digits_for, stars
+from backtest.reports.tables.cells import (
+    USUAL_DIGITS,
+    Cell,
+    Number,
+    Row,
+    Table,
+    digits_for,
+    digits_to_tell_apart,
+    stars,
+)
 from backtest.studies.grid.ranks import Ranking
 
 _LONGEST_VALUE = 24  # characters
+_PERCENT_DIGITS = 1
 
 
 def cell_names(settings: pd.DataFrame) -> list[str]:
@@ -30,18 +40,21 @@ def grid_table(
     entrants: Sequence[Entrant],
     baseline: Entrant | None,
     notes: Sequence[str],
+    digits: int | None = None,
 ) -> Table:
-    """`settings` has a row for each cell, and the columns that vary."""
+    """`settings` has a row for each cell, and the columns that vary. `digits` is --digits."""
     names = dict(zip(settings.index, cell_names(settings), strict=True))
     rows: list[Row] = []
     for ranking in rankings:
         count = int(ranking.counted.sum())
         rows.append(f"{ranking.measure.title}, {count:,} cell{'' if count == 1 else 's'}")
-        digits = digits_for(ranking.values.to_numpy().ravel())
-        rows += [[names[cell], *_figures(ranking, cell, digits)] for cell in names if cell not in ranking.repeats]
+        values = ranking.values.to_numpy()
+        places = digits or digits_to_tell_apart(values, digits_for(values.ravel()))
+        rows += [[names[cell], *_figures(ranking, cell, places)] for cell in names if cell not in ranking.repeats]
         rows += _summary(ranking)
     own = [
-        "Strategies are ranked within each cell, and a tie shares the win. Mean and worst ranks stand beside the gaps."
+        "Strategies are ranked within each cell, before rounding, and a tie shares the win. "
+        "Mean and worst ranks stand beside the gaps."
     ]
     if any(ranking.repeats for ranking in rankings):
         own.append("A cell whose figures repeat another's, as when only costs differ, is shown and counted once.")
@@ -75,7 +88,7 @@ def _figures(ranking: Ranking, cell: int, digits: int) -> list[Cell]:
 def _summary(ranking: Ranking) -> list[Row]:
     summary = ranking.summary
     gap = ranking.measure.gap_title
-    gap_digits = 1 if ranking.measure.is_risk else 3
+    gap_digits = _PERCENT_DIGITS if ranking.measure.is_risk else USUAL_DIGITS
 
     def row(title: str, values: pd.Series, digits: int, ranks: pd.Series | None = None, rank_digits: int = 0) -> Row:
         cells: list[Cell] = [title]

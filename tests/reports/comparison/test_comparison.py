@@ -4,9 +4,9 @@ import pytest
 
 from backtest import Panel, compare, run, synthetic_market
 from backtest.core.errors import SettingsError
-from backtest.core.time.months import parse_month
+from backtest.core.time.months import last_day, parse_month
 from backtest.reports.comparison.measures import break_even, drawdowns_within
-from backtest.reports.comparison.periods import Period, choose_periods
+from backtest.reports.comparison.periods import Period, Timeline
 from tests.helpers import SAMPLES
 
 
@@ -87,7 +87,7 @@ def test_copies_of_a_strategy_leave_holm_unchanged(market, result):
 
 
 def test_a_drawdown_never_joins_separate_recessions():
-    period = Period("recessions", np.array([1, 1, 0, 1, 1], bool))
+    period = Period("recessions", np.array([1, 1, 0, 1, 1], bool), np.arange(5))
     np.testing.assert_allclose(drawdowns_within(np.array([-0.1, -0.1, -0.2, 0.5]), period), [0.1, 0.19, 0.2, 0])
     table = compare(run(synthetic_market(8, 480, start="1970-01"), "ew", window=12), "all,recessions")
     assert 0 < table["max_drawdown"][1] <= table["max_drawdown"][0]
@@ -96,12 +96,41 @@ def test_a_drawdown_never_joins_separate_recessions():
 @pytest.mark.parametrize(
     ("edge", "trading", "expected"),
     [(0.001, 0.5, (20, "below")), (-0.001, -0.5, (20, "above")), (0.001, 0, (np.nan, "always")),
-     (-0.001, 0.5, (np.nan, "never")), (0, 0, (np.nan, ""))],
+     (-0.001, 0.5, (np.nan, "never")), (0, 0, (np.nan, "")), (0.001, 0.01, (np.nan, "always"))],
 )  # fmt: skip
 def test_break_even_says_on_which_side_a_strategy_wins(edge, trading, expected):
     base = {"gross": np.array([0.02, -0.01, 0.03]), "cost_base": np.full(3, 0.6), "borrow_cost": np.zeros(3)}
     one = base | {"gross": base["gross"] + edge, "cost_base": base["cost_base"] + trading}
     assert break_even(one, base, 12) == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("mean", "expected"), [(0.01, (20, "below")), (0.001, (np.nan, "always")), (-0.01, (np.nan, ""))]
+)
+def test_costs_at_which_both_lose_money_give_no_break_even(mean, expected):
+    base = {"gross": mean + np.array([0.02, -0.02, 0]), "cost_base": np.full(3, 0.6), "borrow_cost": np.zeros(3)}
+    one = base | {"gross": base["gross"] + 0.001, "cost_base": base["cost_base"] + 0.5}
+    assert break_even(one, base, 12) == pytest.approx(expected, nan_ok=True)
+
+
+def test_each_run_is_set_against_the_factors_of_its_own_data(result):
+    other = run(synthetic_market(10, 150, seed=9, start="1995-01"), "oas", window=48, jobs=1)
+    together = compare([result, other]).set_index("strategy")
+    assert together.loc["oas", "beta_Mkt-RF"] == pytest.approx(compare(other)["beta_Mkt-RF"][0])
+
+
+def test_the_block_length_is_an_option(result):
+    usual, longer, too_long = (compare(result, baseline="ew", block=block, draws=499) for block in (None, 12, 24))
+    assert (set(usual["block"]), set(longer["block"])) == ({6}, {12})
+    assert not usual["p_sr"].equals(longer["p_sr"])
+    assert not usual["mcs_p"].equals(longer["mcs_p"])
+    assert too_long[["p_sd", "mcs_p"]].isna().all(axis=None)
+    assert too_long["note"][0] == "too short to test: 102 months, and a test on blocks of 24 months needs 144"
+
+
+@pytest.mark.parametrize("spec", ["2001-03-01:2005-04-30", "2001-03-31:2005-04-29", "20010301:20050430"])
+def test_days_at_the_edges_of_months_serve_a_monthly_run(result, spec):
+    assert compare(result, spec)[["first", "last", "months"]].iloc[0].tolist() == ["2001-03", "2005-04", 50]
 
 
 def test_a_factor_baseline_with_alpha_and_tracking_error(market, result):
@@ -151,7 +180,7 @@ def test_presets():
     months = np.arange(parse_month("1990-01"), parse_month("2022-01"))
     counts = {
         period.name: period.inside.sum()
-        for period in choose_periods(["paper,nber,decades", "late=2020:", "gfc"], months)
+        for period in Timeline(last_day(months), "monthly").periods(["paper,nber,decades", "late=2020:", "gfc"])
     }
     assert counts == {
         "paper-1": 287,
@@ -166,9 +195,8 @@ def test_presets():
         "gfc": 18,
     }
     flags = pd.read_csv(SAMPLES / "fred/USREC.csv")
-    assert list(choose_periods("recessions", flags["observation_date"].map(parse_month).to_numpy())[0].inside) == list(
-        flags["USREC"] == 1
-    )
+    timeline = Timeline(last_day(flags["observation_date"].map(parse_month).to_numpy()), "monthly")
+    assert list(timeline.periods("recessions")[0].inside) == list(flags["USREC"] == 1)
 
 
 @pytest.mark.parametrize(
@@ -177,6 +205,12 @@ def test_presets():
         ({"periods": "recesions"}, "Did you mean 'recessions'"),
         ({"periods": "1950-01:1960-12"}, "has no month from 1999-01"),
         ({"periods": "2005-01:2001-12"}, "ends before"),
+        ({"periods": "2001-03-15:2004-12"}, "splits a month.*2001-03:2004-12"),
+        ({"periods": "2001-03:2004-12-01"}, "splits a month"),
+        ({"periods": "2001-02-30:2004-12"}, "not a date"),
+        ({"periods": "2001", "exclude": "2000s"}, "leaves nothing of the period 2001"),
+        ({"exclude": "covvid"}, "Did you mean 'covid'"),
+        ({"digits": 99}, "--digits"),
         ({"baseline": "ff3"}, "Did you mean 'ff3f'"),
         ({"draws": 10**9}, "--draws"),
         ({"costs": [-1]}, "--costs"),

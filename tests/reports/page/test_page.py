@@ -1,44 +1,18 @@
 """The page, in a real browser."""
 
+import io
 import re
-import shutil
 import unicodedata
+from itertools import pairwise
 from urllib.parse import quote
 
 import pandas as pd
 import pytest
 
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-FLAGS = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+from tests.reports.page.firefox import FIREFOX, printed_by_firefox
+
 LATE = "<i>&"
 SHOWN = "section:not([hidden])"
-
-pytestmark = pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        flags = [f"--{flag}" for flag in FLAGS.split()]
-        yield playwright.chromium.launch(executable_path=BROWSER, args=flags)
-
-
-@pytest.fixture
-def visit(browser, folder):
-    """Opens the page offline. Any script error or request for another file fails the test."""
-    context, faults = browser.new_context(offline=True), []
-
-    def open_page(view="", width=1200):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
-        page.on("pageerror", faults.append)
-        page.on("request", lambda one: re.match(r"blob:|data:|file:.*/index\.html", one.url) or faults.append(one.url))
-        page.goto(f"{(folder / 'index.html').as_uri()}#{view}")
-        return page
-
-    yield open_page
-    context.close()
-    assert not faults
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +55,7 @@ def test_everything_follows_the_switches_and_the_address_holds_them(visit, late,
         ratios = late["sd_net"] / late["sd_net"].min()
         assert [row[1] for row in traces(view, "heat-map")[0]["z"]] == pytest.approx(ratios.tolist())
         for caption in view.locator("figcaption").all_inner_texts():
-            assert re.search("J = 12, (monthly returns after costs|the same for gross and net)", caption)
+            assert re.search("J = 12, monthly returns( after costs|.*the same for gross and net)", caption)
             assert re.search("2001-01 to 2004-12|every period", caption)
         assert not view.locator("b, i").count()
     page.go_back()
@@ -128,18 +102,171 @@ def test_no_column_is_out_of_view_on_a_phone(visit):
     tables = page.eval_on_selector_all(
         f"{SHOWN} table", "all => all.map(one => [one.getBoundingClientRect().right, one.tHead.innerText])"
     )
-    assert all(right <= width and "Strategy" in headings for right, headings in tables)
+    assert all(right <= width and re.search("Strategy|Cause", headings) for right, headings in tables)
     assert " ".join(headings for _, headings in tables).count("Holm") == 2
     assert drawn(page).evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_the_printed_page_keeps_every_column(visit, folder, tmp_path):
-    visit().pdf(path=tmp_path / "page.pdf", format="A4")
-    text = " ".join(page.extract_text() for page in pytest.importorskip("pypdf").PdfReader(tmp_path / "page.pdf").pages)
+def pages_of(pdf):
+    pages = pytest.importorskip("pypdf").PdfReader(io.BytesIO(pdf)).pages
+    return [" ".join(unicodedata.normalize("NFKC", page.extract_text()).split()) for page in pages]
+
+
+def assert_is_whole(pages, folder):
+    text = " ".join(pages)
     row = pd.read_csv(folder / "comparison.csv").iloc[1]
     for column in ("sd", "p_sd", "p_sr", "mcs_p", "beta_HML", "information_ratio"):
         assert f"{row[column]:.3f}" in text
-    assert all(
-        heading in " ".join(unicodedata.normalize("NFKC", text).split())
-        for heading in ("Effective J", "Wins at costs", "Value of 1 invested")
+    for heading in ("Effective J", "Wins at costs", "Lead, %", "Value of 1 invested", "Turnover per month"):
+        assert heading in text
+
+
+def test_the_printed_page_keeps_every_column_and_a_phone_prints_the_same(visit, folder):
+    desktop = visit()
+    pages = pages_of(desktop.pdf(format="A4"))
+    assert_is_whole(pages, folder)
+    assert pages_of(visit(phone=True).pdf(format="A4")) == pages
+    assert drawn(desktop).locator(".plot .main-svg").first.bounding_box()["width"] > 900
+
+
+@pytest.mark.skipif(not FIREFOX, reason="Firefox is not installed")
+def test_firefox_prints_every_column(folder, tmp_path, free_port):
+    pdf = printed_by_firefox(folder / "index.html", tmp_path, free_port())
+    assert_is_whole(pages_of(pdf), folder)
+
+
+def frame_of(page, figure):
+    frame = drawn(page).locator(f"[data-figure={figure}] .nsewdrag").first
+    frame.evaluate("one => one.scrollIntoView({block: 'center'})")
+    return frame.bounding_box()
+
+
+def range_of(page, figure, axis):
+    return drawn(page).evaluate(f"document.querySelector('[data-figure={figure}] .plot').layout.{axis}axis.range")
+
+
+def test_a_zoomed_figure_has_numbers_and_downloads_with_its_own_dates(visit):
+    page = drawn(visit("", report="several"))
+    assert page.evaluate("document.querySelector('[data-figure=wealth] .plot').layout.yaxis.type") == "log"
+    page = drawn(visit("from=1999-01-01&to=1999-06-30", report="several"))
+    ticks = page.locator("[data-figure=wealth] .ytick").all_text_contents()
+    assert len(ticks) >= 3
+    with page.expect_download() as download:
+        page.locator("[data-figure=wealth]").get_by_role("button", name="SVG").click()
+    assert download.value.suggested_filename == "figure-wealth-all-all-gross-1999-01-01-1999-06-30.svg"
+    image = download.value.path().read_text()
+    assert image.count('class="ytick"') >= 3
+    assert "1999-01-01 to 1999-06-25, measured from 1991-" in image
+    assert b"whatever" not in downloaded(page, "[data-figure=choices]", "SVG")
+
+
+@pytest.mark.parametrize("phone", [False, True])
+def test_no_text_of_a_figure_is_cut_or_tiny_and_the_heat_maps_numbers_stand_apart(visit, phone):
+    page = drawn(visit(report="several", phone=phone))
+    faults = page.evaluate("""() => [...document.querySelectorAll(".plot text")].filter(text => {
+        const own = text.getBoundingClientRect(), frame = text.closest(".plot").getBoundingClientRect();
+        const margins = [own.top - frame.top, frame.bottom - own.bottom, own.left - frame.left, frame.right - own.right]
+        const isOutside = Math.min(...margins) < -1;
+        return text.textContent && (isOutside || parseFloat(getComputedStyle(text).fontSize) < 11);
+    }).map(text => text.textContent)""")
+    assert faults == []
+    assert page.locator("[data-figure=exposure-by-industry] .annotation-text tspan").count() >= 2  # a title wraps
+    cells = page.eval_on_selector_all(".heatmap-label text", "all => all.map(one => one.getBoundingClientRect())")
+    assert len(cells) == 4 * 11
+    assert all(one["right"] + 4 < other["left"] for one, other in pairwise(cells) if one["top"] == other["top"])
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_keyboard_reads_values_and_the_focus_stays_in_view(visit, late):
+    page = drawn(visit(f"size=12&period={quote(LATE)}"))
+    figure = page.locator("[data-figure=cumulative-sd]")
+    figure.get_by_role("button", name="none").focus()
+    page.keyboard.press("Tab")
+    assert figure.locator(".reading").inner_text().startswith(f"2004-12: EW {late['sd'].iloc[0]:.4g};")
+    page.keyboard.press("ArrowLeft")
+    assert figure.locator(".reading").inner_text().startswith("2004-11: EW")
+    page.locator("[data-figure=wealth] .plot").focus()
+    for _ in range(30):
+        page.keyboard.press("Shift+Tab")
+        assert page.evaluate(
+            "document.activeElement.getBoundingClientRect().top >= switches.getBoundingClientRect().bottom"
+        )
+
+
+def test_a_zoom_without_dates_is_in_the_address_and_in_the_download(visit):
+    page = visit()
+    box = frame_of(page, "sd-turnover")
+    whole = range_of(page, "sd-turnover", "x")
+    page.mouse.move(box["x"] + 20, box["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] - 20, steps=3)
+    page.mouse.up()
+    page.wait_for_url(re.compile("box-sd-turnover="))
+    low, high = range_of(visit(page.url.partition("#")[2]), "sd-turnover", "x")
+    assert whole[0] < low < high == pytest.approx(sum(whole) / 2, rel=0.02)
+    rows = pd.read_csv(io.BytesIO(downloaded(page, "[data-figure=sd-turnover]", "CSV")))
+    assert 0 < len(rows) < 6
+    assert rows["Turnover per month"].between(low, high).all()
+    assert b"Zoomed in." in downloaded(page, "[data-figure=sd-turnover]", "SVG")
+    page.locator("[data-figure=sd-turnover]").get_by_role("button", name="Reset zoom").click()
+    assert range_of(page, "sd-turnover", "x") == whole
+
+
+def test_quick_picks_all_count(visit):
+    page = drawn(visit())
+    page.eval_on_selector_all(
+        "[data-figure=exposure] [aria-pressed]", "all => all.slice(0, 5).forEach(one => one.click())"
     )
+    assert len(traces(page, "wealth")) == 1
+
+
+def test_the_scores_are_linked_from_the_top_and_stay_in_view_when_the_period_changes(visit):
+    page = drawn(visit("basis=net", report="several"))
+    page.get_by_role("link", name="Forecast scores").click()
+    before = page.locator("#scores").bounding_box()["y"]
+    assert 0 < before < 150
+    assert page.url.endswith("#basis=net")
+    page.select_option("[name=period]", "1995")
+    assert drawn(page).locator("#scores").bounding_box()["y"] == pytest.approx(before, abs=2)
+    assert "1995-01 to 1995-12" in page.locator("#scores h3:visible").inner_text()
+
+
+def test_a_typed_date_is_one_step_back_and_reversed_dates_change_nothing(visit):
+    page = drawn(visit("size=12"))
+    page.locator("[name=from]").press_sequentially("01012003")
+    assert page.url.endswith("#size=12&from=2003-01-01")
+    page.locator("[name=to]").press_sequentially("01012001")
+    assert "after the last" in page.locator("output").inner_text()
+    assert range_of(page, "wealth", "x") == ["2003-01-01", "2005-10-31"]
+    page.go_back()
+    assert page.url.endswith("#size=12")
+    assert page.input_value("[name=from]") == ""
+
+
+def test_a_finger_zooms_sideways_and_scrolls_upward(visit):
+    page = visit(phone=True)
+    screen = page.context.new_cdp_session(page)
+
+    def drag(box, right, down):
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        for kind, share in (("touchStart", 0), ("touchMove", 0.5), ("touchMove", 1)):
+            point = {"x": x + share * right, "y": y + share * down}
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    box = frame_of(page, "wealth")
+    drag(box, box["width"] / 4, 0)
+    page.wait_for_url(re.compile("from=2002-0[12].*to=2003-1[12]"))
+    zoomed = page.url
+    box = frame_of(page, "wealth")
+    place = page.evaluate("scrollY")
+    drag(box, 0, -90)
+    page.wait_for_function(f"scrollY > {place}")
+    assert page.url == zoomed
+
+
+def test_the_shares_of_a_mix_are_drawn_over_time(visit, mixed_run):
+    shares = traces(visit(report="several"), "choices")
+    saved = mixed_run.choices.pivot(index="date", columns="name", values="value").iloc[:-1]
+    assert [one["name"] for one in shares] == ["LW", "Sample (window=26w)", "Sample (window=52w)"]
+    assert shares[1]["y"] == pytest.approx(saved["sample:window=26w"].tolist(), abs=1e-6)

@@ -5,23 +5,21 @@ from scipy.signal import lfilter
 from scipy.stats import t as student
 from scipy.stats import ttest_rel
 
-from backtest.reports.statistics.inference import (
-    LEAST_MONTHS,
-    LEAST_MONTHS_HAC,
-    Draws,
-    Pair,
-    block_length,
-    by_month,
-    confidence_set_p,
-    diebold_mariano_p,
+from backtest.reports.statistics.blocks import LEAST_MONTHS, Draws, by_month, studentised
+from backtest.reports.statistics.coverage import clustering_p, coverage_p
+from backtest.reports.statistics.inference import LEAST_MONTHS_HAC, Pair, diebold_mariano_p, two_sided_p
+from backtest.reports.statistics.multiple import (
     first_copies,
     holm,
     holm_over_distinct,
-    running_ratio_margin,
+    lowest_loss_p,
+    lowest_variance_p,
 )
+from backtest.reports.statistics.pooling import pool_markets, pooled_test
 from backtest.reports.statistics.regression import regress
 from scripts.benchmarks.plain import bootstrap_p
 from tests.helpers import ORACLES
+from tests.reports.statistics.sizes import paired_sizes, pooled_size, set_sizes
 
 X, Y = np.loadtxt(ORACLES / "pair.csv", delimiter=",", skiprows=1).T
 
@@ -32,7 +30,9 @@ def test_hac_tests_match_oracle(row):
         Pair(row.scale * X, row.scale * Y, prewhiten=row.se_type == "hac_pw"),
         row.test.replace("logvar", "variance"),
     )
-    assert (*pair.estimate(statistic), pair.hac_p(statistic)) == pytest.approx((row.delta, row.se, row.p), rel=1e-8)
+    delta, error = pair.estimate(statistic)
+    p = pair.sharpe_hac_p() if statistic == "sharpe" else two_sided_p(delta / error)
+    assert (delta, error, p) == pytest.approx((row.delta, row.se, row.p), rel=1e-8)
 
 
 def test_bootstrap_matches_oracle():
@@ -47,49 +47,70 @@ def test_bootstrap_equals_a_loop_where_blocks_do_not_divide_the_months():
         assert p == bootstrap_p(X[:77], Y[:77], statistic, starts, 6, abs(delta) / se)
 
 
-def clustered(rng, rows, per_month, months, spread):
-    """Volatility whose logarithm has an SD of `spread` and a half-life of about six months."""
-    memory, warm_up = 0.9 ** (1 / per_month), 30 * per_month
-    shocks = rng.normal(size=(rows, months * per_month + warm_up)) * spread * np.sqrt(1 - memory**2)
-    return np.exp(lfilter([1], [1, -memory], shocks)[:, warm_up:])
-
-
 @pytest.mark.parametrize(
-    ("per_month", "months"),
-    [
-        (1, LEAST_MONTHS),
-        (1, LEAST_MONTHS_HAC),
-        (1, 311),
-        (4, 240),
-        (21, LEAST_MONTHS),
-        (21, LEAST_MONTHS_HAC),
-        (21, 360),
-    ],
+    ("per_month", "months"), [(1, LEAST_MONTHS), (1, LEAST_MONTHS_HAC), (1, 311), (4, 240), (21, 36), (21, 120)]
 )
-def test_the_tests_hold_their_size(per_month, months):
-    """Two exchangeable series with fat tails, correlation 0.8 and clustered volatility: 5% tests, 1000 times.
-
-    Part of the volatility is each series' own, so that their ratio wanders too. `pytest -s` prints the rates.
-    """
-    month = np.repeat(np.arange(months), per_month)
-    rng, draws, rejections = np.random.default_rng(months), Draws.random(months, 199, 0, block_length(month)), []
-    for _ in range(1000):
-        volatility = clustered(rng, 1, per_month, months, 0.35) * clustered(rng, 3, per_month, months, 0.1)
-        shocks = rng.standard_t(6, volatility.shape) * volatility * 0.025 / per_month**0.5
-        first, second = 0.006 / per_month + 0.8**0.5 * shocks[0] + 0.2**0.5 * shocks[1:]
-        pair = Pair(first, second, months=month)
-        p_values = [*pair.bootstrap_p(draws).values(), pair.hac_p("variance"), pair.hac_p("sharpe")]
-        p_values.append(diebold_mariano_p(first**2, second**2, month))
-        squares = [by_month((one - one.mean()) ** 2, month)[:, None] for one in (first, second)]
-        is_outside = abs(np.log(first.var() / second.var())) > running_ratio_margin(*squares, draws.block)[-1, 0]
-        rejections.append([*(p <= 0.05 for p in p_values), is_outside])
-    rates = np.mean(rejections, axis=0)
-    print(per_month, months, rates)
-    assert rates[[0, 1, 4]].max() < 0.07  # three standard errors above 5%
-    assert 0.025 < rates[5] < 0.09
+def test_the_paired_tests_hold_their_size(per_month, months):
+    rates = paired_sizes(per_month, months)
+    assert rates[["variance", "sharpe", "dm"]].max() < 0.07  # three standard errors above 5%
+    assert 0.025 < rates["band"] < 0.09
     if months >= LEAST_MONTHS_HAC:
-        assert rates[:5].min() > 0.01
-        assert rates[2:4].max() < 0.11  # the HAC tests are liberal, as the manual says
+        assert rates.min() > 0.01
+        assert rates["hac"] < 0.07
+
+
+def test_on_daily_returns_the_confidence_set_holds_its_size_where_the_plain_one_does_not():
+    rates = set_sizes(21, 48, samples=400)
+    assert rates["plain 6"] > 0.3
+    assert 0.01 < rates["ours 6"] < 0.145  # three standard errors above 10%
+    assert 0.055 < rates["ours 2"] < 0.145
+
+
+def test_the_pooled_test_holds_its_size():
+    assert 0.01 < pooled_size(60, samples=300) < 0.088  # three standard errors above 5%
+
+
+def test_studentised_draws_equal_a_loop():
+    rng = np.random.default_rng(0)
+    influences = rng.standard_t(4, (40, 2))
+    starts = rng.integers(40, size=(5, 6))
+    errors, drawn = studentised(influences, Draws.from_starts(starts, 40, 6))
+    means = np.array([influences[(start + np.arange(6)) % 40].mean(axis=0) for start in range(40)])
+    np.testing.assert_allclose(errors, means.std(axis=0) * (6 / 40) ** 0.5)
+    for own, t_values in zip(starts, drawn.T, strict=True):
+        shift = means[own].mean(axis=0) - influences.mean(axis=0)
+        np.testing.assert_allclose(t_values, abs(shift) / means[own].std(axis=0) * 6**0.5)
+
+
+def test_pooling_gains_from_other_markets_and_nothing_from_the_same_one_twice():
+    rng = np.random.default_rng(0)
+    month = np.repeat(np.arange(100), 21)
+    markets = list(rng.normal(size=(4, len(month), 2)) * [1, 0.97])
+    draws = Draws.random(100, 999, 0, 10)
+
+    def margin(returns):
+        return pooled_test(pool_markets(returns, [month] * len(returns)), 0, draws)[1][1]
+
+    assert margin(markets[:1] * 4) == pytest.approx(margin(markets[:1]))
+    assert margin(markets) == pytest.approx(2.2 / (4 * len(month)) ** 0.5, rel=0.3)  # the SD of a log ratio of SDs
+
+
+def test_a_short_market_weighs_as_much_as_a_long_one():
+    rng = np.random.default_rng(0)
+    long, short = rng.normal(size=(4000, 2)), rng.normal(size=(1000, 2)) * [1, 2]
+    pool = pool_markets([long, short], [np.arange(4000), np.arange(1000) + 2000])
+    assert np.diff(pool.log_sds)[0] == pytest.approx(np.log(2) / 2, abs=0.04)
+    _, margins = pooled_test(pool, 0, Draws.random(4000, 499, 0, 1))
+    assert margins[1] == pytest.approx(1.96 * (1 / 4000 + 1 / 1000) ** 0.5 / 2, rel=0.15)
+
+
+def test_breaches_are_counted_and_their_clusters_found():
+    assert coverage_p(np.array([True, True, True]), 0.1) == pytest.approx(0.001)
+    assert coverage_p(np.arange(100) < 10, 0.1) == 1
+    assert clustering_p(np.array([0, 1, 1, 0, 0], bool)) == pytest.approx(5 / 6)  # 1 - C(2,2) / C(4,2)
+    assert clustering_p(np.arange(500) // 5 == 7) < 1e-6
+    assert clustering_p(np.arange(500) % 100 == 7) == 1
+    assert np.isnan(clustering_p(np.zeros(9, bool)))
 
 
 def test_daily_returns_give_the_tests_more_power_than_their_months():
@@ -120,7 +141,7 @@ def test_holm():
 
 def test_identical_series_do_not_differ():
     assert Pair(X, X).bootstrap_p(Draws.random(288, 99, 0)) == {"sharpe": 1, "variance": 1}
-    assert Pair(X, X).hac_p("variance") == 1
+    assert Pair(X, X).sharpe_hac_p() == 1
 
 
 def test_copies_are_one_test_and_copies_of_the_baseline_are_none():
@@ -130,10 +151,14 @@ def test_copies_are_one_test_and_copies_of_the_baseline_are_none():
     np.testing.assert_allclose(adjusted, [np.nan, 0.02, 1, 0.02, 0.04])
 
 
-def test_the_confidence_set_drops_the_risky_and_keeps_copies():
-    p = confidence_set_p(np.column_stack([2 * X, X, Y * 3, X]) ** 2, seed=0)
-    assert p[1] == p[3] == 1
-    assert max(p[0], p[2]) < 0.01
+@pytest.mark.parametrize("per_month", [1, 3])
+def test_the_confidence_set_drops_the_risky_and_keeps_copies(per_month):
+    returns = np.column_stack([2 * X, X, Y * 3, X])
+    months = np.arange(len(X)) // per_month
+    for p in (lowest_variance_p(returns, months, 6, seed=0), lowest_loss_p(returns**2, months, 6, seed=0)):
+        assert p[1] == p[3] == 1
+        assert max(p[0], p[2]) < 0.05
+    assert lowest_variance_p(returns[:, :1], months, 6, seed=0).tolist() == [1]
 
 
 @pytest.mark.parametrize("months", [40, 287])
@@ -143,7 +168,7 @@ def test_the_confidence_set_equals_that_of_arch(months):
     oracle.compute()
     expected = oracle.pvalues["Pvalue"].sort_index().to_numpy()
     assert len(set(expected)) > 2
-    np.testing.assert_allclose(confidence_set_p(losses, seed=3), expected)
+    np.testing.assert_allclose(lowest_loss_p(losses, np.arange(months), 6, seed=3), expected)
 
 
 @pytest.mark.parametrize("count", [60, 2000])

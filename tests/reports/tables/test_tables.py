@@ -1,22 +1,26 @@
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from rich.cells import cell_len
 
-from backtest import run
+from backtest import compare, run
 from backtest.reports.comparison.compare import compare_lineup
+from backtest.reports.comparison.entrants import Entrant
 from backtest.reports.comparison.lineup import load_lineup
 from backtest.reports.comparison.names import display_name
-from backtest.reports.comparison.periods import choose_periods
 from backtest.reports.options import CompareOptions
 from backtest.reports.tables.cells import Number, Table, digits_for, p_value, stars, with_best
 from backtest.reports.tables.formats import to_csv, to_latex, to_markdown, to_text
 from backtest.reports.tables.latex import document
 from backtest.reports.tables.layouts import by_period, run_table
+from backtest.reports.tables.notes import repairs_note
+from backtest.studies.grid.ranks import Ranking
+from backtest.studies.grid.table import grid_table
 
 needs_latex = pytest.mark.skipif(
     not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="LaTeX or Poppler is not installed"
@@ -66,9 +70,52 @@ def test_the_run_table_states_its_terms(market):
     ):
         assert fact in notes
     assert f"J: {held.min():.0f} to {held.max():.0f}." in notes
-    assert f"SFM-POET (c=0.01) {counts['repairs'] / counts['windows']:.0%}, by {counts['mean_repair']:.0%}" in notes
+    assert (
+        f"(c=0.01) was shrunk in {counts['repairs'] / counts['windows']:.0%}, by {counts['mean_repair']:.0%}" in notes
+    )
     assert table.title == "Out-of-sample results: 1997-01 to 2007-06 (126 months)"
     assert f"{result.summary['sd'][1]:.3f}" in result._repr_html_()
+
+
+def test_notes_tell_indefinite_from_shrunk():
+    counts = {"windows": 50, "repairs": 50, "mean_repair": 0.5}
+    note = repairs_note({"A": [counts | {"indefinite": 30}], "B": [counts | {"indefinite": 0}], "Old": [counts]})
+    assert note.endswith(
+        "A was shrunk in 100%, by 50% on average, and was indefinite in 60%; "
+        "B was shrunk in 100%, by 50% on average, and was indefinite in none; "
+        "Old was shrunk in 100%, by 50% on average."
+    )
+
+
+def test_notes_say_what_each_strategy_read(result):
+    reads = {"ew": "", "lw": "252 days of daily returns", "ff3f": "252 days of daily returns"}
+    notes = " ".join(run_table(replace(result, info=result.info | {"reads": reads})).notes)
+    assert "LW and FF3F read 252 days of daily returns." in notes
+
+
+def test_compare_prints_the_finding_and_one_table_for_each_period(cli, result, tmp_path):
+    result.save(tmp_path)
+    periods = [word for year in range(2001, 2005) for word in ("--period", year)]
+    brief = cli("compare", tmp_path, *periods, "--baseline", "ew", "--costs", 10, "--digits", 5).out
+    assert " ".join(brief.split()).count("had the lowest risk") == 8
+    assert brief.count("Out-of-sample results") == 4
+    assert f"{compare(result, '2001', costs=10)['sr_net_10bps'][0]:.5f}" in brief
+    assert "--all-tables" in brief
+    assert "Risk and holdings" not in brief
+    assert "Risk and holdings" in cli("compare", tmp_path, "--all-tables").out
+
+
+def test_a_grid_prints_enough_digits_to_show_its_ranks():
+    values = pd.DataFrame({"a": [0.14512], "b": [0.14521], "c": [0.14521]}, index=[1])
+    ranking = Ranking("sd", values, values.isna(), values * np.nan)
+    entrants = [Entrant(label, label) for label in values]
+
+    def printed(digits):
+        table = grid_table([ranking], pd.DataFrame(index=[1]), entrants, None, [], digits)
+        return [cell.text for cell in table.rows[1][1::2]]
+
+    assert printed(None) == ["0.1451", "0.1452", "0.1452"]
+    assert printed(2) == ["0.15"] * 3
 
 
 def test_low_risk_funds_are_told_apart(market):
@@ -114,8 +161,8 @@ def test_latex_lines_up_its_decimals_and_keeps_notes_and_names_within_the_table(
 def test_stars_follow_holm_and_unlike_runs_each_have_a_best(market, result):
     options = CompareOptions(baseline="ew", draws=999)
     lineup = load_lineup([result, run(market, "oas,hrp", top=15, window=60, jobs=1)], options)
-    periods = choose_periods("all", lineup.months)
-    comparison = compare_lineup(lineup, periods, options)
+    periods = [lineup.whole]
+    comparison = compare_lineup(lineup, periods)
     comparison = comparison.assign(p_sd=0.001, p_sd_holm=np.linspace(0, 0.14, len(comparison)))
     cells = [row[1] for row in by_period(lineup, periods, comparison)[0].performance().rows if not isinstance(row, str)]
     assert [cell.marks for cell in cells] == list(map(stars, comparison["p_sd_holm"]))

@@ -1,0 +1,155 @@
+"""Why a strategy wins: the dates and assets behind its lead in variance over its nearest rival."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from backtest.core.arrays import Floats, Ints
+from backtest.core.time.months import day_name, month_name
+from backtest.engine.record.metrics import annual_sd
+from backtest.reports.comparison.lineup import Lineup
+from backtest.reports.comparison.periods import Period
+from backtest.reports.statistics.multiple import are_same
+
+_MOST = 0.5  # of the gap: causes are named until they make up more than this
+_MOST_NAMED = 5  # dates, and assets
+_LEAST_RETURNS = 12  # so that an SD is left to measure without the named dates
+_WORTH_NAMING = 0.01  # of the gap
+
+
+class Cause(NamedTuple):
+    """A date or an asset.
+
+    Attributes:
+        share: of the gap in variance. It exceeds 1 where the rest of the period favours the rival.
+        sds_without: the winner's and the rival's annual SD without this cause and the larger ones of its kind.
+        date, asset, asset_return: the one move that mattered most. They are empty where the run saved none.
+    """
+
+    name: str
+    share: float
+    sds_without: tuple[float, float]
+    date: str = ""
+    asset: str = ""
+    asset_return: float = np.nan
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Between the strategy with the lowest SD and the peer with the next.
+
+    Attributes:
+        sds: the winner's and the rival's annual SD.
+        dates, assets: the largest causes first.
+        dates_for_most: how many dates it takes to make up more than half of the gap.
+        has_moves: whether the run saved its assets' largest moves. Older runs did not.
+    """
+
+    winner: str
+    rival: str
+    sds: tuple[float, float]
+    dates: list[Cause]
+    dates_for_most: int
+    assets: list[Cause]
+    has_moves: bool
+
+
+def lead(sds: tuple[float, float]) -> float:
+    """How far the winner's SD is below the rival's, as a share of the rival's."""
+    winner, rival = sds
+    return 1 - winner / rival if rival else np.nan
+
+
+def gaps_of(lineup: Lineup, top: int | None, period: Period, basis: str) -> list[Gap]:
+    """One for each group of peers that has two distinct strategies."""
+    if period.inside.sum() < _LEAST_RETURNS:
+        return []
+    returns = {label: one[basis][period.inside] for label, one in lineup.by_size[top].items()}
+    gaps = []
+    for peers in lineup.peers(returns):
+        winner, *others = sorted(peers, key=lambda label: returns[label].var())
+        rivals = [label for label in others if not are_same(returns[winner], returns[label])]
+        if rivals and returns[rivals[0]].var() > returns[winner].var():
+            pair = np.column_stack([returns[winner], returns[rivals[0]]])
+            gaps.append(_explained(lineup, top, period, winner, rivals[0], pair))
+    return gaps
+
+
+def _explained(lineup: Lineup, top: int | None, period: Period, winner: str, rival: str, pair: Floats) -> Gap:
+    """`pair` (T, 2) has the winner's and the rival's returns in the period."""
+
+    def sds(returns: Floats) -> tuple[float, float]:
+        return annual_sd(returns[:, 0], lineup.per_year), annual_sd(returns[:, 1], lineup.per_year)
+
+    def date_name(row: int) -> str:
+        if lineup.frequency == "monthly":
+            return month_name(period.months[row])
+        return day_name(lineup.days[period.inside][row])
+
+    deviations = pair - pair.mean(axis=0)
+    by_date = _advantage(deviations)
+    total = by_date.sum()
+    moves = _moves(lineup, top, period, winner, rival)
+    moved = moves[["winner", "rival"]].to_numpy(float)
+    rows = moves["row"].to_numpy(int)
+    moves["share"] = (by_date[rows] - _advantage(deviations[rows] - moved)) / total
+
+    order = np.argsort(-by_date, kind="stable")
+    dates_for_most = _count_for_most(by_date[order] / total)
+    dates = []
+    for count, row in enumerate(order[: min(dates_for_most, _MOST_NAMED)], 1):
+        cause = Cause(date_name(row), by_date[row] / total, sds(np.delete(pair, order[:count], axis=0)))
+        dates.append(_with_largest_move(cause, moves[rows == row]))
+
+    by_asset = moves.groupby("asset")["share"].sum().sort_values(ascending=False, kind="stable")
+    by_asset = by_asset[by_asset >= _WORTH_NAMING]
+    rest = pair.copy()
+    assets = []
+    for asset, share in by_asset.head(min(_count_for_most(by_asset.to_numpy()), _MOST_NAMED)).items():
+        is_own = (moves["asset"] == asset).to_numpy()
+        np.subtract.at(rest, rows[is_own], moved[is_own])
+        assets.append(_with_largest_move(Cause(str(asset), share, sds(rest)), moves[is_own]))
+    return Gap(winner, rival, sds(pair), dates, dates_for_most, assets, has_moves=not moves.empty)
+
+
+def _advantage(deviations: Floats) -> Floats:
+    """The rival's squared deviation less the winner's, from (T, 2)."""
+    return deviations[:, 1] ** 2 - deviations[:, 0] ** 2
+
+
+def _count_for_most(shares: Floats) -> int:
+    """How many of the shares, largest first, make up most of the gap. All of them, where they never do."""
+    is_enough = np.cumsum(shares) > _MOST
+    return int(is_enough.argmax()) + 1 if is_enough.any() else len(shares)
+
+
+def _with_largest_move(cause: Cause, moves: pd.DataFrame) -> Cause:
+    if moves.empty or moves["share"].max() < _WORTH_NAMING:
+        return cause
+    move = moves.iloc[int(moves["share"].argmax())]
+    return cause._replace(date=f"{move['date']:%Y-%m-%d}", asset=str(move["asset"]), asset_return=move["asset_return"])
+
+
+def _moves(lineup: Lineup, top: int | None, period: Period, winner: str, rival: str) -> pd.DataFrame:
+    """The assets' large moves: date, asset, asset_return, `row` in the period, and what each added to either return."""
+    keys = ["date", "asset", "row"]
+    saved = [lineup.details.movers.get((top, label)) for label in (winner, rival)]
+    if saved[0] is None or saved[1] is None:
+        return pd.DataFrame(columns=[*keys, "asset_return", "winner", "rival"])
+    winners, rivals = (table[period.inside[table["row"].to_numpy()]] for table in (saved[0], saved[1]))
+    # A move that only one of them saved is left out, since what it did to the other is unknown.
+    both = winners[[*keys, "asset_return"]].assign(winner=winners["contribution"])
+    both = both.merge(rivals[keys].assign(rival=rivals["contribution"]), on=keys)
+    rows_in_period: Ints = np.cumsum(period.inside) - 1
+    return both.assign(row=rows_in_period[both["row"].to_numpy(int)])
+
+
+def gap_columns(gap: Gap) -> dict[str, str | float]:
+    """For the winner's row of a comparison."""
+    found: dict[str, str | float] = {"rival": gap.rival, "lead": lead(gap.sds)}
+    for kind, causes in (("dates", gap.dates), ("assets", gap.assets)):
+        found[f"lead_{kind}"] = "; ".join(cause.name for cause in causes)
+        found[f"lead_without_{kind}"] = lead(causes[-1].sds_without) if causes else np.nan
+    return found

@@ -1,0 +1,91 @@
+"""What a comparison shows, in plain words. One rule gives each rival its verdict: the model confidence set."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from backtest.reports.comparison.gaps import gaps_of
+from backtest.reports.comparison.lineup import Lineup
+from backtest.reports.comparison.measures import BASES
+from backtest.reports.comparison.names import listed
+from backtest.reports.comparison.periods import Period
+from backtest.reports.comparison.terms import differences
+from backtest.reports.statistics.inference import SIGNIFICANCE
+from backtest.reports.statistics.multiple import MCS_SIZE
+from backtest.reports.tables.cells import USUAL_DIGITS, digits_for, digits_to_tell_apart, p_phrase
+from backtest.reports.tables.columns import Measures, assets_held, value_of
+from backtest.reports.tables.gaps import gap_in_words
+from backtest.reports.tables.notes import basis_phrase
+
+_SET = f"the {1 - MCS_SIZE:.0%} model confidence set"
+
+
+def finding(lineup: Lineup, records: Sequence[Measures], basis: str, period: Period) -> list[str]:
+    """A headline and then paragraphs, for the records of one period and size."""
+    suffix = BASES[basis]
+    by_label = {record["strategy"]: record for record in records}
+    if math.isnan(records[0][f"sd{suffix}"]):
+        return ["One return is too little to measure risk."]
+    count = assets_held(records) or records[0]["top"] or "all eligible"
+    scope = (
+        f"{lineup.frequency.title()} returns {basis_phrase(lineup, basis)}, holding {count} assets. {period.caption}."
+    )
+    reasons = {gap.winner: gap_in_words(lineup, gap) for gap in gaps_of(lineup, records[0]["top"], period, basis)}
+    groups = lineup.peers(by_label)
+    paragraphs = []
+    for peers in groups:
+        headline, *rest = _verdict(lineup, peers, by_label, suffix)
+        why = [reasons[label] for label in peers if label in reasons]
+        sharpe = _best_sharpe(lineup, peers, by_label, suffix)
+        if len(groups) == 1:
+            return list(filter(None, [headline, " ".join(rest), *why, sharpe, scope]))
+        paragraphs.append(" ".join([f"[{lineup.entrants[peers[0]].own_terms}]", headline, *rest, *why, sharpe]).strip())
+    topics = listed(differences([one.terms for one in lineup.strategies]))
+    return [f"These runs differ in {topics}, so each is ranked on its own.", *paragraphs, scope]
+
+
+def _verdict(lineup: Lineup, peers: list[str], records: Mapping[str, Measures], suffix: str) -> list[str]:
+    sd = {label: record[f"sd{suffix}"] for label, record in records.items()}
+    names = {label: lineup.entrants[label].name for label in records}
+    best, *rivals = sorted(peers, key=sd.__getitem__)
+    two_lowest = [sd[label] for label in [best, *rivals[:1]]]
+    digits = lineup.options.digits or digits_to_tell_apart([two_lowest], digits_for(sd.values()))
+    claim = "the lowest risk: " if rivals else ""
+    sentences = [f"{names[best]} had {claim}an annual standard deviation of {sd[best]:.{digits}f}."]
+
+    base = lineup.baseline
+    paired_p = value_of(records[best], f"p_sd{suffix}_holm")
+    if base in sd and base != best and (base in peers or lineup.entrants[base].is_factor) and sd[base] > 0:
+        gap = sd[best] / sd[base] - 1
+        side = "above" if gap > 0 else "below"
+        test = "" if math.isnan(paired_p) else f" (paired test, Holm-adjusted {p_phrase(paired_p)})"
+        sentences.append(f"That is {abs(gap):.1%} {side} the {sd[base]:.{digits}f} of {names[base]}{test}.")
+
+    set_p = {label: value_of(records[label], f"mcs_p{suffix}") for label in peers}
+    if math.isnan(set_p[best]):
+        return [*sentences, "The period is too short to test the gaps."]
+    if rivals:
+        sentences.append(set_verdict([names[label] for label in rivals if set_p[label] > MCS_SIZE]))
+    if base in rivals and not math.isnan(paired_p) and (paired_p < SIGNIFICANCE) == (set_p[base] > MCS_SIZE):
+        sentences.append(
+            f"On {names[base]}, the paired test at {SIGNIFICANCE:.0%} says otherwise. The verdict follows the set, "
+            "which allows for the winner having been picked afterwards."
+        )
+    return sentences
+
+
+def set_verdict(close_rivals: list[str]) -> str:
+    """From the names of the rivals that are in the confidence set."""
+    if not close_rivals:
+        return f"Every other strategy is outside {_SET}."
+    subject = "it is" if len(close_rivals) == 1 else "they are"
+    return f"{listed(close_rivals)} could be as good: {subject} in {_SET}."
+
+
+def _best_sharpe(lineup: Lineup, peers: list[str], records: Mapping[str, Measures], suffix: str) -> str:
+    ratios = {label: records[label][f"sr{suffix}"] for label in peers}
+    known = [label for label in peers if not math.isnan(ratios[label])]
+    if len(known) < 2:
+        return ""
+    leader = max(known, key=ratios.__getitem__)
+    digits = lineup.options.digits or USUAL_DIGITS
+    return f"The highest Sharpe ratio was {ratios[leader]:.{digits}f}, by {lineup.entrants[leader].name}."

@@ -1,0 +1,80 @@
+"""Why a strategy wins, as a table and in words."""
+
+import math
+from collections.abc import Iterable
+
+from backtest.reports.comparison.gaps import Cause, Gap, lead
+from backtest.reports.comparison.lineup import Lineup
+from backtest.reports.comparison.names import listed
+from backtest.reports.tables.cells import Number, Row, Table, digits_for, digits_to_tell_apart
+
+_NOTE = (
+    "The winner has the lowest SD, and its rival the next. Share: of their gap in variance. It exceeds 100% where the "
+    "rest of the period favours the rival. SD without it: less this row and those above it of its kind. "
+    "Lead: how far the winner's SD is then below the rival's. A date is left out for both. An asset's largest moves "
+    "are set to zero for both. The rows are picked because they favour the winner, so the lead without them shows "
+    "how much rests on them, and is no better estimate."
+)
+_NO_MOVES = "No asset is named where a run did not save its assets' moves. Run it again to name them."
+
+
+def gap_table(name: str, title: str, lineup: Lineup, gaps: dict[str, list[Gap]]) -> Table:
+    """`gaps` are under the name of their size."""
+    header = ["Cause", "Share, %", "Largest move", "Winner", "Rival", "Lead, %"]
+    table = Table(name, title, header, notes=[_NOTE], groups=[("", 3), ("SD without it", 3)])
+    for size, own in gaps.items():
+        for gap in own:
+            table.rows.append(f"{size}: {lineup.name(gap.winner)} against {lineup.name(gap.rival)}")
+            table.rows += _rows(gap, lineup.options.digits or digits_to_tell_apart([gap.sds], digits_for(gap.sds)))
+    if not all(gap.has_moves for own in gaps.values() for gap in own):
+        table.notes.append(_NO_MOVES)
+    return table
+
+
+def _rows(gap: Gap, digits: int) -> list[Row]:
+    def row(title: str, share: float, move: str, sds: tuple[float, float]) -> Row:
+        return [title, Number(100 * share, 0), move, *(Number(sd, digits) for sd in sds), Number(100 * lead(sds), 2)]
+
+    rows = [row("Nothing left out", math.nan, "", gap.sds)]
+    rows += [row(one.name, one.share, _move(one, one.asset), one.sds_without) for one in gap.dates]
+    rows += [row(f"Asset {one.name}", one.share, _move(one, one.date), one.sds_without) for one in gap.assets]
+    return rows
+
+
+def _move(cause: Cause, subject: str) -> str:
+    return f"{subject}, {cause.asset_return:+.0%}" if subject else ""
+
+
+def gap_in_words(lineup: Lineup, gap: Gap) -> str:
+    """Two or three sentences for a finding."""
+    rival = lineup.entrants[gap.rival].name
+    sentences = [f"Its lead over {rival}, the nearest rival, is {_percent(lead(gap.sds))}."]
+    if gap.dates_for_most == len(gap.dates):
+        sentences.append(f"Most of that comes from {_names(gap.dates)}: {_without(gap.dates, rival)}.")
+    else:
+        share = sum(one.share for one in gap.dates)
+        sentences.append(
+            f"It takes {gap.dates_for_most:,} dates to make up half of that. "
+            f"The largest {len(gap.dates)} make up {share:.0%}: {_without(gap.dates, rival)}."
+        )
+    if gap.assets:
+        share = sum(one.share for one in gap.assets)
+        sentences.append(
+            f"Large moves of {_names(gap.assets)} make up {share:.0%}: {_without(gap.assets, rival, 'them')}."
+        )
+    return " ".join(sentences)
+
+
+def _names(causes: Iterable[Cause]) -> str:
+    return listed([one.name for one in causes])
+
+
+def _without(causes: list[Cause], rival: str, pronoun: str = "") -> str:
+    pronoun = pronoun or ("it" if len(causes) == 1 else "them")
+    left = lead(causes[-1].sds_without)
+    outcome = f"the lead is {_percent(left)}" if left >= 0 else f"{rival} is ahead, by {_percent(-left)}"
+    return f"without {pronoun}, {outcome}"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.01 else f"{share:.2%}"

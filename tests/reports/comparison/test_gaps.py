@@ -1,0 +1,70 @@
+"""Why a strategy wins."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from backtest import Panel, compare, run
+from backtest.reports.comparison.gaps import gaps_of
+from backtest.reports.comparison.lineup import load_lineup
+from backtest.reports.tables.findings import finding
+from backtest.reports.tables.formats import to_text
+from backtest.reports.tables.gaps import gap_table
+
+CRASH = "2003-06-30"
+
+
+@pytest.fixture(scope="module")
+def returns():
+    """`lw` holds mostly the calm asset, and is less risky than `ew` until that asset crashes once."""
+    dates = pd.date_range("1995-01-31", "2003-08-31", freq="ME")
+    shocks = np.random.default_rng(0).normal(size=(len(dates), 8)) * [0.01, *[0.07] * 7]
+    table = pd.DataFrame(shocks, dates, ["calm", *"bcdefgh"])
+    table.loc[CRASH, "calm"] = -0.5
+    return table
+
+
+@pytest.fixture(scope="module")
+def crashed(returns):
+    return run(Panel.from_frames(returns), "ew,lw", window=48, jobs=1)
+
+
+def test_one_bad_return_is_named_and_the_gap_given_without_it(crashed):
+    row = compare(crashed).set_index("strategy").loc["ew"]
+    gross = crashed.returns.pivot(index="date", columns="strategy", values="gross")
+    weights = crashed.weights.query("asset == 'calm' and date == '2003-05-31'").set_index("strategy")["weight"]
+
+    def lead(table):
+        return 1 - table["ew"].std() / table["lw"].std()
+
+    mended = gross.copy()
+    mended.loc[CRASH] += 0.5 * weights
+    assert row[["rival", "lead_dates", "lead_assets"]].tolist() == ["lw", "2003-06", "calm"]
+    assert row["lead"] == pytest.approx(lead(gross))
+    assert row["lead_without_dates"] == pytest.approx(lead(gross.drop(CRASH)))
+    assert row["lead_without_assets"] == pytest.approx(lead(mended), abs=0.02)  # its other moves go too
+    assert row["lead_without_dates"] < 0 < row["lead"]
+    excluded = compare(crashed, exclude="2003-06").set_index("strategy")
+    assert excluded.loc["lw", "rival"] == "ew"
+
+
+def test_the_table_and_the_finding_tell_it(crashed):
+    lineup = load_lineup(crashed)
+    text = to_text(gap_table("why", "Why", lineup, {"All assets": gaps_of(lineup, None, lineup.whole, "gross")}))
+    assert "EW against LW" in text
+    assert "calm, -50%" in text
+    assert "2003-06-30, -50%" in text
+    records = compare(crashed).assign(top=None).to_dict("records")
+    words = " ".join(finding(lineup, records, "gross", lineup.whole))
+    assert "Most of that comes from 2003-06: without it, LW is ahead" in words
+
+
+def test_moves_are_matched_to_the_dates_of_a_later_period(crashed):
+    row = compare(crashed, "2002-01:").set_index("strategy").loc["ew"]
+    assert row[["lead_dates", "lead_assets"]].tolist() == ["2003-06", "calm"]
+    assert row["lead_without_assets"] < 0
+
+
+def test_a_copy_is_no_rival(returns):
+    twins = run(Panel.from_frames(returns), {"ew": "ew", "again": "ew", "lw": "lw"}, window=48, jobs=1)
+    assert compare(twins)["rival"].dropna().tolist() == ["lw"]
