@@ -105,12 +105,17 @@ class Job:
     def strategy_at(self, place: Place) -> Strategy:
         return self.strategies[place.book.strategy]
 
+    @property
+    def scores_given(self) -> bool:
+        """Whether estimators forecast the risk of given portfolios."""
+        return bool(self.given) and self.settings.score
+
     def given_on(self, day: int) -> list[tuple[Formation, Floats]]:
         """What each given portfolio holds, if its risk is scored and the run trades on that day."""
-        if not self.given or day not in self._formation_on:
+        if not self.scores_given or day not in self._formation_on:
             return []
         index = self._formation_on[day]
-        return [(one.formations[index], one.weights[index]) for one in self.given.values() if one.formations]
+        return [(one.formations[index], one.weights[index]) for one in self.given.values()]
 
     @cached_property
     def _formation_on(self) -> dict[int, int]:
@@ -141,7 +146,8 @@ class Job:
             assert self.sources is not None
             phrases = [self.sources.job.reads_in_words(member) for member in self.sources.strategies[strategy]]
             distinct = [phrase for phrase in dict.fromkeys(phrases) if phrase]
-            return f"its members' past results{', and through them ' if distinct else ''}{'; '.join(distinct)}"
+            through_members = f" (they read {'; '.join(distinct)})" if distinct else ""
+            return f"its members' past results{through_members}"
         window_spec = self.timing.window_specs[strategy]
         phrases = []
         if window_spec != self.timing.window_spec:

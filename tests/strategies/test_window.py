@@ -213,3 +213,15 @@ def test_a_cached_kernel_loads_again(write):
         for name in [name for name in Environment._memo if "grown" in name]:  # as in a new process
             del Environment._memo[name]
     assert grown.stats.cache_hits
+
+
+def test_the_record_says_what_each_strategy_read():
+    strategies = "lw,A=lw:window=12,B=lw:frequency=daily:window=90d,dcc-nl,idr-dcc-nl,M=mix(lw,lw:window=12)"
+    assert run(with_bars(), strategies, window=27, start="1992-06", jobs=1).info["reads"] == {
+        "lw": "",
+        "A": "a window of 12 months",
+        "B": "a window of 90 days",
+        "dcc-nl": "up to 10 years of daily returns",
+        "idr-dcc-nl": "up to 10 years of daily returns and bars",
+        "M": "its members' past results (they read a window of 12 months)",
+    }

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -124,6 +125,7 @@ def test_cells_that_differ_only_in_limits_share_each_forecast(grid, spy, market,
 
 def test_a_cluster_gives_the_same_cells(grid):
     distributed = pytest.importorskip("distributed")
+    grid = partial(grid, strategies="ew,mix(lw,oas):memory=1y", settings="start = '2006-01'\nlong_only = true")
     here = grid("[grid]\nwindow = [24, 36]").cells
     with distributed.LocalCluster(
         n_workers=1, processes=False, host="127.0.0.1", protocol="tcp", dashboard_address=None

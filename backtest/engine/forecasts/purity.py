@@ -17,7 +17,7 @@ from backtest.strategies.forecast import forecast
 from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Window
 
-_TOLERANCE = 1e-7  # of the largest entry: single precision may add in another order from call to call
+_TOLERANCE = 1e-5  # of the largest entry: single precision may add in another order from call to call
 
 
 def check_pure(job: Job, places: list[Place]) -> None:

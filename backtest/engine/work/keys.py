@@ -138,7 +138,7 @@ def portfolio_keys(job: Job, earnings: Earnings, forecast_keys: ForecastKeys) ->
         return digest([forecast_keys.forecasts[place] for place in month.places], earned, rf.tobytes())
 
     # Another job's market may lack the assets of this one's given portfolios.
-    is_foreign = job.given and job.settings.score and forecast_keys.job is not job.forecasting
+    is_foreign = job.scores_given and forecast_keys.job is not job.forecasting
     own_keys = ForecastKeys(job.forecasting) if is_foreign else forecast_keys
     keys: dict[Place, str] = {}
     for index, formation in enumerate(job.universe.formations):

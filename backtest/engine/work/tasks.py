@@ -61,14 +61,14 @@ def run_task(jobs: list[Job], task: Task) -> Done:
     """The jobs differ only in what they do with a forecast."""
     started = time.perf_counter()
     forecasting = jobs[0].forecasting
-    if any("device" in one.inputs or one.fit for one in forecasting.strategies):
-        check_device(forecasting.settings.device)  # a cluster's client may have none
     places = [order.place for order in task.orders]
     sources = window_sources(forecasting, places)
     unfitted = [place for place in places if forecasting.strategy_at(place).fit and place not in task.fits]
+    if unfitted or any("device" in forecasting.strategy_at(place).inputs for place in places):
+        check_device(forecasting.settings.device)  # a cluster's client cannot check for its workers
     new_fits = make_fits(forecasting, sources, unfitted)
     fits = task.fits | new_fits
-    has_given = any(job.given and job.settings.score for job in jobs)
+    has_given = any(job.scores_given for job in jobs)
     deciders = [Decider(job) for job in jobs]
     members: dict[Place, Member | EstimationError] = {}
     for formation, orders in groupby(task.orders, lambda order: order.place.formation):

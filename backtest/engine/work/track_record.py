@@ -1,5 +1,6 @@
 """The members' out-of-sample results, and the forecasts that combinations make of them."""
 
+import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -80,6 +81,7 @@ class TrackRecord:
         self._months = Months(job)
         self.wanted: dict[Place, bool] = {}
         self._awaited: Counter[int] = Counter()  # by formation
+        self._first_awaited = math.inf
         self._members: dict[Place, Member | EstimationError] = {}
         self._with_matrix: set[Place] = set()
         self._made: dict[Place, Forecast] = {}
@@ -94,22 +96,23 @@ class TrackRecord:
             for source in self._job.sources_of(place):
                 self.wanted[source] = with_matrices or self.wanted.get(source, False)
         self._awaited = Counter(source.formation for source in self.wanted)
+        self._first_awaited = min(self._awaited, default=math.inf)
 
     def receive(self, members: Mapping[Place, Member | EstimationError]) -> None:
+        """Take in members' forecasts, or their failures."""
         self._members |= members
         self._with_matrix |= {place for place in members if self.wanted[place]}
         self._awaited -= Counter(place.formation for place in members)
+        self._first_awaited = min(self._awaited, default=math.inf)
 
     def is_ready(self, place: Place) -> bool:
-        return self._is_complete(self._job.sources_of(place)[0].formation)
-
-    def _is_complete(self, formation: int) -> bool:
-        return formation < min(self._awaited, default=formation + 1)
+        """Whether every member's forecast up to the place's date is in."""
+        return self._job.sources_of(place)[0].formation < self._first_awaited
 
     def release(self) -> None:
         """Let go of the matrices of the dates that are ready, once their portfolios are chosen."""
         self._made.clear()
-        for place in [place for place in self._with_matrix if self._is_complete(place.formation)]:
+        for place in [place for place in self._with_matrix if place.formation < self._first_awaited]:
             self._with_matrix.remove(place)
             member = self._members[place]
             if isinstance(member, Member):

@@ -18,7 +18,7 @@ class Walk:
 
     def __init__(self, job: Job, earnings: Earnings, checkpoint: Checkpoint) -> None:
         self.job = job
-        self._earnings = earnings
+        self.earnings = earnings
         self._checkpoint = checkpoint
         self._keys: dict[Place, str] = {}
         self._arrived: Decisions = {}
@@ -31,7 +31,7 @@ class Walk:
     def resume(self, forecast_keys: ForecastKeys | None) -> list[Place]:
         """Take in the decisions that are saved, and return the places of the others."""
         if forecast_keys:
-            self._keys = portfolio_keys(self.job, self._earnings, forecast_keys)
+            self._keys = portfolio_keys(self.job, self.earnings, forecast_keys)
             pieces = self._checkpoint.get_many(self._keys.values())
             saved = {place: pieces[key] for place, key in self._keys.items() if key in pieces}
             self._arrived |= {place: Decision.from_piece(piece) for place, piece in saved.items()}
@@ -81,7 +81,7 @@ class Walk:
             ledger.trade(decision)
             if len(ledger.decisions) == len(job.universe.formations):
                 ledger.hold_until(job.universe.stops[-1].elapsed)
-                self.accounts[place.book] = account_for(job, self._earnings, ledger.holdings)
+                self.accounts[place.book] = account_for(job, self.earnings, ledger.holdings)
         except EstimationError as error:
             self._fail(place.book, job.failure(place, error))
 

@@ -11,7 +11,7 @@ from backtest import Panel, run
 from backtest.engine.forecasts import forecasts as forecasting
 from backtest.engine.work import dispatch
 from backtest.strategies.networks.network import Network
-from tests.helpers import market_frames
+from tests.helpers import bars_of, market_frames
 
 PLUGIN = """
 import numpy as np
@@ -157,3 +157,22 @@ def test_a_window_longer_than_the_screens_look_back_is_keyed_on_all_of_it(rerun,
     table = market.table.copy()
     table.loc[(table["asset"] == "S00001") & (table["date"] == "2002-06-30"), "ret"] += 0.01
     assert len(rerun(**options | {"data": Panel.from_frames(table, factors=market.factors)})[0]) == 2
+
+
+def test_restated_bars_recompute_only_the_strategies_that_read_them(rerun, write):
+    source = PLUGIN.replace('"daily")', '"bars")').replace("window.daily", "window.bars().high")
+    options = {"strategies": "reader,ewvol-nl", "plugins": [write(source, "bars.py")]}
+    daily = frames()["daily"]
+    bars = bars_of(daily)
+    assert len(rerun(Panel.from_frames(daily, bars=bars, **beside_returns()), **options)[0]) == 12
+    bars["high"].loc["1991-11", daily.columns[0]] *= 1.01
+    assert rerun(Panel.from_frames(daily, bars=bars, **beside_returns()), **options)[0] == ["1991-11", "1991-12"]
+
+
+def beside_returns():
+    given = frames()
+    return {
+        "mcap": given["mcap"],
+        "factors": [given["factors"], given["fine_factors"]],
+        "attributes": given["attributes"],
+    }
