@@ -1,4 +1,4 @@
-"""scripts/benchmark [PART...] [--seed N] prints Markdown tables."""
+"""scripts/benchmark [PART...] [--seed N] [--store STORE [--end MONTH]] prints Markdown tables."""
 
 import argparse
 import tempfile
@@ -7,13 +7,16 @@ from pathlib import Path
 
 from scripts.benchmarks import daily, mandates, ratios, reports, scaling, sizes
 from scripts.benchmarks.harness import CORES
+from scripts.benchmarks.markets import Source
 
+ON_ANY_STORE = (daily.protocol, daily.online, daily.own_costs)
 PARTS = {
     part.__name__: part
     for part in (
         *(ratios.walk_forwards, ratios.estimators, ratios.paper, ratios.simulation, ratios.imports),
         ratios.daily_import,
-        *(daily.protocol, scaling.daily_networks, mandates.mandates, ratios.appending, reports.daily_report),
+        *ON_ANY_STORE,
+        *(scaling.daily_networks, mandates.mandates, ratios.appending, reports.daily_report),
         *(scaling.cores, sizes.strategies, sizes.daily_strategies, sizes.commands, sizes.scale),
     )
 }
@@ -21,11 +24,15 @@ PARTS = {
 parser = argparse.ArgumentParser(prog="scripts/benchmark")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"Of {', '.join(PARTS)}. By default all.")
 parser.add_argument("--seed", type=int, default=0, help="Of the synthetic data.")
+parser.add_argument("--store", type=Path, help="Daily returns and caps for protocol, online and own_costs.")
+parser.add_argument("--end", metavar="YYYY-MM", help="The last month of the store to use.")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"unknown part: {', '.join(unknown)}")
 warnings.simplefilter("ignore")
 print(f"{CORES} cores, seed {arguments.seed}")
-for name in arguments.parts or PARTS:
+source = Source(arguments.seed, arguments.store, arguments.end)
+every = ON_ANY_STORE if arguments.store else PARTS.values()
+for part in [PARTS[name] for name in arguments.parts] or every:
     with tempfile.TemporaryDirectory() as folder:
-        PARTS[name](Path(folder), arguments.seed)
+        part(Path(folder), source if part in ON_ANY_STORE else source.seed)

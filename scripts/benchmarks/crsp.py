@@ -1,13 +1,20 @@
-"""Synthetic CRSP exports of full size. As a script: python crsp.py FILE OUT imports one with plain pandas."""
+"""Synthetic CRSP exports of full size.
+
+As a script, python crsp.py FILE OUT [--daily] imports one with plain pandas.
+"""
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+if TYPE_CHECKING:  # the peer must not pay for importing it
+    import polars as pl
 
-def write_export(path: Path, securities: int, mean_rows: int, daily: bool, seed: int) -> int:
+
+def write_export(path: Path, securities: int, mean_rows: int, daily: bool, seed: int, bars: bool = False) -> int:
     """A legacy web export over 100 years. Returns its number of rows."""
     import polars as pl
 
@@ -39,9 +46,54 @@ def write_export(path: Path, securities: int, mean_rows: int, daily: bool, seed:
                 pl.when(pl.Series(ends)).then(pl.col("DLSTCD", "DLRET")),
                 pl.when(pl.Series(age > 0)).then(pl.col("RET").cast(pl.String)).otherwise(pl.lit("C")).alias("RET"),
             )
+            if bars:
+                table = _with_bars(table, rng)
             table.write_csv(file, include_header=not first)
             total += len(table)
     return total
+
+
+def _with_bars(table: "pl.DataFrame", rng: np.random.Generator) -> "pl.DataFrame":
+    close = table["PRC"].abs().to_numpy()
+    opening = close * rng.lognormal(0, 0.015, len(close))
+    high = np.maximum(opening, close) * rng.uniform(1, 1.02, len(close))
+    low = np.minimum(opening, close) / rng.uniform(1, 1.02, len(close))
+    volume = rng.integers(100, 5_000_000, len(close))
+    return table.with_columns(OPENPRC=opening.round(3), ASKHI=high.round(3), BIDLO=low.round(3), VOL=volume)
+
+
+def import_daily_with_pandas(source: str, out: str) -> None:
+    """Daily returns with their bars, and the months that they compound to."""
+    columns = [
+        "PERMNO",
+        "date",
+        "SHRCD",
+        "EXCHCD",
+        "DLSTCD",
+        "PRC",
+        "RET",
+        "SHROUT",
+        "OPENPRC",
+        "ASKHI",
+        "BIDLO",
+        "VOL",
+    ]
+    raw = pd.read_csv(source, usecols=columns, dtype={"RET": "str"}).drop_duplicates(["PERMNO", "date"])
+    ret = pd.to_numeric(raw["RET"], errors="coerce")
+    close = raw["PRC"].abs()
+    daily = {
+        "date": pd.to_datetime(raw["date"]),
+        "asset": raw["PERMNO"],
+        "ret": ret,
+        "overnight": raw["OPENPRC"] * (1 + ret) / close - 1,
+        "high": raw["ASKHI"] / close - 1,
+        "low": raw["BIDLO"] / close - 1,
+        "traded": raw["VOL"] * close,
+    }
+    pd.DataFrame(daily).sort_values(["asset", "date"]).to_parquet(out, index=False)
+    by_day = pd.DataFrame({"growth": 1 + ret, "mcap": close * raw["SHROUT"] * 1000})
+    months = by_day.groupby([raw["PERMNO"], daily["date"].dt.to_period("M")]).agg({"growth": "prod", "mcap": "last"})
+    months.reset_index().to_parquet(f"{out}.monthly", index=False)
 
 
 def import_with_pandas(source: str, out: str) -> None:
@@ -62,4 +114,5 @@ def import_with_pandas(source: str, out: str) -> None:
 
 
 if __name__ == "__main__":
-    import_with_pandas(*sys.argv[1:])
+    source, out, *flags = sys.argv[1:]
+    (import_daily_with_pandas if "--daily" in flags else import_with_pandas)(source, out)

@@ -1,11 +1,14 @@
 """The daily protocol: windows of 1,260 days, and a trade each month.
 
-We run the whole backtest on all cores. A peer only finds weights, for a sample of the windows, and its time is scaled
-up. A loop of NumPy calls gets the cores through its BLAS, if that helps it. The others could be spread over processes,
-so their time on one core is divided by the number of cores. The last column grants every peer that perfect scaling.
+We run the whole backtest on all cores. A peer is handed a sample of our screened windows and only finds weights, and
+its time is scaled up. A loop of NumPy calls gets the cores through its BLAS, if that helps it. The others could be
+spread over processes, so their time on one core is divided by the number of cores. The last column grants every peer
+that perfect scaling.
 """
 
+import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,18 +18,23 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 import backtest
-from backtest import Panel, Result
+from backtest import Result, Window
 from backtest.core.arrays import Floats
+from backtest.strategies.estimators.combined.auto import members_for
+from backtest.strategies.registry import DataAtHand
 from scripts.benchmarks import daily_peers
-from scripts.benchmarks.harness import CORES, heading, measure, row
+from scripts.benchmarks.harness import CORES, heading, measure, row, versus
+from scripts.benchmarks.markets import Market, Source, daily_market
 
-_DAYS, _MONTHS_BEFORE = 1260, 60
 _TRADES = {500: 192, 100: 192, 2000: 24}  # by J
-_TARGETS_AT = 500
-_SAMPLE_SECONDS, _MOST_SAMPLED = 1.5, 24
-_REPEAT_SECONDS, _MOST_REPEATS = 18.0, 9
+_SAMPLE_SECONDS = 1.5
+_MOST_SAMPLED = 12
 _ROUNDING = 1e-6
 _SHARING = ("lw", "oas", "lw-market", "nl-lw", "sf-nl-lw")
+_DAYS = 1260
+_DAYS_A_MONTH = 21
+_RECORD_MONTHS = 36
+_HALF_LIFE = 126  # days; our window then holds all but a thousandth of the weight
 
 
 class Contest(NamedTuple):
@@ -51,85 +59,158 @@ _CONTESTS = (
 )
 
 
-def protocol(folder: Path, seed: int) -> None:
+def protocol(folder: Path, source: Source) -> None:
     heading("Job", "Ours, s", "Peer", "Peer, s", "Ratio", "Target", "Gap in weights", "Ratio if the peer scaled")
     for assets, trades in _TRADES.items():
-        returns = _daily_returns(assets, trades, seed)
-        panel, start = Panel.from_frames(returns), f"{returns.index[0] + pd.DateOffset(months=_MONTHS_BEFORE):%Y-%m}"
+        market = daily_market(source, assets, trades, folder)
+        if market is None:
+            continue
         contests = [contest for contest in _CONTESTS if assets <= contest.most_assets]
         names = dict.fromkeys([*(contest.strategy for contest in contests), *_SHARING])
-        runs = {name: _timed_run(panel, name, start) for name in names}
+        runs = {name: market.timed(name) for name in names}
         shape = f"J = {assets:,}, {trades} trades"
         for contest in contests:
             ours, result = runs[contest.strategy]
-            theirs, scaled, sampled, gap = _timed_peer(contest, returns, _weights(result, contest.strategy))
-            agreement = f"{gap:.2g}" if gap < contest.tolerance else f"{gap:.2g}, OVER {contest.tolerance:g}"
-            peer = f"{contest.peer}, scaled up from {sampled} of the windows"
-            verdict = _verdict(theirs / ours, contest.target, assets)
-            row(f"`{contest.strategy}`, {shape}", ours, peer, theirs, *verdict, agreement, f"{scaled / ours:.1f}x")
+            peer = _timed_peer(contest, market, _weights(result, contest.strategy))
+            agreement = f"{peer.gap:.2g}" + ("" if peer.gap < contest.tolerance else f", OVER {contest.tolerance:g}")
+            name = f"{contest.peer}, scaled up from {peer.sampled} of the windows"
+            verdict = _verdict(peer.seconds / ours, contest.target if assets == 500 else 2)
+            job = f"`{contest.strategy}`, {shape}"
+            row(job, ours, name, peer.seconds, *verdict, agreement, f"{peer.seconds_if_scaled / ours:.1f}x")
 
-        together, result = _timed_run(panel, ",".join(_SHARING), start)
+        together, result = market.timed(",".join(_SHARING))
         gap = max(_gap(_weights(runs[name][1], name), _weights(result, name)) for name in _SHARING)
         assert gap < _ROUNDING, gap
         apart = sum(runs[name][0] for name in _SHARING)
-        verdict = _verdict(apart / together, 1.5, assets)
+        verdict = _verdict(apart / together, 1.5)
         row(f"`{','.join(_SHARING)}`, {shape}", together, "the same, one by one", apart, *verdict, f"{gap:.2g}", "")
 
 
-def _daily_returns(assets: int, trades: int, seed: int) -> pd.DataFrame:
-    market = backtest.synthetic_market(assets, _MONTHS_BEFORE + trades, seed=seed, churn=0, daily=True)
-    rows = market.fine_rows()
-    days = pd.DatetimeIndex(np.unique(rows.time).astype("datetime64[D]"))
-    return pd.DataFrame(rows["ret"].reshape(assets, -1).T.astype(float), days, market.returns.columns)
+def online(folder: Path, source: Source) -> None:
+    """`ewma` against skfolio's streaming backtest, which takes one fixed set of assets. Both sides are whole runs."""
+    from skfolio.model_selection import online_predict
+    from skfolio.moments import EWCovariance, EWMu
+    from skfolio.optimization import MeanRisk
+    from skfolio.prior import EmpiricalPrior
+
+    assets = 200
+    market = daily_market(source, 500, _TRADES[500], folder)
+    start, end = market.options["start"], market.options["end"]
+    daily = market.panel.daily.loc[:end]
+    returns = daily.tail(len(daily.loc[start:]) + _DAYS).dropna(axis="columns").iloc[:, -assets:]
+    options = {"frequency": "daily", "start": start, "end": end, "rebalance": "21d", "max_correlation": 1}
+    strategy = f"ewma:decay={0.5 ** (_DAYS_A_MONTH / _HALF_LIFE)}:shrink=0"
+    ours, result = Market(backtest.Panel.from_frames(returns), options).timed(strategy)
+
+    covariance = EWCovariance(half_life=_HALF_LIFE, assume_centered=False, nearest=False)
+    prior = EmpiricalPrior(mu_estimator=EWMu(), covariance_estimator=covariance)
+    model = MeanRisk(prior_estimator=prior, min_weights=None, max_weights=None)
+    warm_up = len(returns) - len(returns.loc[start:])
+    found = []
+    theirs = measure(lambda: found.append(online_predict(model, returns, warmup_size=warm_up, test_size=_DAYS_A_MONTH)))
+    own = _weights(result, strategy)[returns.columns].to_numpy()
+    gap = np.median([_gap(portfolio.weights, weights) for portfolio, weights in zip(found[0], own, strict=False)])
+    heading("Job", "Ours, s", "Peer", "Peer, s", "Ratio", "Target")
+    versus(f"`ewma`, J = {assets}; median gap in weights {gap:.2g}", ours, "skfolio's `online_predict`", theirs, 20)
 
 
-def _timed_run(panel: Panel, strategies: str, start: str) -> tuple[float, Result]:
-    results = []
+def own_costs(folder: Path, source: Source) -> None:
+    """What our dearer strategies cost beside our cheaper ones."""
+    market = daily_market(source, 500, 60 + _RECORD_MONTHS, folder)
+    market.options["start"] = f"{pd.Period(market.options['start']) + _RECORD_MONTHS}"
+    members = members_for(DataAtHand(frequency="daily", has_daily=True))
+    learned = market.timed("learned")[0]
+    with_bars = "with bars" if market.panel.has_bars else "without bars"
+    auto = market.timed("auto")[0]
+    pairs = [
+        ("`average-oracle:window=252d`", market.timed("average-oracle:window=252d")[0], "nl-lw", 2),
+        (f"`learned` {with_bars}", learned, "dcc-nl", 1.5),
+        ("`auto`", auto, members, 1.15),
+    ]
+    heading("J = 500, 60 trades", "Seconds", "Beside", "Seconds", "Ratio", "At most")
+    for job, seconds, other, most in pairs:
+        _beside(job, seconds, f"`{other}`", market.timed(other)[0], most)
+    record_starts = f"{pd.Period(market.options['start']) - _RECORD_MONTHS}"
+    _beside(
+        "`auto`",
+        auto,
+        "the same, also over the years of its record",
+        market.timed(members, start=record_starts)[0],
+        1.15,
+    )
+    one, five = (_timed_grid(market, folder, limits) for limits in ([0.02], [0.02, 0.03, 0.04, 0.05, 0.1]))
+    _beside("A grid of five limits for `learned`", five, "one cell", one, 1.5)
 
-    def run(end: str | None = None) -> None:
-        results.append(backtest.run(panel, strategies, frequency="daily", start=start, end=end))
 
-    run(end=f"{pd.Period(start) + 1}")  # imports, and loads the compiled kernels
-    seconds = measure(run)
-    repeats = min(int(_REPEAT_SECONDS / seconds), _MOST_REPEATS)
-    return measure(run, repeats) if repeats >= 3 else seconds, results[-1]
+def _beside(job: str, seconds: float, other: str, other_seconds: float, most: float) -> None:
+    ratio = seconds / other_seconds
+    row(job, seconds, other, other_seconds, f"{ratio:.2f}x", f"{most:g}x {'met' if ratio <= most else 'MISSED'}")
+
+
+def _timed_grid(market: Market, folder: Path, max_weights: list[float]) -> float:
+    settings = "\n".join(f"{name} = {json.dumps(value)}" for name, value in market.options.items())
+    file = folder / f"grid-{len(max_weights)}.toml"
+    file.write_text(f'[run]\nstrategies = ["learned", "ew"]\n{settings}\n[grid]\nmax_weight = {max_weights}\n')
+    return measure(lambda: backtest.study(file, folder / file.stem, store=market.panel.folder))
 
 
 def _weights(result: Result, strategy: str) -> pd.DataFrame:
     own = result.weights[result.weights["strategy"] == strategy]
-    return own.pivot(index="date", columns="asset", values="weight")
+    return own.pivot(index="date", columns="asset", values="weight").fillna(0)
 
 
-def _timed_peer(contest: Contest, returns: pd.DataFrame, ours: pd.DataFrame) -> tuple[float, float, int, float]:
-    """Its seconds on all cores, the same with perfect scaling, the windows timed, and the largest gap in weights."""
-    values, found = returns.to_numpy(), {}
+class _PeerTime(NamedTuple):
+    seconds: float
+    seconds_if_scaled: float
+    sampled: int
+    gap: float  # the largest, in weights
 
-    def seconds_a_window(dates: pd.Index, threads: int) -> float:
-        ends = dict(zip(dates, returns.index.searchsorted(dates, side="right"), strict=True))
-        with threadpool_limits(threads):
-            total = measure(
-                lambda: found.update(
-                    {date: contest.weights_of(values[end - _DAYS : end]) for date, end in ends.items()}
-                )
-            )
-        return total / len(dates)
 
-    contest.weights_of(values[:_DAYS, :20])
-    dates = ours.index[:1]
-    alone = seconds_a_window(dates, 1)
-    if alone < _SAMPLE_SECONDS / 2:
-        count = min(int(_SAMPLE_SECONDS / alone), _MOST_SAMPLED, len(ours))
-        dates = ours.index[np.linspace(0, len(ours) - 1, count, dtype=int)]
-        alone = seconds_a_window(dates, 1)
-    spread = min(alone, seconds_a_window(dates, CORES)) if contest.is_blas_bound else alone / CORES
-    gap = max(_gap(found[date], ours.loc[date]) for date in found)
-    return spread * len(ours), alone / CORES * len(ours), len(dates), gap
+def _timed_peer(contest: Contest, market: Market, ours: pd.DataFrame) -> _PeerTime:
+    window, gap = _window_and_gap(contest, market, ours, ours.index[0])
+    windows = [window]
+    gaps = [gap]
+    alone = _seconds_a_window(contest, windows, 1)
+    count = min(int(_SAMPLE_SECONDS / alone), _MOST_SAMPLED)
+    if count > 1:
+        for date in ours.index[np.linspace(0, len(ours) - 2, count, dtype=int)[1:]]:
+            window, gap = _window_and_gap(contest, market, ours, date)
+            windows.append(window)
+            gaps.append(gap)
+        alone = _seconds_a_window(contest, windows, 1)
+    spread = min(alone, _seconds_a_window(contest, windows, CORES)) if contest.is_blas_bound else alone / CORES
+    return _PeerTime(spread * len(ours), alone / CORES * len(ours), len(windows), max(gaps))
+
+
+_SEEN: dict[str, tuple[Floats, Floats]] = {}  # by date: a window's returns, and the peer's weights
+
+
+def _window_and_gap(contest: Contest, market: Market, ours: pd.DataFrame, date: pd.Timestamp) -> tuple[Floats, float]:
+    """The peer runs as a plug-in, so that its weights reach the assets through our screens."""
+    _SEEN.clear()
+    month = f"{date + pd.offsets.MonthBegin():%Y-%m}"
+    peer = backtest.estimator("peer", gives="weights")(partial(_peer_weights, contest.weights_of))
+    theirs = _weights(market.run({"peer": peer}, start=month, end=month, jobs=1), "peer").iloc[0]
+    returns, _ = _SEEN[min(_SEEN)]
+    return returns, _gap(theirs.reindex(ours.columns, fill_value=0), ours.loc[date])
+
+
+def _peer_weights(weights_of: Callable[[Floats], Floats], window: Window) -> Floats:
+    if window.date not in _SEEN:
+        returns = np.array(window.returns, order="C")
+        _SEEN[window.date] = returns, weights_of(returns)
+    weights = _SEEN[window.date][1]
+    return weights / weights.sum()
+
+
+def _seconds_a_window(contest: Contest, windows: list[Floats], threads: int) -> float:
+    with threadpool_limits(threads):
+        return measure(lambda: [contest.weights_of(window) for window in windows]) / len(windows)
 
 
 def _gap(theirs: ArrayLike, ours: ArrayLike) -> float:
     return float(np.linalg.norm(np.subtract(theirs, ours)) / np.linalg.norm(ours))
 
 
-def _verdict(ratio: float, target: float, assets: int) -> tuple[str, str]:
-    outcome = "met" if ratio >= target else "MISSED"
-    return f"{ratio:.1f}x", f"{target:g}x {outcome}" if assets == _TARGETS_AT else ""
+def _verdict(ratio: float, target: float) -> tuple[str, str]:
+    return f"{ratio:.1f}x", f"{target:g}x {'met' if ratio >= target else 'MISSED'}"

@@ -238,9 +238,30 @@ def imports(folder: Path, seed: int) -> None:
 
 def daily_import(folder: Path, seed: int) -> None:
     _heading()
-    rows = crsp.write_export(export := folder / "crsp.csv", 15_000, 3400, daily=True, seed=seed)
+    export = folder / "crsp.csv"
+    rows = crsp.write_export(export, 1500, 3400, daily=True, seed=seed, bars=True)
+    ours = command("data", "import", export, "--out", folder / "crsp", "--overwrite", repeats=3)
+    theirs = process(crsp.__file__, export, folder / "plain.parquet", "--daily", repeats=3)
+    highs = Panel.open(folder / "crsp").bar_rows()["high"], pd.read_parquet(folder / "plain.parquet")["high"]
+    assert np.isclose(*map(np.nanmean, highs), rtol=1e-3)
+    versus(
+        f"Import {rows / 1e6:.1f} million daily rows with bars, whole process",
+        ours.seconds,
+        "pandas",
+        theirs.seconds,
+        3,
+    )
+
+    rows = crsp.write_export(export, 15_000, 3400, daily=True, seed=seed, bars=True)
     ours = command("data", "import", export, "--out", folder / "crsp", "--overwrite")
-    row(f"Import {rows / 1e6:.0f} million daily rows ({ours.gigabytes:.1f} GB)", ours.seconds, "", "", "", "under 4 GB")
+    row(
+        f"Import {rows / 1e6:.0f} million daily rows with bars ({ours.gigabytes:.1f} GB)",
+        ours.seconds,
+        "",
+        "",
+        "",
+        "under 4 GB",
+    )
     export.unlink()
     ours = command(
         "run", folder / "crsp", "-s", "ensemble", "--top", 100, "--start", "2005-01", "--out", folder / "daily"
