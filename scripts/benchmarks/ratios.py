@@ -14,7 +14,8 @@ import pandas as pd
 import backtest
 from backtest import Panel, Window
 from backtest.execution.pool import one_thread
-from backtest.reports.statistics.inference import BLOCK, Pair
+from backtest.reports.statistics.blocks import BLOCK
+from backtest.reports.statistics.inference import Pair
 from backtest.simulation.designs import Cell, draw
 from backtest.strategies.covariance import unit_diagonal
 from backtest.strategies.estimators.factors.deep_factor_models import SPARSE
