@@ -8,6 +8,7 @@ import backtest
 
 OURS = ("learned", "auto", "ensemble")
 COMBINED = ("best of rivals", "mix of rivals")
+BEST_RIVAL = "best rival"
 MARKETS = ("us", "australia", "india", "us_early", "funds", "futures")
 WINDOWS = ("126d", "252d", "504d", "756d", "1260d")
 _DAILY_RIVALS = ("nl-lw", "sf-nl-lw", "poet", "ewma", "ewvol-nl", "average-oracle:pairs=12", "dcc-nl", "afm1-dcc-nl")
@@ -41,10 +42,6 @@ class Case:
         members = ",".join(single.values())
         combined = dict(zip(COMBINED, (f"best({members})", f"mix({members})"), strict=True))
         return single | {name: name for name in self.extras} | combined
-
-    @property
-    def ours(self) -> list[str]:
-        return ["learned"] if self.group == "holding" else list(OURS)
 
 
 def _daily(title: str, group: str, store: str, extras: tuple[str, ...] = (), **options: Any) -> Case:
