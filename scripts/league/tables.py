@@ -25,7 +25,7 @@ _POOLED = ("stocks", "cost-aware", "survivors", "monthly")
 _HEAD = """# The league
 
 Annual SD before costs, with monthly trades. The best rival is chosen with hindsight, for each universe, over the whole
-period. [league.csv](league.csv) has every strategy. The [method](../../docs/results/league.md) says what was tuned on what.
+period. [league.csv](league.csv) has every strategy. See also the [method](../../docs/results/league.md).
 """
 
 
