@@ -8,10 +8,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from backtest.api.result import Result
 from backtest.core.errors import EstimationError, SettingsError, StrategyFailedWarning
+from backtest.core.options import takes
 from backtest.core.output.folders import WORK, Output, output_folder
 from backtest.core.time.months import month_name, parse_month
 from backtest.data.importer import import_data
@@ -21,7 +20,7 @@ from backtest.engine.market.factors import chosen_factors
 from backtest.engine.prepare.mandate import plain_rule
 from backtest.engine.prepare.preparation import name_strategies, prepare
 from backtest.engine.settings import Execution, Settings, files_read
-from backtest.reports.comparison.periods import check_periods, choose_periods
+from backtest.reports.comparison.periods import check_periods, period_names
 from backtest.reports.options import ReportOptions
 from backtest.reports.report import write_report
 from backtest.strategies.strategy import Strategy
@@ -65,6 +64,7 @@ class _Work:
         shutil.rmtree(self.output.staged / folder / WORK, ignore_errors=True)
 
 
+@takes()
 def study(
     file: str | Path,
     out: str | Path,
@@ -90,6 +90,7 @@ def study(
     options = ReportOptions.among(asked.report)
     measures = check_measures(asked.report.get("measures"))
     check_periods(options.periods)
+    check_periods(options.exclude)
     if asked.grid:
         variants = variants_of(asked, run, entries)
     else:
@@ -187,21 +188,23 @@ def _sharing_forecasts(variants: list[Variant]) -> list[dict[int, Variant]]:
 def _checked_on_data(work: _Work, variants: list[Variant], options: ReportOptions) -> list[Variant]:
     """Refuse any variant that the data cannot serve. A gap should not move with the months, so all get the same."""
     bounds = []
+    frequencies = []
     for variant in variants:
         with naming(variant.name):
             prepared = prepare(work.panel, variant.strategies, work.execution.plugins, variant.settings)
             bounds.append(prepared.job.universe.bounds)
-            if options.frequency not in (None, "monthly", prepared.job.timing.window_spec.frequency):
+            frequencies.append(prepared.job.timing.window_spec.frequency)
+            if options.frequency not in (None, "monthly", frequencies[-1]):
                 raise SettingsError(f"Its returns are not {options.frequency}, as [report] frequency asks.")
     pairs = list(zip(variants, bounds, strict=True))
     first = max((own.first for variant, own in pairs if not variant.settings.start), default=0) + 1
     last = min((own.last for variant, own in pairs if not variant.settings.end), default=0)
     variants = [on_months(variant, month_name(first), month_name(last)) for variant in variants]
-    for variant in variants:
+    for variant, frequency in zip(variants, frequencies, strict=True):
         start = parse_month(variant.settings.start)
         end = parse_month(variant.settings.end)
         with naming(variant.name):
             if start > end:
                 raise SettingsError("It has no month in common with the other cells. Set start and end for each.")
-            choose_periods(options.periods, np.arange(start, end + 1))
+            period_names(options.periods, start, end, options.frequency or frequency, options.exclude)
     return variants

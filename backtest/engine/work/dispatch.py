@@ -61,6 +61,7 @@ class Dispatcher:
     """Runs the tasks of some jobs that share their forecasts. It saves fits and members, and keeps the track record."""
 
     def __init__(self, jobs: list[Job], checkpoint: Checkpoint, execution: Execution, progress: bool) -> None:
+        assert len({_offered(job) for job in jobs}) == 1, "an option does not declare that it affects the universe"
         self._jobs = jobs
         self._forecasting = jobs[0].forecasting
         self._checkpoint = checkpoint
@@ -161,6 +162,10 @@ class Dispatcher:
         pieces = {self.keys.fits[place]: fit for place, fit in fits.items() if not isinstance(fit, EstimationError)}
         pieces |= {self.keys.member(place): one.to_piece() for place, one in members.items() if isinstance(one, Member)}
         self._checkpoint.put(pieces)
+
+
+def _offered(job: Job) -> tuple[tuple[int, bytes], ...]:
+    return tuple((formation.stop.day, formation.assets.tobytes()) for formation in job.universe.formations)
 
 
 class _Timer:
