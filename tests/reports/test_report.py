@@ -83,7 +83,7 @@ def test_runs_of_released_formats_get_a_report(tmp_path, version):
     table = report(saved, tmp_path, "all", formats=(), jobs=1, draws=99)
     assert sorted(table["sd"]) == pytest.approx(sorted(pd.read_csv(saved / "summary.csv")["sd"]))
     if version == 2:  # the first is too short for that table
-        assert "did not save its assets' moves" in (tmp_path / "tables/why-all.md").read_text()
+        assert "did not save its assets' moves" in (tmp_path / "tables/why.md").read_text()
 
 
 def test_the_heat_map_prints_what_it_colours(result):

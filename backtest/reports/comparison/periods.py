@@ -50,7 +50,7 @@ _TITLES = {
     "gfc": "Financial crisis",
     "covid": "Covid-19",
 }
-
+CRISES = {_TITLES[name]: RANGES[name] for name in _GROUPS["crises"]}  # by title
 
 Specs = str | Iterable[str] | None
 
@@ -288,7 +288,3 @@ def check_periods(specs: Specs) -> None:
     """Refuse a mistyped period before any work is done."""
     month_ends = last_day(np.arange(parse_month("1700-01"), parse_month("2200-12")))
     Timeline(month_ends, "daily").periods(specs, skip_empty=True)
-
-
-def choose_periods(specs: Specs, months: Ints) -> list[str]:
-    return period_names(specs, months[0], months[-1])

@@ -19,12 +19,12 @@ _NO_MOVES = "No asset is named where a run did not save its assets' moves. Run i
 
 
 def gap_table(name: str, title: str, lineup: Lineup, gaps: dict[str, list[Gap]]) -> Table:
-    """`gaps` are under the name of their size."""
+    """`gaps` are under a heading that gives their size, and any period."""
     header = ["Cause", "Share, %", "Largest move", "Winner", "Rival", "Lead, %"]
     table = Table(name, title, header, notes=[_NOTE], groups=[("", 3), ("SD without it", 3)])
-    for size, own in gaps.items():
+    for heading, own in gaps.items():
         for gap in own:
-            table.rows.append(f"{size}: {lineup.name(gap.winner)} against {lineup.name(gap.rival)}")
+            table.rows.append(f"{heading}: {lineup.name(gap.winner)} against {lineup.name(gap.rival)}")
             table.rows += _rows(gap, lineup.options.digits or digits_to_tell_apart([gap.sds], digits_for(gap.sds)))
     if not all(gap.has_moves for own in gaps.values() for gap in own):
         table.notes.append(_NO_MOVES)

@@ -207,7 +207,6 @@ class PeriodTables:
             self.risk(),
             self.significance(),
             *optional,
-            *self.why("gross"),
             *self.risk_models(),
         ]
 
@@ -231,8 +230,20 @@ def by_period(lineup: Lineup, periods: list[Period], comparison: pd.DataFrame) -
 
 
 def all_tables(lineup: Lineup, layouts: list[PeriodTables]) -> list[Table]:
+    """Those of each period, and then those that cover every period."""
     tables = [table for one in layouts for table in one.for_print()]
-    return [*tables, networks_table(lineup)] if len(lineup.details.fits) else tables
+    gaps = {
+        f"{one.period.caption}, {size_name(top)}": gaps_of(lineup, top, one.period, "gross")
+        for one in layouts
+        for top in lineup.by_size
+    }
+    why = gap_table("why", "Why a strategy wins, before costs", lineup, gaps)
+    why.notes += layouts[0].settings
+    if why.rows:
+        tables.append(why)
+    if len(lineup.details.fits):
+        tables.append(networks_table(lineup))
+    return tables
 
 
 def run_table(result: RunRecord) -> Table:

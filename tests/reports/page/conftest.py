@@ -1,11 +1,19 @@
 import re
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 FLAGS = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+DESKTOP = {"viewport": {"width": 1200, "height": 800}}
+PHONE = {"viewport": {"width": 320, "height": 740}, "has_touch": True, "is_mobile": True}
+GO_TO_VIEW = """view => {
+    document.activeElement.blur();
+    scrollTo(0, 0);
+    history.pushState(null, "", `#${view}`);
+    dispatchEvent(new Event("hashchange"));
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -17,22 +25,32 @@ def browser():
         yield playwright.chromium.launch(executable_path=BROWSER, args=flags)
 
 
-@pytest.fixture
-def visit(browser, request):
-    """Opens a report's page offline. Any script error or request for another file fails the test."""
-    contexts = []
-    faults = []
+@pytest.fixture(scope="module")
+def tabs():
+    """Loading a page takes seconds, so the tests share one for each report and screen. Its faults collect here."""
+    return SimpleNamespace(pages={}, faults=[])
 
-    def open_page(view="", width=1200, report="folder", phone=False):
-        device = PHONE if phone else {"viewport": {"width": width, "height": 800}}
-        contexts.append(browser.new_context(offline=True, **device))
-        page = contexts[-1].new_page()
-        page.on("pageerror", faults.append)
-        page.on("request", lambda one: re.match(r"blob:|data:|file:.*/index\.html", one.url) or faults.append(one.url))
+
+@pytest.fixture
+def visit(browser, tabs, request):
+    """Shows a view of a report's page, offline. Any script error or request for another file fails the test."""
+
+    def note(one):
+        if not re.match(r"blob:|data:|file:.*/index\.html", one.url):
+            tabs.faults.append(one.url)
+
+    def show(view="", report="folder", phone=False, fresh=False):
+        page = tabs.pages.get((report, phone))
+        if page and not fresh:
+            page.evaluate(GO_TO_VIEW, view)
+            return page
+        page = browser.new_context(offline=True, **PHONE if phone else DESKTOP).new_page()
+        page.on("pageerror", tabs.faults.append)
+        page.on("request", note)
         page.goto(f"{(request.getfixturevalue(report) / 'index.html').as_uri()}#{view}")
+        tabs.pages.setdefault((report, phone), page)
         return page
 
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert not faults
+    tabs.faults.clear()
+    yield show
+    assert not tabs.faults

@@ -42,7 +42,7 @@ def test_everything_follows_the_switches_and_the_address_holds_them(visit, late,
     assert "6 and 12 assets: 6 strategies on monthly returns, 1998-05 to 2005-10" in page.title()
     for switch, value in (("size", "12"), ("period", LATE), ("basis", "net")):
         page.select_option(f"[name={switch}]", value)
-    for view in (page, visit(page.url.partition("#")[2])):
+    for view in (page, visit(page.url.partition("#")[2], fresh=True)):
         assert "after costs of 50 bp, holding 12 assets" in view.locator(".finding:visible").inner_text()
         assert f"deviation of {late['sd_net'].min():.3f}." in view.locator(".finding:visible").inner_text()
         first = view.locator(f"{SHOWN} table").first
@@ -98,7 +98,8 @@ def test_tables_and_figures_download(visit, late, bias):
 
 
 def test_no_column_is_out_of_view_on_a_phone(visit):
-    page = visit(width=(width := 320))
+    page = visit(phone=True)
+    width = page.viewport_size["width"]
     tables = page.eval_on_selector_all(
         f"{SHOWN} table", "all => all.map(one => [one.getBoundingClientRect().right, one.tHead.innerText])"
     )
@@ -186,7 +187,7 @@ def test_the_keyboard_reads_values_and_the_focus_stays_in_view(visit, late):
     page.keyboard.press("ArrowLeft")
     assert figure.locator(".reading").inner_text().startswith("2004-11: EW")
     page.locator("[data-figure=wealth] .plot").focus()
-    for _ in range(30):
+    for _ in range(20):
         page.keyboard.press("Shift+Tab")
         assert page.evaluate(
             "document.activeElement.getBoundingClientRect().top >= switches.getBoundingClientRect().bottom"
@@ -202,7 +203,9 @@ def test_a_zoom_without_dates_is_in_the_address_and_in_the_download(visit):
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] - 20, steps=3)
     page.mouse.up()
     page.wait_for_url(re.compile("box-sd-turnover="))
-    low, high = range_of(visit(page.url.partition("#")[2]), "sd-turnover", "x")
+    zoomed = page.url.partition("#")[2]
+    assert range_of(visit(), "sd-turnover", "x") == whole
+    low, high = range_of(visit(zoomed), "sd-turnover", "x")
     assert whole[0] < low < high == pytest.approx(sum(whole) / 2, rel=0.02)
     rows = pd.read_csv(io.BytesIO(downloaded(page, "[data-figure=sd-turnover]", "CSV")))
     assert 0 < len(rows) < 6
