@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-Compounding = Literal["product", "any", "last", "last positive"]
+Compounding = Literal["product", "any", "all", "last", "last positive"]
 Table = Literal["monthly", "fine", "bars"]
 
 
@@ -53,6 +53,8 @@ _TABLE = (
     _flag("eligible", "filters", "last", "monthly", default=True),
     _flag("delisted", "delistings", "any", "monthly", "fine"),
     _flag("spans_gap", "returns across gaps", "any", "monthly", "fine"),
+    _flag("untraded", "periods without a trade", "all", "monthly", "fine"),
+    _flag("padding", "repeated last values", "all", "monthly", "fine"),  # known only with hindsight: no run may read it
     _flag("priced", "prices", "any"),  # the period has a price, though perhaps no return
     _flag("stored", "stored rows", "last"),  # in an update, a row that an earlier import audited
     Field("unpaid", "unpaid delistings", "bool", compounding="any"),  # CRSP's return lacks the payoff

@@ -48,7 +48,7 @@ def import_data(
         stored = Panel.open(out) if append and out is not None else None
         with record.refusing_faults():
             try:
-                inputs = sources.read()
+                inputs = sources.read(stored.assets if stored else ())
             finally:
                 for layout in sources.describe():
                     log.info(layout)

@@ -74,7 +74,7 @@ class Origin:
 
     @property
     def bridges_gaps(self) -> bool:
-        """Whether a return after missing dates covers them."""
+        """Whether a return after missing dates is known to cover them. Elsewhere the dates may only be lost."""
         return self.is_prices or self.is_crsp
 
     @property

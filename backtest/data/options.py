@@ -56,7 +56,9 @@ class FileOptions(Options):
     factors: tuple[Path, ...] = option((), "Factors or T-bill rates. Repeatable.", metavar="FILE", repeatable=True)
     daily: tuple[Path, ...] = option((), "Daily data for monthly files. Repeatable.", metavar="FILE", repeatable=True)
     caps: Path | None = option(None, "Market caps, long or wide.", metavar="FILE")
-    members: Path | None = option(None, "Index membership, applied point in time.", metavar="FILE")
+    members: tuple[Path, ...] = option(
+        (), "Index membership, applied point in time. Repeatable.", metavar="FILE", repeatable=True
+    )
     attributes: tuple[Path, ...] = option(
         (), "Sectors, signals or costs by asset, and optionally by date. Repeatable.", metavar="FILE", repeatable=True
     )

@@ -224,8 +224,11 @@ class Panel:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """One row per asset and month: date, asset, ret, mcap, member, eligible, delisted, spans_gap."""
-        return long_table(self.rows(), MONTHLY_COLUMNS, is_monthly=True)
+        """One row per asset and month: date, asset, ret, mcap, member, eligible, delisted, spans_gap.
+
+        Like every table here, it leaves out the zeros of an asset whose last price repeats to the end.
+        """
+        return long_table(self.rows().without_padding(), MONTHLY_COLUMNS, is_monthly=True)
 
     @property
     def returns(self) -> pd.DataFrame:
@@ -235,15 +238,18 @@ class Panel:
     @property
     def daily(self) -> pd.DataFrame:
         """Total returns in decimals, days by assets. A weekly panel gives its weeks."""
-        return wide_table(self.fine_rows(), "ret").astype(float)
+        return wide_table(self.fine_rows().without_padding(), "ret").astype(float)
 
     @property
     def bars(self) -> pd.DataFrame:
         """Days by (field, asset), so that `bars["high"]` is shaped like `daily`. `bar_rows` defines the fields."""
         if not self.has_bars:
             raise SettingsError("This panel has no bars. Import daily data with open, high, low, close and volume.")
-        rows = self.bar_rows()
+        rows = bar_forms.for_estimators(self._shown_fine_rows())
         return pd.concat({name: wide_table(rows, name) for name in rows.columns}, axis=1, names=["field"])
+
+    def _shown_fine_rows(self) -> Rows:
+        return self._fine_rows(self.fine_columns + self.bar_columns).without_padding()
 
     def export(self, path: str | Path, *, daily: bool = False, flags: bool = False, overwrite: bool = False) -> None:
         """Write date, asset, ret and mcap as CSV, and with `flags` the store's other columns.
@@ -251,7 +257,7 @@ class Panel:
         With `daily`, write the days or weeks: date, asset, ret and any bars, on a scale where every close is 100.
         """
         if daily:
-            rows = self._fine_rows(self.fine_columns + self.bar_columns)
+            rows = self._shown_fine_rows()
             shown = [name for name in self.fine_columns if name == "ret" or (flags and name in FLAG_DEFAULTS)]
             table = long_table(rows, shown, is_monthly=False).assign(**bar_forms.as_quotes(rows))
         else:

@@ -22,7 +22,9 @@ def test_format_1_opens_whole():
     again = run(panel, "ew,lw", top=3, window=12)
     pd.testing.assert_frame_equal(saved.returns, again.returns[list(saved.returns)])
     pd.testing.assert_frame_equal(saved.weights, again.weights)
-    assert (saved.info["counts"], saved.info["settings"]) == (again.info["counts"], again.info["settings"])
+    assert saved.info["settings"] == again.info["settings"]
+    for then, now in zip(saved.info["counts"], again.info["counts"], strict=True):
+        assert then.items() <= now.items()  # later releases count more
     assert compare(saved)["sd"].tolist() == pytest.approx(pd.read_csv(folder / "run/summary.csv")["sd"].tolist())
 
 

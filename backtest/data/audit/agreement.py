@@ -42,7 +42,7 @@ def drop_disagreements(
     if audit.options.drop_invalid:
         audit.record.caveat(f"{finding} Those daily returns were left out.")
         in_cells = np.isin(row_keys(daily.asset, month_of(daily.time)), rows.keys()[cells])
-        daily.keep(~np.isin(daily.asset, assets) & ~in_cells)
+        daily.keep((month_of(daily.time) < _first_bad_months(rows, assets)[daily.asset]) & ~in_cells)
         return
     if 2 * len(assets) > len(np.unique(rows.asset)):
         advice = (
@@ -86,6 +86,18 @@ def _assets_at_odds(rows: Rows) -> Ints:
     starts = np.flatnonzero(totals[_STRETCH:] - totals[:-_STRETCH] >= _OFF_IN_STRETCH)
     is_one_asset = rows.asset[starts] == rows.asset[starts + _STRETCH - 1]
     return np.union1d(mostly_off, rows.asset[starts[is_one_asset]])
+
+
+def _first_bad_months(rows: Rows, assets: Ints) -> Ints:
+    """By asset code: the month from which its days are dropped. A later fault must not cost it its sound years."""
+    first_bad = np.full(len(rows.names), np.iinfo("int32").max)
+    bounds = rows.bounds()
+    for asset in assets.tolist():
+        own = rows.take(slice(bounds[asset], bounds[asset + 1]))
+        off = np.flatnonzero(own["is_off"]).tolist()
+        start = next((at for at in off if own["is_off"][at : at + _STRETCH].mean() > _MOSTLY), 0)
+        first_bad[asset] = own.time[start] if start >= _FEWEST else np.iinfo("int32").min
+    return first_bad
 
 
 def _is_odd_cell(rows: Rows, both_are_crsp: bool) -> Flags:

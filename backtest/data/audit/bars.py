@@ -16,7 +16,7 @@ _ROUNDING = 1e-5  # of the close, by which adjusted prices may contradict each o
 _BAD_TICK = 5.0  # times beyond both closes. A close that far out, and undone, is a spike too.
 _COPY_GAP = 1e-4  # between an open and a close that it copies: returns are often rounded to four decimals
 _COPY_SHARE = 0.02  # of the day's return, so that a calm fund's small real gaps are no copies
-_LOOK_BACK = 20  # rows that show whether the source records real opens, ranges and volume
+_LOOK_BACK = 20  # rows that show whether the source records real opens and ranges
 _REAL_OPENS = 0.2  # of those rows. Dividends alone part a copied open from the adjusted close far less often.
 
 
@@ -30,6 +30,22 @@ def drop_impossible(rows: Rows, record: Record) -> None:
         record.note(f"Read {count:,} impossible bars as missing, such as those whose high is below the close.")
 
 
+def mark_untraded(rows: Rows) -> None:
+    """Flag the sorted rows with a volume of 0.
+
+    Indexes and currencies have that volume throughout. So it is read as missing until the asset has had a trade.
+    """
+    if "traded" not in rows.columns:
+        return
+    rows.columns["untraded"] = rows["untraded"]
+    for chunk in rows.only(["traded", "untraded"]).chunks(_CHUNK_ROWS):
+        zeros = np.flatnonzero(chunk["traded"] == 0)
+        if len(zeros):
+            trades, _ = _count_before(chunk, chunk["traded"] > 0, zeros, len(chunk))
+            chunk["untraded"][zeros[trades > 0]] = True
+            chunk["traded"][zeros[trades == 0]] = np.nan
+
+
 def drop_copies(rows: Rows, record: Record) -> None:
     """For a store's sorted days.
 
@@ -41,7 +57,6 @@ def drop_copies(rows: Rows, record: Record) -> None:
     for chunk in rows.chunks(_CHUNK_ROWS):
         bars = _drop_repeated_bars(chunk) + _drop_copied_closes(chunk)
         counts += [bars, _drop_copied_opens(chunk)]
-        _drop_unrecorded_volume(chunk)
     for count, what in zip(
         counts, ("bars that copy a close or the day before", "opens that copy a close"), strict=True
     ):
@@ -132,15 +147,6 @@ def _drop_copied_opens(rows: Rows) -> int:
     copies = suspects[real < np.maximum(1, _REAL_OPENS * seen)]
     opens[copies] = np.nan
     return len(copies)
-
-
-def _drop_unrecorded_volume(rows: Rows) -> None:
-    """Indexes and currencies have a volume of 0 throughout. It means no trade only once there has been one."""
-    traded = _column(rows, "traded")
-    zeros = np.flatnonzero(traded == 0)
-    if len(zeros):
-        trades, _ = _count_before(rows, traded > 0, zeros, len(rows))
-        traded[zeros[trades == 0]] = np.nan
 
 
 def _count_before(rows: Rows, counts: Flags, at: Ints, look_back: int = _LOOK_BACK) -> tuple[Ints, Ints]:

@@ -1,22 +1,33 @@
-"""Zeros before a listing and repeated prices after a death, which would pass for returns without risk."""
+"""Zeros before a listing and repeated prices after a death, which would pass for returns without risk.
+
+Only later data can tell a death from a halt, so a run must read both as they are. The zeros that end a history are
+therefore kept, and flagged as `padding` for the tables that people read. They are cut only where the file itself says
+that the asset is dead.
+
+These steps see a store's whole history, so that one import and many updates agree.
+"""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from backtest.core.arrays import Flags, Ints
+from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import first_few
-from backtest.core.time.months import last_day
+from backtest.core.time.months import last_day, month_of
 from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.data.audit.cells import Audit
 from backtest.data.observed import Origin
 from backtest.data.store.rows import Rows, distinct
 
-_SHORTEST, _LONGEST_QUIET_START = 45, 360  # days
-_CHANCE_OF_PRICES, _CHANCE_OF_RETURNS = 1e-3, 1e-5  # of so long a run in an asset that still trades
-_CASH = 0.02  # the size of a year's moves
+_SHORTEST = 45  # days. Two monthly zeros reach it, and one does not.
+_LONGEST_QUIET_START = 360  # days, of a history that starts later than its file, and so was not filled in
+_CHANCE_OF_PRICES = 1e-3  # of so long a run in an asset that still trades
+_CHANCE_OF_RETURNS = 1e-5  # rounding makes zeros more common in returns
+_CASH = 0.02  # a year: the size of its moves, and the most that it earns on leaving a rate of zero
+_OTHERS_MOVE = 0.5  # of the run's periods, or else the whole market was shut
 _DEAD = re.compile(r"(?i)[\W_](dead|delist(ed)?)(\b|_)")
 
 
@@ -32,90 +43,158 @@ def drop_leading_zero_prices(rows: Rows, audit: Audit) -> None:
         rows.keep(~padded)
 
 
+def _is_still(returns: Floats) -> Flags:
+    return ~(np.abs(returns) > 0)
+
+
 @dataclass
 class Padding:
-    """Finds runs of zero returns at either end of a history.
+    """Finds runs of zero returns at either end of a history, in sorted rows.
 
     Attributes:
+        months: the monthly rows that were compounded from these, if any. They are cut and flagged with them.
         dead: assets that their file calls delisted. A name that says so counts too.
-        ended: assets whose stored returns have stopped.
     """
 
     rows: Rows
+    months: Rows | None
     origin: Origin
-    dead: set[str]
-    ended: set[str]
+    dead: frozenset[str]
     audit: Audit
 
-    def cut(self) -> None:
-        rows = self.rows
-        if not len(rows):
+    def settle(self) -> None:
+        """Cut or flag the padding, in place."""
+        for table in self._tables:
+            table.columns.pop("padding", None)
+        if not len(self.rows):
             return
-        lasts = rows.lasts()
-        firsts = np.append(0, lasts[:-1] + 1)
-        opening, closing = rows.time[firsts].min(), rows.time[lasts].max()
-        starts_still = self._is_still(firsts) & self._is_still(np.minimum(firsts + 1, lasts))
-        ends_still = self._is_still(lasts)
-        if self.origin.is_crsp:  # its quiet spells are real, though someone may have filled a table's blanks
-            starts_still &= rows.time[firsts] == opening
-            ends_still &= (rows.time[lasts] == closing) & ~rows["delisted"][lasts]
-        kept, before, after = np.ones(len(rows), bool), [], []
-        for first, last in zip(firsts[starts_still].tolist(), lasts[starts_still].tolist(), strict=True):
-            if count := self._zeros_before(slice(first, last + 1), starts_with_file=rows.time[first] == opening):
-                kept[first : first + count] = False
-                before.append(f"{rows.names[rows.asset[first]]} until {self.audit.when(rows.time[first + count - 1])}")
-        for first, last in zip(firsts[ends_still].tolist(), lasts[ends_still].tolist(), strict=True):
-            if count := self._zeros_after(slice(first, last + 1)):
-                name, start = rows.names[rows.asset[first]], last + 1 - count
-                kept[start : last + 1] = False
-                after.append(f"{name} from {self.audit.when(rows.time[start])}")
-                if start > first and (self._is_dead(name) or rows["delisted"][start : last + 1].any()):
-                    rows.columns["delisted"] = rows["delisted"]
-                    rows["delisted"][start - 1] = True
-        for cuts, what in ((before, "zero returns before a listing"), (after, "repeated last values of dead assets")):
-            if cuts:
-                self.audit.record.note(f"Cut the {what}: {first_few(cuts, len(cuts))}.")
-        rows.keep(kept)
+        listings = []
+        for zeros in self._before_listings():
+            self._flag("cut", zeros.stop, np.less)
+            self._flag("partial", zeros.stop - 1, np.equal)
+            listings.append(f"{self._name(zeros)} until {self._when(zeros.stop - 1)}")
+        deaths = []
+        stops = []
+        for span, last_move in self._still_ends():
+            cell = f"{self._name(span)} from {self._when(last_move + 1)}"
+            has_moved = last_move >= span.start
+            is_dead = self._is_dead(self._name(span))
+            if is_dead and has_moved:
+                deaths.append(cell)
+                self._flag("cut", last_move, np.greater)
+                self._flag("delisted", last_move, np.equal)
+            elif is_dead:
+                deaths.append(cell)
+                self._flag("cut", span.start, np.greater_equal)
+            elif has_moved and self._is_beyond_chance(span, last_move):
+                stops.append(cell)
+                self._flag("padding", last_move, np.greater)
+        for table in self._tables:
+            if "partial" in table.columns:  # the month that has the last of the zeros
+                table["ret"][table.columns.pop("partial")] = np.nan
+            if "cut" in table.columns:
+                table.keep(~table.columns.pop("cut"))
+        self._note("Cut the zero returns before a listing", listings)
+        self._note("Cut the repeated last values of dead assets", deaths)
+        self._note("Last values repeat to the end, which runs read as a halt and tables leave out", stops)
 
-    def _is_still(self, at: Ints | slice) -> Flags:
-        return ~(np.abs(self.rows["ret"][at]) > 0)
+    @property
+    def _tables(self) -> list[Rows]:
+        return [self.rows] if self.months is None else [self.rows, self.months]
+
+    def _flag(self, flag: str, at: int, compare: np.ufunc) -> None:
+        """Set a flag on the rows and months of one row's asset, where their time compares so with that row's."""
+        name = self.rows.names[self.rows.asset[at]]
+        time = self.rows.time[at : at + 1]
+        for table in self._tables:
+            code = table.names.searchsorted(name)
+            own = slice(*table.asset.searchsorted(np.array([code, code + 1], "int32")))
+            if code < len(table.names) and table.names[code] == name:
+                if flag not in table.columns:
+                    table.columns[flag] = np.zeros(len(table), bool)
+                table[flag][own] |= compare(table.time[own], time if table is self.rows else month_of(time))
+
+    def _note(self, finding: str, cells: list[str]) -> None:
+        if cells:
+            self.audit.record.note(f"{finding}: {first_few(cells, len(cells))}.")
+
+    def _name(self, span: slice) -> str:
+        return self.rows.names[self.rows.asset[span.start]]
+
+    def _when(self, at: int) -> str:
+        return self.audit.when(self.rows.time[at])
 
     def _is_dead(self, name: str) -> bool:
         return name in self.dead or bool(_DEAD.search(name))
 
-    def _zeros_before(self, span: slice, starts_with_file: bool) -> int:
-        """How many rows to cut. A history that starts later than its file was not filled in, and is only quiet."""
-        count = int(self._is_still(span).argmin())
-        shortest = _SHORTEST if starts_with_file else _LONGEST_QUIET_START
-        zeros = np.flatnonzero(self.rows["ret"][span][:count] == 0)
-        is_long = len(zeros) and self._days(span, int(zeros[0]), count) >= shortest
-        return count if is_long and self._is_beyond_chance(span, slice(count)) else 0
+    @cached_property
+    def _ends(self) -> tuple[Ints, Ints]:
+        """Each asset's first and last row."""
+        lasts = self.rows.lasts()
+        return np.append(0, lasts[:-1] + 1), lasts
 
-    def _zeros_after(self, span: slice) -> int:
-        name, moves = self.rows.names[self.rows.asset[span.start]], np.flatnonzero(~self._is_still(span))
-        start, length = int(moves.max(initial=-1)) + 1, span.stop - span.start
-        if not (self.rows["ret"][span][start:] == 0).any():
-            return 0
-        is_known = self._is_dead(name) or (name in self.ended and self.rows["stored"][span][moves].all())
-        is_long = start and self._days(span, start - 1, length - 1) >= _SHORTEST
-        return length - start if is_known or (is_long and self._is_beyond_chance(span, slice(start, None))) else 0
+    def _before_listings(self) -> Iterator[slice]:
+        """The rows before an asset's first move, where they are padding. Nothing after that move is read."""
+        rows = self.rows
+        returns = rows["ret"]
+        firsts, lasts = self._ends
+        opening = rows.time[firsts].min()
+        starts_still = _is_still(returns[firsts]) & _is_still(returns[np.minimum(firsts + 1, lasts)])
+        if self.origin.is_crsp:  # its quiet spells are real, though someone may have filled a table's blanks
+            starts_still &= rows.time[firsts] == opening
+        for first, last in zip(firsts[starts_still].tolist(), lasts[starts_still].tolist(), strict=True):
+            first_move = first + int(_is_still(returns[first : last + 1]).argmin())
+            zeros = first + np.flatnonzero(returns[first:first_move] == 0)
+            if not len(zeros):
+                continue
+            shortest = _SHORTEST if rows.time[first] == opening else _LONGEST_QUIET_START
+            is_long = self._days(zeros[0], first_move) >= shortest
+            is_interest = 0 < returns[first_move] * PERIODS_A_YEAR[self.audit.frequency] <= _CASH
+            if is_long and not is_interest and self._others_move(slice(first, first_move)):
+                yield slice(first, first_move)
 
-    def _days(self, span: slice, first: int, last: int) -> int:
-        times = self.rows.time[span][[first, last]]
-        return int(np.diff(last_day(times) if self.audit.frequency == "monthly" else times)[0])
+    def _still_ends(self) -> Iterator[tuple[slice, int]]:
+        """The rows of each asset that ends in zeros without a delisting, and the position of its last move.
 
-    def _is_beyond_chance(self, span: slice, run: slice) -> bool:
-        """Given how often the asset stands still otherwise, while others move. Cash does stand still for years."""
-        returns = self.rows["ret"][span]
-        others = np.delete(returns, run)
-        others = others[~np.isnan(others)]
-        if np.sqrt(np.mean(others**2) * PERIODS_A_YEAR[self.audit.frequency]) < _CASH:
+        For an asset that never moves, that is the position before its rows.
+        """
+        rows = self.rows
+        returns = rows["ret"]
+        delisted = rows["delisted"]
+        firsts, lasts = self._ends
+        ends_still = _is_still(returns[lasts])
+        if self.origin.is_crsp:
+            ends_still &= rows.time[lasts] == rows.time[lasts].max()
+        for first, last in zip(firsts[ends_still].tolist(), lasts[ends_still].tolist(), strict=True):
+            span = slice(first, last + 1)
+            last_move = first + int(np.flatnonzero(~_is_still(returns[span])).max(initial=-1))
+            zeros = slice(last_move + 1, span.stop)
+            if (returns[zeros] == 0).any() and not delisted[zeros].any():
+                yield span, last_move
+
+    def _days(self, first: int, last: int) -> int:
+        """From one row to another."""
+        times = self.rows.time[[first, last]]
+        days = last_day(times) if self.audit.frequency == "monthly" else times
+        return int(days[1] - days[0])
+
+    def _is_beyond_chance(self, span: slice, last_move: int) -> bool:
+        """Given how often the asset stood still before, while others move. Cash does stand still for years."""
+        if self._days(last_move, span.stop - 1) < _SHORTEST:
             return False
-        stands_still = (np.count_nonzero(others == 0) + 1) / (len(others) + 2)
-        chance = stands_still ** np.count_nonzero(returns[run] == 0)
-        is_unlikely = chance < (_CHANCE_OF_PRICES if self.origin.is_prices else _CHANCE_OF_RETURNS)
-        return bool(is_unlikely and np.isin(self.rows.time[span][run], self._moving_times).mean() >= 0.5)
+        zeros = slice(last_move + 1, span.stop)
+        before = self.rows["ret"][span.start : zeros.start].astype(float)
+        before = before[~np.isnan(before)]
+        if np.sqrt(np.mean(before**2) * PERIODS_A_YEAR[self.audit.frequency]) < _CASH:
+            return False
+        stands_still = (np.count_nonzero(before == 0) + 1) / (len(before) + 2)
+        chance = stands_still ** np.count_nonzero(self.rows["ret"][zeros] == 0)
+        limit = _CHANCE_OF_PRICES if self.origin.is_prices else _CHANCE_OF_RETURNS
+        return bool(chance < limit) and self._others_move(zeros)
+
+    def _others_move(self, run: slice) -> bool:
+        return bool(np.isin(self.rows.time[run], self._moving_times).mean() >= _OTHERS_MOVE)
 
     @cached_property
     def _moving_times(self) -> Ints:
-        return distinct(self.rows.time[~self._is_still(slice(None))])
+        return distinct(self.rows.time[~_is_still(self.rows["ret"])])

@@ -8,7 +8,7 @@ import numpy as np
 from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import DataError, first_few
 from backtest.core.time import trading_days
-from backtest.core.time.calendar import DAYS_A_WEEK
+from backtest.core.time.calendar import DAYS_A_WEEK, month_of_day
 from backtest.core.time.months import day_name, last_day, month_of
 from backtest.core.time.spans import Frequency
 from backtest.data.audit.cells import Audit
@@ -16,7 +16,7 @@ from backtest.data.fields import saved_in
 from backtest.data.identifiers import looks_misspelt, match_identifiers, refuse_unmatched
 from backtest.data.importing.compounding import months_between
 from backtest.data.importing.merging import union
-from backtest.data.observed import Observed
+from backtest.data.observed import Observed, Origin
 from backtest.data.options import ImportOptions
 from backtest.data.store.attributes import ALWAYS
 from backtest.data.store.contents import Contents
@@ -25,6 +25,8 @@ from backtest.data.store.rows import LONGEST_GAP, Rows, concatenate, distinct, n
 
 _CONTEXT_MONTHS = {"monthly": 36, "weekly": 12, "daily": 12}  # enough for the audit, and to see any gap
 _HOLIDAY = 2  # days by which a week may end early
+_NEVER = np.iinfo("int32").max
+_ALWAYS_CARRIED = ("ret", "mcap", "delisted", "unpaid", "spans_gap", "untraded")
 
 
 @dataclass
@@ -45,15 +47,18 @@ class ExistingStore:
         rows = self.contents.monthly
         return set(rows.names[rows.asset[(rows.time == self.last_month) & ~np.isnan(rows["ret"]) & ~rows["delisted"]]])
 
-    @property
-    def ended(self) -> set[str]:
-        return set(self.contents.monthly.names) - self.live
+    @cached_property
+    def fine_days(self) -> Ints:
+        fine = self.contents.fine
+        return np.zeros(0, "int32") if fine is None else distinct(fine.time)
 
     def frequency_of_update(self, found: Frequency | None, files: list[Observed], is_attached: bool) -> Frequency:
         """One date alone is daily or weekly if it comes straight after the store's last."""
         finest = self.contents.finest
         if found is None and is_attached:
             found = "daily"
+        elif found is None and self.options.daily:
+            found = "monthly"
         elif found is None:
             stored = self._recent(finest).time
             is_next = finest != "monthly" and min(one.rows.time.max() for one in files) <= stored.max() + DAYS_A_WEEK
@@ -66,12 +71,15 @@ class ExistingStore:
 
     def adopt_names(self, rows: Rows, audit: Audit) -> None:
         """Spell the update's identifiers as the store does."""
-        known = self.contents.monthly.names
+        known = np.unique(
+            np.concatenate([rows.names for rows in (self.contents.monthly, *self.contents.tails.values())])
+        )
         matches = match_identifiers(rows.names, known)
         spelt = name_array(matches.get(name, name) for name in rows.names)
         rows.names, codes = np.unique(spelt, return_inverse=True)
         rows.asset = codes.astype("int32")[rows.asset]
-        new, absent = sorted(set(rows.names) - set(known)), sorted(self.live - set(rows.names))
+        new = sorted(set(rows.names) - set(known))
+        absent = sorted(self.live - set(rows.names))
         if rows.time.max() > last_day(self.last_month) and absent:
             if looks_misspelt(new, absent, len(self.live)):
                 refuse_unmatched(new, absent, audit)
@@ -80,45 +88,44 @@ class ExistingStore:
             self.record.note(f"{audit.source} adds the assets {first_few(new, len(new))}.")
 
     def _recent(self, frequency: Frequency) -> Rows:
-        """The last stored rows at a frequency, with the tail's prices and later returns."""
-        held = self.contents.monthly if frequency == "monthly" else self.contents.fine
-        names = self.contents.monthly.names
+        """The last stored rows at a frequency, with the tail's."""
+        held = self.contents.rows_at(frequency)
         if held is None:
-            held = Rows(names, np.zeros(0, "int32"), np.zeros(0, "int32"), {"ret": np.zeros(0)})
-        since = self.last_month if frequency == "monthly" or not len(held) else int(month_of(held.time).max())
-        since -= _CONTEXT_MONTHS[frequency]
-        recent = held.take(
-            (held.time > (since if frequency == "monthly" else last_day(since))) & ~np.isnan(held["ret"])
-        )
-        bars = recent.only(saved_in("bars")).columns
-        recent.columns = {"ret": recent["ret"].astype(float), "spans_gap": recent["spans_gap"], **bars}
+            nothing = np.zeros(0, "int32")
+            held = Rows(self.contents.monthly.names, nothing, nothing, {"ret": np.zeros(0)})
+        since = self.last_month - _CONTEXT_MONTHS[frequency]
+        if frequency != "monthly" and len(held):
+            since = int(last_day(month_of_day(self.fine_days[-1]) - _CONTEXT_MONTHS[frequency]))
+        held = held.only(["ret", "spans_gap", "untraded", *saved_in("bars")])
+        recent = held.take((held.time > since) & ~np.isnan(held["ret"]))
+        recent.columns["ret"] = recent["ret"].astype(float)
         tail = self.contents.tails.get(frequency)
         return recent if tail is None else union(*on_names(tail, recent))[0]
 
-    def continued_by(self, update: Rows, audit: Audit) -> Rows:
+    def continued_by(self, update: Rows, origin: Origin, audit: Audit) -> Rows:
         """The update among the stored rows around it, which are marked `stored`, so that the join is audited too."""
         stored, update = on_names(self._recent(audit.frequency), update)
         goes_on = np.isin(update.asset, distinct(stored.asset))
         if audit.frequency != "monthly" and goes_on.any():
             self._refuse_missing_days(distinct(stored.time), int(update.time[goes_on].min()), audit)
-        first, last = np.full(len(update.names), np.iinfo("int32").max), np.full(len(update.names), ALWAYS)
-        with_return = ~np.isnan(update["ret"])
-        np.minimum.at(first, update.asset[with_return], update.time[with_return])
-        np.maximum.at(last, update.asset, update.time)
-        stored.keep((stored.time < first[stored.asset]) | (stored.time > last[stored.asset]))
+        start = int(update.time.min())
+        overlaps = len(stored) > 0 and start <= stored.time.max()
+
+        # A stale `member` or `eligible` must not pass for the update's own.
+        stored = stored.only([*_ALWAYS_CARRIED, *saved_in("bars"), *update.columns])
+        update.keep(~_precedes_listing(update, stored))
+        stored.keep(~_is_covered(stored, update))
         is_repeat = np.isin(update.keys(), stored.keys())
-        if "price" in update.columns:  # the overlapping price is on the update's scale
-            stored.columns["price"] = stored.columns.get("price", np.full(len(stored), np.nan))
-            stored["price"][np.searchsorted(stored.keys(), update.keys()[is_repeat])] = update["price"][is_repeat]
+        if origin.is_prices:  # the overlapping price is on the update's scale
+            stored.columns.setdefault("price", np.full(len(stored), np.nan))
+            stored["price"][stored.keys().searchsorted(update.keys()[is_repeat])] = update["price"][is_repeat]
         update.keep(~is_repeat)
-        stored.columns |= {"stored": np.ones(len(stored), bool), "priced": np.ones(len(stored), bool)}
-        is_prices = "price" in update.columns
-        if not is_prices:
-            stored.columns.pop("price", None)
+        stored.columns["stored"] = np.ones(len(stored), bool)
+        stored.columns["priced"] = ~np.isnan(stored["ret"]) | ~np.isnan(stored.columns.get("price", np.nan))
         rows = concatenate([stored, update])
         rows.sort()
-        if is_prices:
-            self._join_prices(rows, audit)
+        if origin.is_prices:
+            self._join_prices(rows, start if overlaps else None, origin, audit)
         return rows
 
     def _refuse_missing_days(self, calendar: Ints, first: int, audit: Audit) -> None:
@@ -126,39 +133,51 @@ class ExistingStore:
         if audit.frequency == "weekly":
             is_joined = first - last < 2 * DAYS_A_WEEK - _HOLIDAY
         else:
-            whole = calendar if self.contents.fine is None else np.union1d(calendar, distinct(self.contents.fine.time))
-            is_joined = trading_days.all_closed(last + 1, first - 1, whole)
+            is_joined = trading_days.all_closed(last + 1, first - 1, np.union1d(calendar, self.fine_days))
         if not is_joined:
             raise DataError(
                 f"{audit.source} starts on {day_name(first)}, and the stored data ends on {day_name(last)}. "
                 f"Let the update start on or before {day_name(last)}."
             )
 
-    def _join_prices(self, rows: Rows, audit: Audit) -> None:
-        """A first price that has no overlap runs from the last stored one."""
-        at = np.flatnonzero(
-            rows.same_asset() & np.roll(rows["stored"], 1) & ~rows["stored"] & np.isnan(rows["ret"]) & rows["priced"]
-        )
+    def _join_prices(self, rows: Rows, overlap_start: int | None, origin: Origin, audit: Audit) -> None:
+        """A vendor rescales past prices after each split and dividend, so only a shared date joins two downloads.
+
+        An asset that had no price on the shared dates goes on from its last stored one. That is allowed where the
+        price has not changed, or no heading calls it adjusted.
+        """
+        follows_stored = rows.same_asset() & np.roll(rows["stored"], 1) & ~rows["stored"]
+        at = np.flatnonzero(follows_stored & np.isnan(rows["ret"]) & rows["priced"])
         at = at[months_between(rows.time[at - 1], rows.time[at], audit.frequency) <= LONGEST_GAP]
-        if len(unpriced := at[np.isnan(rows["price"][at - 1])]):
-            cells = (f"{rows.names[rows.asset[i]]} {audit.when(rows.time[i - 1])}" for i in unpriced)
+        returns = rows["price"][at] / rows["price"][at - 1] - 1
+        was_halted = np.zeros(len(at), bool) if overlap_start is None else rows.time[at - 1] < overlap_start
+        can_join = was_halted & ~np.isnan(returns) & ((returns == 0) | origin.may_be_unadjusted)
+        lacking = at[~can_join] - 1
+        if len(lacking):
+            cells = (f"{rows.names[rows.asset[i]]} {audit.when(rows.time[i])}" for i in lacking)
             raise DataError(
-                f"The store has no price for {audit.source} to start from. "
-                f"Add the prices of {first_few(cells, len(unpriced))} to the update."
+                f"{audit.source} does not overlap the store, so a split or dividend between the two downloads would "
+                f"pass for a loss. Add the prices of {first_few(cells, len(lacking))} to the update: let it start on "
+                f"or before {audit.when(rows.time[lacking].min())}."
             )
-        if len(at):
-            rows["ret"][at] = rows["price"][at] / rows["price"][at - 1] - 1
+        rows["ret"][at] = returns
+        resumed = at[returns != 0]
+        if len(resumed):
             self.record.caveat(
-                "An update's first prices were set against the last stored ones, which misses any dividend adjusted "
-                "for since. An update that starts with the last stored date is exact."
+                f"These returns run from a stored price to one in an update, and are wrong if prices were adjusted in "
+                f"between: {audit.cells(rows, resumed)}. An update that has both prices is exact."
             )
 
     def drop_stored(self, monthly: Rows, fine: Rows | None) -> None:
-        """Take out again what `continued_by` put in, except for a month that was still running."""
+        """Take out again what `continued_by` put in, except for what was waiting in the tail."""
         monthly.keep(~monthly.columns.pop("stored") | (monthly.time > self.last_month))
-        if fine is not None:
-            is_stored, held = fine.columns.pop("stored"), self.contents.fine
-            fine.keep(~is_stored | (fine.time > (ALWAYS if held is None else held.time.max())))
+        if fine is None:
+            return
+        is_stored = fine.columns.pop("stored")
+        held = self.contents.fine
+        if held is not None:
+            has_days = np.isin(fine.names, held.names[held.asset[held.lasts()]])
+            fine.keep(~is_stored | (fine.time > self.fine_days[-1]) | ~has_days[fine.asset])
 
     def refuse_lost_columns(self, update: Rows, source: str) -> None:
         """Stale flags are not carried on, and without them every asset would count as a member, or as eligible."""
@@ -178,11 +197,30 @@ class ExistingStore:
         """The monthly rows that gain days: what is stored for them covered only part of the month."""
         if self.contents.fine is None:
             return np.zeros(len(monthly), bool)
-        held, fine = on_names(self.contents.fine, fine)
-        last = np.full(len(held.names), np.iinfo("int32").max)
-        last[held.asset[held.ends_asset()]] = held.time[held.ends_asset()]
-        later = fine.take(
-            (fine.time > last[fine.asset]) & (month_of(fine.time) == month_of(last[fine.asset].clip(max=fine.time)))
-        )
+        held, fine = on_names(self.contents.fine.only([]), fine.only([]))
+        last_days = np.full(len(held.names), _NEVER)
+        last_days[held.asset[held.lasts()]] = held.time[held.lasts()]
+        later = fine.take(fine.time > last_days[fine.asset])
+        later.keep(month_of(later.time) == month_of(last_days[later.asset]))
         codes = np.searchsorted(held.names, monthly.names)[monthly.asset]
         return np.isin(row_keys(codes, monthly.time), row_keys(later.asset, month_of(later.time)))
+
+
+def _precedes_listing(update: Rows, stored: Rows) -> Flags:
+    """For each row of the update, whether it is among the zeros before a history, which an earlier import has cut."""
+    starts = np.full(len(update.names), ALWAYS)
+    firsts = ~stored.same_asset()
+    starts[stored.asset[firsts]] = stored.time[firsts]
+    is_earlier = update.time < starts[update.asset]
+    moved_earlier = update.asset[is_earlier & (np.abs(update["ret"]) > 0)]
+    return is_earlier & ~np.isin(update.asset, moved_earlier)
+
+
+def _is_covered(stored: Rows, update: Rows) -> Flags:
+    """For each stored row, whether it lies between its asset's first return in the update and its last row there."""
+    firsts = np.full(len(update.names), _NEVER)
+    lasts = np.full(len(update.names), ALWAYS)
+    has_return = ~np.isnan(update["ret"])
+    np.minimum.at(firsts, update.asset[has_return], update.time[has_return])
+    np.maximum.at(lasts, update.asset, update.time)
+    return (stored.time >= firsts[stored.asset]) & (stored.time <= lasts[stored.asset])

@@ -1,5 +1,6 @@
 """The steps from what readers observed to a store's contents. Files and pandas tables take the same ones."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from backtest.core.time.months import first_day, last_day, month_name, months_of
 from backtest.core.time.spans import Frequency
 from backtest.data.audit import bars as bar_audit
 from backtest.data.audit import rates, values
+from backtest.data.audit.padding import Padding
 from backtest.data.fields import FIELDS, saved_in
 from backtest.data.importing import bars, dating, side_files
 from backtest.data.importing.append import ExistingStore
@@ -24,8 +26,8 @@ from backtest.data.importing.factors import (
     table_of_rows,
 )
 from backtest.data.importing.membership import membership
-from backtest.data.importing.merging import Merger
-from backtest.data.importing.returns import to_series
+from backtest.data.importing.merging import Merger, wait_in
+from backtest.data.importing.returns import ImportedReturns, import_returns
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.store.attributes import Attributes, AttributeTable
@@ -118,7 +120,7 @@ class _Assembly:
         held = self.stored.copy() if self.stored else None
         if held and not inputs.main:
             return held
-        series = to_series(inputs.main, factors, past, self.options, self.record)
+        series = import_returns(inputs.main, factors, past, self.options, self.record)
         if inputs.crsp.formats:
             apply_crsp_rules(series.monthly, inputs.crsp, series.name, self.options, self.record)
         if inputs.daily and series.fine is not None:
@@ -127,15 +129,18 @@ class _Assembly:
         fine = series.fine
         dating.cut(monthly, self.options, "monthly")
         monthly.columns = monthly.only(saved_in("monthly")).columns
-        if not (held and past):
-            return Contents(monthly=monthly, fine=fine, finest=series.frequency, tails={series.frequency: series.tail})
-        past.refuse_lost_columns(monthly, series.name)
-        completes = None if fine is None else past.completed_months(monthly, fine)
-        held.monthly = self.merge.rows(held.monthly, monthly, "monthly", completes)
-        held.tails[series.frequency] = series.tail
-        if fine is not None:
-            self._add_fine_rows(held, fine, series.frequency)
-        return held
+        if held and past:
+            past.refuse_lost_columns(monthly, series.name)
+            completes = None if fine is None else past.completed_months(monthly, fine)
+            held.monthly = self.merge.rows(held.monthly, monthly, "monthly", completes)
+        contents = held or Contents(monthly=monthly)
+        contents.tails[series.frequency] = series.tail
+        if fine is None:
+            _settle_padding(contents.monthly, None, series)
+        else:
+            self._add_fine_rows(contents, fine, series.frequency)
+            _settle_padding(_within_months(contents), contents.monthly, series)
+        return contents
 
     def _add_fine_rows(self, contents: Contents, fine: Rows, frequency: Frequency) -> None:
         held = contents.fine
@@ -157,10 +162,11 @@ class _Assembly:
     def _attach_daily(self, contents: Contents, factors: Factors) -> None:
         options = self.options.for_daily_files()
         until = int(contents.monthly.time.max())
-        series = to_series(self.inputs.daily, factors, self.past, options, self.record, until)
+        series = import_returns(self.inputs.daily, factors, self.past, options, self.record, until)
         fine = self.matcher.daily(contents.monthly, series, self.source, is_crsp=bool(self.inputs.crsp.formats))
         self._add_fine_rows(contents, fine, "daily")
         contents.tails["daily"] = series.tail
+        _settle_padding(_within_months(contents), None, series)
 
     def _apply_membership(self, contents: Contents) -> None:
         monthly = contents.monthly
@@ -202,6 +208,20 @@ class _Assembly:
             side_files.note_early_ends(contents.monthly, contents.fine, self.record)
 
 
+def _within_months(contents: Contents) -> Rows:
+    """The fine rows, less those before the first month with a return and after the last."""
+    fine = contents.fine
+    assert fine is not None
+    months = contents.monthly.time[~np.isnan(contents.monthly["ret"])]
+    if len(months):
+        fine.keep((fine.time >= first_day(months.min())) & (fine.time <= last_day(months.max())))
+    return fine
+
+
+def _settle_padding(rows: Rows, months: Rows | None, series: ImportedReturns) -> None:
+    Padding(rows, months, series.origin, series.dead, series.audit).settle()
+
+
 def _note_short_assets(files: list[Observed], monthly: Rows, record: Record) -> None:
     """A file that holds one asset is called by its own name."""
     kept = {name.casefold() for name in monthly.names}
@@ -232,8 +252,7 @@ def _finish_months(rows: Rows, source: str, keeps_blanks: bool) -> None:
     values.trim_to_returns(rows, source)
     for name in ("eligible", "delisted", "spans_gap"):
         rows.columns[name] = rows[name]
-    if "member" in rows.columns and rows["member"].all():
-        del rows.columns["member"]
+    _drop_silent_flags(rows, ("member", "untraded", "padding"))
     rows.drop_unused_names()
 
 
@@ -253,9 +272,13 @@ def _finish_fine_rows(contents: Contents, record: Record) -> None:
     monthly = contents.monthly
     if contents.fine is None:
         return
-    fine = with_names(contents.fine, monthly.names)
+    fine = _within_months(contents)
     contents.fine = None  # or its columns would be held twice
-    fine.keep((fine.time >= first_day(monthly.time.min())) & (fine.time <= last_day(monthly.time.max())))
+    is_too_new = ~np.isin(fine.names, monthly.names)
+    if is_too_new.any():  # an asset without a month's return may yet get one
+        tail = contents.tails[contents.finest]
+        contents.tails[contents.finest] = wait_in(tail, fine.take(is_too_new[fine.asset]))
+    fine = with_names(fine, monthly.names)
     date_delistings(monthly, fine)
     if not len(fine):
         contents.finest = "monthly"
@@ -265,7 +288,10 @@ def _finish_fine_rows(contents: Contents, record: Record) -> None:
     bar_audit.drop_copies(fine, record)
     bars.drop_empty(fine)
     contents.fine = fine.only([*saved_in("fine"), *saved_in("bars")])
-    for name in list(contents.fine.columns):
-        default = FIELDS[name].default
-        if default is not None and (fine[name] == default).all():
-            del contents.fine.columns[name]
+    _drop_silent_flags(contents.fine, [name for name in saved_in("fine") if FIELDS[name].default is not None])
+
+
+def _drop_silent_flags(rows: Rows, flags: Iterable[str]) -> None:
+    for name in flags:
+        if name in rows.columns and (rows[name] == FIELDS[name].default).all():
+            del rows.columns[name]

@@ -1,5 +1,7 @@
 """From prices to returns, and from days or weeks to months."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,11 @@ from backtest.core.time.spans import Frequency
 from backtest.data.fields import FIELDS, Compounding
 from backtest.data.importing.dating import note_incomplete
 from backtest.data.store.provenance import Record
-from backtest.data.store.rows import LONGEST_GAP, Rows, concatenate
+from backtest.data.store.rows import LONGEST_GAP, Rows, concatenate, distinct
 
 _CHUNK_ROWS = 1 << 19  # rows at a time, so that a huge table needs no temporary arrays of its own size
 _LONG_AGO = -(2**30)
+_WEEKEND_SHARE = 0.25  # of its days: 2 in 7 for a coin, and 1 in 5 for a market that runs from Sunday to Thursday
 
 
 def months_between(earlier: Ints, later: Ints, frequency: Frequency) -> Ints:
@@ -40,11 +43,13 @@ def returns_from_prices(rows: Rows, frequency: Frequency) -> None:
 def mark_gaps(rows: Rows, calendar: Ints, frequency: Frequency) -> None:
     """Set `spans_gap` for each return that follows a period without a price. `calendar` has the periods' times."""
     rows.columns["spans_gap"] = rows["spans_gap"]
-    period_of = calendar.searchsorted(np.arange(calendar[0], calendar[-1] + 1)).astype("int32")
+    first = rows.time.min()
+    period_of = calendar.searchsorted(np.arange(first, rows.time.max() + 1), "right").astype("int32")
     for chunk in rows.only(["ret", "priced", "spans_gap"]).chunks(_CHUNK_ROWS):
         has_return = ~np.isnan(chunk["ret"])
         is_priced = chunk["priced"] | has_return
-        follows_price = (np.diff(period_of[chunk.time - calendar[0]]) == 1) & is_priced[:-1]
+        periods = period_of[chunk.time - first]
+        follows_price = (np.diff(periods) == 1) & is_priced[:-1]
         at = np.flatnonzero(~follows_price & chunk.same_asset()[1:] & has_return[1:]) + 1
         if not len(at):
             continue
@@ -52,7 +57,44 @@ def mark_gaps(rows: Rows, calendar: Ints, frequency: Frequency) -> None:
         before = priced[priced.searchsorted(at) - 1]
         has_earlier_price = (before < at) & (chunk.asset[before] == chunk.asset[at])
         is_near = months_between(chunk.time[before], chunk.time[at], frequency) <= LONGEST_GAP
-        chunk["spans_gap"][at[has_earlier_price & is_near]] = True
+        misses_period = periods[at] - periods[before] > 1
+        chunk["spans_gap"][at[has_earlier_price & is_near & misses_period]] = True
+
+
+@dataclass(frozen=True)
+class _Months:
+    """For each month from the `first`: the date of its first period, and how many periods it has."""
+
+    first: int
+    openings: Ints
+    periods: Ints
+
+    @classmethod
+    def of(cls, calendar: Ints, frequency: Frequency, span: range) -> "_Months":
+        months = month_of(calendar) - span.start
+        openings = np.full(len(span), _LONG_AGO)
+        openings[months[::-1]] = calendar[::-1]
+        if not trading_days.starts_month(calendar, frequency):
+            openings[months[0]] = _LONG_AGO
+        return cls(span.start, openings, np.bincount(months, minlength=len(span)))
+
+
+def _by_market(fine: Rows, calendar: Ints) -> Iterator[tuple[Rows, Ints]]:
+    """The rows with their calendar. Assets that trade at weekends are set apart, or the rest would lack those days."""
+    if not (trading_days.weekday_of(calendar) > trading_days.FRIDAY).any():
+        yield fine, calendar
+        return
+    has_return = ~np.isnan(fine["ret"])
+    at_weekend = has_return & (trading_days.weekday_of(fine.time) > trading_days.FRIDAY)
+    weekend_days = np.bincount(fine.asset[at_weekend], minlength=len(fine.names))
+    trades_always = weekend_days > _WEEKEND_SHARE * np.bincount(fine.asset[has_return], minlength=len(fine.names))
+    is_always = trades_always[fine.asset]
+    others_trade = has_return & ~is_always
+    if not is_always.any() or not others_trade.any():
+        yield fine, calendar
+        return
+    yield fine.take(is_always), calendar
+    yield fine.take(~is_always), distinct(fine.time[others_trade])
 
 
 def to_months(fine: Rows, calendar: Ints, frequency: Frequency, record: Record) -> Rows:
@@ -61,16 +103,15 @@ def to_months(fine: Rows, calendar: Ints, frequency: Frequency, record: Record) 
     A history's partial first month has no return. Its partial last month keeps its own.
     """
     months = month_of(calendar)
-    first_month = int(months[0])
-    openings = np.full(months[-1] - first_month + 1, _LONG_AGO)  # each month's first period
-    openings[months[::-1] - first_month] = calendar[::-1]
-    if not trading_days.starts_month(calendar, frequency):
-        openings[0] -= 1
-        if (months == first_month).sum() > 1:  # one row is only the price that the next month starts from
-            record.note(f"Left out {month_name(first_month)}: the data starts on {day_name(calendar[0])}.")
-    monthly = concatenate([_to_months(chunk, openings, first_month) for chunk in fine.chunks(_CHUNK_ROWS)])
-    periods = np.bincount(months - first_month)
-    monthly.columns["coverage"] = monthly["coverage"] / periods[monthly.time - first_month]
+    has_one_date = (months == months[0]).sum() == 1  # it is only the price that the next month starts from
+    if not (trading_days.starts_month(calendar, frequency) or has_one_date):
+        record.note(f"Left out {month_name(months[0])}: the data starts on {day_name(calendar[0])}.")
+    parts = []
+    for rows, own_calendar in _by_market(fine, calendar):
+        own_months = _Months.of(own_calendar, frequency, range(months[0], months[-1] + 1))
+        parts += [_to_months(chunk, own_months) for chunk in rows.chunks(_CHUNK_ROWS)]
+    monthly = concatenate(parts)
+    monthly.sort()
     if "spans_gap" in monthly.columns:  # a gap within a month is none between months
         follows_price = monthly.consecutive()[1:] & monthly["priced"][:-1]
         monthly["spans_gap"][1:] &= ~follows_price
@@ -81,19 +122,23 @@ def to_months(fine: Rows, calendar: Ints, frequency: Frequency, record: Record) 
     return monthly
 
 
-def _to_months(fine: Rows, openings: Ints, first_month: int) -> Rows:
+def _to_months(fine: Rows, calendar: _Months) -> Rows:
     months = month_of(fine.time)
     has_return = ~np.isnan(fine["ret"])
     starts = np.flatnonzero(~fine.same_asset() | (np.diff(months, prepend=0) != 0))
     monthly = Rows(fine.names, fine.asset[starts], months[starts])
-    for name, values in (fine.columns | {"priced": has_return | fine["priced"]}).items():
+    is_still = ~(np.abs(fine["ret"]) > 0)
+    implied = {"priced": has_return | fine["priced"], "untraded": is_still | fine["untraded"]}
+    for name, values in (fine.columns | implied).items():
         rule = FIELDS[name].compounding if name in FIELDS else "last"
         if rule:
             monthly.columns[name] = _of_each_month(values, starts, rule)
-    monthly.columns["coverage"] = np.add.reduceat(has_return, starts, dtype="int32")
+    returns = np.add.reduceat(has_return, starts, dtype="int32")
+    monthly.columns["coverage"] = returns / np.maximum(calendar.periods[monthly.time - calendar.first], 1)
     firsts = _first_returns(fine, months, has_return)
-    late = firsts[fine.time[firsts] > openings[months[firsts] - first_month]]
+    late = firsts[fine.time[firsts] > calendar.openings[months[firsts] - calendar.first]]
     monthly["ret"][starts.searchsorted(late, "right") - 1] = np.nan
+    monthly.columns["untraded"] &= ~np.isnan(monthly["ret"])
     return monthly
 
 
@@ -103,6 +148,8 @@ def _of_each_month(values: Any, starts: Ints, rule: Compounding) -> Any:
         return compound(values, starts)
     if rule == "any":
         return np.logical_or.reduceat(values, starts)
+    if rule == "all":
+        return np.logical_and.reduceat(values, starts)
     lasts = np.append(starts[1:], len(values)) - 1
     if rule == "last positive" and not (values[lasts] > 0).all():
         latest = np.maximum.reduceat(np.where(values > 0, np.arange(len(values)), -1), starts)

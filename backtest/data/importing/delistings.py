@@ -14,7 +14,8 @@ _ROUNDING = 1e-5  # of a month's return, compounded from single precision
 def date_delistings(monthly: Rows, fine: Rows) -> None:
     """Give each delisting's day what its month's return has beyond the days, and drop rows without a return.
 
-    Its day is the fine row flagged `delisted`, or the row that `ends_listing` in CRSP's daily file.
+    Its day is the fine row flagged `delisted`, or the row that `ends_listing` in CRSP's daily file. Without a
+    return it goes to the day before. After a longer halt nobody knew of it at the last trade, so only its month has it.
     """
     was_flagged = fine["delisted"]
     candidates = np.flatnonzero(was_flagged | fine.columns.pop("ends_listing", False))
@@ -32,8 +33,9 @@ def date_delistings(monthly: Rows, fine: Rows) -> None:
             _book_payoff(until_then, totals[asset, month], calendar[calendar.searchsorted(first_day(month)) :])
         elif not was_flagged[at]:
             continue
-        with_return = np.flatnonzero(~np.isnan(until_then["ret"]))
-        until_then["delisted"][with_return[-1:]] = True
+        last_return = np.flatnonzero(~np.isnan(until_then["ret"]))[-1:]
+        periods_later = calendar.searchsorted(fine.time[at]) - calendar.searchsorted(until_then.time[last_return])
+        until_then["delisted"][last_return] = periods_later <= 1
     fine.keep(~np.isnan(fine["ret"]))
 
 

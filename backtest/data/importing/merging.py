@@ -102,6 +102,14 @@ def union(old: Rows, new: Rows) -> tuple[Rows, Ints, Ints]:
     return rows, old_at, new_at
 
 
+def wait_in(tail: Rows, rows: Rows) -> Rows:
+    """The tail with these rows too."""
+    if not len(rows):
+        return tail
+    rows = rows.only(name for name in rows.columns if name in FIELDS)
+    return union(*on_names(tail, rows))[0]
+
+
 def _differs(before: np.ndarray, after: np.ndarray) -> Flags:
     is_same = np.isclose(before, after, _ROUNDING, _ROUNDING) if before.dtype.kind == "f" else before == after
     return ~is_same & ~pd.isna(before) & ~pd.isna(after)

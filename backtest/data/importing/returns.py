@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import DataError, first_few
 from backtest.core.factor_names import RISK_FREE
 from backtest.core.time import trading_days
@@ -32,18 +33,27 @@ class ImportedReturns:
     """Monthly rows, and the daily or weekly ones that they came from, if they did.
 
     Attributes:
-        tail: what a later update needs: each last price, and the returns of a month that is still running.
+        tail: what a later update needs: each last price and trade, and the rows of a month that is still running.
+        dead: assets that the files call delisted.
     """
 
-    name: str
-    frequency: Frequency
     monthly: Rows
     fine: Rows | None
     tail: Rows
-    is_crsp: bool
+    origin: Origin
+    dead: frozenset[str]
+    audit: Audit
+
+    @property
+    def name(self) -> str:
+        return self.audit.source
+
+    @property
+    def frequency(self) -> Frequency:
+        return self.audit.frequency
 
 
-def to_series(
+def import_returns(
     files: list[Observed],
     factors: Factors,
     past: ExistingStore | None,
@@ -72,15 +82,14 @@ def to_series(
     dating.cut(rows, options, audit.frequency, margin=1)
     _to_total_returns(rows, files, factors, audit)
     if past and len(rows):
-        rows = past.continued_by(rows, audit)
+        rows = past.continued_by(rows, origin, audit)
 
     bar_audit.drop_impossible(rows, record)
+    bar_audit.mark_untraded(rows)
     jumps.drop_false_jumps(rows, origin, audit)
     values.drop_impossible(rows, "ret", audit)
-    dead = {asset for one in files for asset in one.dead}
-    padding.Padding(rows, origin, dead, past.ended if past else set(), audit).cut()
     if not len(rows):
-        raise DataError(f"{name} has no values that change, within any --start and --end.")
+        raise DataError(f"{name} has no values within --start and --end.")
     check_dating(
         rows,
         factors.on(audit.frequency, rows.time),
@@ -88,13 +97,18 @@ def to_series(
         is_mid_month=is_mid_month,
         each_asset=audit.frequency == "monthly" and not origin.is_crsp,
     )
+    dead = frozenset(asset for one in files for asset in one.dead)
     if audit.frequency == "monthly":
-        series = _of_months(rows, origin, audit)
+        mark_gaps(rows, np.arange(rows.time.min(), rows.time.max() + 1), "monthly")
+        imported = ImportedReturns(rows, None, _tail(rows, int(rows.time.max())), origin, dead, audit)
     else:
-        series = _of_days_or_weeks(rows, origin, until, audit)
+        monthly, last_month = _whole_months(rows, past, origin, until, audit)
+        tail = _tail(rows, int(last_day(last_month)))
+        _keep_fine_columns(rows, origin)
+        imported = ImportedReturns(monthly, rows, tail, origin, dead, audit)
     if past:
-        past.drop_stored(series.monthly, series.fine)
-    return series
+        past.drop_stored(imported.monthly, imported.fine)
+    return imported
 
 
 def _sorted_and_filled(files: list[Observed], name: str) -> list[Observed]:
@@ -175,38 +189,49 @@ def _add_back_rf(rows: Rows, factors: Factors, was_log: bool, audit: Audit) -> N
     audit.record.note("Added RF back to the excess returns.")
 
 
-def _of_months(rows: Rows, origin: Origin, audit: Audit) -> ImportedReturns:
-    if origin.bridges_gaps:
-        mark_gaps(rows, np.arange(rows.time.min(), rows.time.max() + 1), "monthly")
-    return ImportedReturns(audit.source, "monthly", rows, None, _tail(rows, int(rows.time.max())), origin.is_crsp)
-
-
-def _of_days_or_weeks(rows: Rows, origin: Origin, until: int | None, audit: Audit) -> ImportedReturns:
-    calendar = distinct(rows.time)
-    if origin.bridges_gaps:
-        mark_gaps(rows, calendar, audit.frequency)
+def _whole_months(
+    rows: Rows, past: ExistingStore | None, origin: Origin, until: int | None, audit: Audit
+) -> tuple[Rows, int]:
+    """Monthly rows from daily or weekly ones, and the last month that they finish, up to `until`."""
+    stored_days = past.fine_days if past else rows.time[:0]
+    calendar = np.union1d(distinct(rows.time), stored_days)
+    has_value = rows["priced"] | ~np.isnan(rows["ret"])
+    open_days = calendar if has_value.all() else np.union1d(distinct(rows.time[has_value]), stored_days)
+    mark_gaps(rows, open_days, audit.frequency)
     # The notes would be about months, which attached returns do not supply.
     monthly = to_months(rows, calendar, audit.frequency, audit.record if until is None else Record(is_silent=True))
     goes_on = ~monthly.ends_asset() & ~np.isnan(monthly["ret"])
     thin = int((goes_on & (monthly["coverage"] < _THIN)).sum())
     if thin and not origin.bridges_gaps:
         audit.record.caveat(f"{thin:,} monthly returns compound fewer than half of their month's days.")
+
     last = month_of_day(calendar[-1])
     if not trading_days.ends_month(calendar, audit.frequency):
         last -= 1
-    tail = _tail(rows, int(last_day(last if until is None else min(last, until))))
-    rows.columns = rows.only([*saved_in("fine"), *saved_in("bars"), "stored"]).columns
-    rows.columns["ret"] = rows["ret"].astype("float32")
-    rows.columns["delisted"] = rows["delisted"]
+    return monthly, last if until is None else min(last, until)
+
+
+def _keep_fine_columns(rows: Rows, origin: Origin) -> None:
     if origin.is_crsp:
         rows.columns["ends_listing"] = rows.ends_asset()
+    rows.columns = rows.only([*saved_in("fine"), *saved_in("bars"), "stored", "ends_listing"]).columns
+    rows.columns["ret"] = rows["ret"].astype("float32")
+    rows.columns["delisted"] = rows["delisted"]
     rows.keep(~np.isnan(rows["ret"]) | rows["delisted"] | rows.columns.get("ends_listing", False))
-    return ImportedReturns(audit.source, audit.frequency, monthly, rows, tail, origin.is_crsp)
 
 
 def _tail(rows: Rows, end: int) -> Rows:
-    """The rows after `end`, and before them each asset's last price."""
-    is_later = rows.time > end
+    """The rows after `end`, and before them each asset's last price and last trade."""
+    is_needed = rows.time > end
     if "price" in rows.columns:
-        is_later |= rows.ends_asset() | np.append(is_later[1:], False)
-    return rows.only([*saved_in("fine"), "price", *saved_in("bars")]).take(is_later)
+        is_needed[_last_of_each(rows, ~is_needed & ~np.isnan(rows["price"]))] = True
+    if "traded" in rows.columns:
+        is_needed[_last_of_each(rows, rows["traded"] > 0)] = True
+    return rows.only(name for name in rows.columns if name not in ("stored", "priced")).take(is_needed)
+
+
+def _last_of_each(rows: Rows, chosen: Flags) -> Ints:
+    """The position of each asset's last chosen row."""
+    ends_run = chosen & (rows.ends_asset() | ~np.roll(chosen, -1))
+    at = np.flatnonzero(ends_run)
+    return at[np.diff(rows.asset[at], append=-1) != 0]

@@ -7,11 +7,12 @@ import pandas as pd
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import DataError, first_few
-from backtest.core.time.months import day_name, month_name, month_of
+from backtest.core.time.months import day_name, first_day, month_name, month_of
 from backtest.data.audit import values
 from backtest.data.audit.agreement import drop_disagreements
 from backtest.data.audit.cells import Audit
-from backtest.data.identifiers import matched, renamed
+from backtest.data.identifiers import match_identifiers, matched, renamed
+from backtest.data.importing.merging import wait_in
 from backtest.data.importing.returns import ImportedReturns
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
@@ -61,9 +62,9 @@ class SideFiles:
         audit = self._audit(daily.name)
         fine = self._matched(daily.fine, monthly, daily.name)
         values.collapse_duplicates(fine, audit)
-        daily.tail = renamed(daily.tail, monthly.names)
+        daily.tail = _with_new_listings(daily, monthly)
         compounded = renamed(daily.monthly, monthly.names)
-        drop_disagreements(monthly, compounded, fine, is_crsp and daily.is_crsp, source, audit)
+        drop_disagreements(monthly, compounded, fine, is_crsp and daily.origin.is_crsp, source, audit)
         if not np.isin(distinct(month_of(fine.time)), distinct(monthly.time)).any() and not self.is_update:
             raise DataError(f"{daily.name} shares no month with {source}. Check its dates.")
         self.record.note(f"Attached {np.count_nonzero(~np.isnan(fine['ret'])):,} daily returns.")
@@ -88,6 +89,17 @@ class SideFiles:
                 raise DataError(f"The attribute {name} is text in one file and numbers in another. Rename one.")
             attributes.tables[name] = _one_per_date(concatenate(pieces), self._audit(f"The attribute {name}"))
         return attributes
+
+
+def _with_new_listings(daily: ImportedReturns, monthly: Rows) -> Rows:
+    """The tail under the monthly names, and the days of assets that are too new to have a month's return yet."""
+    assert daily.fine is not None
+    known = match_identifiers(daily.tail.names, monthly.names)
+    is_old_move = (np.abs(daily.fine["ret"]) > 0) & (daily.fine.time < first_day(monthly.time.max()))
+    is_new = ~np.isin(daily.fine.names, list(known))
+    is_new[daily.fine.asset[is_old_move]] = False
+    waiting = wait_in(daily.tail.take(is_new[daily.tail.asset]), daily.fine.take(is_new[daily.fine.asset]))
+    return wait_in(renamed(daily.tail, monthly.names), waiting)
 
 
 def _one_per_date(rows: Rows, audit: Audit) -> Rows:
@@ -121,14 +133,14 @@ def note_months_without_caps(monthly: Rows, record: Record) -> None:
 
 def note_early_ends(monthly: Rows, fine: Rows, record: Record) -> None:
     """Name daily histories that stop while the monthly ones go on."""
-    traded = monthly.take(~np.isnan(monthly["ret"]) & ~monthly["delisted"])
+    traded = monthly.only([]).take(~np.isnan(monthly["ret"]) & ~monthly["delisted"])
     last_month = np.full(len(monthly.names), ALWAYS)
     last_month[traded.asset[traded.ends_asset()]] = traded.time[traded.ends_asset()]
-    ends = fine.take(fine.ends_asset())
+    ends = fine.only([]).take(fine.lasts())
     early = np.flatnonzero(month_of(ends.time) < last_month[ends.asset])
     if len(early):
         cells = (f"{ends.names[ends.asset[at]]} {day_name(ends.time[at])}" for at in early)
         record.note(
             f"Daily returns end before the monthly ones: {first_few(cells, len(early))}. "
-            "A run that needs later days will be refused."
+            "A daily or weekly run leaves those assets out from then on."
         )

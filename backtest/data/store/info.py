@@ -21,7 +21,7 @@ _EXTREMES = 3  # returns shown from each end
 
 def describe(panel: Contents, span: int | str | Span) -> pd.Series:
     """Lines of text by topic. `span` is the history that an asset needs to count towards the largest J."""
-    rows = panel.monthly
+    rows = panel.monthly.without_padding()
     try:
         window = Span.parse(span).whole_periods(PERIODS_A_YEAR["monthly"])
     except ValueError as error:

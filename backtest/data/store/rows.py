@@ -49,6 +49,10 @@ class Rows:
         columns = {name: self.columns[name] for name in names if name in self.columns}
         return Rows(self.names, self.asset, self.time, columns)
 
+    def without_padding(self) -> "Rows":
+        """For tables that people read. A run must not use it: only hindsight tells padding from a halt."""
+        return self.take(~self["padding"]) if "padding" in self.columns else self
+
     def copy(self) -> "Rows":
         return Rows(self.names, self.asset, self.time, {name: values.copy() for name, values in self.columns.items()})
 

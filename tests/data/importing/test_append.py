@@ -28,8 +28,7 @@ def with_comings_and_goings(returns):
     return returns
 
 
-@pytest.mark.parametrize("overlap", [0, 1, 9])
-@pytest.mark.parametrize("kind", ["returns", "prices"])
+@pytest.mark.parametrize(("kind", "overlap"), [("returns", 0), ("returns", 9), ("prices", 1), ("prices", 9)])
 @pytest.mark.parametrize("returns", [RETURNS, DAILY, WEEKLY], ids=["monthly", "daily", "weekly"])
 def test_updates_add_up_to_one_import(save, out, returns, kind, overlap):
     table = with_comings_and_goings(returns)
@@ -45,13 +44,41 @@ def test_updates_add_up_to_one_import(save, out, returns, kind, overlap):
     pd.testing.assert_frame_equal(panel.table, whole.table, atol=1e-14)
     if returns is not RETURNS:
         same(fine_table(panel), fine_table(whole), 0)
-    assert bool(panel.provenance.caveats) == (kind == "prices" and not overlap)
+    assert not panel.provenance.caveats
 
 
 def test_prices_adjusted_anew_join_at_their_overlap(save, out):
     import_data(save(prices_of(DAILY)[:"2015-03-17"]), out, kind="prices")
     panel = import_data(save(prices_of(DAILY)["2015-03-17":] / 10), out, append=True, kind="prices")
     same(panel.returns, by_month(DAILY).iloc[1:])
+
+
+@pytest.mark.parametrize("heading", ["Adj Close", "Close"])
+def test_prices_that_do_not_overlap_are_refused_with_a_start_that_works(save, out, heading):
+    prices = long(prices_of(DAILY), heading)
+    rescaled = long(prices_of(DAILY) * [0.5, 0.99, 1, 1, 1, 1], heading)  # a split and a dividend
+    import_data(save(prices[prices["date"] <= "2015-05-29"]), out)
+    with pytest.raises(DataError, match=r"split or dividend .* start on or before 2015-05-29"):
+        import_data(save(rescaled[rescaled["date"] > "2015-05-29"]), out, append=True)
+    same(import_data(save(rescaled[rescaled["date"] >= "2015-05-29"]), out, append=True).returns, by_month(DAILY)[1:])
+
+
+def test_adjusted_prices_need_the_last_one_before_a_halt(save, out):
+    table = prices_of(DAILY)
+    table.loc["2015-05-20":"2015-06-05", "S00"] = np.nan
+    import_data(save(long(table[:"2015-05"], "Adj Close")), out)
+    table["S00"] *= 1.2
+    with pytest.raises(DataError, match=r"S00 2015-05-19 .* start on or before 2015-05-19"):
+        import_data(save(long(table["2015-05-29":], "Adj Close")), out, append=True)
+    panel = import_data(save(long(table["2015-05-19":], "Adj Close")), out, append=True)
+    same(panel.returns, table.resample("ME").last().pct_change()[1:])
+
+
+def test_a_new_listing_waits_for_its_first_whole_month(save, out):
+    returns = DAILY.copy()
+    returns.loc[:"2015-02-04", "S00"] = np.nan
+    assert "S00" not in import_data(save(returns[:"2015-02"]), out).assets
+    same(import_data(save(returns["2015-03":]), out, append=True).daily, returns, 1e-8)
 
 
 def test_every_side_file_appends(save, out):
@@ -135,7 +162,7 @@ def test_the_join_is_audited_and_one_row_is_not_guessed_at(save, out):
     with pytest.raises(DataError, match="imported with --kind prices"):
         import_data(save(prices[59:] / 100), out, append=True)
     with pytest.raises(DataError, match="change of unit"):
-        import_data(save(prices[59:] * 100), out, append=True, kind="prices")
+        import_data(save(prices[58:].mul([1, 100], axis=0)), out, append=True, kind="prices")
 
 
 def test_an_update_says_again_how_it_is_read(save, out):

@@ -8,8 +8,6 @@ from backtest import Panel, import_data
 from backtest.core.errors import DataError
 from backtest.core.time.months import days_of
 from backtest.data.identifiers import match_identifiers
-from backtest.data.readers.holdings import read_holdings
-from backtest.data.readers.lists import read_assets, read_limits
 from tests.data.made_up import CASES, DAYS, by_month, fine_table, long, market, notes, prices_of, same
 
 DAILY, DAILY_FACTORS = market(DAYS, 8)
@@ -136,9 +134,9 @@ def test_tie_breaks_reach_side_files_and_leave_clear_files_alone(write):
     np.testing.assert_array_equal(table[["ret", "mcap"]], [[0.125, np.nan], [-0.1, 1.234]])
 
 
-def member_months(file):
+def member_months(file, **options):
     return (
-        import_data(THREE, members=file)
+        import_data(THREE, members=file, **options)
         .table.groupby("asset")["member"]
         .agg(lambda flags: "".join(str(int(one)) for one in flags))
         .tolist()
@@ -250,58 +248,6 @@ def test_other_factor_layouts(file, first):
     assert factors.loc["2000-01-31"].to_dict() == pytest.approx(first, nan_ok=True)
 
 
-@pytest.mark.parametrize(
-    ("text", "value"),
-    [
-        ("asset,weight\nA,0.6\nB,0.4\n", None),
-        ("asset,weight\nA,60\nB,40\n", None),
-        ("Ticker;Weight\nA;60,0%\nB;40,0%\nTotal;100,0%\n", None),
-        ("Symbol,Position,Mkt Value\nA,1,600\nB,90,400\n", 1000),
-        ('Symbol,% of Account,Current Value\nA,20,$200\nB,40,"$400.00"\nA,40,$400\n\nSource: my broker\n', 1000),
-        ("symbol,shares,price\nA,6,100\nB,80,5\n", 1000),
-    ],
-)
-def test_holdings(write, text, value):
-    held, total = read_holdings(write(text))
-    assert (held.to_dict(), total) == (pytest.approx({"A": 0.6, "B": 0.4}), value)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("Symbol,Position\nA,10\n", "need a column 'price'"),
-        ("Symbol,Position,Mkt Value\nA,1,\nB,2,5\n", "no amount for A"),
-    ],
-)
-def test_share_counts_and_blanks_are_no_holdings(write, text, message):
-    with pytest.raises(DataError, match=message):
-        read_holdings(write(text))
-
-
-@pytest.mark.parametrize(
-    "text", ["NA\n007\nA B\n", "ticker\nNA\n007\n\nA B\nNA", "NA, 007, A B", "Name,Symbol\nx,NA\ny,007\nz,A B\n"]
-)
-def test_lists_of_assets(write, text):
-    assert read_assets(write(text)) == ["NA", "007", "A B"]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "on,name,min,max\nasset,NA,0.01,0.05\nsector,*,,0.25\nbeta,,0.8,\n",
-        "My limits\nOn;Name;Min;Max\nasset;NA;1%;0,05\n\nsector;*;;25%\nbeta;;0,8;\n",
-    ],
-)
-def test_limits(write, text):
-    expected = {
-        "on": ["asset", "sector", "beta"],
-        "name": ["NA", "*", ""],
-        "min": [0.01, np.nan, 0.8],
-        "max": [0.05, 0.25, np.nan],
-    }
-    pd.testing.assert_frame_equal(read_limits(write(text)), pd.DataFrame(expected))
-
-
 def test_a_year_of_wrong_days_in_a_long_history_is_found():
     daily = market(pd.bdate_range("2010", "2013-12-31", name="date"))[0]
     monthly = by_month(daily)
@@ -324,4 +270,5 @@ def test_a_file_of_a_wider_universe_or_of_other_years_is_no_misspelling(save):
 
 
 def test_a_removal_holds_from_its_own_date(write):
-    assert member_months(write("date,ticker,action\n2000-03-31,KO,remove\n"))[1] == "11" + "0" * 12
+    file = write("date,ticker,action\n2000-03-31,KO,remove\n")
+    assert member_months(file, allow_unmatched=True)[1] == "11" + "0" * 12
