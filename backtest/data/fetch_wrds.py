@@ -33,13 +33,18 @@ _VARIABLES = {"host": "PGHOST", "port": "PGPORT", "dbname": "PGDATABASE", "sslmo
 
 
 class Query(NamedTuple):
-    role: str  # the argument of import_data that takes it
+    """`role` is the argument of import_data that takes it. Of the columns of `bars`, a table may lack any."""
+
+    role: str
     table: str
     columns: str
     dated_by: str | None = None
+    bars: str = ""
 
 
 _CLASSES = "primaryexch conditionaltype tradingstatusflg usincflg issuertype securitytype securitysubtype sharetype"
+_CIZ_BARS = "dlyprc dlyopen dlyhigh dlylow dlyclose dlyvol"
+_LEGACY_BARS = "prc openprc askhi bidlo vol"
 _FACTORS = Query("factors", "ff.factors_monthly", "date mktrf smb hml umd rf")
 _DAILY_FACTORS = Query("factors", "ff.factors_daily", "date mktrf smb hml umd rf")
 _QUERIES = {
@@ -47,14 +52,14 @@ _QUERIES = {
         Query("files", "crsp.msf_v2", f"permno mthcaldt mthret mthprc mthcap mthdelflg {_CLASSES}", "mthcaldt"),
         Query("files", "crsp.stkdelists", "permno delistingdt delret delactiontype"),
         Query("members", "crsp.msp500list_v2", "permno mbrstartdt mbrenddt"),
-        Query("daily", "crsp.dsf_v2", "permno dlycaldt dlyret", "dlycaldt"),
+        Query("daily", "crsp.dsf_v2", "permno dlycaldt dlyret", "dlycaldt", _CIZ_BARS),
     ],
     "legacy": [
         Query("files", "crsp.msf", "permno date ret prc shrout", "date"),
         Query("files", "crsp.msenames", "permno namedt nameendt shrcd exchcd"),
         Query("files", "crsp.msedelist", "permno dlstdt dlstcd dlpdt dlret"),
         Query("members", "crsp.msp500list", "permno start ending"),
-        Query("daily", "crsp.dsf", "permno date ret", "date"),
+        Query("daily", "crsp.dsf", "permno date ret", "date", _LEGACY_BARS),
     ],
 }
 
@@ -77,7 +82,7 @@ def fetch_wrds(
 
     Args:
         sp500: only stocks that were ever in the S&P 500, eligible while they are members. `members_on` implies it.
-        daily: attach daily returns and factors.
+        daily: attach daily returns, with their bars, and daily factors.
         user, host, port, dbname: these override the PG* variables, which override WRDS's address.
     """
     if crsp_format not in _QUERIES:
@@ -89,6 +94,8 @@ def fetch_wrds(
     )
     wanted = {"files": True, "factors": True, "members": sp500 or bool(chosen.members_on), "daily": daily}
     queries = [query for query in (_FACTORS, *_QUERIES[crsp_format]) if wanted[query.role]]
+    if AuditOptions.among(options).no_bars:
+        queries = [query._replace(bars="") for query in queries]
     members = next((query.table for query in queries if query.role == "members"), None)
     with (
         output_folder(out, "store", overwrite) as output,
@@ -165,24 +172,35 @@ def _connect(given: dict[str, Any]) -> Any:
 
 
 def _copy(connection: Any, query: Query, span: tuple[str, str], members: str | None, path: Path) -> None:
-    def table(name: str) -> sql.Identifier:
-        return sql.Identifier(*name.split("."))
-
-    conditions: list[sql.Composable] = [sql.SQL("true")]
-    if query.dated_by:
-        conditions.append(sql.SQL("{} BETWEEN {} AND {}").format(sql.Identifier(query.dated_by), *span))
-    if members and query.role in ("files", "daily"):
-        conditions.append(sql.SQL("permno IN (SELECT permno FROM {})").format(table(members)))
-    statement = sql.SQL("COPY (SELECT {} FROM {} WHERE {}) TO STDOUT (FORMAT csv, HEADER)").format(
-        sql.SQL(", ").join(map(sql.Identifier, query.columns.split())),
-        table(query.table),
-        sql.SQL(" AND ").join(conditions),
-    )
     log.info(f"Fetching {query.table}.")
     try:
+        statement = _statement(query, _columns(connection, query), span, members)
         with connection.cursor().copy(statement) as rows, path.open("wb") as file:
             file.writelines(rows)
         return
     except psycopg.Error as error:
         cause = type(error).__name__
     raise DataError(f"Cannot read {query.table} ({cause}). Check the connection, and that your subscription covers it.")
+
+
+def _columns(connection: Any, query: Query) -> list[str]:
+    if not query.bars:
+        return query.columns.split()
+    no_rows = connection.execute(sql.SQL("SELECT * FROM {} LIMIT 0").format(_table(query.table)))
+    present = {column.name for column in no_rows.description}
+    return query.columns.split() + [name for name in query.bars.split() if name in present]
+
+
+def _statement(query: Query, columns: list[str], span: tuple[str, str], members: str | None) -> sql.Composed:
+    conditions: list[sql.Composable] = [sql.SQL("true")]
+    if query.dated_by:
+        conditions.append(sql.SQL("{} BETWEEN {} AND {}").format(sql.Identifier(query.dated_by), *span))
+    if members and query.role in ("files", "daily"):
+        conditions.append(sql.SQL("permno IN (SELECT permno FROM {})").format(_table(members)))
+    return sql.SQL("COPY (SELECT {} FROM {} WHERE {}) TO STDOUT (FORMAT csv, HEADER)").format(
+        sql.SQL(", ").join(map(sql.Identifier, columns)), _table(query.table), sql.SQL(" AND ").join(conditions)
+    )
+
+
+def _table(name: str) -> sql.Identifier:
+    return sql.Identifier(*name.split("."))

@@ -26,6 +26,7 @@ from backtest.data.readers.tables import detect_table, read_table
 from backtest.data.readers.user_tables.attributes import detect_attributes, read_attributes
 from backtest.data.readers.user_tables.members import detect_members, read_spells
 from backtest.data.readers.user_tables.table import UserTable
+from backtest.data.readers.weekly_bars import BarFile, date_by_closes
 from backtest.data.store.provenance import Record
 
 MAIN = ""  # the role of the files that no option names
@@ -142,7 +143,7 @@ class Sources:
         self._known = {*stored_assets, *_assets_in(inputs.main)}
         inputs.daily = self._returns("daily", CrspTables())
         inputs.factors = [read_factors(layout, side, record) for layout in self.layouts("factors")]
-        inputs.caps = [read_table(layout, side) for layout in self.layouts("caps")]
+        inputs.caps = [read_table(layout, side, record) for layout in self.layouts("caps")]
         inputs.attributes = [read_attributes(table, record) for table in self._user_tables("attributes")]
         if self.files["members"]:
             inputs.spells = read_spells(self._user_tables("members"), self._known, side, record)
@@ -167,12 +168,14 @@ class Sources:
             elif isinstance(layout, french.PortfolioLayout):
                 observed = french.read_portfolios(layout, options, self.record)
             else:
-                observed = read_table(layout, options)
+                observed = read_table(layout, options, self.record)
             if observed is not None:
-                found.append(observed)
+                found.append(BarFile(observed, layout.opening_weekdays))
         if self.files[role] and not found and not crsp.columns:
             raise DataError("None of the files holds returns or prices.")
-        return found
+        if options.shift != 0:
+            date_by_closes(found, self.record)
+        return [one.observed for one in found]
 
 
 def _assets_in(files: list[Observed]) -> set[str]:

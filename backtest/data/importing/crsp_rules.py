@@ -6,7 +6,7 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import DataError, first_few
-from backtest.core.time.months import last_day, month_of
+from backtest.core.time.months import last_day, month_name, month_of
 from backtest.data.audit import values
 from backtest.data.audit.cells import Audit
 from backtest.data.options import ImportOptions
@@ -159,15 +159,26 @@ def _apply_legacy(rows: Rows, events: Rows, options: ImportOptions, record: Reco
     rows["delisted"][at] = True
     if options.delistings_included:
         return
+    _refuse_doubtful_payoffs(events)
     is_known = ~np.isnan(events["ret"])
     _compound(rows, at[is_known], events["ret"][is_known])
     record.note(f"Compounded {int(is_known.sum()):,} delisting returns into RET.")
     is_partial = np.isin(events["payment"], (PARTIAL, PERHAPS_PARTIAL)) & (events["reason"] == PERFORMANCE)
     _impute(rows, at[~is_known | is_partial], events["reason"][~is_known | is_partial], options, record)
-    if doubtful := int((is_partial & (events["payment"] == PERHAPS_PARTIAL) & (np.abs(events["ret"]) > 0)).sum()):
-        record.caveat(
-            f"{doubtful:,} delisting returns were taken to lack the payoff, because DLPDT is not after their row's "
-            "date. DLSTDT, DLPRC or the msedelist table settles it."
+
+
+def _refuse_doubtful_payoffs(events: Rows) -> None:
+    """Imputing on top of a real payoff would count the loss twice, and not imputing could miss it."""
+    is_reported = np.abs(events["ret"]) > 0
+    doubtful = np.flatnonzero(is_reported & (events["payment"] == PERHAPS_PARTIAL) & (events["reason"] == PERFORMANCE))
+    if len(doubtful):
+        cells = (
+            f"{events.names[events.asset[at]]} {month_name(events.time[at])} ({events['ret'][at]:g})" for at in doubtful
+        )
+        raise DataError(
+            f"The CRSP files cannot show whether these delisting returns hold the payoff or only the month's trading: "
+            f"{first_few(cells, len(doubtful))}. Export DLSTDT or DLPRC too, or add the msedelist table as another "
+            "FILE. To take DLRET as it is, remove the column DLPDT."
         )
 
 

@@ -15,7 +15,7 @@ from backtest.data.audit.rates import Written, in_decimals
 from backtest.data.importing.factors import FactorTable, factor_table, table_of_rows
 from backtest.data.options import ImportOptions
 from backtest.data.readers import french
-from backtest.data.readers.cells.dated_header import find_dated_table
+from backtest.data.readers.cells.dated_header import find_dated_table, with_headings_above
 from backtest.data.readers.cells.header import holds_text
 from backtest.data.readers.cells.vendors import NO_VENDOR, Vendor
 from backtest.data.readers.detection.choice import choose_value
@@ -41,6 +41,7 @@ def detect_factors(sheet: Sheet, options: ImportOptions) -> Layout:
         roles = {DATE: [0], FACTOR: list(range(1, len(header.cells)))}
         return Layout(header, "factors in percent", roles, vendor=french.FRENCH, details=french.vintage(sheet))
     header, dates = find_dated_table(sheet, None)
+    header = with_headings_above(header, dates[0])
     columns = value_columns(header, dates)
     rows = header.first_rows(dates[0])
     numeric = [at for at in columns if not holds_text(rows, at)]
@@ -64,7 +65,7 @@ def detect_factors(sheet: Sheet, options: ImportOptions) -> Layout:
 def read_factors(layout: Layout, options: ImportOptions, record: Record) -> FactorTable:
     """Each period's factor returns and risk-free rate, in decimals."""
     if layout.shape == _LONG_TABLE:
-        observed = read_table(layout, options)
+        observed = read_table(layout, options, record)
         written = table_of_rows(layout.name, observed.rows)
         written.is_signed[:] = observed.is_decimal
         return factor_table(in_decimals(written, options, record))

@@ -278,7 +278,8 @@ def test_a_dry_run_prints_every_columns_role_and_writes_nothing(cli, tmp_path):
         "  date: date",
         "  asset: ticker",
         "  adjusted prices: closeadj",
-        "  ignored: open; high; low; close; volume; closeunadj; lastupdated",
+        *(f"  {field}: {field}" for field in ("open", "high", "low", "close", "volume")),
+        "  ignored: closeunadj; lastupdated",
     ]
     assert not (tmp_path / "store").exists()
     said = cli("data", "import", CASES / "sharadar", "--dry-run", "--value-column", "close").out

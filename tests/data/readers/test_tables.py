@@ -297,5 +297,5 @@ def test_caps_may_come_in_several_files_and_members_may_not(write, tmp_path):
                 archive.writestr(f"{name}.csv", text.format(name))
     returns = write("date,A,B\n2019-01-31,0.01,-0.02\n")
     assert import_data(returns, caps=tmp_path / "caps.zip").table["mcap"].tolist() == [5e9, 5e9]
-    with pytest.raises(DataError, match=r"members\.zip holds 2 files, and --members takes one"):
+    with pytest.raises(DataError, match=r"A\.csv; B\.csv\. It takes one history"):
         import_data(returns, members=tmp_path / "members.zip")

@@ -18,7 +18,7 @@ from backtest.core.errors import DataError
 from backtest.data.options import Decimal
 from backtest.data.readers.cells.header import Header
 from backtest.data.readers.cells.names import without_zero_fraction
-from backtest.data.readers.cells.numbers import MISSING, parse_numbers
+from backtest.data.readers.cells.numbers import MISSING, leniently, parse_numbers
 from backtest.data.readers.files.sheets import as_strings, cell
 
 TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], 1) | dict.fromkeys(["false", "f", "no", "n", "0"], 0)
@@ -149,6 +149,18 @@ class RowBatch:
                 f"{self.place(row, columns[column])} lacks the percent sign that others in its column have."
             )
 
+    def bars(self, columns: list[int]) -> list[Floats]:
+        """Each column as (rows,) in single precision. A cell that is no number is missing, and 1.08M is a number."""
+        mark = self._findings.decimal or "point"
+        cells = [_numbers_or_text(self.cells[at]) for at in columns]
+        frame = pl.DataFrame({str(place): one for place, one in enumerate(cells)})
+        plain = frame.select(pl.all().cast(pl.Float32, strict=False)).get_columns()  # all columns at once
+        arrays = []
+        for written, values in zip(cells, plain, strict=True):
+            is_plain = written.dtype.is_numeric() or (mark == "point" and values.null_count() == written.null_count())
+            arrays.append((values if is_plain else leniently(written, mark).cast(pl.Float32)).to_numpy())
+        return arrays
+
     def lookup(self, column: int, meanings: Mapping[str, int], otherwise: int) -> Ints:
         """(rows,) small integers for codes such as exchanges. The keys of `meanings` are in lower case."""
         runs = self._runs(column)
@@ -179,3 +191,10 @@ class RowBatch:
         """Where a cell is, for a message."""
         header = self._findings.header
         return f"{header.sheet.name}, line {self.lines[row]}, column {cell(header.cells, column) or column + 1}"
+
+
+def _numbers_or_text(cells: pl.Series) -> pl.Series:
+    """Cells of any other type are missing."""
+    if cells.dtype.is_numeric() or cells.dtype == pl.String:
+        return cells
+    return pl.repeat(None, len(cells), dtype=pl.Float32, eager=True)

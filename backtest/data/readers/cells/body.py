@@ -130,6 +130,10 @@ class Body:
         kind, buffer = self._kept.pop(name, ("int32", bytearray()))
         return np.frombuffer(buffer, kind)
 
+    def texts_in(self, column: int) -> list[str]:
+        """The distinct cells of a column whose codes were asked for."""
+        return self._findings.codes[column].texts
+
     def days_in(self, column: int) -> Ints:
         """By code, the day numbers of another column of dates. Both columns decide between day- and month-first."""
         texts = self._findings.codes[column].texts

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from backtest.data.readers.cells.dates import spelled
 from backtest.data.readers.cells.header import Header, header_with
-from backtest.data.readers.cells.headings import ASSET_NAMES, DATE_NAMES, simplified
+from backtest.data.readers.cells.headings import ASSET_NAMES, DATE_NAMES, TICKER_ROW_NAMES, simplified
+from backtest.data.readers.cells.vendors import BLOOMBERG_KEY
 from backtest.data.readers.files.sheets import Grid, GridSheet, NoTableError, Sheet, cell
 
 # A very wide table has its dates near one of its sides.
@@ -55,6 +56,28 @@ def find_dated_table(sheet: Sheet, date_column: str | None) -> tuple[Header, lis
         cells = ["", *cells]  # R and French's text files give the date column no heading
     header = Header(sheet, lines[best.header_row], cells)
     return header, [header.named(date_column) if date_column else best.column]
+
+
+def with_headings_above(header: Header, date: int) -> Header:
+    """A header that names only its dates, or repeats one word, has the assets' names in a row above it."""
+    headings = [text for at, text in enumerate(header.cells) if text and at != date]
+    if len(headings) == 1 or len(set(headings)) > 1:
+        return header
+    above = [row for row in header.sheet.head[: header.row] if any(row[date + 1 :])][-_MOST_SUBHEADINGS:]
+    distinct = [row for row in above if _has_distinct_names(row[date + 1 :])]
+    if not distinct:
+        return header
+    names = max(reversed(distinct), key=lambda row: (_filled_count(row[date + 1 :]), _holds_tickers(row, date)))
+    return Header(header.sheet, header.row, [*header.cells[: date + 1], *names[date + 1 :]])
+
+
+def _has_distinct_names(cells: list[str]) -> bool:
+    names = [text for text in cells if text]
+    return len(set(names)) == len(names) and not any(spelled(text) and not text.isdigit() for text in names)
+
+
+def _holds_tickers(row: list[str], date: int) -> bool:
+    return simplified(cell(row, date)) in TICKER_ROW_NAMES or any(map(BLOOMBERG_KEY.search, row))
 
 
 def _date_candidate(rows: Grid, column: int, names: Sequence[str]) -> _Candidate | None:

@@ -19,6 +19,7 @@ ASSET_NAMES = (
 )  # fmt: skip
 REMARK_NAMES = ("remarks", "remark", "notes", "comments", "comment")
 STACKED_FIELD_NAMES = ("field", "variable", "attribute", "attributes", "measure", "item")
+TICKER_ROW_NAMES = ("ticker", "tickers", "symbol", "symbols")
 ROW_NUMBER_NAMES = ("unnamed0", "row", "no", "")
 DESCRIPTIVE_NAMES = ("currency", "ccy", "exchange", "series", "sector", "industry", "country", "source", "type", "per")
 
@@ -57,16 +58,20 @@ _LIKE_A_TOTAL_RETURN = re.compile(r"(tot|adj|div).*(ret|rtn)|(ret|rtn).*(tot|adj
 _LIKE_AN_ADJUSTMENT = re.compile(r"adj|aju|div|split|factor|close")
 
 
+@lru_cache(maxsize=1 << 12)
 def simplified(name: str) -> str:
     """A column name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.lower())
 
 
+def without_accents(text: str) -> str:
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+
+
 @lru_cache(maxsize=1 << 12)
 def words_of(heading: str) -> frozenset[str]:
     """The telling words of a heading such as 'adjClose' or 'Total return (%)'. Empty if any part is unknown."""
-    decomposed = unicodedata.normalize("NFKD", heading.lower())
-    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", decomposed))
+    plain = without_accents(heading.lower())
     letters = re.sub(r"[^\w%]|_", "", plain).replace("retx", "retexdiv")  # CRSP's return without dividends
     return frozenset(_split(letters[:_LONGEST_HEADING]) or ()) - {""}
 

@@ -15,9 +15,10 @@ LETTER_OR_MISSING = MISSING.replace("^(|", r"^(|\.?[a-z]|")  # CRSP gives its re
 LIKE_A_NUMBER = r"(?i)^[\s(+\-−$€£¥]*(inf|[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?)[\s%)$€£¥-]*$"
 _DECORATION = r"[\s$€£¥'’%]"
 _WELL_FORMED = {
-    "point": r"^[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?$",
+    "point": r"^[-+]?(\d{1,3}(,\d\d)*(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?$",  # India writes 12,34,567
     "comma": r"^[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?$",
 }
+_EXPONENTS = {"K": "e3", "M": "e6", "B": "e9"}
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -97,3 +98,13 @@ def parse_numbers(cells: pl.Series, mark: Decimal, missing: str = MISSING) -> Pa
     hundredths = hundredths.zip_with(hundredths.is_not_null(), numbers / 100)
     values = values.scatter(positions, hundredths.zip_with(is_percent, numbers))
     return Parsed(values, unreadable.to_list(), int(is_percent.sum()))
+
+
+def leniently(cells: pl.Series, mark: Decimal) -> pl.Series:
+    """Floats from text, with nulls for whatever is no number. Volumes may be written as 1.08M."""
+    parsed = parse_numbers(cells, mark)
+    if not parsed.unreadable:
+        return parsed.values
+    odd = cells.gather(parsed.unreadable).str.strip_chars().str.to_uppercase()
+    retried = parse_numbers(odd.str.replace_many(_EXPONENTS), mark)
+    return parsed.values.scatter(parsed.unreadable, retried.values.scatter(retried.unreadable, None))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from backtest.core.errors import DataError
+from backtest.data.fields import BAR_FIELDS
 from backtest.data.observed import Meaning
 from backtest.data.options import ImportOptions
 from backtest.data.readers.cells import headings
@@ -11,6 +12,7 @@ from backtest.data.readers.cells.header import Header, header_with
 from backtest.data.readers.cells.headings import ASSET_NAMES, simplified
 from backtest.data.readers.cells.vendors import Vendor, vendor_of
 from backtest.data.readers.crsp.codes import COMMON_STOCK
+from backtest.data.readers.detection.bars import CLOSE
 from backtest.data.readers.detection.choice import as_told
 from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE, Layout
 from backtest.data.readers.files.sheets import Sheet
@@ -41,6 +43,13 @@ _HEADINGS = {
     LEFT_ON: ("dlstdt",),
     PAID_ON: ("dlpdt",),
     PRICED_LATER: ("dlprc",),
+}
+_BARS = {
+    "open": ("dlyopen", "openprc"),
+    "high": ("dlyhigh", "askhi"),
+    "low": ("dlylow", "bidlo"),
+    "close": ("dlyclose",),
+    "volume": ("dlyvol", "vol"),
 }
 _RETURNS = ("mthret", "dlyret", "ret")
 _CAPS = ("mthcap", "dlycap")
@@ -122,12 +131,25 @@ def _stock_layout(header: Header, roles: dict[str, list[int]], options: ImportOp
     return CrspLayout(
         header,
         f"a {crsp_format} stock file",
-        {DATE: [date or 0], **roles, CAP: caps},
+        {DATE: [date or 0], **roles, CAP: caps, **({} if options.no_bars else _bar_columns(header, roles))},
         as_told(meaning, options),
         CRSP,
         cap_scale=cap_scale,
         format=crsp_format,
     )
+
+
+def _bar_columns(header: Header, roles: dict[str, list[int]]) -> dict[str, list[int]]:
+    """Under CRSP's headings or the general ones. Without a price they are of no use."""
+    bars = {}
+    for name, field in BAR_FIELDS.items():
+        found = [
+            header.positions[heading] for heading in (*_BARS.get(name, ()), *field.headings) if header.has(heading)
+        ]
+        if found:
+            bars[name] = found[:1]
+    has_close = PRICE in roles or CLOSE in bars
+    return bars if has_close and bars.keys() - {CLOSE} else {}
 
 
 def _cap_column(header: Header, options: ImportOptions) -> tuple[list[int], float]:

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints
+from backtest.core.time.months import first_day, month_of
+from backtest.core.time.trading_days import frequency_of
+from backtest.data.fields import BAR_FIELDS
 from backtest.data.importing import crsp_rules as rules
 from backtest.data.importing.crsp_rules import CrspTables
 from backtest.data.observed import Observed
@@ -30,8 +33,9 @@ from backtest.data.readers.crsp.layout import (
     SHARES,
     CrspLayout,
 )
+from backtest.data.readers.detection.bars import CLOSE
 from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE
-from backtest.data.store.rows import Rows, concatenate
+from backtest.data.store.rows import Rows, concatenate, distinct
 
 _SIGNS_OF_DELISTING = (PAYOFF, CODE, ACTION)
 _DETAILS_OF_DELISTING = (PAID_ON, LEFT_ON, PRICED_LATER)
@@ -51,7 +55,7 @@ def read_crsp(layout: CrspLayout, options: ImportOptions, tables: CrspTables) ->
         body.keep_rows(batch, layout.only(ASSET), describe(layout, batch))
     rows = body.take_rows(layout.only(ASSET))
     if layout.shape == DELISTINGS:
-        tables.delistings.append(_with_payment(rows, layout, body))
+        tables.delistings.append(_with_payment(rows, layout, body, dated_by_day=True))
     else:
         tables.spells.append(rows)
     return None
@@ -70,15 +74,18 @@ def _read_stock_file(layout: CrspLayout, body: Body, tables: CrspTables) -> Obse
     if events:
         found = concatenate([Rows(rows.names, rows.asset[at], rows.time[at], columns) for at, columns in events])
         home = tables.fates if layout.format == "CIZ" else tables.delistings
-        home.append(_with_payment(found, layout, body))
+        is_daily = frequency_of(np.diff(distinct(rows.time))) == "daily"
+        home.append(_with_payment(found, layout, body, dated_by_day=is_daily))
     is_decimal = layout.only(VALUE) in body.percent_columns
     return Observed(layout.name, rows, layout.meaning, is_decimal=is_decimal, is_crsp=True)
 
 
 def _stock_columns(layout: CrspLayout, batch: RowBatch) -> dict[str, Any]:
     returns = _returns(batch, layout.only(VALUE))
-    prices = np.abs(batch.numbers(layout.column(PRICE), LETTER_OR_MISSING))  # a minus marks a quote's midpoint
+    signed_prices = batch.numbers(layout.column(PRICE), LETTER_OR_MISSING)  # a minus marks a quote's midpoint
+    prices = np.abs(signed_prices)
     columns = {"ret": returns, **_classification(layout, batch), "priced": prices > 0}
+    columns |= _bars(layout, batch, signed_prices)
     if layout.columns(CAP, SHARES):
         if layout.columns(CAP):
             sizes = batch.numbers(layout.only(CAP), LETTER_OR_MISSING)
@@ -90,6 +97,19 @@ def _stock_columns(layout: CrspLayout, batch: RowBatch) -> dict[str, Any]:
         columns["delisted"] = status != codes.LISTED
         columns["unpaid"] = (status == codes.PAYOFF_EXCLUDED) | (columns["delisted"] & np.isnan(returns))
     return columns
+
+
+def _bars(layout: CrspLayout, batch: RowBatch, signed_prices: Floats) -> dict[str, Floats]:
+    """On a day without a trade the high and the low are the ask and the bid, which make no bar."""
+    names = [name for name in BAR_FIELDS if name in layout.roles]
+    if not names:
+        return {}
+    bars = dict(zip(names, batch.bars(layout.columns(*names)), strict=True))
+    close = bars.pop(CLOSE, np.abs(signed_prices))
+    for name, values in bars.items():
+        is_void = (values <= 0) | (signed_prices < 0) if BAR_FIELDS[name].scales_with_prices else values < 0
+        bars[name] = np.where(is_void, np.float32("nan"), values)
+    return bars | {CLOSE: np.where(close > 0, close, np.abs(signed_prices)).astype("float32")}
 
 
 def _returns(batch: RowBatch, column: int | None) -> Floats:
@@ -136,8 +156,11 @@ def _reasons(layout: CrspLayout, batch: RowBatch, payoff: Floats) -> Ints:
     return reasons
 
 
-def _with_payment(events: Rows, layout: CrspLayout, body: Body) -> Rows:
-    """A legacy DLRET that is paid by the delisting date holds only the month's trading, and not the payoff."""
+def _with_payment(events: Rows, layout: CrspLayout, body: Body, dated_by_day: bool) -> Rows:
+    """A legacy DLRET that is paid by the delisting date holds only the month's trading, and not the payoff.
+
+    Unless the events are `dated_by_day`, a row's date is its month's end, and the delisting may lie before it.
+    """
 
     def days(role: str) -> Ints:
         return body.days_in(layout.only(role))[events.columns.pop(role)]
@@ -145,10 +168,13 @@ def _with_payment(events: Rows, layout: CrspLayout, body: Body) -> Rows:
     payment = np.full(len(events), rules.UNDATED, "int8")
     if PAID_ON in events.columns:
         paid = days(PAID_ON)
-        stated = days(LEFT_ON) if LEFT_ON in events.columns else events.time
-        left = np.where(stated == NO_DATE, events.time, stated)
+        stated = days(LEFT_ON) if LEFT_ON in events.columns else np.full(len(events), NO_DATE)
+        has_own_date = stated != NO_DATE
+        left = np.where(has_own_date, stated, events.time)
         is_partial = (paid <= left) & ~events.columns.pop(PRICED_LATER)
-        partial = rules.PARTIAL if LEFT_ON in layout.roles else rules.PERHAPS_PARTIAL
+        is_shown = dated_by_day or PRICED_LATER in layout.roles
+        is_sure = is_shown | (paid <= first_day(month_of(events.time))) | has_own_date
+        partial = np.where(is_sure, rules.PARTIAL, rules.PERHAPS_PARTIAL)
         payment = np.select([paid == NO_DATE, is_partial], [rules.UNDATED, partial], rules.PAID).astype("int8")
     events.columns["payment"] = payment
     return events

@@ -13,6 +13,7 @@ from backtest.data.readers.cells.vendors import Vendor
 from backtest.data.readers.files.sheets import Grid
 
 Fields = dict[int, str]  # headings by column
+_NAME_EACH = "Remove one or, if they are different assets, put each asset's name in a row above its columns."
 
 
 def choose_value(
@@ -35,9 +36,24 @@ def choose_value(
     if rivals:
         raise DataError(
             f"{source}: {_quoted(rivals)} may hold or change the return, and is not understood. Pass --value-column "
-            f"with the column that includes splits and dividends, which may be '{fields[at]}' itself."
+            f"with the column that includes splits and dividends, which may be '{fields[at]}' itself. If none does, "
+            "adjust the prices first, and head them 'adj close'."
         )
     return at, as_told(offered[at], options)
+
+
+def choose_adjustments(fields: Fields, value: int, meaning: Meaning, vendor: Vendor) -> tuple[list[int], Meaning]:
+    """The vendor's factors that apply to the chosen values, and what those then mean. Only its raw price has any."""
+    is_raw_price = meaning.kind == "prices" and not meaning.is_adjusted and simplified(fields[value]) in vendor.values
+    columns = [at for at, name in fields.items() if is_raw_price and simplified(name) in vendor.adjustments]
+    if not columns:
+        return [], meaning
+    adjustments = [vendor.adjustments[simplified(fields[at])] for at in columns]
+    return columns, replace(
+        meaning,
+        is_adjusted=any(one.covers_splits for one in adjustments),
+        lacks_dividends=not any(one.covers_dividends for one in adjustments),
+    )
 
 
 def as_told(meaning: Meaning, options: ImportOptions) -> Meaning:
@@ -53,7 +69,10 @@ def _named(source: str, fields: Fields, wanted: str) -> int:
     found = [at for at, name in fields.items() if simplified(name) == simplified(wanted)]
     if not found:
         raise unknown(f"column of {source}", wanted, fields.values())
-    return max(found, key=lambda at: fields[at] == wanted)
+    best = max(found, key=lambda at: fields[at] == wanted)
+    if sum(fields[at] == fields[best] for at in found) > 1:
+        raise DataError(f"{source} has two columns named '{fields[best]}'. {_NAME_EACH}")
+    return best
 
 
 def _quoted(names: list[str]) -> str:
@@ -71,7 +90,7 @@ def _best(source: str, fields: Fields, offered: dict[int, Meaning], vendor: Vend
     best = min(offered, key=preference)
     tied = [fields[at] for at in offered if preference(at) == preference(best)]
     if len(tied) > len(set(tied)):
-        raise DataError(f"{source} has two columns named '{fields[best]}'. Remove one.")
+        raise DataError(f"{source} has two columns named '{fields[best]}'. {_NAME_EACH}")
     if len(tied) > 1:
         raise DataError(f"{source} has {_quoted(tied)}, which are equally good. Pass --value-column with one.")
     return best
@@ -97,7 +116,9 @@ def _only_candidate(source: str, fields: Fields) -> int:
 
 def _is_rival(heading: str, cells: list[str], chosen: Meaning, vendor: Vendor) -> bool:
     """Whether a column of numbers that is not understood may be better than the `chosen` values, or change them."""
-    if headings.is_beside_the_point(heading) or simplified(heading) in vendor.harmless:
+    if headings.is_beside_the_point(heading) or simplified(heading) in vendor.adjustments:
+        return False
+    if vendor.harmless and re.fullmatch(vendor.harmless, simplified(heading)):
         return False
     is_raw_price = chosen.kind == "prices" and not chosen.is_adjusted
     falls = [text for text in cells if re.match(r"-\d?[.,]", text)]

@@ -8,13 +8,26 @@ from backtest.core.errors import DataError
 from backtest.data.readers.cells import headings
 from backtest.data.readers.cells.dates import spelled
 from backtest.data.readers.cells.header import Header
-from backtest.data.readers.cells.headings import ASSET_NAMES, DATE_NAMES, REMARK_NAMES, ROW_NUMBER_NAMES, simplified
-from backtest.data.readers.cells.vendors import BLOOMBERG, DATASTREAM, NO_VENDOR, YFINANCE, Vendor, vendor_of
+from backtest.data.readers.cells.headings import (
+    ASSET_NAMES,
+    DATE_NAMES,
+    REMARK_NAMES,
+    ROW_NUMBER_NAMES,
+    TICKER_ROW_NAMES,
+    simplified,
+)
+from backtest.data.readers.cells.vendors import (
+    BLOOMBERG,
+    BLOOMBERG_KEY,
+    DATASTREAM,
+    NO_VENDOR,
+    YFINANCE,
+    Vendor,
+    vendor_of,
+)
 from backtest.data.readers.files.sheets import Grid, cell
 
 _ROWS_ABOVE = 4  # the header, at most: names, tickers, descriptions and fields
-_TICKER_ROW_NAMES = ("ticker", "tickers", "symbol", "symbols")
-_BLOOMBERG_KEY = re.compile(r"(?i) (equity|index|comdty|curncy)$")
 _DATASTREAM_CODE = re.compile(r"(.+?)\((\w+)\)(~.*)?")
 _DATASTREAM_NAME = re.compile(r"(.+) - (.+)")
 
@@ -26,6 +39,7 @@ class Label(NamedTuple):
     field: str
     date: int
     description: str = ""
+    currency: str = ""
 
 
 @dataclass
@@ -34,11 +48,11 @@ class Labels:
     vendor: Vendor
 
 
-def find_labels(header: Header, date: int) -> Labels | None:
-    """None unless the headings name both assets and fields."""
+def find_labels(header: Header, date: int, wanted: str | None) -> Labels | None:
+    """None unless the headings name both assets and fields. `wanted` is the field that the user names, if any."""
     rows = _heading_rows(header, date)
     width = header.sheet.width
-    labels = _in_codes(rows, date, width) or _in_two_rows(rows, date, width) or _in_one_heading(header, date)
+    labels = _in_codes(rows, date, width) or _in_two_rows(rows, date, width, wanted) or _in_one_heading(header, date)
     if labels:
         labels.by_column = {at: label for at, label in labels.by_column.items() if not _is_remark(at, rows)}
     return labels
@@ -68,17 +82,17 @@ def _in_codes(heading_rows: Grid, date: int, width: int) -> Labels | None:
         match = _DATASTREAM_CODE.fullmatch(code) or _DATASTREAM_NAME.fullmatch(name)
         if match:
             field = "MV" if simplified(match[2]) == "marketvalue" else match[2]
-            labels[at] = Label(match[1], field, date, name)
+            labels[at] = Label(match[1], field, date, name, cell(rows.get("currency", []), at))
     known = (*DATASTREAM.values, *DATASTREAM.cap)
     is_datastream = any(simplified(label.field) in known for label in labels.values())
     return Labels(labels, DATASTREAM) if is_datastream else None
 
 
-def _in_two_rows(heading_rows: Grid, date: int, width: int) -> Labels | None:
-    """A row of tickers and a row of fields, in either order."""
-    for fields in heading_rows:
+def _in_two_rows(heading_rows: Grid, date: int, width: int, wanted: str | None) -> Labels | None:
+    """A row of tickers and a row of fields, in either order. A vendor's codes beat a row that describes them."""
+    for fields in sorted(heading_rows, key=lambda row: vendor_of(row[date + 1 :]) is not BLOOMBERG):
         vendor = vendor_of(fields[date + 1 :])
-        if not _is_row_of_fields(fields, date, vendor):
+        if not _is_row_of_fields(fields, date, vendor, wanted):
             continue
         tickers = _ticker_row([row for row in heading_rows if row is not fields], fields, date, vendor)
         if tickers is None:
@@ -89,11 +103,15 @@ def _in_two_rows(heading_rows: Grid, date: int, width: int) -> Labels | None:
     return None
 
 
-def _is_row_of_fields(row: list[str], date: int, vendor: Vendor) -> bool:
+def _is_row_of_fields(row: list[str], date: int, vendor: Vendor, wanted: str | None) -> bool:
+    """It names values, and either repeats them or is mostly understood. Tickers do neither."""
     named = [text for at, text in enumerate(row) if text and at != date and simplified(text) not in DATE_NAMES]
+    values = [text for text in named if vendor.meaning_of(text) or headings.cap_scale(text)]
+    repeatable = values + [text for text in named if wanted and simplified(text) == simplified(wanted)]
+    if vendor is BLOOMBERG or any(named.count(text) > 1 for text in set(repeatable)):
+        return True
     known = [text for text in named if headings.is_field(text) or vendor.meaning_of(text)]
-    has_values = any(vendor.meaning_of(text) or headings.cap_scale(text) for text in known)
-    return has_values and 2 * len(known) >= len(named)
+    return bool(values) and 2 * len(known) >= len(named)
 
 
 def _ticker_row(rows: Grid, fields: list[str], date: int, vendor: Vendor) -> list[str] | None:
@@ -103,8 +121,9 @@ def _ticker_row(rows: Grid, fields: list[str], date: int, vendor: Vendor) -> lis
     if any(simplified(text) in ASSET_NAMES for text in named):
         return None  # a long table
     for row in reversed(rows):
-        says_so = simplified(cell(row, date)) in _TICKER_ROW_NAMES and any(row[date + 1 :])
-        if says_so or any(map(_BLOOMBERG_KEY.search, row)):
+        says_so = simplified(cell(row, date)) in TICKER_ROW_NAMES and any(row[date + 1 :])
+        has_keys = any(BLOOMBERG_KEY.search(text) and not headings.meaning_of(text) for text in row)
+        if says_so or has_keys:
             return row
     fields_repeat = len(set(named)) < len(named) or not all(fields[date + 1 :])
     if not (fields_repeat or vendor is BLOOMBERG):
@@ -138,6 +157,8 @@ def _in_one_heading(header: Header, date: int) -> Labels | None:
         return None
     unread = (*REMARK_NAMES, *ROW_NUMBER_NAMES)
     names = {at: name for at, name in enumerate(header.cells) if at != date and simplified(name) not in unread}
+    if len(names) > 1 and len(set(names.values())) == 1:  # one field, whose assets stand in another row
+        return None
     for is_suffix in (True, False):
         ways = {at: splits_of(name, is_suffix) for at, name in names.items()}
         assets = set(map(_asset_with_values, ways.values()))

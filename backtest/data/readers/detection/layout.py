@@ -1,6 +1,7 @@
 """What detection decided about a file: a role for every column. Reading obeys it, and import prints it."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from backtest.core.errors import first_few
@@ -14,6 +15,7 @@ ASSET = "asset"
 VALUE = "value"
 CAP = "cap"
 FACTOR = "factors"
+ADJUSTMENT = "adjusted by"
 IGNORED = "ignored"
 _MOST_LISTED = 12  # columns of one role, to fit a line
 
@@ -27,6 +29,7 @@ class AssetColumns:
     value: int
     cap: int | None = None
     is_dead: bool = False
+    bars: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -38,6 +41,9 @@ class Layout:
         roles: the columns of each role.
         series: in a wide table, each asset's columns.
         labels: what to call columns whose headings span several rows.
+        bars_close_with_value: in a long table with bars, their close is the column of values itself.
+        cap_currencies: in a wide table, those that its headings give for the caps.
+        opening_weekdays: if its prices are weekly and dated on one of these, that is each bar's first day.
     """
 
     header: Header
@@ -49,6 +55,9 @@ class Layout:
     cap_scale: float = 1.0
     labels: dict[int, str] = field(default_factory=dict)
     details: dict[str, str] = field(default_factory=dict)
+    bars_close_with_value: bool = False
+    cap_currencies: list[str] = field(default_factory=list)
+    opening_weekdays: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:

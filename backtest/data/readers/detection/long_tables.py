@@ -6,9 +6,10 @@ from collections.abc import Collection
 import numpy as np
 
 from backtest.core.errors import DataError
-from backtest.data.observed import Meaning
+from backtest.data.fields import BAR_FIELDS
 from backtest.data.options import ImportOptions
 from backtest.data.readers.cells import headings
+from backtest.data.readers.cells.currencies import CURRENCY, currency_column, names_a_currency
 from backtest.data.readers.cells.header import Header, filled_cells, holds_text
 from backtest.data.readers.cells.headings import (
     ASSET_NAMES,
@@ -19,9 +20,10 @@ from backtest.data.readers.cells.headings import (
 )
 from backtest.data.readers.cells.numbers import MISSING
 from backtest.data.readers.cells.vendors import Vendor, vendor_of
-from backtest.data.readers.detection.choice import Fields, choose_cap, choose_value
+from backtest.data.readers.detection.bars import CLOSE, choose_bars, opening_weekdays
+from backtest.data.readers.detection.choice import Fields, choose_adjustments, choose_cap, choose_value
 from backtest.data.readers.detection.identifier_column import best_matching
-from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE, Layout
+from backtest.data.readers.detection.layout import ADJUSTMENT, ASSET, CAP, DATE, VALUE, Layout
 from backtest.data.readers.files.sheets import Grid, cell
 from backtest.data.store.rows import FLAG_DEFAULTS
 
@@ -57,21 +59,31 @@ def detect_long(
     fields = {at: name for at, name in fields.items() if at not in assets}
     _refuse_stacked_fields(header, rows, options)
 
-    caps, scale = choose_cap(source, fields, vendor, options)
-    if wants_caps:
-        numeric = [at for at in fields if not holds_text(rows, at)]
-        if not caps and len(numeric) != 1:
+    caps, cap_scale = choose_cap(source, fields, vendor, options)
+    if wants_caps and not caps:
+        caps = [at for at in fields if not holds_text(rows, at)]
+        if len(caps) != 1:
             raise DataError(f"{source} needs a column of market caps headed 'mcap'.")
-        values = []
-        meaning = Meaning()
-        caps = caps or numeric
-    else:
-        candidates = {at: name for at, name in fields.items() if [at] != caps}
-        value, meaning = choose_value(source, candidates, rows, vendor, options)
-        values = [value]
-    roles = {DATE: dates, ASSET: assets, VALUE: values, CAP: caps, **flags}
     shape = "a long table" if assets else "one security, named by its file"
-    return Layout(header.joining(assets), shape, roles, meaning, vendor, cap_scale=scale)
+    roles = {DATE: dates, ASSET: assets, VALUE: [], CAP: caps, **flags}
+    layout = Layout(header.joining(assets), shape, roles, vendor=vendor, cap_scale=cap_scale)
+    if caps and not vendor.caps_are_dollars and not names_a_currency(header.cells[caps[0]]):
+        roles[CURRENCY] = currency_column(fields)
+    if not wants_caps:
+        _choose_values(layout, {at: name for at, name in fields.items() if [at] != caps}, rows, options)
+    return layout
+
+
+def _choose_values(layout: Layout, fields: Fields, rows: Grid, options: ImportOptions) -> None:
+    """Give their roles to the returns or prices, to what adjusts them, and to the bars."""
+    value, meaning = choose_value(layout.name, fields, rows, layout.vendor, options)
+    layout.roles[VALUE] = [value]
+    layout.roles[ADJUSTMENT], layout.meaning = choose_adjustments(fields, value, meaning, layout.vendor)
+    layout.opening_weekdays = opening_weekdays(fields.values(), layout.vendor)
+    if not options.no_bars:
+        bars = choose_bars(fields, value, layout.vendor)
+        layout.bars_close_with_value = bars.get(CLOSE) == value
+        layout.roles |= {name: [bars[name]] for name in BAR_FIELDS if bars.get(name, value) != value}
 
 
 def _dates_repeat(rows: Grid, date: int) -> bool:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -52,15 +52,6 @@ def open_sheets(path: Path, chosen: str | None, cleanup: ExitStack) -> Iterator[
         if any(sheet.width > MAX_COLUMNS for sheet in sheets):
             raise DataError(f"{stream.name} has more than {MAX_COLUMNS:,} columns, which is the limit.")
         yield stream.name, [sheet for sheet in sheets if any(map(any, sheet.head))]
-
-
-@contextmanager
-def first_sheet(path: Path) -> Iterator[Sheet]:
-    with ExitStack() as cleanup:
-        name, sheets = next(open_sheets(path, None, cleanup))
-        if not sheets:
-            raise DataError(f"{name} is empty.")
-        yield sheets[0]
 
 
 def first_table(name: str, sheets: list[Sheet], find: Callable[[Sheet], Found]) -> tuple[Found, Sheet]:

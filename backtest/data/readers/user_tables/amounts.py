@@ -7,7 +7,7 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Floats
 from backtest.core.errors import DataError, first_few
-from backtest.data.readers.cells.currencies import CURRENCY, CURRENCY_CODES, CURRENCY_HEADINGS, currency_named
+from backtest.data.readers.cells.currencies import CURRENCY, CURRENCY_CODES, CURRENCY_HEADINGS, currencies_among
 from backtest.data.readers.cells.numbers import MISSING
 from backtest.data.readers.detection.layout import ASSET
 from backtest.data.readers.user_tables.roles import key_of, rank_of
@@ -146,7 +146,7 @@ def _currencies(table: UserTable, used: list[str], is_cash: Flags) -> list[str]:
     if len(in_cells) > 1 or says_one_currency:
         return in_cells
     if table.columns(CURRENCY):
-        return list(dict.fromkeys(map(currency_named, table.distinct(table.only(CURRENCY)))))
+        return currencies_among(table.distinct(table.only(CURRENCY)))
     if table.columns(_EXCHANGE_RATE):
         rates = table.numbers(table.only(_EXCHANGE_RATE))
         return [f"at a rate of {rate:g}" for rate in np.unique(rates[~np.isnan(rates)])]

@@ -9,7 +9,7 @@ import pandas as pd
 from backtest.core.arrays import Flags, Floats, Ints, Names
 from backtest.core.errors import DataError, first_few
 from backtest.data.identifiers import match_identifiers
-from backtest.data.readers.cells.dated_header import find_dated_table
+from backtest.data.readers.cells.dated_header import find_dated_table, with_headings_above
 from backtest.data.readers.cells.dates import NO_DATE
 from backtest.data.readers.cells.header import Header, holds_text
 from backtest.data.readers.cells.names import identifier
@@ -82,6 +82,7 @@ def read_positions(sheet: Sheet, roles: Roles, known: Collection[str], tie_break
         header, dates = find_dated_table(sheet, None)
     except NoTableError:
         raise needs_amounts(sheet.name, NoTableError) from None
+    header = with_headings_above(header, dates[0])
     if not match_identifiers(map(identifier, header.cells), known):
         raise needs_amounts(sheet.name, NoTableError)
     return _wide_positions(load_table(header, "weights, with assets across", {}, tie_breaks), dates, known)

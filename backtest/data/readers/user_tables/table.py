@@ -167,9 +167,12 @@ class UserTable(Layout):
         best = best_matching(self.header, {at: self.cells[at] for at in headed}, known)
         if best is None:
             best = best_matching(self.header, {at: self.cells[at] for at in self.without_role()}, known)
-        if best is None and not headed:
+        unheaded = [at for at in self.without_role() if not cell(self.header.cells, at)]
+        if best is None and not headed and not unheaded:
             raise DataError(f"{self.name} needs a column 'asset', with the store's identifiers.")
-        self.roles[ASSET] = headed[:1] if best is None else [best]
+        if best is None:  # the caller names what does not match
+            best = headed[0] if headed else unheaded[-1]
+        self.roles[ASSET] = [best]
 
     def take_lone_dates(self) -> None:
         """Where no heading names the dates and assets repeat, a lone column of dates must be what tells them apart."""

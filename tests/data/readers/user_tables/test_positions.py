@@ -94,6 +94,7 @@ def test_stocks_may_be_named_like_cash_or_a_total(write):
         ("Symbol,Position,Mkt Value\nA,1,\nB,2,5\n", "no amount for A"),
         ("asset,value\nA,1\n,5\n", "amount without an identifier"),
         ("asset,value\nA,1\nThe Very Long Name Company,5\n", "no asset named The Very"),
+        (",weight\nIBM,1\n", "no asset named IBM"),
         ("asset,value\nA,1,000\nB,5\n", "line 2: more cells"),
         ("asset,value,currency\nA,10000,USD\nB,1500000,JPY\n", r"several currencies \(USD; JPY\)"),
         ("asset,shares,price,ccy\nA,1,2,GBP\nB,1,200,GBp\n", "several currencies"),

@@ -1,0 +1,79 @@
+"""Weekly bars that are dated by their first day, as Yahoo dates them whatever the weekday."""
+
+import calendar
+from typing import NamedTuple
+
+import numpy as np
+
+from backtest.core.errors import DataError, first_few
+from backtest.core.time.calendar import DAYS_A_WEEK
+from backtest.core.time.trading_days import weekday_from, weekday_of
+from backtest.data.observed import Observed
+from backtest.data.store.provenance import Record
+from backtest.data.store.rows import Rows, distinct
+
+
+class BarFile(NamedTuple):
+    """A file, and the weekdays on which its source may begin a weekly bar."""
+
+    observed: Observed
+    opening_weekdays: tuple[int, ...]
+
+
+def date_by_closes(files: list[BarFile], record: Record) -> None:
+    """Move each such bar to the last weekday of its seven days. Weeks that begin on different days are refused."""
+    assets_by_weekday: dict[int, list[str]] = {}
+    moved = []
+    for observed, opening_weekdays in files:
+        weekdays = _weekdays_of_bars(observed.rows) if opening_weekdays else {}
+        if weekdays and set(weekdays.values()) <= set(opening_weekdays):
+            moved.append(observed)
+            for asset, weekday in weekdays.items():
+                assets_by_weekday.setdefault(weekday, []).append(asset)
+    if len(assets_by_weekday) > 1:
+        listing = ", and on ".join(
+            f"{calendar.day_name[weekday]} for {first_few(assets, len(assets), 3)}"
+            for weekday, assets in sorted(assets_by_weekday.items())
+        )
+        raise DataError(
+            f"Weekly bars begin on {listing}, so their returns cover different days. Download daily prices, or all "
+            "weekly ones from the same first date."
+        )
+    for weekday in assets_by_weekday:
+        for observed in moved:
+            _move_to_closes(observed.rows, weekday)
+            observed.dates_are_exact = True
+        record.note(
+            f"Weekly bars dated on {calendar.day_name[weekday]}s are read as beginning on that day, as Yahoo dates "
+            "them, and are moved to their last weekday. Pass --shift 0 if they are dated by their close."
+        )
+
+
+def _weekdays_of_bars(rows: Rows) -> dict[str, int]:
+    """Each asset's one weekday. Empty unless the bars are weekly and never leave it, as closes do for a holiday."""
+    if "price" not in rows.columns:
+        return {}
+    days_of_one_asset = distinct(rows.time[rows.asset == rows.asset[:1]]) if len(rows) else rows.time
+    if len(days_of_one_asset) > 1 and np.median(np.diff(days_of_one_asset)) == 1:  # a quick end for daily files
+        return {}
+    rows.sort()
+    priced = rows.only([]).take(~np.isnan(rows["price"]))
+    steps = np.diff(priced.time)[priced.same_asset()[1:]]
+    if not len(steps) or np.median(steps) != DAYS_A_WEEK:
+        return {}
+    bars = priced.take(~priced.ends_asset())  # the last row may be the latest quote, under its own date
+    weekdays = weekday_of(bars.time)
+    if (np.diff(weekdays)[bars.same_asset()[1:]] != 0).any():
+        return {}
+    lasts = bars.lasts()
+    return dict(zip(bars.names[bars.asset[lasts]], weekdays[lasts].tolist(), strict=True))
+
+
+def _move_to_closes(rows: Rows, weekday: int) -> None:
+    """For sorted rows. Where a bar and a later quote share a week, the quote is its close."""
+    rows.keep(~np.isnan(rows["price"]))
+    days = rows.time
+    starts = days - (weekday_of(days) - weekday) % DAYS_A_WEEK
+    rows.time = weekday_from(starts + DAYS_A_WEEK - 1, "backward")
+    is_overtaken = rows.same_asset()[1:] & (np.diff(rows.time) == 0) & (np.diff(days) > 0)
+    rows.keep(np.append(~is_overtaken, True))
