@@ -12,7 +12,7 @@ from backtest.engine.job import Job
 from backtest.engine.ledger.drift import Drift, Holding, drift
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.movers import Movers, largest_moves
-from backtest.engine.ledger.stakes import Stake, book_stakes, stakes_in
+from backtest.engine.ledger.stakes import Fates, Stake, book_stakes, stakes_in
 from backtest.engine.ledger.trades import counted_exits, hand_over
 from backtest.engine.market.costs import cost_of_trades
 
@@ -24,12 +24,12 @@ class Account:
     """
     Attributes:
         columns: those of returns.parquet, with a value for each period of the ledger.
-        unpriced: how many positions left while they were not trading, by what became of them.
+        stakes: what became of the positions that left while they were halted.
         movers: the held assets that moved most in each period.
     """
 
     columns: Columns
-    unpriced: dict[str, int]
+    stakes: Fates
     movers: Movers
 
 
@@ -64,7 +64,7 @@ def account_for(job: Job, earnings: Earnings, holdings: list[Holding]) -> Accoun
 
     shape = {name: np.concatenate([one[name] for one in shapes]) for name in shapes[0]}
     growth = 1 + total - (rf if job.settings.accounting == "paper" else 0)  # trades are a share of the wealth by then
-    total, unpriced = book_stakes(earnings, stakes, total, [one.stop for one in holdings])
+    total, fates = book_stakes(earnings, stakes, total, [one.stop for one in holdings])
     shorts = np.maximum(shape["gross_exposure"] - shape["net_exposure"], 0) / 2
     fee = job.settings.borrow_bps * BASIS_POINT / calendar.per_year * shorts
 
@@ -90,7 +90,7 @@ def account_for(job: Job, earnings: Earnings, holdings: list[Holding]) -> Accoun
         "effective_assets": shape["gross_exposure"] ** 2 / np.maximum(shape["sum_of_squares"], np.finfo(float).tiny),
         "assets": np.repeat([float(len(one.assets)) for one in holdings[:-1]], lengths),
     }
-    return Account(columns, unpriced, Movers.joined(movers))
+    return Account(columns, fates, Movers.joined(movers))
 
 
 def _shape(held: Drift) -> Columns:

@@ -8,6 +8,8 @@ from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.trades import counted_exits, hand_over
 from backtest.engine.market.schedule import Stop
 
+_ROUNDING = 1e-9  # of weights that sum to 1
+
 
 class Ledger:
     """`holdings` has an entry for each stop so far, and `decisions` one for each trade."""
@@ -49,6 +51,8 @@ def standing(job: Job, earnings: Earnings, holding: Holding, stop: Stop) -> Hold
     if goes_on.all():
         return Holding(stop, holding.assets, drifted, holding.variance)
     remaining = drifted[goes_on].sum()
+    if not goes_on.any() and drifted.sum() < 1 - _ROUNDING:  # the proceeds join the cash
+        return Holding(stop, holding.assets[goes_on], drifted[goes_on], holding.variance)
     if remaining <= 0:
         raise EstimationError(f"nothing of value is left to hold in {job.timing.of_ledger.name(stop.day)}")
     weights = drifted[goes_on] * (drifted.sum() / remaining)

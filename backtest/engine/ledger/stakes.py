@@ -23,6 +23,13 @@ class Stake(NamedTuple):
     weight: float
 
 
+class Fates(NamedTuple):
+    """The asset of each stake that earned something, and of each that did not although it was never delisted."""
+
+    moved_again: list[int]
+    never_moved: list[int]
+
+
 class _Gain(NamedTuple):
     """`amount` is earned in `period`, as a share of the wealth when `left` periods were over. Both count from 0."""
 
@@ -41,12 +48,10 @@ def stakes_in(earnings: Earnings, handover: Handover, stop: Stop) -> list[Stake]
     return [Stake(stop, asset, weight) for asset, weight in zip(assets, weights, strict=True)]
 
 
-def book_stakes(
-    earnings: Earnings, stakes: list[Stake], total: Floats, stops: list[Stop]
-) -> tuple[Floats, dict[str, int]]:
-    """The portfolio's (n,) returns from the first stop to the last with the stakes' gains added, and their counts."""
+def book_stakes(earnings: Earnings, stakes: list[Stake], total: Floats, stops: list[Stop]) -> tuple[Floats, Fates]:
+    """The portfolio's (n,) returns from the first stop to the last, with the stakes' gains added."""
     first = stops[0].elapsed
-    unpriced = {"missing_closed_later": 0, "missing_earned_zero": 0}
+    fates = Fates([], [])
     gains = []
     for stake in stakes:
         left = stake.stop.elapsed - first
@@ -56,15 +61,15 @@ def book_stakes(
             gains.append(_Gain(left + step, left, value * returns[step]))
             value *= 1 + returns[step]
         if returns.any():
-            unpriced["missing_closed_later"] += 1
+            fates.moved_again.append(stake.asset)
         elif earnings.delisting_days[stake.asset] > stake.stop.known:
-            unpriced["missing_earned_zero"] += 1
+            fates.never_moved.append(stake.asset)
 
     total = total.copy()
     for gain in sorted(gains):
         wealth_since = growth(total[gain.left : gain.period])
         total[gain.period] += gain.amount / wealth_since
-    return total, unpriced
+    return total, fates
 
 
 def _until_sold(earnings: Earnings, stake: Stake, stops: list[Stop]) -> Floats:

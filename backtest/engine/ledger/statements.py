@@ -10,7 +10,7 @@ from backtest.engine.forecasts.scores import LOSSES, later_excess
 from backtest.engine.forecasts.windows import later_periods
 from backtest.engine.job import Job
 from backtest.engine.ledger.accounting import Columns
-from backtest.engine.ledger.ledger import Ledger
+from backtest.engine.forecasts.decisions import Decision
 
 _AT_THE_START = ("gross_exposure", "max_weight", "min_weight", "effective_assets", "assets")
 
@@ -56,10 +56,13 @@ def compounded(columns: Columns, periods: Periods, ledger_per_year: float) -> Co
     }
 
 
-def score_columns(job: Job, ledger: Ledger, top: int | None, periods: Periods) -> Columns:
-    """For each period of the run, under the latest forecast made before it began. NaN without a covariance."""
+def score_columns(job: Job, decisions: list[Decision], top: int | None, periods: Periods) -> Columns:
+    """For each period of the run, under the latest forecast made before it began. NaN without a covariance.
+
+    `decisions` has one for each trade, or none at all.
+    """
     table = np.full((len(periods.numbers), len(LOSSES) + 1), np.nan)
-    for formation, decision in zip(job.universe.formations, ledger.decisions, strict=True):
+    for formation, decision in zip(job.universe.formations, decisions, strict=False):
         if "losses" in decision.details:
             later = later_periods(job, formation, job.timing.window_spec.frequency)
             own = later_excess(job, formation, top) @ decision.weights / np.sqrt(decision.variance / periods.per_year)

@@ -6,13 +6,15 @@ import pandas as pd
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import unknown
 from backtest.core.factor_names import MARKET, RISK_FREE, canonical_name
-from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
+from backtest.core.time.calendar import DAYS_A_WEEK, Calendar, month_of_day
 from backtest.core.time.compounding import compound_factors, run_starts
-from backtest.core.time.months import days_of, month_of, months_of
+from backtest.core.time.months import days_of, last_day, month_of, months_of
+from backtest.core.time.spans import MONTH
 from backtest.data.panel import Panel
 from backtest.engine.market.returns import Returns
 from backtest.engine.market.series import ReturnSeries
 
+MONTHS_CARRIED = 3  # after the end of RF. The usual files lag by one or two.
 FF3 = (MARKET, "SMB", "HML")
 _LONGEST_CLOSURE = DAYS_A_WEEK + 4  # days: a week and a long weekend. A longer step is a hole in the factors.
 
@@ -43,12 +45,30 @@ def on_calendar(panel: Panel, calendar: Calendar, finest: Calendar) -> pd.DataFr
     """Every factor and RF for each period, NaN where unknown. `finest` is the store's own calendar."""
     if calendar.frequency == "monthly":
         by_month = panel.factors.set_axis(months_of(panel.factors.index))
-        return by_month.reindex(month_of(calendar.ends)).reset_index(drop=True)
+        return _with_rate_carried(by_month.reindex(month_of(calendar.ends)).reset_index(drop=True), calendar)
     table = _on_trading_days(panel.fine_factors, finest)
     if RISK_FREE in panel.factors:
         spread = pd.Series(_spread_evenly(panel.factors[RISK_FREE], finest.ends))
         table[RISK_FREE] = table[RISK_FREE].fillna(spread) if RISK_FREE in table else spread
+    table = _with_rate_carried(table, finest)
     return table if calendar is finest else compounded(table, calendar.periods_of(finest.ends), len(calendar))
+
+
+def last_rate_day(panel: Panel) -> int | None:
+    """The last day that the store's RF covers, if it has any."""
+    rates = [table[RISK_FREE].dropna() for table in (panel.factors, panel.fine_factors) if RISK_FREE in table]
+    return max((int(days_of(one.index[-1:])[0]) for one in rates if len(one)), default=None)
+
+
+def _with_rate_carried(table: pd.DataFrame, calendar: Calendar) -> pd.DataFrame:
+    """Factor files lag prices, and a bill's rate moves slowly. So its last month's mean stands in for a while."""
+    known = np.flatnonzero(table[RISK_FREE].notna()) if RISK_FREE in table else []
+    if not len(known):
+        return table
+    rates = table[RISK_FREE].to_numpy(float, copy=True)
+    last_month = month_of_day(calendar.ends[known[-1]]) + MONTHS_CARRIED
+    rates[known[-1] + 1 : calendar.ended_by(int(last_day(last_month)))] = rates[known[-calendar.periods(MONTH) :]].mean()
+    return table.assign(**{RISK_FREE: rates})
 
 
 def beside(total: ReturnSeries, table: pd.DataFrame, factor_names: list[str], has_rf: bool) -> Returns:

@@ -60,7 +60,7 @@ class GivenPortfolio:
         stops: its own, from the run's first to the run's last.
         held: the codes and the weights after each of those stops.
         formations, weights: what it holds at each of the run's own trades, where estimators forecast its risk.
-            Both are empty unless its risk is scored. A formation may have no assets.
+            A formation may have no assets.
     """
 
     stops: list[Stop]

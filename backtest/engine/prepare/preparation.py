@@ -7,7 +7,10 @@ from pathlib import Path
 from backtest.core.arrays import Ints
 from backtest.core.errors import SettingsError
 from backtest.core.time.calendar import month_of_day
-from backtest.core.time.months import last_day, parse_month
+from backtest.core.time.months import day_name, last_day, parse_month
+from backtest.core.factor_names import RISK_FREE
+from backtest.engine.ledger.earnings import Earnings
+from backtest.engine.prepare.given import given_portfolio, read_given, start_with_given, with_given_assets
 from backtest.data.panel import Panel
 from backtest.engine.forecasts.windows import window_periods
 from backtest.engine.job import Job
@@ -70,6 +73,7 @@ def prepare(
     strategies = _served(name_strategies(choice, plugin_files, settings), panel, settings, choice is None, notes)
     strategies = sources.with_auto_members(strategies, panel, settings)
     readers = _served(sources.with_members(strategies), panel, settings, False, notes)
+    histories = read_given(settings, panel.assets, strategies) if only_day is None else {}
     chosen = chosen_assets(settings.assets, panel.assets, notes)
     first_trade = only_day if settings.start is None else int(last_day(parse_month(settings.start) - 1))
     timing_of_readers = set_timing(panel, settings, readers, lambda: own_calendar(panel, settings, chosen, first_trade))
@@ -80,11 +84,13 @@ def prepare(
     may_defer = settings.start is None and only_day is None
     reads_to = bounds.latest if may_defer and not settings.top and not settings.random else bounds.last
     reads_from = first_month_read(panel, timing_of_readers, readers, sources.record_bounds(strategies, timing, bounds))
-    loader = Loader(panel, timing, reads_from, reads_to, chosen if held is None else None)
+    wanted = None if chosen is None or held is not None else with_given_assets(chosen, histories)
+    loader = Loader(panel, timing, reads_from, reads_to, wanted)
     eligibility = Eligibility(loader, timing, settings, chosen)
     if may_defer:
         bounds = defer_start(eligibility, timing, settings, bounds, notes)
     if only_day is None:
+        bounds = start_with_given(histories, timing, settings, bounds, notes)
         stops = make_schedule(timing.of_ledger, settings.rebalance, bounds)
     else:
         stops = stops_at(timing.of_ledger, [timing.of_ledger.ended_by(only_day)])
@@ -95,13 +101,17 @@ def prepare(
     rule.check_feasible(min(len(one.held(settings.sizes[0])) for one in universe.formations))
     record = sources.select_record(Selection(eligibility, timing, settings, panel.assets), strategies, timing, universe)
     if only_day is None:
-        loader.narrow(sources.with_record(universe, record).ever_held(len(panel.assets)))
+        loader.narrow(with_given_assets(sources.with_record(universe, record).ever_held(len(panel.assets)), histories))
 
     market = load_market(panel, loader, timing_of_readers, settings, readers)
     job = Job(settings=settings, strategies=strategies, timing=timing, universe=universe, market=market, rule=rule)
-    job = sources.with_sources(job, timing_of_readers, record)
     check_factors(job)
-    return Prepared(job, loader, eligibility, notes + _notes(job))
+    if histories:
+        earnings = Earnings(job, loader)
+        given = {name: given_portfolio(name, one, job, earnings, eligibility, notes) for name, one in histories.items()}
+        job = replace(job, given=given)
+    job = sources.with_sources(job, timing_of_readers, record)
+    return Prepared(job, loader, eligibility, notes + _notes(job, panel))
 
 
 def _served(
@@ -132,7 +142,7 @@ def _served(
     return [one for one in strategies if not any(one.label in labels for labels in unserved.values())]
 
 
-def _notes(job: Job) -> list[str]:
+def _notes(job: Job, panel: Panel) -> list[str]:
     notes = []
     settings = job.settings
     if settings.expanding:
@@ -141,4 +151,10 @@ def _notes(job: Job) -> list[str]:
             len(window_periods(job, one, top, job.timing.window_spec)) for one in formations for top in settings.sizes
         ]
         notes.append(f"Expanding windows hold from {min(lengths):,} to {job.timing.of_run.count(max(lengths))}.")
+    last_rate = factors.last_rate_day(panel)
+    if last_rate is not None and last_rate < job.universe.stops[-1].day:
+        notes.append(
+            f"{RISK_FREE} ends on {day_name(last_rate)}, so its last month's rate stands in after that. "
+            "Results move a little once you import newer factors with --append."
+        )
     return notes + notes_on_rule(job)

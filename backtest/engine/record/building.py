@@ -8,6 +8,10 @@ from backtest.core.time.months import month_name
 from backtest.data.panel import Panel
 from backtest.engine.job import Book, Job
 from backtest.engine.ledger.ledger import Ledger
+from backtest.engine.record.excluded import Screened, excluded_table
+from backtest.engine.record.notes import counts_of, notes_on
+from backtest.engine.record.risk_forecasts import VAR_LEVEL
+from backtest.engine.record.tracks import given_tracks, strategy_tracks
 from backtest.engine.record.replication import public_settings
 from backtest.engine.record.run_record import RunRecord, to_frame
 from backtest.engine.record.tabulation import tabulate
@@ -15,19 +19,17 @@ from backtest.engine.work.walk import Walk
 from backtest.execution.fingerprint import package_versions
 
 RAW_RETURNS = "Raw returns: the data has no risk-free rate, so AV and SR are not in excess of one."
-_COUNTS = {
-    "missing_closed_later": "holdings had no return and were sold; the return across the gap was booked when it came",
-    "missing_earned_zero": "holdings had no return, were sold at their last price, and earned 0",
-    "stale_assets": "times an asset was halted, stale or under a takeover bid, and got no weight",
-    "merged_assets": "times an asset was a near-copy of another, and shared its weight",
-}
+GIVEN = "given"  # stands for the estimator of a portfolio whose weights the user gave
 
 
 def build_record(
     panel: Panel, job: Job, walk: Walk, notes: list[str], failures: list[str], replication: dict[str, Any]
 ) -> RunRecord:
+    """`notes` are those made so far, and `failures` has a message for each book that failed."""
     bounds = job.universe.bounds
-    counts = [_counts(job, book, ledger) | walk.accounts[book].unpriced for book, ledger in walk.ledgers.items()]
+    given, given_failures = given_tracks(job, walk)
+    tracks = strategy_tracks(job, walk) + given
+    screened = Screened(job, tracks)
     factors = [name for returns in job.market.returns.values() for name in returns.factor_names]
     rule = {"limits": [str(limit) for limit in job.rule.limits] or None, "signal": job.rule.signal}
     info = {
@@ -41,13 +43,15 @@ def build_record(
         "data_hash": panel.data_hash,
         "sources": panel.provenance.sources,
         "versions": package_versions(),
-        "counts": counts,
-        "notes": notes + _count_notes(counts),
+        "counts": [counts_of(track) for track in tracks],
+        "notes": notes + screened.notes() + notes_on(job, tracks),
         "caveats": [*panel.provenance.caveats, *([] if job.market.has_rf else [RAW_RETURNS])],
-        "failures": failures,
+        "failures": failures + given_failures,
         "replication": replication,
     }
-    tables = tabulate(panel, job, walk.ledgers, walk.accounts)
+    tables = tabulate(panel, job, tracks) | {"excluded": excluded_table(job, screened)}
+    if "risk-forecasts" in tables:
+        info["var_level"] = VAR_LEVEL
     return RunRecord(to_frame(tables.pop("returns")), info, dict(tables))
 
 
@@ -57,7 +61,7 @@ def _about_strategies(job: Job, walk: Walk) -> dict[str, dict[str, Any]]:
     models: dict[str, dict[str, None]] = {strategy.label: {} for strategy in strategies}
     for book, ledger in walk.ledgers.items():
         models[strategies[book.strategy].label] |= dict.fromkeys(one.model for one in ledger.decisions if one.model)
-    return {
+    about: dict[str, dict[str, Any]] = {
         "strategies": {one.label: public_settings(one) for one in strategies},
         "estimators": {one.label: one.estimator.name for one in strategies},
         "summaries": {one.label: one.estimator.summary for one in strategies},
@@ -65,41 +69,10 @@ def _about_strategies(job: Job, walk: Walk) -> dict[str, dict[str, Any]]:
         "reads": {one.label: job.reads_in_words(index) for index, one in enumerate(strategies)},
         "members": {one.label: [member.label for member in one.members] for one in strategies if one.members},
     }
-
-
-def _counts(job: Job, book: Book, ledger: Ledger) -> dict[str, Any]:
-    decisions = ledger.decisions
-    repairs = [one.repair for one in decisions if one.repair]
-    sizes = [len(one.weights) for one in decisions]
-    excesses = [one.excess_turnover for one in decisions if one.excess_turnover > 0]
-    return {
-        "strategy": job.strategies[book.strategy].label,
-        "top": book.top,
-        "windows": len(decisions),
-        "fewest_assets": min(sizes),
-        "most_assets": max(sizes),
-        "repairs": len(repairs),
-        "mean_repair": float(np.mean(repairs)) if repairs else 0.0,
-        "indefinite": sum(bool(one.was_indefinite) for one in decisions),
-        "over_turnover": len(excesses),
-        "excess_turnover": float(sum(excesses)),
-        "stale_assets": int(sum(one.hidden for one in decisions)),
-        "merged_assets": int(sum(one.merged for one in decisions)),
-    }
-
-
-def _count_notes(counts: list[dict[str, Any]]) -> list[str]:
-    notes = []
-    for strategy in dict.fromkeys(row["strategy"] for row in counts):
-        repairs = [
-            f"{row['repairs']} of {row['windows']} windows{f' at J = {top}' if (top := row['top']) else ''}"
-            f" (by {row['mean_repair']:.0%})"
-            for row in counts
-            if row["strategy"] == strategy and row["repairs"]
-        ]
-        if repairs:
-            notes.append(f"Repaired {strategy} in {', '.join(repairs)}.")
-    for name, text in _COUNTS.items():
-        if most := max(row[name] for row in counts):
-            notes.append(f"Up to {most:,} {text}. run.json has the counts by strategy.")
-    return notes
+    for label in job.given:
+        about["strategies"][label] = {}
+        about["estimators"][label] = GIVEN
+        about["summaries"][label] = "Weights from elsewhere, held with this run's accounting and costs."
+        about["models"][label] = []
+        about["reads"][label] = ""
+    return about
