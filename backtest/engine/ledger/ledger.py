@@ -45,15 +45,22 @@ class Ledger:
 
 
 def standing(job: Job, earnings: Earnings, holding: Holding, stop: Stop) -> Holding:
-    """The holding at a later stop without a trade. Positions that ended leave, and the rest take up the proceeds."""
-    drifted = drift(job, earnings, holding, stop).final
-    goes_on = ~earnings.have_ended(holding.assets, stop)
+    """The holding at a later stop without a trade."""
+    drifted = holding._replace(stop=stop, weights=drift(job, earnings, holding, stop).final)
+    return without_ended(job, earnings, drifted)
+
+
+def without_ended(job: Job, earnings: Earnings, holding: Holding) -> Holding:
+    """Positions that are delisted or halted at the holding's stop leave, and the rest take up the proceeds."""
+    goes_on = ~earnings.have_ended(holding.assets, holding.stop)
     if goes_on.all():
-        return Holding(stop, holding.assets, drifted, holding.variance)
-    remaining = drifted[goes_on].sum()
-    if not goes_on.any() and drifted.sum() < 1 - _ROUNDING:  # the proceeds join the cash
-        return Holding(stop, holding.assets[goes_on], drifted[goes_on], holding.variance)
-    if remaining <= 0:
-        raise EstimationError(f"nothing of value is left to hold in {job.timing.of_ledger.name(stop.day)}")
-    weights = drifted[goes_on] * (drifted.sum() / remaining)
-    return Holding(stop, holding.assets[goes_on], weights, holding.variance)
+        return holding
+    invested = holding.weights.sum()
+    remaining = holding.weights[goes_on].sum()
+    if remaining > 0 and invested > 0:
+        scale = invested / remaining
+    elif invested < 1 - _ROUNDING:  # nothing else can take up the proceeds, so they join the cash
+        scale = 1.0
+    else:
+        raise EstimationError(f"nothing of value is left to hold in {job.timing.of_ledger.name(holding.stop.day)}")
+    return holding._replace(assets=holding.assets[goes_on], weights=holding.weights[goes_on] * scale)

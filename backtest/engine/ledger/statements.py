@@ -6,11 +6,11 @@ from backtest.core.arrays import Ints
 from backtest.core.score_names import STANDARDISED, STANDARDISED_EW
 from backtest.core.time.calendar import Calendar
 from backtest.core.time.compounding import compound
+from backtest.engine.forecasts.decisions import Decision
 from backtest.engine.forecasts.scores import LOSSES, later_excess
 from backtest.engine.forecasts.windows import later_periods
 from backtest.engine.job import Job
 from backtest.engine.ledger.accounting import Columns
-from backtest.engine.forecasts.decisions import Decision
 
 _AT_THE_START = ("gross_exposure", "max_weight", "min_weight", "effective_assets", "assets")
 

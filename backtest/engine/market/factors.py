@@ -62,12 +62,14 @@ def last_rate_day(panel: Panel) -> int | None:
 
 def _with_rate_carried(table: pd.DataFrame, calendar: Calendar) -> pd.DataFrame:
     """Factor files lag prices, and a bill's rate moves slowly. So its last month's mean stands in for a while."""
-    known = np.flatnonzero(table[RISK_FREE].notna()) if RISK_FREE in table else []
-    if not len(known):
+    if RISK_FREE not in table or table[RISK_FREE].isna().all():
         return table
+    known = np.flatnonzero(table[RISK_FREE].notna())
     rates = table[RISK_FREE].to_numpy(float, copy=True)
     last_month = month_of_day(calendar.ends[known[-1]]) + MONTHS_CARRIED
-    rates[known[-1] + 1 : calendar.ended_by(int(last_day(last_month)))] = rates[known[-calendar.periods(MONTH) :]].mean()
+    rates[known[-1] + 1 : calendar.ended_by(int(last_day(last_month)))] = rates[
+        known[-calendar.periods(MONTH) :]
+    ].mean()
     return table.assign(**{RISK_FREE: rates})
 
 

@@ -13,7 +13,7 @@ from backtest.core.time.months import day_name, month_name
 from backtest.engine.job import Job
 from backtest.engine.ledger.drift import Holding, drift
 from backtest.engine.ledger.earnings import Earnings
-from backtest.engine.ledger.ledger import standing
+from backtest.engine.ledger.ledger import standing, without_ended
 from backtest.engine.market.eligibility import Eligibility
 from backtest.engine.market.given import GivenPortfolio, GivenWeights
 from backtest.engine.market.known import counts_from, trading_days
@@ -21,19 +21,24 @@ from backtest.engine.market.schedule import Bounds, Stop, month_ends, with_revie
 from backtest.engine.market.timing import Timing
 from backtest.engine.market.universe import Formation
 from backtest.engine.settings import Settings
+from backtest.strategies.portfolio.rules import Rule
 from backtest.strategies.strategy import Strategy
 
+BENCHMARK = "benchmark"  # the label of --benchmark
 _A_MONTH_APART = 35  # days, at most, between the last closes of two successive months
 
 
-def read_given(settings: Settings, names: Names, strategies: list[Strategy]) -> dict[str, GivenWeights]:
-    """Each history that --weights names."""
+def read_given(settings: Settings, names: Names, strategies: list[Strategy], rule: Rule) -> dict[str, GivenWeights]:
+    """Each history that --weights names, and the rule's benchmark."""
     taken = {one.label.lower() for one in strategies}
-    for name in settings.given_weights:
-        if name.lower() in taken:
+    if rule.benchmark is not None and BENCHMARK in taken:
+        raise SettingsError(f"--benchmark adds a row named {BENCHMARK}. Give the strategy of that name another label.")
+    histories = {} if rule.benchmark is None else {BENCHMARK: rule.benchmark}
+    for name, source in settings.given_weights.items():
+        if name.lower() in taken | {one.lower() for one in histories}:
             raise SettingsError(f"--weights {name}=... has the name of another row of this run. Choose another name.")
-        taken.add(name.lower())
-    return {name: GivenWeights.read(source, names, settings) for name, source in settings.given_weights.items()}
+        histories[name] = GivenWeights.read(source, names, settings)
+    return histories
 
 
 def with_given_assets(wanted: Flags, histories: dict[str, GivenWeights]) -> Flags:
@@ -74,7 +79,9 @@ def given_portfolio(
             if stop.trades:
                 portfolio = history.known_at(stop, job.market.trading_days)
                 assert portfolio is not None  # `start_with_given` saw to it
-                holdings.append(Holding(stop, *portfolio, np.nan))
+                holding = Holding(stop, *portfolio, np.nan)
+                is_benchmark = history is job.rule.benchmark  # an index holds only what is trading
+                holdings.append(without_ended(job, earnings, holding) if is_benchmark else holding)
             else:
                 holdings.append(standing(job, earnings, holdings[-1], stop))
         at_trades = [_holding_at(job, earnings, holdings, one.stop) for one in job.universe.formations]
@@ -83,7 +90,12 @@ def given_portfolio(
     notes += _check_priced(name, job, earnings, holdings)
     formations = [
         Formation(
-            own.stop, own.until, own.date, held.assets, eligibility.caps_of(held.assets, own.stop), np.zeros(len(held.assets), int)
+            own.stop,
+            own.until,
+            own.date,
+            held.assets,
+            eligibility.caps_of(held.assets, own.stop),
+            np.zeros(len(held.assets), int),
         )
         for own, held in zip(job.universe.formations, at_trades, strict=True)
     ]

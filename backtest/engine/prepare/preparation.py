@@ -6,14 +6,13 @@ from pathlib import Path
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import SettingsError
+from backtest.core.factor_names import RISK_FREE
 from backtest.core.time.calendar import month_of_day
 from backtest.core.time.months import day_name, last_day, parse_month
-from backtest.core.factor_names import RISK_FREE
-from backtest.engine.ledger.earnings import Earnings
-from backtest.engine.prepare.given import given_portfolio, read_given, start_with_given, with_given_assets
 from backtest.data.panel import Panel
 from backtest.engine.forecasts.windows import window_periods
 from backtest.engine.job import Job
+from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.market import factors
 from backtest.engine.market.eligibility import Eligibility
 from backtest.engine.market.loading import Loader
@@ -23,6 +22,7 @@ from backtest.engine.market.trading.own_calendar import own_calendar
 from backtest.engine.market.universe import Selection, chosen_assets, defer_start, select_universe, universe_of
 from backtest.engine.prepare import sources
 from backtest.engine.prepare.coverage import check_factors, check_finer_data
+from backtest.engine.prepare.given import given_portfolio, read_given, start_with_given, with_given_assets
 from backtest.engine.prepare.inputs import first_month_read, load_market
 from backtest.engine.prepare.mandate import cost_attribute, make_rule, notes_on_rule
 from backtest.engine.settings import Settings
@@ -73,7 +73,7 @@ def prepare(
     strategies = _served(name_strategies(choice, plugin_files, settings), panel, settings, choice is None, notes)
     strategies = sources.with_auto_members(strategies, panel, settings)
     readers = _served(sources.with_members(strategies), panel, settings, False, notes)
-    histories = read_given(settings, panel.assets, strategies) if only_day is None else {}
+    histories = read_given(settings, panel.assets, strategies, rule) if only_day is None else {}
     chosen = chosen_assets(settings.assets, panel.assets, notes)
     first_trade = only_day if settings.start is None else int(last_day(parse_month(settings.start) - 1))
     timing_of_readers = set_timing(panel, settings, readers, lambda: own_calendar(panel, settings, chosen, first_trade))

@@ -2,19 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
 from backtest.core.time.months import month_name
 from backtest.data.panel import Panel
-from backtest.engine.job import Book, Job
-from backtest.engine.ledger.ledger import Ledger
+from backtest.engine.job import Job
 from backtest.engine.record.excluded import Screened, excluded_table
 from backtest.engine.record.notes import counts_of, notes_on
-from backtest.engine.record.risk_forecasts import VAR_LEVEL
-from backtest.engine.record.tracks import given_tracks, strategy_tracks
 from backtest.engine.record.replication import public_settings
+from backtest.engine.record.risk_forecasts import VAR_LEVEL
 from backtest.engine.record.run_record import RunRecord, to_frame
 from backtest.engine.record.tabulation import tabulate
+from backtest.engine.record.tracks import given_tracks, strategy_tracks
 from backtest.engine.work.walk import Walk
 from backtest.execution.fingerprint import package_versions
 

@@ -111,7 +111,9 @@ def _factor_tables(panel: Panel, job: Job, own: Periods, months: Periods | None)
     stops = job.universe.stops
     fine = factors.on_calendar(panel, ledger, ledger).iloc[stops[0].elapsed : stops[-1].elapsed]
     by_period = factors.compounded(fine, own.numbers.searchsorted(own.of_ledger), len(own.numbers))
-    return _dated("factor-returns", own, by_period) | _dated("monthly-factor-returns", months, by_month.iloc[months.numbers])
+    return _dated("factor-returns", own, by_period) | _dated(
+        "monthly-factor-returns", months, by_month.iloc[months.numbers]
+    )
 
 
 def _dated(name: str, periods: Periods, table: pd.DataFrame) -> dict[str, pa.Table]:

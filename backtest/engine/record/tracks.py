@@ -69,7 +69,9 @@ def given_tracks(job: Job, walk: Walk) -> tuple[list[Track], list[str]]:
             failures.append(f"{label} failed: {error}.")
             continue
         tracks += [
-            Track(label=label, top=top, book=None, holdings=holdings, account=account, decisions=[], weights=given.weights)
+            Track(
+                label=label, top=top, book=None, holdings=holdings, account=account, decisions=[], weights=given.weights
+            )
             for top in job.settings.sizes
         ]
     return tracks, failures

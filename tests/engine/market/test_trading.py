@@ -1,0 +1,165 @@
+"""Halts, holidays, a run's own calendar, and who is said to be left out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from backtest import Panel, Result, run, weights
+from backtest.core.errors import DataError
+from tests.helpers import by_month
+
+DAYS = pd.bdate_range("2016-01-01", "2018-12-31")
+DAILY = {"frequency": "daily", "window": "1y", "jobs": 1}
+
+
+def noise(names, days=DAYS, seed=0, sd=0.01):
+    return pd.DataFrame(np.random.default_rng(seed).normal(0, sd, (len(days), len(names))), days, list(names))
+
+
+def market(name, holidays, assets=4, golden_week=False):
+    seed = sum(map(ord, name))
+    rng = np.random.default_rng(seed)
+    closed = DAYS[rng.choice(len(DAYS), 3 * holidays, replace=False)]
+    if golden_week:
+        closed = closed.union(DAYS[(DAYS.month == 4) & (DAYS.day >= 24)])
+    return noise([f"{name}{number}" for number in range(assets)], DAYS.difference(closed), seed)
+
+
+def together(*tables):
+    return pd.concat(tables, axis=1, sort=True)
+
+
+def reasons(result, asset):
+    rows = result.excluded[result.excluded["asset"] == asset]
+    return dict(zip(rows["date"].dt.strftime("%Y-%m-%d"), rows["reason"], strict=True))
+
+
+@pytest.mark.parametrize("fill", [np.nan, 0.0])
+def test_a_halted_stake_earns_each_return_until_the_first_trade_after_it_reopens(fill):
+    table = noise("AB")
+    table.loc["2018-03-12":"2018-06-19", "B"] = fill
+    table.loc["2018-06-20":"2018-06-22", "B"] = -0.1
+    result = run(table, "ew", start="2018-03", end="2018-08", cost_bps=0, **DAILY)
+    march = (1 + table.loc["2018-03"].fillna(0)).prod() / 2
+    stake = march["B"] * ((1 + table.loc["2018-06-20":"2018-06-29", "B"]).cumprod() - 1)
+    gains = stake.diff().fillna(stake.iloc[0])
+    wealth = march.sum()
+    for day, earned in table.loc["2018-04":"2018-08", "A"].items():
+        wealth = wealth * (1 + earned) + gains.get(day, 0)
+    assert (1 + result.returns["gross"]).prod() == pytest.approx(wealth, rel=1e-6)
+    assert list(reasons(result, "B").values()) == ["has stopped trading"] * 3 + ["has gaps in its history"] * 3
+    assert any("Could not be sold while halted: B" in note for note in result.info["notes"])
+
+
+@pytest.mark.parametrize(("fill", "is_booked"), [(np.nan, False), (0.0, True)])
+def test_the_ten_month_limit_is_for_blanks_alone(fill, is_booked):
+    table = noise("AB")
+    table.loc["2017-03-13":"2018-06-19", "B"] = fill
+    table.loc["2018-06-20", "B"] = -0.45
+    gross = run(table, "ew", **DAILY).returns.set_index("date")["gross"]
+    assert (gross["2018-06-20"] < -0.1) == is_booked
+
+
+def test_a_price_that_often_repeats_needs_longer_to_be_halted():
+    table = noise("ABC")
+    table.loc[DAYS[5::20], "B"] = 0.0
+    table.loc["2018-05-25":"2018-05-31", ["B", "C"]] = 0.0
+    result = run(table, "ew", **DAILY)
+    assert (reasons(result, "B"), reasons(result, "C")) == ({}, {"2018-05-31": "has stopped trading"})
+
+
+def test_days_on_which_nothing_moves_halt_nobody():
+    table = noise("ABC")
+    table.loc["2018-05-25":"2018-05-31"] = 0.0
+    assert run(table, "ew", **DAILY).excluded.empty
+
+
+@pytest.mark.parametrize("frequency", ["daily", "weekly"])
+def test_each_asset_is_judged_by_its_own_markets_calendar(frequency):
+    table = together(market("US", 9, assets=8), market("UK", 8), market("JP", 12, golden_week=True), market("HK", 14, 1))
+    table.loc[table["JP0"].dropna().index[3::12], "JP0"] = np.nan
+    table.loc[table["US0"].dropna().index[3::12], "US0"] = np.nan
+    result = run(table, "ew", start="2017-03", **DAILY | {"frequency": frequency})
+    left_out = result.excluded.groupby("asset")["date"].nunique().to_dict()
+    lone_asset_by_week = {"HK0": 0} if frequency == "weekly" else {}
+    assert left_out | lone_asset_by_week == ({"JP0": 23, "US0": 23} if frequency == "daily" else lone_asset_by_week)
+
+
+def test_a_halt_is_no_holiday_where_the_assets_market_is_open():
+    table = together(market("US", 9), market("JP", 12, golden_week=True))
+    table.loc["2018-05-24":"2018-05-31", "JP1"] = np.nan
+    assert reasons(run(table, "ew", start="2018-04", end="2018-05", **DAILY), "JP1") == {
+        "2018-05-31": "has stopped trading"
+    }
+
+
+def test_a_return_on_a_day_outside_the_calendar_compounds_into_the_next():
+    coin = noise(["COIN"], pd.date_range(DAYS[0], DAYS[-1]), seed=1)
+    result = run(together(noise("ABC"), coin), "ew", rebalance="1d", start="2018-06", end="2018-06", **DAILY)
+    weekend = (1 + coin.loc["2018-06-09":"2018-06-11", "COIN"]).prod() - 1
+    monday = result.returns.set_index("date")["gross"]["2018-06-11"]
+    assert (result.per_year, len(result.returns)) == (252, 21)
+    assert monday == pytest.approx((noise("ABC").loc["2018-06-11"].sum() + weekend) / 4, abs=1e-8)
+
+
+def test_stocks_among_more_coins_are_held_on_the_coins_calendar():
+    coins = noise("VWXYZ", pd.date_range(DAYS[0], DAYS[-1]), seed=1)
+    result = run(together(market("US", 9, 2), market("JP", 16, 2), coins), "ew", start="2017-03", **DAILY)
+    assert result.per_year == 365
+    assert result.excluded.empty
+
+
+def test_coins_that_list_later_leave_the_runs_year_as_it_began():
+    coins = noise("STUVWXYZ", pd.date_range("2017-06-01", DAYS[-1]), seed=1)
+    result = run(together(noise("ABC"), coins), "ew", **DAILY)
+    assert (result.per_year, result.returns["date"].dt.day_of_week.max()) == (252, 4)
+    assert result.returns["assets"].iloc[-1] == 11
+
+
+@pytest.mark.parametrize("reopens", ["2018-02-12", "2018-03-08"])
+def test_a_closed_market_is_not_the_end_of_the_data(reopens):
+    table = noise("ABC")
+    table = table[(table.index < "2018-01-27") | (table.index >= reopens)]
+    result = run(table, "ew", rebalance="1w", **DAILY)
+    assert list(result.returns["date"]) == list(table.loc["2017":].index)
+    assert any(f"Nothing traded between 2018-01-26 and {reopens}" in note for note in result.info["notes"])
+
+
+def test_days_that_the_monthly_returns_show_to_be_missing_are_refused():
+    table = noise("ABC")
+    monthly = (1 + table).resample("ME").prod() - 1
+    panel = Panel.from_frames(monthly, daily=table.drop(table.loc["2018-02-07":"2018-02-23"].index))
+    with pytest.raises(DataError, match=r"stop after 2018-02-06.*end at 2018-01"):
+        run(panel, "ew", **DAILY)
+    assert run(panel, "ew", end="2018-01", **DAILY).info["months"][1] == "2018-01"
+
+
+def test_everyone_left_out_is_saved_with_a_reason_and_named(tmp_path):
+    table = noise("ABCDEFG", pd.date_range("2000-01-31", periods=40, freq="ME"), sd=0.05)
+    table.iloc[:14, 0] = np.nan
+    table.iloc[38:, 1] = np.nan
+    table["D"] = table["C"]
+    run(table, "lw", window=24, start="2003-02", jobs=1).save(tmp_path)
+    result = Result.open(tmp_path)
+    assert list(pd.read_parquet(tmp_path / "excluded.parquet")) == ["date", "asset", "reason"]
+    assert reasons(result, "A") == {"2003-01-31": "has too short a history"}
+    assert reasons(result, "B") == dict.fromkeys(["2003-03-31", "2003-04-30"], "has stopped trading")
+    assert set(reasons(result, "D").values()) == {"is a near-copy of C"}
+    notes = " ".join(result.info["notes"])
+    assert all(text in notes for text in ("(A)", "(B)", "D with C", "--min-history", "--max-correlation 1"))
+
+
+@pytest.mark.parametrize("frequency", ["monthly", "daily"])
+def test_the_last_risk_free_rate_stands_in_for_three_months(frequency):
+    def with_rates(months):
+        rates = by_month({"RF": [0.001] * (months - 1) + [0.003]}, "2016-01")
+        return Panel.from_frames(noise("ABC"), factors=rates)
+
+    options = DAILY | {"frequency": frequency}
+    result = run(with_rates(33), "lw", **options)
+    assert list(result.at_frequency("monthly").returns["rf"].tail(3)) == pytest.approx([0.003] * 3, rel=0.2)
+    assert any("RF ends on 2018-09-30" in note for note in result.info["notes"])
+    held = weights(with_rates(33), "lw", **options)["weight"]
+    assert list(held) == pytest.approx(list(result.weights["weight"].tail(3)), abs=1e-12)
+    with pytest.raises(DataError, match="--end 2018-11"):
+        run(with_rates(32), "lw", **options)
