@@ -74,8 +74,7 @@ class Eligibility:
 
     def at(self, stop: Stop) -> Verdict:
         """Every asset's fate at the stop."""
-        month = self._month_of(stop)
-        rows = self._by_month.get(month, np.zeros(0, int))
+        rows = self._by_month.get(stop.month, np.zeros(0, int))
         assets = self._rows.asset[rows]
         codes = self._codes[rows]
         if self._timing.ledger != "monthly":
@@ -94,7 +93,7 @@ class Eligibility:
         self._refine_stopped(codes, rows, stop)
 
         is_eligible = codes == _ELIGIBLE
-        absent = self._absent.get(month, np.zeros((2, 0), np.int32))
+        absent = self._absent.get(stop.month, np.zeros((2, 0), np.int32))
         left_out = np.concatenate([assets[~is_eligible], absent[0]])
         reasons = np.concatenate([codes[~is_eligible], absent[1].astype(np.int8)])
         return Verdict(assets[is_eligible], self._caps[rows[is_eligible]], left_out, reasons)
@@ -106,16 +105,10 @@ class Eligibility:
 
     def caps_of(self, assets: Ints, stop: Stop) -> Floats:
         """(J,) market caps as known at the stop. NaN where an asset has none."""
-        rows = self._by_month.get(self._month_of(stop), np.zeros(0, int))
+        rows = self._by_month.get(stop.month, np.zeros(0, int))
         caps = np.full(len(self._rows.names), np.nan)
         caps[self._rows.asset[rows]] = self._caps[rows]
         return caps[assets]
-
-    def _month_of(self, stop: Stop) -> int:
-        """The month whose caps and flags apply. One in which the market was shut throughout changes none."""
-        if stop.month in self._by_month or self._timing.ledger == "monthly":
-            return stop.month
-        return max((month for month in self._by_month if month < stop.month), default=stop.month)
 
     def _are_cash(self, assets: Ints, stop: Stop) -> Flags:
         is_cash = self._cash.among(assets, stop.known) if self._cash else None

@@ -53,10 +53,8 @@ def test_a_weight_is_first_used_at_the_close_of_its_date():
     saturday, month_end_on_sunday = "1990-08-11", "1990-09-30"
     weights = table(("1990-06-29", "S00000", 1), (saturday, "S00001", 1), (month_end_on_sunday, "S00002", 1))
     result = run(daily, "ew", weights={"fund": weights}, **DAILY)
-    expected = pd.concat(
-        [daily.loc["1990-07":"1990-08-13", "S00000"], daily.loc["1990-08-14":"1990-09", "S00001"]]
-        + [daily.loc["1990-10":, "S00002"]]
-    )
+    spells = {"S00000": ("1990-07", "1990-08-13"), "S00001": ("1990-08-14", "1990-09"), "S00002": ("1990-10", None)}
+    expected = pd.concat(daily.loc[first:last, asset] for asset, (first, last) in spells.items())
     assert own(result)["gross"].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-8)
     assert "begin on 1990-06-29, so returns start in 1990-07" in " ".join(result.info["notes"])
     by_month = run(daily, "ew", window=3, weights={"fund": weights}, jobs=1)
@@ -99,7 +97,8 @@ def test_weights_that_cannot_be_held_are_refused(name, rows, options, error, mes
 
 
 def test_each_estimators_forecast_of_its_risk_is_scored():
-    daily = frames()["daily"]
+    daily = frames()["daily"].copy()
+    daily.loc["1990-09-12", "S00003"] = -0.15
     weights = table(("1990-08-31", "S00003", 0.7), ("1990-08-31", "S00004", 0.3))
     options = {"assets": ["S00000", "S00001"], "weights": {"fund": weights}, "score": True}
     result = run(daily, "sample,ew", **options, **DAILY)

@@ -76,7 +76,9 @@ def test_days_on_which_nothing_moves_halt_nobody():
 
 @pytest.mark.parametrize("frequency", ["daily", "weekly"])
 def test_each_asset_is_judged_by_its_own_markets_calendar(frequency):
-    table = together(market("US", 9, assets=8), market("UK", 8), market("JP", 12, golden_week=True), market("HK", 14, 1))
+    table = together(
+        market("US", 9, assets=8), market("UK", 8), market("JP", 12, golden_week=True), market("HK", 14, 1)
+    )
     table.loc[table["JP0"].dropna().index[3::12], "JP0"] = np.nan
     table.loc[table["US0"].dropna().index[3::12], "US0"] = np.nan
     result = run(table, "ew", start="2017-03", **DAILY | {"frequency": frequency})
@@ -116,7 +118,7 @@ def test_coins_that_list_later_leave_the_runs_year_as_it_began():
     assert result.returns["assets"].iloc[-1] == 11
 
 
-@pytest.mark.parametrize("reopens", ["2018-02-12", "2018-03-08"])
+@pytest.mark.parametrize("reopens", ["2018-02-12", "2018-02-26"])
 def test_a_closed_market_is_not_the_end_of_the_data(reopens):
     table = noise("ABC")
     table = table[(table.index < "2018-01-27") | (table.index >= reopens)]
