@@ -32,8 +32,7 @@ def scores_of(job: Job, place: Place, matrix: Floats, screen: Screen) -> Piece:
 def losses(matrix: Floats, later: Floats, screen: Screen) -> Floats:
     """(m, 3): LOSSES for each period, given the forecast for one such period over the screen's groups.
 
-    QLIKE is (log det S + r' inv(S) r) / J. The Frobenius loss, the mean squared entry of S - mean(r r'), is that of
-    the whole holding period. The last is the equal-weighted return over its predicted SD.
+    QLIKE is (log det S + r' inv(S) r) / J. The last is the equal-weighted return over its predicted SD.
     """
     if not len(later):
         return np.zeros((0, len(LOSSES)))
@@ -42,8 +41,18 @@ def losses(matrix: Floats, later: Floats, screen: Screen) -> Floats:
     factor = cholesky(matrix)
     whitened = solve_triangular(factor, returns.T, lower=True, check_finite=False)
     qlike = (2 * np.log(factor.diagonal()).sum() + (whitened**2).sum(axis=0)) / assets
-    products = returns @ returns.T / len(returns)
-    squared_gap = np.vdot(matrix, matrix) - 2 * np.vdot(returns @ matrix, returns) / len(returns)
-    frobenius = (squared_gap + np.vdot(products, products)) / assets**2
     equal = screen.copies / screen.copies.sum()
-    return np.column_stack([qlike, np.full(len(qlike), frobenius), returns @ equal / np.sqrt(equal @ matrix @ equal)])
+    standardised = returns @ equal / np.sqrt(equal @ matrix @ equal)
+    return np.column_stack([qlike, _frobenius(matrix, returns), standardised])
+
+
+def _frobenius(matrix: Floats, returns: Floats) -> Floats:
+    """(m,) values whose mean over the first k periods is L_k, the mean squared entry of S - mean(r r') over those.
+
+    So their mean is the loss of the whole holding period, and none reads a later return.
+    """
+    counts = np.arange(1, len(returns) + 1)
+    fits = np.einsum("tj,tj->t", returns @ matrix, returns).cumsum()  # of r'Sr
+    squares = ((returns @ returns.T) ** 2).cumsum(axis=0).cumsum(axis=1).diagonal()  # |sum(r r')|²
+    totals = counts * np.vdot(matrix, matrix) - 2 * fits + squares / counts  # k L_k J²
+    return np.diff(totals, prepend=0) / len(matrix) ** 2

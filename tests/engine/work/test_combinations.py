@@ -208,14 +208,14 @@ def test_a_member_that_the_store_cannot_serve_is_refused():
 
 
 @pytest.mark.parametrize("options", [{}, {"long_only": True}, {"cost_aware": True}], ids=str)
-def test_saved_work_is_resumed_and_a_restated_record_is_not(made, tmp_path, options):
-    def rerun(data=None, **more):
+def test_saved_work_is_resumed(made, tmp_path, options):
+    def rerun(**more):
         made.clear()
         given = {"start": "2005-01"} | options | more
         strategy = "M=mix(lw,sample):memory=24m"
-        saved = backtest(strategy, data, out=tmp_path / "run", overwrite=True, figure=False, **given)
+        saved = backtest(strategy, out=tmp_path / "run", overwrite=True, figure=False, **given)
         dates = sorted({date for _, date in made})
-        fresh = backtest(strategy, data, **given)
+        fresh = backtest(strategy, **given)
         for table in ("weights", "choices", "returns"):
             pd.testing.assert_frame_equal(getattr(saved, table), getattr(fresh, table), atol=1e-10)
         return dates
@@ -223,9 +223,43 @@ def test_saved_work_is_resumed_and_a_restated_record_is_not(made, tmp_path, opti
     assert len(rerun(end="2005-08")) == 24 + 9
     assert rerun() == ["2005-09", "2005-10"]
     assert rerun() == []
-    table = panel().table.copy()
-    table.loc[(table["asset"] == table["asset"][0]) & (table["date"] == "2001-06-30"), "ret"] += 0.2
-    assert "2003-01" in rerun(Panel.from_frames(table, factors=panel().factors))  # no trade's own window reads it
+
+
+def test_restated_returns_that_only_the_record_reads_are_not_reused(market, tmp_path):
+    options = {"window": 12, "top": 5, "start": "2007-06"}
+    saving = {"out": tmp_path / "run", "overwrite": True, "figure": False}
+    before = backtest("M=mix(lw,sample)", market, **options, **saving)
+    table = market.table.copy()
+    is_restated = table["date"].between("1998-01", "1999-12")
+    table.loc[is_restated, "ret"] = table.loc[is_restated, "ret"].to_numpy()[::-1]
+    restated = Panel.from_frames(table, factors=market.factors)
+    after = backtest("M=mix(lw,sample)", restated, **options, **saving)
+    pd.testing.assert_frame_equal(after.choices, backtest("M=mix(lw,sample)", restated, **options).choices)
+    assert not after.choices.equals(before.choices)
+
+
+def test_a_choice_within_a_month_reads_none_of_its_later_days():
+    frames = market_frames(6, 20)
+    options = {"frequency": "daily", "window": "100d", "rebalance": "1w", "start": "1991-06"}
+    before = shares(backtest("M=mix(lw,ewma,lw:window=20d)", panel_of(frames), **options), "M")
+    frames["daily"].loc["1991-07-15":] *= np.linspace(0.5, 2, 6)
+    after = shares(backtest("M=mix(lw,ewma,lw:window=20d)", panel_of(frames), **options), "M")
+    pd.testing.assert_frame_equal(after.loc[:"1991-07-14"], before.loc[:"1991-07-14"], check_exact=True)
+    assert not after.loc["1991-07-19"].equals(before.loc["1991-07-19"])
+
+
+def test_a_member_of_another_frequency_is_scaled_to_the_runs():
+    member = "lw:frequency=daily:window=200d"
+    result = backtest(f"A={member},B=best({member})", panel_of(market_frames(6, 28)))
+    variances = result.returns.pivot(index="date", columns="strategy", values="predicted_variance")
+    assert variances["B"].to_numpy() == pytest.approx(variances["A"].to_numpy())
+
+
+def test_the_record_begins_where_the_risk_free_rate_does():
+    late = Panel.from_frames(panel().table, factors=panel().factors.loc["2002-01":])
+    found = shares(backtest("M=mix(lw,sample)", late, start="2004-06"), "M")
+    has_record = (found["lw"] != 0.5).tolist()
+    assert has_record == [date >= pd.Timestamp("2004-12-31") for date in found.index]  # a window, then 12 months
 
 
 @pytest.mark.parametrize("options", [{}, {"long_only": True}], ids=str)

@@ -31,13 +31,13 @@ def test_a_backtest_that_updates_its_moments_follows_entries_exits_copies_and_ga
     daily.iloc[:150, 3] = np.nan
     daily.iloc[1500:, 5] = np.nan
     daily["S7"] = daily["S8"]
-    daily.iloc[700, 10] = np.nan  # in every window
-    daily.iloc[200, 11] = np.nan  # it leaves the window
-    daily.iloc[1400, 12] = np.nan  # it enters
+    daily.iloc[:300, 10] = np.nan  # completed anew in each window, until its listing leaves the window
     panel = Panel.from_frames(daily)
     updates = Mock(wraps=moments._updated_gram)
     monkeypatch.setattr(moments, "_updated_gram", updates)
-    found = run(panel, "lw", frequency="daily", jobs=1).weights
+    found = run(panel, "lw", frequency="daily", min_history="500d", jobs=1).weights
     monkeypatch.setattr(moments, "_MOST_UPDATED", 0)
     assert updates.call_count >= 15
-    pd.testing.assert_frame_equal(found, run(panel, "lw", frequency="daily", jobs=1).weights, rtol=0, atol=1e-11)
+    pd.testing.assert_frame_equal(
+        found, run(panel, "lw", frequency="daily", min_history="500d", jobs=1).weights, rtol=0, atol=1e-11
+    )
