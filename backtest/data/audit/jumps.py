@@ -15,7 +15,9 @@ from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import DataError
 from backtest.core.time.compounding import growth
 from backtest.data.audit.cells import Audit
+from backtest.data.audit.splits import Trading
 from backtest.data.audit.values import HIGHEST_RETURN
+from backtest.data.fields import BAR_FIELDS
 from backtest.data.observed import Origin
 from backtest.data.store.rows import Rows
 
@@ -90,7 +92,7 @@ def drop_false_jumps(rows: Rows, origin: Origin, audit: Audit) -> None:
     is_brief = at[ends] - at[starts] <= _LONGEST_SPIKE
     is_lasting = np.zeros(len(at), bool)
     if not (origin.is_crsp or audit.options.keep_jumps):
-        is_lasting = _is_unit_or_split(jumps)
+        is_lasting = _is_change_of_unit(jumps) | _is_split(jumps, audit)
     is_lasting[starts] = ~is_brief
     is_lasting[ends] = ~is_brief
 
@@ -178,9 +180,8 @@ def _distance(sizes: Floats, ratios: Floats) -> Floats:
     return np.abs(np.abs(sizes)[:, None] - ratios).min(axis=1)
 
 
-def _is_unit_or_split(jumps: _Jumps) -> Flags:
-    is_unit = (_distance(jumps.sizes, _UNITS) < _NEAR_A_UNIT) & ~_is_final_loss(jumps)
-    return is_unit | _is_split(jumps)
+def _is_change_of_unit(jumps: _Jumps) -> Flags:
+    return (_distance(jumps.sizes, _UNITS) < _NEAR_A_UNIT) & ~_is_final_loss(jumps)
 
 
 def _is_final_loss(jumps: _Jumps) -> Flags:
@@ -192,7 +193,21 @@ def _is_final_loss(jumps: _Jumps) -> Flags:
     return is_last_fall & (rows["delisted"][jumps.at] | (rows.time[jumps.at] < rows.time.max()))
 
 
-def _is_split(jumps: _Jumps) -> Flags:
+def _is_split(jumps: _Jumps, audit: Audit) -> Flags:
+    """By the returns around it. In prices that may be unadjusted, bars can overrule them."""
+    is_split = _stands_out_at_a_ratio(jumps)
+    has_bars = not jumps.rows.columns.keys().isdisjoint(BAR_FIELDS)
+    if has_bars and jumps.origin.may_be_unadjusted:
+        for one, at in enumerate(jumps.at.tolist()):
+            trading = Trading.around(jumps.rows, at, audit.frequency)
+            if trading.shows_split(_SPLITS, _ordinary_sd(jumps, at, at)):
+                is_split[one] = True
+            elif trading.shows_crash():
+                is_split[one] = False
+    return is_split
+
+
+def _stands_out_at_a_ratio(jumps: _Jumps) -> Flags:
     """Near a split's ratio, and far beyond the returns around it."""
     limits = jumps.limits
     misses = _distance(jumps.sizes, _SPLITS)

@@ -20,6 +20,7 @@ from backtest.data.importing import bars, dating
 from backtest.data.importing.append import ExistingStore
 from backtest.data.importing.compounding import mark_gaps, returns_from_prices, to_months
 from backtest.data.importing.factors import Factors
+from backtest.data.importing.subtracted_dividends import drop_subtracted
 from backtest.data.observed import Observed, Origin
 from backtest.data.options import ImportOptions
 from backtest.data.store.provenance import Record
@@ -147,6 +148,7 @@ def _in_one_table(files: list[Observed], past: ExistingStore | None, audit: Audi
 
 def _to_total_returns(rows: Rows, files: list[Observed], factors: Factors, audit: Audit) -> None:
     if "price" in rows.columns:
+        drop_subtracted(rows, audit)
         padding.drop_leading_zero_prices(rows, audit)
     for column in ("price", "mcap"):
         values.drop_impossible(rows, column, audit)
