@@ -7,31 +7,44 @@ so delete them after changing a strategy.
 """
 
 import argparse
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import backtest
-from scripts.league.cases import BEST_RIVAL, CASES, OURS, Case, store
+from backtest.engine.backtest import backtests, forecast_options
+from backtest.engine.settings import Execution
+from scripts.league.cases import BEST_RIVAL, CASES, OURS, store
 from scripts.league.tables import best_rival, publish
 
 LEAGUE = Path(__file__).parents[2] / "reports/league"
+SCORED = ("stocks", "holding")
 PLUGIN = Path(__file__).with_name("squeeze.py")
 
 
-def run(case: Case, strategies: dict[str, str], panel: Path, out: Path, jobs: int | None, score: bool = False) -> None:
-    if not strategies or (out / "run.json").exists():
+def run(names: list[str], strategies: dict[str, str], part: str, given: argparse.Namespace) -> None:
+    """Those cases that have no saved run yet. They differ only in their portfolios, so they share their forecasts."""
+    names = [name for name in names if not (given.work / name / part / "run.json").exists()]
+    if not names or not strategies:
         return
-    print(out, flush=True)
-    options = {"start": "2010-01", "score": score} | case.options
-    plugins = [PLUGIN] if "squeeze-kernel" in strategies.values() else []
-    backtest.run(panel, strategies, out=out, figure=False, progress=True, jobs=jobs, plugins=plugins, **options)
+    print(*names, part, flush=True)
+    cases = [CASES[name] for name in names]
+    panel = backtest.Panel.open(store(cases[0].store, given.data, given.work))
+    execution = Execution(jobs=given.jobs, plugins=(PLUGIN,) if "squeeze-kernel" in strategies.values() else ())
+    variants = [replace(case.settings, score=part == "ours" and case.group in SCORED) for case in cases]
+    for name, outcome in zip(names, backtests(panel, strategies, variants, execution, progress=True), strict=True):
+        if isinstance(outcome, Exception):
+            raise outcome
+        outcome.save(given.work / name / part)
 
 
-def ours(case: Case, rivals_run: Path) -> dict[str, str]:
+def ours(name: str, work: Path) -> dict[str, str]:
     """With the best rival beside them, so that one run of each universe serves the pooled test."""
-    if not case.rivals:
+    rivals = CASES[name].rivals
+    if not rivals:
         return {"learned": "learned"}
-    best = best_rival(backtest.Result.open(rivals_run).summary)
-    return {name: name for name in OURS} | {BEST_RIVAL: case.rivals[best]}
+    best = best_rival(backtest.Result.open(work / name / "rivals").summary)
+    return {label: label for label in OURS} | {BEST_RIVAL: rivals[best]}
 
 
 def main() -> None:
@@ -42,14 +55,13 @@ def main() -> None:
     parser.add_argument("--rivals", action="store_true", help="Run only the rivals.")
     parser.add_argument("--jobs", type=int)
     given = parser.parse_args()
+    sharing = defaultdict(list)
     for name in CASES if given.only is None else given.only:
-        case = CASES[name]
-        folder = given.work / name
-        panel = store(case.store, given.data, given.work)
-        run(case, case.rivals, panel, folder / "rivals", given.jobs)
-        if not given.rivals:
-            is_scored = case.group in ("stocks", "holding")
-            run(case, ours(case, folder / "rivals"), panel, folder / "ours", given.jobs, is_scored)
+        sharing[CASES[name].store, forecast_options(CASES[name].settings)].append(name)
+    for names in sharing.values():
+        run(names, CASES[names[0]].rivals, "rivals", given)
+        for name in [] if given.rivals else names:
+            run([name], ours(name, given.work), "ours", given)
     if not given.only and not given.rivals:
         publish(given.work, LEAGUE)
 

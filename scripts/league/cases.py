@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import backtest
+from backtest.engine.settings import Settings
 
 OURS = ("learned", "auto", "ensemble")
 COMBINED = ("best of rivals", "mix of rivals")
@@ -43,13 +44,17 @@ class Case:
         combined = dict(zip(COMBINED, (f"best({members})", f"mix({members})"), strict=True))
         return single | {name: name for name in self.extras} | combined
 
+    @property
+    def settings(self) -> Settings:
+        return Settings.among({"start": "2010-01"} | self.options)
+
 
 def _daily(title: str, group: str, store: str, extras: tuple[str, ...] = (), **options: Any) -> Case:
     return Case(title, group, store, {"frequency": "daily", "window": "756d"} | options, extras)
 
 
 def _changed(case: Case, group: str, words: str, **options: Any) -> Case:
-    return replace(case, title=case.title + words, group=group, options=case.options | options, extras=())
+    return replace(case, title=case.title + words, group=group, options=case.options | options)
 
 
 _SQUEEZE = ("squeeze-kernel",)  # at 400 stocks, one window takes it about 15 s
@@ -79,7 +84,7 @@ CASES = {
     "sp500-50": _daily("S&P 50", "survivors", "sp500", top=50),
     "sp500-200": _daily("S&P 200", "survivors", "sp500", top=200),
     "survivors-100": _daily("US survivors 100", "survivors", "survivors", _SECTORS, top=100, end="2025-12"),
-    "survivors-500": _daily("US survivors 500", "survivors", "survivors", _SECTORS, top=500, end="2025-12"),
+    "survivors-300": _daily("US survivors 300", "survivors", "survivors", _SECTORS, top=300, end="2025-12"),
     "sp500-50-monthly": Case("S&P 50", "monthly", "sp500-monthly", {"top": 50}),
     "sp500-200-monthly": Case("S&P 200", "monthly", "sp500-monthly", {"top": 200}),
     "survivors-100-monthly": Case("US survivors 100", "monthly", "survivors-monthly", {"top": 100, "end": "2025-12"}),
