@@ -32,6 +32,7 @@ class Calendar:
 
     @classmethod
     def of_months(cls, first: int, last: int) -> Self:
+        """Months `first` to `last`, both included."""
         ends = last_day(np.arange(first, last + 1))
         return cls("monthly", PERIODS_A_YEAR["monthly"], ends, ends)
 
@@ -39,7 +40,8 @@ class Calendar:
     def of_days(cls, days: Ints, frequency: Frequency = "daily") -> Self:
         """From the sorted, distinct dates of daily or weekly data."""
         trades_weekends = len(days) > DAYS_A_WEEK and len(days) > _EVERY_DAY_SHARE * (days[-1] - days[0])
-        return cls(frequency, _EVERY_DAY_A_YEAR if trades_weekends else PERIODS_A_YEAR[frequency], days, days)
+        per_year = _EVERY_DAY_A_YEAR if trades_weekends else PERIODS_A_YEAR[frequency]
+        return cls(frequency, per_year, days, days)
 
     def coarser(self, frequency: Frequency) -> "Calendar":
         """The weeks or months of these periods. A week ends on Friday, or on Sunday where weekends trade."""
@@ -75,6 +77,7 @@ class Calendar:
         return self.ends.searchsorted(np.arange(low, int(days.max()) + 1)).astype("int32")[days - low]
 
     def periods(self, span: Span) -> int:
+        """The nearest whole number of these periods to a span, and at least 1."""
         return span.whole_periods(self.per_year)
 
     def name(self, day: int) -> str:
@@ -87,12 +90,15 @@ class Calendar:
 
 
 def month_of_day(day: int) -> int:
+    """The number of the month that one day falls in."""
     return int(np.datetime64(int(day), "D").astype("datetime64[M]").astype(int))
 
 
 def year_of(day: int) -> int:
+    """Such as 1996."""
     return np.datetime64(int(day), "D").item().year
 
 
 def timestamps(days: Ints) -> np.ndarray:
+    """Day numbers as the result files hold them."""
     return days.astype("datetime64[D]").astype("datetime64[us]")

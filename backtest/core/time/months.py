@@ -30,18 +30,22 @@ def parse_day(date: object) -> int:
 
 
 def month_name(month: int) -> str:
+    """Such as '1996-02'."""
     return str(np.datetime64(int(month), "M"))
 
 
 def day_name(day: int) -> str:
+    """Such as '1996-02-29'."""
     return str(np.datetime64(int(day), "D"))
 
 
 def first_day(months: Any) -> Ints:
+    """The day number on which each month begins, in the shape of `months`."""
     return np.asarray(months, "int64").astype("datetime64[M]").astype("datetime64[D]").astype("int32")
 
 
 def last_day(months: Any) -> Ints:
+    """The day number on which each month ends, in the shape of `months`."""
     return first_day(np.asarray(months) + 1) - 1
 
 

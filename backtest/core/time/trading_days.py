@@ -6,7 +6,7 @@ import numpy as np
 from dateutil.easter import easter
 
 from backtest.core.arrays import Ints
-from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
+from backtest.core.time.calendar import DAYS_A_WEEK, Calendar, year_of
 from backtest.core.time.months import first_day, last_day, month_of
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 
@@ -40,6 +40,7 @@ def frequency_of_dates(days: Ints) -> Frequency | None:
 
 
 def weekday_of(days: Ints) -> Ints:
+    """From MONDAY, which is 0, to SUNDAY."""
     return (days + THURSDAY) % DAYS_A_WEEK  # day 0 was a Thursday
 
 
@@ -68,13 +69,10 @@ def _holidays(years: range) -> np.ndarray:
     return np.array(days, "datetime64[D]")
 
 
-def _year(day: int) -> int:
-    return int(np.datetime64(int(day), "D").astype("datetime64[Y]").astype(int)) + 1970
-
-
 def last_trading_days(months: Ints) -> Ints:
+    """(n,): the last day of each month on which US markets are open."""
     ends = last_day(months)
-    holidays = _holidays(range(_year(ends.min()), _year(ends.max()) + 1))
+    holidays = _holidays(range(year_of(ends.min()), year_of(ends.max()) + 1))
     return np.busday_offset(ends.astype("datetime64[D]"), 0, "backward", holidays=holidays).astype("int32")
 
 
@@ -85,13 +83,13 @@ def all_closed(first: int, last: int, calendar: Ints) -> bool:
     """
     if Calendar.of_days(calendar).per_year > PERIODS_A_YEAR["daily"]:  # weekends trade
         return first > last
-    holidays = _holidays(range(_year(first), _year(last) + 1))
+    holidays = _holidays(range(year_of(first), year_of(last) + 1))
     span = np.arange(first, last + 1).astype("datetime64[D]")
     weekdays = span[np.is_busday(span, holidays=holidays)]
     if len(weekdays) > _LONGEST_HOLIDAY:
         return False
     for day in weekdays:
-        years = range(_year(calendar[0]), _year(calendar[-1]) + 1)
+        years = range(year_of(calendar[0]), year_of(calendar[-1]) + 1)
         twins = np.array([f"{year}{str(day)[4:]}".replace("02-29", "02-28") for year in years], "datetime64[D]")
         twins = twins[np.is_busday(twins)].astype(int)
         twins = twins[(twins >= calendar[0]) & (twins <= calendar[-1])]
@@ -109,6 +107,7 @@ def starts_month(calendar: Ints, frequency: Frequency = "daily") -> bool:
 
 
 def ends_month(calendar: Ints, frequency: Frequency = "daily") -> bool:
+    """Whether sorted dates end with their last month's last trading day, or last week."""
     closing = int(last_day(month_of(calendar[-1:]))[0])
     if frequency == "weekly":
         return int(calendar[-1]) + DAYS_A_WEEK > closing

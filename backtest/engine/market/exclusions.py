@@ -44,22 +44,23 @@ class Exclusions(NamedTuple):
         notes = []
         for code in np.flatnonzero(np.bincount(self.reasons)).tolist():
             reason = REASONS[code]
-            remedy = f" {_REMEDIES[reason]}" if reason in _REMEDIES else ""
-            notes.append(
-                f"Left out, since each {reason}: {who(self.assets[self.reasons == code], names, trades)}.{remedy}"
-            )
+            assets = self.assets[self.reasons == code]
+            # The dead stay on the list for a while, so their number at a trade says little.
+            has_ended = reason in (eligibility.STOPPED, eligibility.DELISTED)
+            text = f"Left out, since each {reason}: {who(assets, names, 1 if has_ended else trades)}."
+            notes.append(f"{text} {_REMEDIES[reason]}" if reason in _REMEDIES else text)
         return notes
 
 
 def who(assets: Ints, names: Names, trades: int) -> str:
-    """Such as '12 assets, 3.5 at a typical trade (A; B and 10 more)', from an asset's code for each time it counts.
+    """Such as '12 assets, about 3 at a time (A; B and 10 more)'. Those that count most often are named.
 
-    Those that count most often are named.
+    `assets` has an asset's code once for each of the trades at which it counts.
     """
     times = np.bincount(assets)
     distinct = np.argsort(-times, kind="stable")[: np.count_nonzero(times)]
-    count = f"{len(distinct):,} asset{'' if len(distinct) == 1 else 's'}"
-    how_often = f", {len(assets) / trades:,.2g} a trade on average" if trades > 1 else ""
-    if trades > 1 and len(assets) >= 10 * trades:
-        how_often = f", {len(assets) / trades:,.0f} a trade on average"
-    return f"{count}{how_often} ({first_few(names[distinct], len(distinct), _NAMES_SHOWN)})"
+    text = "1 asset" if len(distinct) == 1 else f"{len(distinct):,} assets"
+    at_a_time = round(len(assets) / trades)
+    if 0 < at_a_time < len(distinct) and trades > 1:
+        text += f", about {at_a_time:,} at a time"
+    return f"{text} ({first_few(names[distinct], len(distinct), _NAMES_SHOWN)})"

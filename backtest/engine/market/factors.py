@@ -38,6 +38,7 @@ def chosen_factors(panel: Panel, frequency: str, wanted: tuple[str, ...] | None)
 
 
 def has_risk_free(panel: Panel) -> bool:
+    """Whether the store has RF at any frequency."""
     return RISK_FREE in panel.factors or RISK_FREE in panel.fine_factors
 
 

@@ -44,17 +44,20 @@ class Returns:
 
     @lazy
     def excess(self) -> ReturnSeries:
+        """Total returns less RF."""
         return self.total.less(self.rf)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in list(vars(self).items()) if name != "excess"}
 
     def check_known(self, start: int, stop: int, with_factors: bool) -> None:
+        """Raise MissingFactors unless RF, and the factors if asked, are known in all those periods."""
         names = [*self.factor_names, RISK_FREE] if with_factors else [RISK_FREE]
         values = np.column_stack([self.factors, self.rf]) if with_factors else self.rf[:, None]
         self._check(names, values, start, stop)
 
     def check_index(self, start: int, stop: int) -> None:
+        """The same for the market factor, where the store has it."""
         if self.index is not None:
             self._check([MARKET], self.index[:, None], start, stop)
 

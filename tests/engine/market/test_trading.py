@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, Result, run, weights
-from backtest.core.errors import DataError
+from backtest.core.errors import DataError, SettingsError
+from backtest.strategies.covariance import Dense
 from tests.helpers import by_month
 
 DAYS = pd.bdate_range("2016-01-01", "2018-12-31")
@@ -165,3 +166,30 @@ def test_the_last_risk_free_rate_stands_in_for_three_months(frequency):
     assert list(held) == pytest.approx(list(result.weights["weight"].tail(3)), abs=1e-12)
     with pytest.raises(DataError, match="--end 2018-11"):
         run(with_rates(32), "lw", **options)
+
+
+def test_a_week_labelled_sunday_closed_on_friday():
+    weeks = noise("AB", pd.date_range("2016-01-03", "2018-12-30", freq="W-SUN"))
+    dates = pd.to_datetime(["2016-01-01", "2018-06-08", "2018-06-09", "2018-06-30"])
+    sizes = pd.DataFrame({"date": dates, "asset": "A", "size": [2.0, 4, 6, 8]})
+    panel = Panel.from_frames(weeks, attributes=pd.concat([sizes, sizes[:1].assign(asset="B", size=0.0)]))
+    exposures = run(panel, "ew", window="20w", rebalance="1w", jobs=1).exposures.set_index("date")["exposure"]
+    assert list(exposures["2018-06-03":"2018-07-01"]) == [1, 2, 3, 3, 4]
+
+
+@pytest.mark.parametrize("frequency", ["monthly", "daily"])
+def test_listed_assets_without_any_returns_yet_are_refused_in_words(frequency):
+    table = noise("ABC")
+    table.loc[:"2018-09", "C"] = np.nan
+    with pytest.raises(SettingsError):
+        run(table, "ew", assets=["C"], start="2017-06", end="2017-08", **DAILY | {"frequency": frequency})
+
+
+def test_the_note_on_repairs_tells_indefinite_from_shrunk():
+    def blend(window):
+        return Dense(np.eye(3), repair=0.5, was_indefinite=window.date == "2018-11")
+
+    notes = run(noise("ABC"), blend, window=12, start="2018-10", jobs=1).info["notes"]
+    assert notes == [
+        "Shrunk blend in 4 of 4 windows, by 50% on average. The published formula was indefinite in 1 of them."
+    ]
