@@ -8,13 +8,13 @@ from contextlib import closing
 from backtest.core.errors import EstimationError
 from backtest.engine.forecasts.fitting import Fits, make_fits
 from backtest.engine.forecasts.members import Member
-from backtest.engine.forecasts.purity import check_pure
 from backtest.engine.forecasts.windows import window_sources
 from backtest.engine.job import Job, Place
 from backtest.engine.settings import Execution
 from backtest.engine.work.budget import affordable_jobs
 from backtest.engine.work.keys import ForecastKeys
 from backtest.engine.work.planning import plan, uses_threads
+from backtest.engine.work.purity import check_pure
 from backtest.engine.work.tasks import Done, Order, Task, run_task
 from backtest.engine.work.track_record import TrackRecord
 from backtest.engine.work.walk import Walk

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from backtest.engine.forecasts.forecasts import FAILURES, Forecast, make_forecast
-from backtest.engine.forecasts.purity import check_pure
 from backtest.engine.forecasts.windows import window_sources
 from backtest.engine.job import Job
 from backtest.engine.settings import Execution
 from backtest.engine.work.dispatch import Dispatcher
+from backtest.engine.work.purity import check_pure
 from backtest.execution.checkpoint import Checkpoint
 from backtest.execution.pool import one_thread
 from backtest.strategies.networks.network import check_device

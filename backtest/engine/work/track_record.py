@@ -54,9 +54,17 @@ class Months:
         over = trade.periods_over(calendar)
         stop = bisect_left(self._purchases, trade.day)
         start = max(stop - months_remembered(job.strategy_at(place), job.timing), 0)
-        months = [self._month(month, place.book) for month in self._months[start:stop] if month.formation is not None]
+        remembered = [month for month in self._months[start:stop] if self._has_enough(month, place.book)]
+        months = [self._month(month, place.book) for month in remembered]
         known = [PastMonth(places, range(periods.start, min(periods.stop, over))) for places, periods in months]
         return [month for month in known if len(month.periods)]
+
+    def _has_enough(self, month: RecordMonth, book: Book) -> bool:
+        """Whether a backtest of that size could have held the month."""
+        if month.formation is None:
+            return False
+        offered = len(self._job.forecasting.universe.formations[month.formation].assets)
+        return offered >= (book.top or self._job.settings.random or 0)
 
     def _month(self, month: RecordMonth, book: Book) -> PastMonth:
         job = self._job

@@ -9,9 +9,11 @@ import pytest
 from scipy.optimize import minimize
 
 from backtest import Panel, run, synthetic_market, weights
-from backtest.core.errors import EstimationError, SettingsError
+from backtest.core.errors import SettingsError, StrategyFailedWarning
 from backtest.engine.forecasts import forecasts
+from backtest.engine.work.track_record import _without_gaps
 from backtest.execution import workers
+from backtest.sklearn import CovarianceEstimator
 from backtest.strategies.estimators.combined.shares import mix
 from tests.helpers import market_frames, panel_of
 from tests.strategies.windows import market_returns
@@ -184,20 +186,26 @@ def test_a_member_is_computed_once_and_only_as_far_back_as_is_remembered(made):
     assert Counter(label for label, _ in made) == {"lw": 18, "oas": 18, "qis": 12}
 
 
+def test_the_record_waits_for_enough_assets(made):
+    table = panel().table
+    young = table[(table["asset"] < "S00005") | (table["date"] > "2001-06-30")]
+    result = backtest("M=mix(lw,oas)", Panel.from_frames(young), top=7)
+    assert min(date for _, date in made) == "2003-06" == f"{shares(result, 'M').index[0]:%Y-%m}"
+
+
 def test_a_member_that_fails_is_left_out_and_counted(write):
-    result = backtest("M=mix(flaky,lw),best(flaky,lw:window=30)", plugins=[write(FLAKY, "flaky.py")], end="2005-01")
+    plugin = write(FLAKY, "flaky.py")
+    with pytest.warns(StrategyFailedWarning, match="every member failed. flaky failed in 2002-03"):
+        result = backtest("M=mix(flaky,lw),best(flaky,lw:window=30)", plugins=[plugin], end="2005-01")
     found = shares(result, "M")
     in_march = found.index.month == 3
     assert found["failed: flaky"].notna().tolist() == in_march.tolist()
     assert found.loc[in_march, "lw"].tolist() == [1, 1, 1]
     assert (found[["flaky", "lw"]].sum(axis=1) - 1).abs().max() < 1e-12
     assert "M left out members that failed: flaky on 3 of 38 dates." in result.info["notes"]
-    assert "every member failed. flaky failed in 2002-03" in result.failures[0]
 
 
 def test_failing_never_improves_a_members_record():
-    from backtest.engine.work.track_record import _without_gaps
-
     record = np.array([[np.nan, 0.01, -0.03], [np.nan] * 3, [0.02, np.nan, 0.0]])
     assert _without_gaps(record).tolist() == [[-0.03, 0.01, -0.03], [0.02, 0.02, 0.0]]
 
@@ -294,7 +302,5 @@ def test_auto_serves_every_kind_of_data_with_no_failure(stored, frequency):
 
 
 def test_one_window_is_not_enough():
-    from backtest.sklearn import CovarianceEstimator
-
-    with pytest.raises((EstimationError, SettingsError), match="past results"):
+    with pytest.raises(SettingsError, match="past results"):
         CovarianceEstimator("best(lw,oas)").fit(market_returns(30, 3))
