@@ -30,8 +30,7 @@ from backtest.data.readers.weekly_bars import BarFile, date_by_closes
 from backtest.data.store.provenance import Record
 
 MAIN = ""  # the role of the files that no option names
-_SIDE_ROLES = ("factors", "daily", "caps", "members", "attributes")
-_MATCHED_ROLES = ("daily", "caps", "members", "attributes")
+_MATCHED_ROLES = ("daily", "caps", "members", "attributes")  # their assets must be those of the main files
 _FEWEST_ROWS_OF_DATA = 2
 _MOST_LISTED = 3  # files of one layout
 
@@ -80,8 +79,13 @@ class Sources:
 
     @classmethod
     def of(cls, main: list[Path], options: ImportOptions, record: Record) -> "Sources":
-        given = {role: getattr(options, role) or () for role in _SIDE_ROLES}
-        side = {role: [paths] if isinstance(paths, Path) else list(paths) for role, paths in given.items()}
+        side = {
+            "factors": options.factors,
+            "daily": options.daily,
+            "caps": (options.caps,) if options.caps else (),
+            "members": options.members,
+            "attributes": options.attributes,
+        }
         files = {MAIN: files_in(main, [path for paths in side.values() for path in paths])}
         return cls(files | {role: files_in(paths) for role, paths in side.items()}, options, record)
 

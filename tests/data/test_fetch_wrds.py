@@ -122,6 +122,16 @@ def test_the_password_file_is_the_systems_own():
     assert "~/.pgpass" in password_file("posix")
 
 
+def test_daily_returns_come_with_the_bars_that_the_table_has(login, tmp_path):
+    with psycopg.connect(host="127.0.0.1") as connection:
+        connection.execute("ALTER TABLE crsp.dsf_v2 ADD dlyhigh float, ADD dlylow float, ADD dlyvol float")
+        connection.execute("UPDATE crsp.dsf_v2 SET dlyhigh = 1.5 * dlyprc, dlylow = 0.75 * dlyprc, dlyvol = 100")
+    bars = fetch_wrds(tmp_path / "with", daily=True).bars
+    assert set(bars["high"].stack().dropna().round(6)) == {0.5}
+    assert bars["traded"].iloc[0, 0] == 2500
+    assert not fetch_wrds(tmp_path / "without", daily=True, no_bars=True).has_bars
+
+
 def test_errors_name_the_remedy_and_no_credential(login, tmp_path, monkeypatch, free_port):
     with pytest.raises(DataError, match=r"crsp\.dsf \(UndefinedTable\)"):
         fetch_wrds(tmp_path / "store", crsp_format="legacy", daily=True)

@@ -1,7 +1,5 @@
 """Index membership, tested when a portfolio is formed and never used to drop returns."""
 
-from pathlib import Path
-
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
@@ -21,8 +19,7 @@ def membership(
     monthly: Rows, fine: Rows | None, spells: Rows, options: ImportOptions, record: Record
 ) -> tuple[Flags, Flags | None]:
     """For the monthly rows, and for the fine ones if it is point in time. Spells are dated at their start."""
-    given = options.members or ()
-    source = " with ".join(path.name for path in ([given] if isinstance(given, Path) else given))
+    source = " with ".join(path.name for path in options.members)
     first = int(monthly.time.min())
     last = int(monthly.time.max())
     since = int(first_day(first))

@@ -98,9 +98,9 @@ def _read_long(layout: Layout, column: str, options: ImportOptions) -> _Read:
     bars = {name: layout.only(name) for name in BAR_FIELDS if name in layout.roles}
     if layout.bars_close_with_value and (factors or column != "price"):
         bars[CLOSE] = layout.only(VALUE)
-    others = [*flags.values(), *bars.values(), *layout.columns(ASSET)[:1], *layout.columns(CURRENCY)]
+    others = [*flags.values(), *layout.columns(ASSET)[:1], *layout.columns(CURRENCY)]
     numeric = layout.columns(VALUE, CAP, ADJUSTMENT)
-    body = Body(layout.header, layout.only(DATE), numeric, others, options, layout.vendor)
+    body = Body(layout.header, layout.only(DATE), numeric, others, options, layout.vendor, list(bars.values()))
     missing = LETTER_OR_MISSING if asset is not None and simplified(layout.label(asset)) == "permno" else MISSING
     for batch in body:
         columns: dict[str, Any] = {flag: batch.flags(at, FLAG_DEFAULTS[flag]) for flag, at in flags.items()}
@@ -171,8 +171,8 @@ def _read_assets(layout: Layout, assets: list[AssetColumns], main: str, options:
         del bars[CLOSE]  # the price stands for it
     bars = {name: columns for name, columns in bars.items() if columns}
     numeric = [*values, *caps.values()]
-    others = [at for columns in bars.values() for at in columns.values()]
-    body = Body(layout.header, assets[0].date, numeric, others, options, layout.vendor)
+    bar_columns = [at for columns in bars.values() for at in columns.values()]
+    body = Body(layout.header, assets[0].date, numeric, [], options, layout.vendor, bar_columns)
     for batch in body:
         body.keep(date=batch.date, **{main: batch.table(values)})
         if caps:

@@ -131,6 +131,23 @@ def test_wednesday_closes_without_bars_keep_their_dates(save):
     assert set(fine_table(import_data(save(closes), kind="prices")).index.day_of_week) == {2}
 
 
+def test_prices_that_run_below_zero_spoil_their_whole_asset(save):
+    prices = DAILY.assign(S00=DAILY["S00"] - DAILY["S00"].quantile(0.2))
+    with pytest.raises(DataError, match=r"subtracted: every price of S00.*--drop-invalid"):
+        import_data(save(prices), kind="prices")
+    assert list(import_data(save(prices), kind="prices", drop_invalid=True).assets) == ["S01"]
+    quoted = DAILY.copy()
+    quoted.iloc[50:60, 0] *= -1
+    assert list(import_data(save(quoted), kind="prices", drop_invalid=True).assets) == ["S00", "S01"]
+
+
+def test_a_row_of_totals_is_no_date(write):
+    assert import_data(write("date,A\n2020-01-31,0.1\n2020-02-28,-0.2\nTotal,-0.1\n")).returns["A"].tolist() == [
+        0.1,
+        -0.2,
+    ]
+
+
 def test_a_payment_date_alone_cannot_show_a_partial_return(write):
     text = (
         "PERMNO,date,RET,DLSTCD,DLRET,DLPDT,EXCHCD{0}\n1,20000131,0.1,,,,3{1}\n1,20000229,,574,-0.4,20000225,3{2}\n"

@@ -1,6 +1,6 @@
 """The rows under a header, read in batches into compact arrays."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from backtest.data.options import Decimal, ImportOptions
 from backtest.data.readers.cells.batches import Findings, RowBatch
 from backtest.data.readers.cells.dates import parse_dates, spelled
 from backtest.data.readers.cells.header import Header
+from backtest.data.readers.cells.headings import is_summary
 from backtest.data.readers.cells.names import identifiers
 from backtest.data.readers.cells.numbers import decimal_mark
 from backtest.data.readers.cells.time_zones import local_days
@@ -33,6 +34,7 @@ class Body:
         date: the column of dates.
         numeric: the columns that decide the decimal mark, and that tell a row of data from a note.
         other: any further columns to read.
+        bars: columns to read with `RowBatch.bars`.
     """
 
     def __init__(
@@ -43,13 +45,15 @@ class Body:
         other: list[int],
         options: ImportOptions,
         vendor: Vendor = NO_VENDOR,
+        bars: Sequence[int] = (),
         may_be_empty: bool = False,
     ) -> None:
         self.header = header
         self.kept_rows = 0
         self._date = date
         self._numeric = numeric
-        self._columns = list(dict.fromkeys([date, *numeric, *other]))
+        self._columns = list(dict.fromkeys([date, *numeric, *other, *bars]))
+        self._only_bars = set(bars) - {date, *numeric, *other}
         self._options = options
         self._vendor = vendor
         self._may_be_empty = may_be_empty
@@ -66,7 +70,8 @@ class Body:
         sheet = self.header.sheet
         lines_read = self.header.row + 1
         has_rows = False
-        for series in one_ahead(sheet.batches(lines_read, self._columns, len(self.header.cells))):
+        batches = sheet.batches(lines_read, self._columns, len(self.header.cells), self._only_bars)
+        for series in one_ahead(batches):
             lines = np.arange(lines_read + 1, lines_read + 1 + len(series[0]))
             lines_read += len(lines)
             if lines_read > MAX_ROWS:
@@ -85,7 +90,7 @@ class Body:
         return decimal_mark(pl.concat(texts), self.header.sheet, self._options.decimal) if texts else "point"
 
     def _dated_rows(self, cells: dict[int, pl.Series], lines: Ints) -> RowBatch:
-        """Without empty rows, notes and repeated headers."""
+        """Without empty rows, notes, totals and repeated headers."""
         codes = self._findings.codes[self._date]
         batch = RowBatch(self._findings, cells, lines, codes.encode(cells[self._date]))
         new_texts = codes.texts[len(self._is_date) :]
@@ -93,8 +98,9 @@ class Body:
         if self._is_date[1:].all() and batch.date.all():
             return batch
         is_dated = self._is_date[batch.date]
-        is_heading = np.array([bool(text) and text == self.header.cells[self._date] for text in codes.texts])
-        undated = np.flatnonzero(~is_dated & ~is_heading[batch.date])
+        heading = self.header.cells[self._date]
+        is_no_data = np.array([bool(text) and (text == heading or is_summary(text)) for text in codes.texts])
+        undated = np.flatnonzero(~is_dated & ~is_no_data[batch.date])
         if len(undated):
             self._refuse_undated_values(batch, undated)
         return batch.take(np.flatnonzero(is_dated), cells)

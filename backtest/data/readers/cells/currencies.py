@@ -1,6 +1,7 @@
 """Currencies, which keep amounts of money from being added or ranked."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 from backtest.data.readers.cells.headings import simplified
@@ -19,7 +20,8 @@ _PENCE = "GBp"
 
 def _currency_named(text: str) -> str:
     """One spelling for each. Letter case makes no difference, except that GBp is pence."""
-    return "GBX" if text == _PENCE else text.upper()
+    plain = unicodedata.normalize("NFKC", text).rstrip(".")
+    return "GBX" if plain == _PENCE else plain.upper()
 
 
 def currencies_among(texts: Iterable[str]) -> list[str]:

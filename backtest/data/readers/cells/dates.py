@@ -90,7 +90,7 @@ def _from_groups(groups: dict[str, str]) -> Spelled | None:
 
 def parse_dates(texts: Sequence[str], order: DateOrder | None, source: str, is_text_file: bool) -> Ints:
     """(texts,) day numbers of a column's distinct texts, or NO_DATE. A month alone stands for its last day."""
-    parts = {text: part for text in texts if (part := spelled(text))}
+    parts = {text: part for text, part in zip(texts, map(spelled, texts), strict=True) if part}
     _refuse_open_centuries(parts, source, is_text_file)
     parts = _in_one_century(parts)
     open_parts = {text: part for text, part in parts.items() if part.order_is_open}

@@ -1,7 +1,7 @@
 """A table's header: the row that names its columns."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -11,7 +11,7 @@ from backtest.core.errors import DataError, unknown
 from backtest.data.readers.cells.dates import spelled
 from backtest.data.readers.cells.headings import simplified
 from backtest.data.readers.cells.numbers import LIKE_A_NUMBER, MISSING
-from backtest.data.readers.files.sheets import Grid, Sheet, as_strings, cell
+from backtest.data.readers.files.sheets import Batches, Grid, Sheet, as_strings, cell
 
 _HEADINGS_SEARCHED = 500  # of a row. Only a wide table has more, and its headings are assets.
 _HEADINGS_OFFERED = 50  # in a message
@@ -102,8 +102,8 @@ class _JoinedSheet(Sheet):
     def cells(self) -> Grid:
         return self._join(self._sheet.cells())
 
-    def batches(self, skip: int, columns: list[int], width: int) -> Iterator[list[pl.Series]]:
-        for batch in self._sheet.batches(skip, [*columns, *self._columns], width):
+    def batches(self, skip: int, columns: list[int], width: int, singles: Collection[int] = ()) -> Batches:
+        for batch in self._sheet.batches(skip, [*columns, *self._columns], width, singles):
             parts = [pl.lit(as_strings(one).str.strip_chars().str.strip_suffix(".0")) for one in batch[len(columns) :]]
             joined = pl.select(pl.concat_str(parts, separator="-", ignore_nulls=True)).to_series()
             yield [joined if at == self._columns[0] else one for at, one in zip(columns, batch, strict=False)]

@@ -162,6 +162,11 @@ def is_field(heading: str) -> bool:
     return bool(words_of(heading) - {"index", "total", "no dividends", "excess"}) or cap_scale(heading) is not None
 
 
+def is_summary(text: str) -> bool:
+    """Whether a cell in a column of dates heads a row of totals or averages."""
+    return text.lower().rstrip(":") in ("total", "totals", "grand total", "sum", "average", "mean")
+
+
 def could_be_ticker(heading: str) -> bool:
     return bool(re.fullmatch(r"[A-Z]{1,4}|[a-z]{1,2}", heading))
 

@@ -37,6 +37,7 @@ from backtest.data.readers.detection.bars import CLOSE
 from backtest.data.readers.detection.layout import ASSET, CAP, DATE, VALUE
 from backtest.data.store.rows import Rows, concatenate, distinct
 
+_NO_BAR = np.float32("nan")
 _SIGNS_OF_DELISTING = (PAYOFF, CODE, ACTION)
 _DETAILS_OF_DELISTING = (PAID_ON, LEFT_ON, PRICED_LATER)
 
@@ -44,8 +45,9 @@ _DETAILS_OF_DELISTING = (PAID_ON, LEFT_ON, PRICED_LATER)
 def read_crsp(layout: CrspLayout, options: ImportOptions, tables: CrspTables) -> Observed | None:
     """A stock file's returns, with caps in dollars. Delistings and security information go into `tables`."""
     numeric = layout.columns(VALUE, CAP, PRICE, SHARES, PAYOFF)
-    others = layout.columns(*layout.roles)
-    body = Body(layout.header, layout.only(DATE), numeric, others, options, may_be_empty=layout.format is None)
+    others = layout.columns(*(role for role in layout.roles if role not in BAR_FIELDS))
+    bars = layout.columns(*BAR_FIELDS)
+    body = Body(layout.header, layout.only(DATE), numeric, others, options, bars=bars, may_be_empty=not layout.format)
     tables.columns |= set(layout.header.positions)
     if layout.format:
         tables.formats.add(layout.format)
@@ -105,11 +107,16 @@ def _bars(layout: CrspLayout, batch: RowBatch, signed_prices: Floats) -> dict[st
     if not names:
         return {}
     bars = dict(zip(names, batch.bars(layout.columns(*names)), strict=True))
-    close = bars.pop(CLOSE, np.abs(signed_prices))
+    prices = np.abs(signed_prices, dtype="float32")
+    is_quote = signed_prices < 0
     for name, values in bars.items():
-        is_void = (values <= 0) | (signed_prices < 0) if BAR_FIELDS[name].scales_with_prices else values < 0
-        bars[name] = np.where(is_void, np.float32("nan"), values)
-    return bars | {CLOSE: np.where(close > 0, close, np.abs(signed_prices)).astype("float32")}
+        if name == CLOSE:
+            bars[name] = np.where(values > 0, values, prices)
+        elif BAR_FIELDS[name].scales_with_prices:
+            bars[name] = np.where(is_quote | (values <= 0), _NO_BAR, values)
+        else:
+            bars[name] = np.where(values < 0, _NO_BAR, values)  # CRSP's code for missing
+    return {CLOSE: prices} | bars
 
 
 def _returns(batch: RowBatch, column: int | None) -> Floats:

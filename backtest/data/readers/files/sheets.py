@@ -1,7 +1,7 @@
 """A sheet: the grid of cells that every file format is read as."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -12,6 +12,7 @@ HEAD_ROWS = 300  # room for a long preamble, and enough rows below it to tell wh
 _LARGEST_EXACT_INTEGER = 1e15  # of a float
 
 Grid = list[list[str]]
+Batches = Iterator[list[pl.Series]]
 
 
 class NoTableError(DataError):
@@ -39,8 +40,11 @@ class Sheet(ABC):
         return bool(self.separator)
 
     @abstractmethod
-    def batches(self, skip: int, columns: list[int], width: int) -> Iterator[list[pl.Series]]:
-        """The chosen columns of the rows after the first `skip`, in a table `width` cells wide."""
+    def batches(self, skip: int, columns: list[int], width: int, singles: Collection[int] = ()) -> Batches:
+        """The chosen columns of the rows after the first `skip`, in a table `width` cells wide.
+
+        Those among `singles` are wanted only as numbers in single precision, and may come as such.
+        """
 
     @abstractmethod
     def cells(self) -> Grid:
@@ -59,7 +63,7 @@ class GridSheet(Sheet):
     def cells(self) -> Grid:
         return self._rows
 
-    def batches(self, skip: int, columns: list[int], width: int) -> Iterator[list[pl.Series]]:
+    def batches(self, skip: int, columns: list[int], width: int, singles: Collection[int] = ()) -> Batches:
         body = self._rows[skip:]
         yield [pl.Series([cell(row, at) or None for row in body], dtype=pl.String) for at in columns]
 

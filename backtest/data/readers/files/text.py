@@ -2,13 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 import polars as pl
 
 from backtest.core.errors import DataError
-from backtest.data.readers.files.sheets import HEAD_ROWS, Grid, Sheet
+from backtest.data.readers.files.sheets import Batches, HEAD_ROWS, Grid, Sheet
 from backtest.data.readers.files.streams import Stream
 
 _HEAD_BYTES = 1 << 18  # most files' first rows, in one read
@@ -30,13 +30,20 @@ class TextSheet(Sheet):
     def cells(self) -> Grid:
         return self._split(list(self._lines()))
 
-    def batches(self, skip: int, columns: list[int], width: int) -> Iterator[list[pl.Series]]:
+    def batches(self, skip: int, columns: list[int], width: int, singles: Collection[int] = ()) -> Batches:
         line = skip
+        singles = singles if self.separator == "," else ()  # elsewhere a point may mark thousands
         for block in self._stream.lines(_BLOCK_BYTES):
             while skip and block:
                 *skipped, block = block.split(b"\n", skip)
                 skip -= len(skipped)
-            batch = self._parse(block, columns, width, line)
+            try:
+                batch = self._parse(block, columns, width, singles, line)
+            except DataError:
+                if not singles:
+                    raise
+                singles = ()  # some are not plain numbers, so from here on they come as text
+                batch = self._parse(block, columns, width, singles, line)
             line += len(batch)
             yield [batch[str(column)] for column in columns]
 
@@ -56,8 +63,8 @@ class TextSheet(Sheet):
             rows.append([text.strip() for text in row])
         return rows
 
-    def _parse(self, block: bytes, columns: list[int], width: int, lines_before: int) -> pl.DataFrame:
-        """Text columns, named by their numbers."""
+    def _parse(self, block: bytes, columns: list[int], width: int, singles: Collection[int], lines_before: int) -> pl.DataFrame:
+        """Columns named by their numbers. Parsing the `singles` at once takes half the time of casting their text."""
         separator = self.separator
         if separator == " ":
             separator = "\t"
@@ -69,6 +76,7 @@ class TextSheet(Sheet):
                 header + block,
                 separator=separator,
                 infer_schema=False,
+                schema_overrides={str(column): pl.Float32 for column in singles},
                 quote_char='"' if b'"' in block else None,
                 columns=sorted({*columns, width}),
                 truncate_ragged_lines=True,

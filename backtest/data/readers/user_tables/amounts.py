@@ -48,8 +48,8 @@ AMOUNT_ROLES = {
 }
 KINDS_OF_AMOUNT = (WEIGHT, MONEY, SHARE, COUNT, VAGUE)
 
-_LONG = r"(?i)^(long|l|\+?1(\.0+)?|\+)$"
-_SHORT = r"(?i)^(short|s|sh|-1(\.0+)?|short sale|sold short|sell short)$"
+_LONG = r"(?i)^(long|l|\+?1(\.0+)?|\+)\.?$"
+_SHORT = r"(?i)^(short|s|sh|-1(\.0+)?|short sale|sold short|sell short)\.?$"
 _MAY_HOLD_SIDES = "(position|holding)?(type|s)?"  # headings that name sides only if their cells do
 _LENGTHS_OF_TIME = ".*(term|period|duration|maturity|horizon|name|description|interest).*"  # long or short in no side
 _CURRENCY_IN_CELL = f"({CURRENCY_CODES}|[A-Z]{{0,2}}[$€£¥])"
@@ -84,9 +84,11 @@ def read_amounts(table: UserTable, is_cash: Flags) -> Amounts:
     values = np.prod([_numbers(table, role, is_cash) for role in used], axis=0)
     values = _signed(table, values, is_cash)
     is_money = _is_money(table, used[0])
-    needed = [*used, SIDE, *([CURRENCY] if is_money else [])]
+    needed = {*used, SIDE, CURRENCY} if is_money else {*used, SIDE}
+    if (values < 0).any():
+        needed.add(COUNT)  # it may have given the signs
     for role in AMOUNT_ROLES:
-        table.roles[role] = table.columns(role)[: role in needed]
+        table.roles[role] = table.columns(role)[:1] if role in needed else []
     column = table.only(used[0])
     key = key_of(table.label(column))
     if is_money:

@@ -62,12 +62,12 @@ def _is_heading(header: Header, known: Collection[str]) -> bool:
     """ID and RIC are headings, and tickers too. A heading is no asset, and has none above it."""
     column = roles_in(header.cells, _ROLES)[ASSET][0]
     above = [cell(row, column) for row in header.sheet.head[: header.row + 1]]
-    return bool(header.first_rows()) and not match_identifiers(above, known)
+    return not match_identifiers(above, known)
 
 
 def _is_one_heading_of_words(header: Header) -> bool:
     """'Ticker Symbol' over one name a line looks like two columns parted by spaces."""
-    return header.sheet.separator == " " and len(header.first_rows()[0]) != len(header.cells)
+    return header.sheet.separator == " " and any(len(row) != len(header.cells) for row in header.first_rows()[:1])
 
 
 def _bare_list(sheet: Sheet, rows: Grid, heading: str, known: Collection[str]) -> list[str]:

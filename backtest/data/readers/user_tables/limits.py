@@ -65,7 +65,7 @@ def _read(sheet: Sheet, tie_breaks: TieBreaks) -> pd.DataFrame:
 def _subjects(table: UserTable) -> pl.Series:
     """What each limit is on. Without that column, the heading of the names says it: ticker,max or sector,max."""
     if _ON in table.roles:
-        return table.texts(_ON)
+        return table.texts(_ON).str.normalize("NFKC").str.strip_chars_end(".:")
     texts = [at for at in table.without_role() if not table.holds_numbers(at)]
     names = table.columns(_NAME) or texts
     if not names or key_of(table.label(names[0])) == "group":

@@ -12,6 +12,7 @@ from backtest.data.identifiers import match_identifiers
 from backtest.data.readers.cells.dated_header import find_dated_table, with_headings_above
 from backtest.data.readers.cells.dates import NO_DATE
 from backtest.data.readers.cells.header import Header, holds_text
+from backtest.data.readers.cells.headings import is_summary
 from backtest.data.readers.cells.names import identifier
 from backtest.data.readers.detection.layout import ASSET, DATE
 from backtest.data.readers.detection.wide_tables import value_columns
@@ -107,8 +108,9 @@ def _long_positions(table: UserTable, known: Collection[str]) -> Positions:
     table.roles[DATE] = table.columns(DATE)[:1]
     assets = table.assets()
     is_cash = row_kinds.cash_rows(table, known)
-    if not (_names_no_cash(table) or table.columns(CLASS)):
-        row_kinds.refuse_doubtful_cash(table.name, assets, is_cash)
+    if not _names_no_cash(table):
+        is_open = ~row_kinds.security_rows(table)
+        row_kinds.refuse_doubtful_cash(table.name, assets[is_open], is_cash[is_open])
     amounts = read_amounts(table, is_cash)
     _refuse_derivatives(table, amounts.values)
     is_unnamed = (assets == "") & ~is_cash
@@ -174,24 +176,25 @@ def _several_portfolios(table: UserTable) -> str:
 
 
 def _days(table: UserTable) -> Ints:
-    """A date may stand only in the first of its rows."""
-    if not table.columns(DATE):
+    """(rows,) As in a pivot table, each date may stand only in the first of its rows."""
+    days = table.days(table.only(DATE))[0] if table.columns(DATE) else np.full(len(table), NO_DATE)
+    is_dated = days != NO_DATE
+    if not is_dated.any():
         return np.full(len(table), ALWAYS, "int32")
-    days = table.days(table.only(DATE))[0]
-    if (days == NO_DATE).all():
-        return np.full(len(table), ALWAYS, "int32")
-    last_dated = np.maximum.accumulate(np.where(days == NO_DATE, 0, np.arange(len(days))))
-    is_in_order = len(set(np.sign(np.diff(days[days != NO_DATE]))) - {0}) < 2
-    is_repeated = (np.diff(days[days != NO_DATE]) == 0).any()
-    may_fill = days[0] != NO_DATE and is_in_order and (not is_repeated or len(set(days)) == 2)
-    if (days == NO_DATE).any() and not may_fill:
-        raise DataError(f"{table.name}, line {table.line_numbers[days.argmin()]}: the date is missing. Add it.")
-    return days[last_dated]
+    if is_dated.all():
+        return days
+    distinct_dates = len(np.unique(days[is_dated]))
+    may_fill = is_dated[0] and distinct_dates in (1, is_dated.sum())
+    if not may_fill:
+        raise DataError(f"{table.name}, line {table.line_numbers[is_dated.argmin()]}: the date is missing. Add it.")
+    last_dated_row = np.maximum.accumulate(np.where(is_dated, np.arange(len(days)), 0))
+    return days[last_dated_row]
 
 
 def _wide_positions(table: UserTable, dates: list[int], known: Collection[str]) -> Positions:
     table.roles[DATE] = dates
     table.set_notes_aside()
+    table.keep(np.array([not is_summary(text) for text in table.texts(DATE)], bool))
     columns = np.array(value_columns(table.header, dates))
     names = name_array(identifier(table.header.cells[at]) for at in columns)
     is_total = row_kinds.total_names(names, known)

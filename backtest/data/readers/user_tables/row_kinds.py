@@ -9,26 +9,29 @@ import pandas as pd
 from backtest.core.arrays import Flags, Names
 from backtest.core.errors import DataError
 from backtest.data.identifiers import match_identifiers
-from backtest.data.readers.cells.currencies import CURRENCY_CODES
-from backtest.data.readers.cells.numbers import MISSING
 from backtest.data.readers.user_tables.table import UserTable
 
 CLASS = "kind of security"
 CLASS_HEADINGS = ("(asset|security|sec|instrument|investment|holding)?(class|type)|putcall|callput|optiontype",)
 
-_CASH = rf"^([\W_]*(?i:cash)([\W_].*)?|.*[\W_](?i:cash)([\W_](?i:balance))?\W*|{CURRENCY_CODES})$"
+_STARTS_OR_ENDS_WITH_CASH = r"(?i)^([\W_]*cash([\W_].*)?|(?!total).*[\W_]cash([\W_]balance)?\W*)$"
+_MAJOR_CURRENCY = "^(USD|EUR|GBP|JPY|CHF|CAD|AUD|HKD)$"  # other codes, such as NOK, are more often tickers
+_ALSO_A_TICKER = "(?i)^(cash|usd)$"
 _CASH_CLASS = r"(?i)^(cash|money market|currency$)"
-_TOTAL = r"(?i)^(((account|grand|portfolio|fund|net|sub)[ -]?)?totals?( .*)?|.* (sub-?)?totals?|sum|net assets):?$"
+_SECURITY_CLASS = r"(?i)equit|stock|share|etf|fund|futur"
+_TOTAL_OF = "equit|stock|long|short|holding|position|portfolio|assets|net|value|market|invest|securit|fund|account"
+_TOTAL = rf"(?i)^((grand|net|sub)?[ -]?totals?( ({_TOTAL_OF}).*)?|.* (sub-?)?totals?|sum|net assets):?$"
+_NO_NAME = "^-*$"
 
 
 def total_names(names: Names, known: Collection[str]) -> Flags:
-    """(names,) Total or Sum, unless the store has an asset of just that spelling."""
-    return _fit(names, _TOTAL) & ~_among(names, known)
+    """(names,) Total or Sum, unless the store has such an asset."""
+    return _unless_known(names, _fit(names, _TOTAL), known)
 
 
 def cash_names(names: Names, known: Collection[str]) -> Flags:
-    """(names,) Cash, or a currency, unless the store has an asset of just that spelling."""
-    return _fit(names, _CASH) & ~_among(names, known)
+    """(names,) Cash or a currency, unless the store has such an asset."""
+    return _unless_known(names, _reads_as_cash(names), known)
 
 
 def total_rows(table: UserTable, known: Collection[str]) -> Flags:
@@ -37,19 +40,28 @@ def total_rows(table: UserTable, known: Collection[str]) -> Flags:
 
 
 def cash_rows(table: UserTable, known: Collection[str]) -> Flags:
-    """(rows,) A row is cash by its name, or by its class if the store has no such asset."""
+    """(rows,) A row is cash by its name, or by its class."""
     assets = table.assets()
-    is_cash = cash_names(assets, known) | _labelled_elsewhere(table, _CASH)
-    if table.columns(CLASS):
-        is_of_cash_class = np.logical_or.reduce([table.fits(at, _CASH_CLASS) for at in table.columns(CLASS)])
-        is_asset = _among(assets, match_identifiers(set(assets), known))
-        is_cash |= is_of_cash_class & (_fit(assets, _CASH) | ~is_asset)
+    is_cash = cash_names(assets, known) | _labelled_elsewhere(table, _STARTS_OR_ENDS_WITH_CASH)
+    for at in table.columns(CLASS):
+        is_of_cash_class = table.fits(at, _CASH_CLASS)
+        others = assets[is_of_cash_class & ~_reads_as_cash(assets)]
+        if not match_identifiers(set(others), known):  # a broker's Type may say that stocks are in a cash account
+            is_cash |= is_of_cash_class
     return is_cash
+
+
+def security_rows(table: UserTable) -> Flags:
+    """(rows,) whether a row's class says that it is no cash."""
+    is_security = np.zeros(len(table), bool)
+    for at in table.columns(CLASS):
+        is_security |= table.fits(at, _SECURITY_CLASS)
+    return is_security
 
 
 def refuse_doubtful_cash(source: str, names: Names, is_cash: Flags) -> None:
     """CASH and USD are tickers too. Such a name is the asset only where the table has its cash elsewhere."""
-    is_doubtful = _fit(names, _CASH) & ~is_cash
+    is_doubtful = _fit(names, _ALSO_A_TICKER) & ~is_cash
     if is_doubtful.any() and not is_cash.any():
         name = names[is_doubtful.argmax()]
         raise DataError(
@@ -58,22 +70,26 @@ def refuse_doubtful_cash(source: str, names: Names, is_cash: Flags) -> None:
         )
 
 
+def _reads_as_cash(names: Names) -> Flags:
+    return _fit(names, _STARTS_OR_ENDS_WITH_CASH) | _fit(names, _MAJOR_CURRENCY)
+
+
+def _unless_known(names: Names, is_label: Flags, known: Collection[str]) -> Flags:
+    """A plain word is an asset only in the store's own spelling: 'Cash' is not the stock CASH."""
+    matches = match_identifiers(set(names[is_label]), known)
+    assets = [name for name, match in matches.items() if name == match or not name.strip("$_- ").isalpha()]
+    return is_label & ~pd.Index(names, dtype=object).isin(assets)
+
+
 def _labelled_elsewhere(table: UserTable, pattern: str) -> Flags:
-    is_unnamed = _fit(table.assets(), MISSING) & (table.assets() != "NA")
-    if not is_unnamed.any():
-        return is_unnamed
-    return is_unnamed & np.logical_or.reduce([table.fits(at, pattern) for at in table.cells if _may_label(table, at)])
-
-
-def _may_label(table: UserTable, column: int) -> bool:
-    """A column of currencies has a code in every row."""
-    return not table.fits(column, f"^({CURRENCY_CODES})$").all()
+    """(rows,) without an identifier, and with the pattern in another cell."""
+    is_unnamed = _fit(table.assets(), _NO_NAME)
+    is_labelled = np.zeros(len(table), bool)
+    for texts in table.cells.values():
+        is_labelled[is_unnamed] |= _fit(texts.filter(is_unnamed).to_numpy(), pattern)
+    return is_labelled
 
 
 def _fit(names: Names, pattern: str) -> Flags:
     codes, distinct = pd.factorize(names)
     return np.array([bool(re.match(pattern, name)) for name in distinct], bool)[codes]
-
-
-def _among(names: Names, others: Collection[str]) -> Flags:
-    return np.array(pd.Index(names, dtype=object).isin(list(others)))

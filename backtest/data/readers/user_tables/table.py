@@ -136,9 +136,10 @@ class UserTable(Layout):
         assets = self.texts(ASSET)
         places = []
         for row in list(rows)[:_CELLS_NAMED]:
-            whose = f" of {assets[int(row)]}" if assets[int(row)] else ""
+            asset = assets[int(row)]
+            what = f"the {self.label(column)} of {asset}" if asset else self.label(column)
             text = self.cells[column][int(row)]
-            places.append(f"'{text}', for the {self.label(column)}{whose} (line {self.line_numbers[row]})")
+            places.append(f"'{text}', for {what} (line {self.line_numbers[row]})")
         return first_few(places, len(rows))
 
     def days(self, *columns: int) -> Ints:

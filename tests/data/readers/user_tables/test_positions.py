@@ -83,6 +83,7 @@ def test_cash_counts_toward_the_total_and_is_never_the_stock(write, row):
 def test_stocks_may_be_named_like_cash_or_a_total(write):
     held = read_holdings(write("asset,value\nCASH,500\nSUM,300\ncash balance,200\nSum,1000\n"), KNOWN)
     assert held.weights.to_dict() == {"CASH": 0.5, "SUM": 0.3}
+    assert read_holdings(write("asset,value,type\nCASH,5,Equity\n"), KNOWN).weights.to_dict() == {"CASH": 1}
     assert read_holdings(pd.Series({"CASH": 0.5, "b": 0.3}), KNOWN).weights.to_dict() == {"CASH": 0.5, "B": 0.3}
 
 
@@ -94,6 +95,10 @@ def test_stocks_may_be_named_like_cash_or_a_total(write):
         ("Symbol,Position,Mkt Value\nA,1,\nB,2,5\n", "no amount for A"),
         ("asset,value\nA,1\n,5\n", "amount without an identifier"),
         ("asset,value\nA,1\nThe Very Long Name Company,5\n", "no asset named The Very"),
+        ("asset,value\nA,1\nTotal System Services,5\n", "no asset named Total System"),
+        ("asset,value\nA,1\nNOK,5\n", "no asset named NOK"),
+        ("asset,value,type\nA,1,Cash\nZZ,5,Cash\n", "no asset named ZZ"),
+        ("asset,value,currency\nA,1,USD\nB,1,\n,5,USD\n", "amount without an identifier"),
         (",weight\nIBM,1\n", "no asset named IBM"),
         ("asset,value\nA,1,000\nB,5\n", "line 2: more cells"),
         ("asset,value,currency\nA,10000,USD\nB,1500000,JPY\n", r"several currencies \(USD; JPY\)"),
@@ -146,7 +151,7 @@ WIDE = pd.DataFrame(
         "Date;Ticker;Target weight (%)\n28.02.2020;Cash;50\n28.02.2020;a;50\n31.01.2020;W;40,0\n31.01.2020;A;60,0\n",
         "date,asset,weight\n2020-01-31,A,60%\n,W,40%\n,Total,100%\n2020-02-28,A,50%\n,cash,50%\n",
         "date,asset,value\n2020-01-31,A,6\n2020-01-31,W,4\n2020-02-28,A,11\n2020-02-28,cash,11\n",
-        "date,A,W,Cash,Total\n2019-12-31,0,0,0,0\n2020-01-31,60,40,,100\n2020-02-28,50,,50,100\n",
+        "date,A,W,Cash,Total\n2019-12-31,0,0,0,0\n2020-01-31,60,40,,100\n2020-02-28,50,,50,100\nMean,55,20,25,\n",
         "asset,2019-12-31,2020-01-31,2020-02-28\nA,,0.6,0.5\nW,,0.4,\ncash,,0,0.5\n",
         WIDE,
         WIDE.stack().dropna(),

@@ -90,13 +90,11 @@ def members(panel):
         ("Symbol,Security,Date added\nS00,Alpha,2000-02-10\nS02,Gamma,2000-03-20\n", "011111"),
     ],
 )
-def test_a_list_of_changes_needs_todays_members(returns, write, tmp_path, today, first):
-    (tmp_path / "index").mkdir()
-    changes = write("date,add,remove\n2000-03-20,S02,S01\n", "index/changes.csv")
+def test_a_list_of_changes_needs_todays_members(returns, write, today, first):
+    changes = write("date,add,remove\n2000-03-20,S02,S01\n", "changes.csv")
     with pytest.raises(DataError, match=r"whether S00 were members.*second --members"):
         import_data(returns, members=changes)
-    write(today, "index/today.csv")
-    assert members(import_data(returns, members=tmp_path / "index")) == [first, "110000", "001111"]
+    assert members(import_data(returns, members=[changes, write(today, "today.csv")])) == [first, "110000", "001111"]
 
 
 def test_a_list_of_changes_may_open_with_all_members(returns, write):
