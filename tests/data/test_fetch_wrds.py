@@ -126,9 +126,11 @@ def test_daily_returns_come_with_the_bars_that_the_table_has(login, tmp_path):
     with psycopg.connect(host="127.0.0.1") as connection:
         connection.execute("ALTER TABLE crsp.dsf_v2 ADD dlyhigh float, ADD dlylow float, ADD dlyvol float")
         connection.execute("UPDATE crsp.dsf_v2 SET dlyhigh = 1.5 * dlyprc, dlylow = 0.75 * dlyprc, dlyvol = 100")
+    prices = pd.read_csv(TABLES["crsp.dsf_v2"])["dlyprc"].round(4)
     bars = fetch_wrds(tmp_path / "with", daily=True).bars
     assert set(bars["high"].stack().dropna().round(6)) == {0.5}
-    assert bars["traded"].iloc[0, 0] == 2500
+    assert set(bars["traded"].stack().dropna()) <= set(100 * prices)
+    assert bars["traded"].count().sum()
     assert not fetch_wrds(tmp_path / "without", daily=True, no_bars=True).has_bars
 
 

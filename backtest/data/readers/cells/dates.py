@@ -20,6 +20,7 @@ _NAMES = (
 _MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, 4, None)}
 _TIME = re.compile(r"[ t:]\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$")
 _FILLER = re.compile(r"^'|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+|(?<=\d)(st|nd|rd|th)\b|(?<=\d{5})\.0+$|\.$")
+_ISO = re.compile(r"(?P<y>\d{4})-(?P<m>\d\d)-(?P<d>\d\d)")
 _FORMS = [
     re.compile(pattern.replace("_", r"[-/.,' ]"))
     for pattern in (
@@ -62,6 +63,9 @@ def spelled(text: str) -> Spelled | None:
     """The parts of anything that looks like a date."""
     if text.startswith(("-", "0.")):  # a quick end for most returns
         return None
+    iso = _ISO.fullmatch(text)
+    if iso:  # and for most dates, of which a century has tens of thousands
+        return _from_groups(iso.groupdict())
     text = _FILLER.sub("", _TIME.sub("", text[:_LONGEST_DATE].strip().lower()))
     if re.fullmatch(r"[1-9]\d{4}", text):
         day = date.fromordinal(_EXCEL_EPOCH + int(text))

@@ -25,8 +25,8 @@ def local_days(texts: Sequence[str], days: Ints, vendor: Vendor, timezone: str |
     days = days.copy()
     by_clock = defaultdict(list)
     for at, text in enumerate(texts):
-        match = _CLOCK.search(text)
-        if dated[at] and match:
+        match = _CLOCK.search(text) if ":" in text else None
+        if match and dated[at]:
             clock = timedelta(hours=int(match[1]), minutes=int(match[2]))
             by_clock[clock, bool(match["utc"])].append(at)
     for (clock, is_utc), group in by_clock.items():

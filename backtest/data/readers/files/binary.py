@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from backtest.core.errors import DataError, unknown
-from backtest.data.readers.files.sheets import Batches, HEAD_ROWS, Grid, GridSheet, Sheet, as_grid
+from backtest.data.readers.files.sheets import HEAD_ROWS, Batches, Grid, GridSheet, Sheet, as_grid
 from backtest.data.readers.files.streams import MAX_WORKBOOK_BYTES, check_archive
 
 _BATCH_CELLS = 4_000_000  # about 32 MB of floats

@@ -8,7 +8,7 @@ from itertools import islice
 import polars as pl
 
 from backtest.core.errors import DataError
-from backtest.data.readers.files.sheets import Batches, HEAD_ROWS, Grid, Sheet
+from backtest.data.readers.files.sheets import HEAD_ROWS, Batches, Grid, Sheet
 from backtest.data.readers.files.streams import Stream
 
 _HEAD_BYTES = 1 << 18  # most files' first rows, in one read
@@ -63,7 +63,9 @@ class TextSheet(Sheet):
             rows.append([text.strip() for text in row])
         return rows
 
-    def _parse(self, block: bytes, columns: list[int], width: int, singles: Collection[int], lines_before: int) -> pl.DataFrame:
+    def _parse(
+        self, block: bytes, columns: list[int], width: int, singles: Collection[int], lines_before: int
+    ) -> pl.DataFrame:
         """Columns named by their numbers. Parsing the `singles` at once takes half the time of casting their text."""
         separator = self.separator
         if separator == " ":
