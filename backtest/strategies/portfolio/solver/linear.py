@@ -12,7 +12,7 @@ SOLVED = 0  # SciPy's codes
 INFEASIBLE = 2
 UNBOUNDED = 3
 _HIGHS_OPTIONS = {"presolve": False, "primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-_MARGIN = 1e-9  # a total stays this far inside its range, since HiGHS finds the ends only to its tolerance
+_SAME_TOTAL = 1e-10  # HiGHS's tolerance
 
 
 class Totals(NamedTuple):
@@ -145,16 +145,11 @@ def reachable_totals(region: Region, totals: Totals) -> Totals:
     else:
         lowest = region.lower
         highest = region.upper
-    least = float(lowest.sum())
-    most = float(highest.sum())
-    if max(least, totals.least) > min(most, totals.most) + _MARGIN:
+    least = max(float(lowest.sum()), totals.least)
+    most = min(float(highest.sum()), totals.most)
+    if least > most + _SAME_TOTAL:
         raise InfeasibleError
-    least = least + _MARGIN if least > totals.least + ROUNDING else totals.least
-    most = most - _MARGIN if most < totals.most - ROUNDING else totals.most
-    if least > most:
-        only = (max(float(lowest.sum()), totals.least) + min(float(highest.sum()), totals.most)) / 2
-        return Totals(only, only)
-    return Totals(least, most)
+    return Totals(most if least > most - _SAME_TOTAL else least, most)
 
 
 def _filled(region: Region, risks: Floats) -> Floats:
