@@ -61,11 +61,11 @@ def codes_of(job: Job, names: pd.Index) -> Ints:
     return job.market.names.searchsorted(names.to_numpy(object))
 
 
-def groups_of(job: Job, table: pd.DataFrame) -> dict[str, dict[str, dict[str, float]]]:
-    """The sums of a table of numbers by asset: for each text attribute, for each of its groups, for each column."""
+def groups_of(job: Job, table: pd.DataFrame, most: int = _MOST_GROUPS) -> dict[str, dict[str, dict[str, float]]]:
+    """The sums of a table of numbers by asset: by text attribute of up to `most` groups, by group, by column."""
     groups = {}
     for name, values in job.market.attributes_at(job.universe.stops[0], codes_of(job, table.index)).items():
-        if job.market.attributes.is_text(name) and len(set(values)) <= _MOST_GROUPS:
+        if job.market.attributes.is_text(name) and len(set(values)) <= most:
             labels = pd.Series(values, table.index).fillna(UNKNOWN_GROUP)
             groups[name] = table.groupby(labels).sum(min_count=1).to_dict("index")
     return groups

@@ -223,6 +223,7 @@ def _scip_sds(matrix: np.ndarray, centre: np.ndarray, options: dict[str, Any]) -
     least = options.get("min_position", 0.0)
     model = Model()
     model.hideOutput()
+    model.setParam("timing/clocktype", 1)  # the processor's time, so that a busy machine changes little
     model.setParam("limits/time", SCIP_SECONDS)
     model.setParam("limits/gap", 1e-5)
     weights = model.addMatrixVar(count, lb=-most, ub=most)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import cvxpy as cp
+import daqp
 import numpy as np
 import pytest
 
@@ -98,3 +99,17 @@ def test_given_weights_move_to_the_nearest_allowed(seed):
     w = cp.Variable(12)
     minimum(cp.sum_squares(w - facts.screen.spread(given)), constraints_of(rule, facts, w))
     assert rule.choose(given, facts)[0] == pytest.approx(w.value, abs=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"max_weight": 0.04}, {"max_weight": 0.06, "gross": 2.5}])
+def test_many_free_weights_are_solved_exactly_by_watching_few_bounds(options, monkeypatch):
+    facts = facts_of(150, sector=list("xyz") * 50)
+    matrix = random_covariance(np.random.default_rng(0), 150)
+    rule = Rule.of(limits=(TableLimit("sector", "x", None, 0.1),), **options)
+    sizes, solve = [], daqp.solve
+    monkeypatch.setattr(daqp, "solve", lambda *given, **more: sizes.append(len(given[0])) or solve(*given, **more))
+    found, _ = rule.choose(Dense(matrix), facts, warm=Rule.of(**options).choose(Dense(matrix), facts)[0])
+    w = cp.Variable(150)
+    minimum(cp.quad_form(w, 1e5 * matrix), constraints_of(rule, facts, w))
+    assert found == pytest.approx(w.value, abs=1e-6)
+    assert max(sizes) < 120

@@ -12,18 +12,16 @@ transfer can look good and be blocked; a linear program over all directions then
 from dataclasses import replace
 from typing import NamedTuple
 
-import daqp
 import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import EstimationError
 from backtest.strategies.portfolio.solver.linear import corner, linear_program
 from backtest.strategies.portfolio.solver.region import ROUNDING, Region, snap
+from backtest.strategies.portfolio.solver.smooth import Sums, solve_smooth
 
 _TOLERANCE = 1e-10  # a smaller gain, in units of the mean variance, is none
 _LP_TOLERANCE = 1e-9  # ten times what HiGHS is asked for
-_DAQP_EQUALITY = 5  # its code for a constraint that always binds
-_DAQP_INFINITY = 1e30
 _FEWEST_FREED = 12  # in each direction: a QP this small costs less than the Python around it
 _SPARE_ROUNDS = 200  # beyond two for each weight. Only a cycle, caused by rounding, needs more
 
@@ -39,14 +37,6 @@ class _Point(NamedTuple):
 class _Moves(NamedTuple):
     up: Flags
     down: Flags
-
-
-class _Sums(NamedTuple):
-    """least <= rows @ x <= most, for the free weights x."""
-
-    rows: Floats
-    least: Floats
-    most: Floats
 
 
 class ActiveSet:
@@ -231,27 +221,17 @@ class ActiveSet:
         penalty = np.where(low >= self._held[free], self._penalty[free], -self._penalty[free])
         linear = 2 * (covariances @ fixed) + self._linear[free] + penalty
 
+        hessian = 2 * self._scale * covariances[:, free]
         sums = self._sums(weights, fixed, free, low)
-        kinds = np.zeros(len(free) + len(sums.rows), np.intc)
-        kinds[len(free)] = _DAQP_EQUALITY
-        solution, _, status, details = daqp.solve(
-            np.ascontiguousarray(2 * self._scale * covariances[:, free]),
-            self._scale * linear,
-            np.ascontiguousarray(sums.rows),
-            np.minimum(np.append(high, sums.most), _DAQP_INFINITY),
-            np.maximum(np.append(low, sums.least), -_DAQP_INFINITY),
-            kinds,
-            primal_tol=tolerance,
-            iter_limit=1000 + 20 * len(free),  # far more than it takes without a cycle
-        )
-        if status < 1:
+        solution = solve_smooth(hessian, self._scale * linear, low, high, sums, tolerance)
+        if solution is None:
             return None
         moved = fixed
-        moved[free] = snap(solution, low, high)
-        prices = details["lam"][len(free) + 1 :]
+        moved[free] = snap(solution.values, low, high)
+        prices = solution.prices[1:]
         return _Point(moved, prices[: len(self._region.rows)], prices[-1] if self._region.turnover else 0.0)
 
-    def _sums(self, weights: Floats, fixed: Floats, free: Ints, low: Floats) -> _Sums:
+    def _sums(self, weights: Floats, fixed: Floats, free: Ints, low: Floats) -> Sums:
         """What the fixed weights leave of the total, the rows, gross exposure and turnover, in that order."""
         region = self._region
         rest = region.total - fixed.sum()
@@ -270,7 +250,7 @@ class ActiveSet:
             rows.append(slopes)
             least.append(-np.inf)
             most.append(region.turnover.most - region.turnover.of(weights) + slopes @ weights[free])
-        return _Sums(np.array(rows), np.array(least), np.array(most))
+        return Sums(np.array(rows), np.array(least), np.array(most))
 
 
 def _onto(values: Floats, edges: list[Floats]) -> Floats:
