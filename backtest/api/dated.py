@@ -15,7 +15,7 @@ from backtest.engine.job import Job
 from backtest.engine.market.returns import MissingFactors
 from backtest.engine.market.timing import frequencies_of
 from backtest.engine.prepare.preparation import Prepared, name_strategies, prepare
-from backtest.engine.record.tabulation import UNKNOWN_GROUP
+from backtest.engine.record.exposures import UNKNOWN_GROUP
 from backtest.engine.settings import Execution, Settings
 
 log = logging.getLogger("backtest")

@@ -76,11 +76,11 @@ def test_each_forced_sale_gives_its_reason(whole):
 
 
 def test_prices_may_run_past_the_factor_file(whole):
-    panel = Panel.from_frames(whole.returns, factors=whole.factors.iloc[:-2])
+    panel = Panel.from_frames(whole.returns, factors=whole.factors.iloc[:-5])
     pd.testing.assert_frame_equal(weights(panel, "lw", window=36), weights(whole.returns, "lw", window=36))
-    with pytest.raises(DataError, match="--date 1994-10"):
+    with pytest.raises(DataError, match="--date 1994-07"):
         weights(panel, "ff3f", window=36)
-    assert len(weights(panel, "ff3f", window=36, date="1994-10")) == 12
+    assert len(weights(panel, "ff3f", window=36, date="1994-07")) == 12
 
 
 def test_copies_and_halted_assets_are_in_the_exported_matrix(whole, tmp_path):

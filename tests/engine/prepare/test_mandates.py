@@ -174,6 +174,7 @@ def test_the_ledgers_turnover_is_within_the_cap_but_for_forced_sales(market):
     grown = held.to_numpy()[:-1] * (1 + returns)
     sold = (grown * (held.to_numpy()[1:] == 0)).sum(axis=1) / grown.sum(axis=1)
     assert turnover[is_over] == pytest.approx(2 * sold[is_over])  # what left is sold and reinvested, and no more
+    assert any(f"at {is_over.sum()} of" in note for note in result.info["notes"])
 
 
 def test_a_target_holds_the_rest_in_cash_at_rf():
@@ -193,7 +194,15 @@ def test_a_dated_benchmark_is_tracked_from_its_own_date(write):
     assert held.loc["1993-03", "S00003"].to_numpy() == pytest.approx([1])
     late = write("date,asset,weight\n1993-03-01,S00003,1\n")
     with pytest.raises(BacktestError, match="1993-03-01"):
-        run(base().returns, "lw", max_tracking_error=0.05, benchmark=late, **OPTIONS)
+        weights(base().returns, "lw", max_tracking_error=0.05, benchmark=late, date="1993-02", **OPTIONS)
+
+
+def test_a_benchmark_must_be_mostly_in_the_universe():
+    benchmark = pd.DataFrame({"asset": base().returns.columns, "weight": 0.05})
+    options = {"benchmark": benchmark, "max_tracking_error": 0.02, **OPTIONS}
+    with pytest.raises(SettingsError, match=r"50\.0% of --benchmark.*--max-names"):
+        run(panel_with(), "lw", top=10, **options)
+    assert any("10.0% of --benchmark" in note for note in run(panel_with(), "lw", top=18, **options).info["notes"])
 
 
 def test_weights_print_the_tracking_error_that_the_limit_set(cli, tmp_path, write):
