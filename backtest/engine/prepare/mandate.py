@@ -56,7 +56,7 @@ def make_rule(settings: Settings, panel: Panel) -> Rule:
     rule = plain_rule(settings)
     rule = replace(
         rule,
-        limits=_matched(_read_limits(settings), panel),
+        limits=_matched(_read_limits(settings, panel), panel),
         signal=rule.signal and attribute_named(rule.signal, panel),
     )
     if settings.benchmark is not None:
@@ -134,12 +134,12 @@ def attribute_named(name: str, panel: Panel, computed: tuple[str, ...] = COMPUTE
     return name if name in panel.attributes.names else known[name.lower()]
 
 
-def _read_limits(settings: Settings) -> tuple[TableLimit, ...]:
+def _read_limits(settings: Settings, panel: Panel) -> tuple[TableLimit, ...]:
     if settings.limits is None:
         return ()
     from backtest.data.readers.user_tables.limits import read_limits
 
-    return limits_from_table(read_limits(settings.limits, decimal=settings.decimal))
+    return limits_from_table(read_limits(settings.limits, decimal=settings.decimal), panel.attributes.names)
 
 
 def _matched(limits: tuple[TableLimit, ...], panel: Panel) -> tuple[TableLimit, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from backtest.core.errors import SettingsError, first_few
 from backtest.strategies.portfolio.facts import Facts
-from backtest.strategies.portfolio.limits import Limit
+from backtest.strategies.portfolio.limits import Limit, MaxNames, MaxTrackingError, MinPosition
 
 _MOST_NAMED = 20
 
@@ -19,8 +19,11 @@ def clash(limits: list[Limit], can_meet: Callable[[list[Limit]], bool], facts: F
         others = [one for one in limits if one is not candidate]
         if not can_meet(others):
             limits = others
+    kinds = {type(limit) for limit in limits}
+    is_searched = MaxTrackingError in kinds and bool(kinds & {MaxNames, MinPosition})  # which proves nothing
+    verdict = "the search found no way to meet these limits" if is_searched else "these limits are infeasible"
     return SettingsError(
-        f"On {facts.date}, these limits are infeasible for {len(facts.assets):,} assets whose weights sum to {total}: "
+        f"On {facts.date}, {verdict} for {len(facts.assets):,} assets whose weights sum to {total}: "
         f"{first_few(limits, len(limits), _MOST_NAMED)}. Loosen {'it' if len(limits) == 1 else 'one of them'}."
         + _screen_notes(facts)
     )

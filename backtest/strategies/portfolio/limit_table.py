@@ -135,16 +135,20 @@ class TableLimit(Limit):
         )
 
 
-def limits_from_table(table: "pd.DataFrame") -> tuple[TableLimit, ...]:
-    """From the columns on and name, as text, and min and max, as numbers that are NaN where there is no bound."""
-    limits = [_from_row(*row) for row in table[["on", "name", "min", "max"]].itertuples(index=False)]
+def limits_from_table(table: "pd.DataFrame", attributes: Iterable[str] = ()) -> tuple[TableLimit, ...]:
+    """From the columns on and name, as text, and min and max, as numbers that are NaN where there is no bound.
+
+    A limit on one of the store's `attributes`, such as active_share, is not taken for an active one.
+    """
+    taken = {name.lower() for name in attributes}
+    limits = [_from_row(taken, *row) for row in table[["on", "name", "min", "max"]].itertuples(index=False)]
     if not limits:
         raise SettingsError("The table of limits has no rows. Add one, such as sector,*,,0.25, or drop --limits.")
     return tuple(dict.fromkeys(limits))
 
 
-def _from_row(on: str, name: str, least: float, most: float) -> TableLimit:
-    prefix = _ACTIVE.match(on)
+def _from_row(attributes: set[str], on: str, name: str, least: float, most: float) -> TableLimit:
+    prefix = None if on.lower() in attributes else _ACTIVE.match(on)
     on = on[prefix.end() :] if prefix else on
     return TableLimit(
         on=on.lower() if on.lower() in (ASSET, BETA) else on,

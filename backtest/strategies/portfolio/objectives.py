@@ -26,6 +26,7 @@ _MOST_STEPS = 500  # of risk parity under limits, which usually takes ten
 _SETTLED = 1e-10  # a step that moves no weight further is the last
 _MOST_SHRINKAGE = 10  # in one step, of the point that the logarithm is expanded around
 _SQUEEZED = 5e-4  # of its weight at parity: four such steps in a row
+_NEAREST_TO_ZERO = 1e-4  # of that weight too. Any nearer, the logarithm's curvature swamps the covariance
 
 
 class Optimum(NamedTuple):
@@ -137,9 +138,10 @@ def _most_balanced(matrix: Floats, region: Region, parity: Floats) -> Floats:
         holdable = region.upper > 0
         curvature = holdable * (weights @ matrix @ weights) / holdable.sum() / around**2
         weights = Problem(matrix + np.diag(curvature), -4 * curvature * around, region).solve(weights)
-        if np.abs(weights - around)[holdable].max() < _SETTLED:
+        lifted = np.maximum(weights, _NEAREST_TO_ZERO * parity)
+        if np.abs(lifted - around)[holdable].max() < _SETTLED:
             return weights
-        around = np.where(holdable, np.maximum(weights, around / _MOST_SHRINKAGE), around)
+        around = np.where(holdable, np.maximum(lifted, around / _MOST_SHRINKAGE), around)
         # The logarithm lifts any weight that can rise, so one that stays at 0 is shut out by the limits.
         shut_out = (weights < _SETTLED) & (around < _SQUEEZED * parity) & (region.lower == 0)
         region = replace(region, upper=np.where(shut_out, 0.0, region.upper))

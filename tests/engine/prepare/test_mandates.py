@@ -51,6 +51,12 @@ def test_limits_from_a_file_hold_and_exposures_record_them(write):
     assert found["value"].to_numpy() == pytest.approx(tilt.to_numpy())
 
 
+def test_an_attribute_may_be_named_like_an_active_limit():
+    panel = panel_with(attributes().rename(columns={"value": "active_share"}))
+    held = last_weights(panel, limits=limits(("active_share", "", 0.5, 0.5)))
+    assert held @ attributes()["value"] == pytest.approx(0.5)
+
+
 def test_beta_is_the_slope_on_the_market_factor():
     excess, factor = base().returns.sub(base().factors["RF"], axis=0).tail(36), base().factors["Mkt-RF"].tail(36)
     held = last_weights(panel_with(), limits=limits(("beta", "", 1.3, 1.5)))
