@@ -8,9 +8,8 @@ import numpy as np
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.data.fields import BAR_FIELDS
 from backtest.data.store.provenance import Record
-from backtest.data.store.rows import Rows
+from backtest.data.store.rows import PIECE, Rows
 
-_CHUNK_ROWS = 1 << 16  # rows that stay in the cache
 _PRICES = ("open", "high", "low")
 _ROUNDING = 1e-5  # of the close, by which adjusted prices may contradict each other
 _BAD_TICK = 5.0  # times beyond both closes. A close that far out, and undone, is a spike too.
@@ -25,7 +24,7 @@ def drop_impossible(rows: Rows, record: Record) -> None:
     if rows.columns.keys().isdisjoint(BAR_FIELDS) or not len(rows):
         return
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        count = sum(_drop_impossible(chunk) for chunk in rows.chunks(_CHUNK_ROWS))
+        count = sum(_drop_impossible(chunk) for chunk in rows.chunks(PIECE))
     if count:
         record.note(f"Read {count:,} impossible bars as missing, such as those whose high is below the close.")
 
@@ -38,7 +37,7 @@ def mark_untraded(rows: Rows) -> None:
     if "traded" not in rows.columns:
         return
     rows.columns["untraded"] = rows["untraded"]
-    for chunk in rows.only(["traded", "untraded"]).chunks(_CHUNK_ROWS):
+    for chunk in rows.only(["traded", "untraded"]).chunks(PIECE):
         zeros = np.flatnonzero(chunk["traded"] == 0)
         if len(zeros):
             trades, _ = _count_before(chunk, chunk["traded"] > 0, zeros, len(chunk))
@@ -54,7 +53,7 @@ def drop_copies(rows: Rows, record: Record) -> None:
     if rows.columns.keys().isdisjoint(BAR_FIELDS) or not len(rows):
         return
     counts = np.zeros(2, int)
-    for chunk in rows.chunks(_CHUNK_ROWS):
+    for chunk in rows.chunks(PIECE):
         bars = _drop_repeated_bars(chunk) + _drop_copied_closes(chunk)
         counts += [bars, _drop_copied_opens(chunk)]
     for count, what in zip(

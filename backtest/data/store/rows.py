@@ -9,7 +9,7 @@ import numpy as np
 from backtest.core.arrays import Flags, Floats, Ints, Names
 from backtest.data.fields import FIELDS
 
-_PIECE = 1 << 16  # rows that stay in the cache
+PIECE = 1 << 16  # rows that stay in the cache
 LONGEST_GAP = 10  # months, as in CRSP. A price that comes later starts a new history.
 MONTHLY_COLUMNS = ("ret", "mcap", "member", "eligible", "delisted", "spans_gap")  # of monthly.parquet and of export
 _DEFAULTS = {name: one.default for name, one in FIELDS.items() if one.default is not None}
@@ -74,7 +74,14 @@ class Rows:
         rising = self.asset[1:] > self.asset[:-1]
         rising |= (self.asset[1:] == self.asset[:-1]) & (self.time[1:] >= self.time[:-1])
         if not rising.all():
-            self.keep(np.argsort(self.keys(), kind="stable"))
+            self.keep(self._order())
+
+    def _order(self) -> Ints:
+        """A file that runs date by date needs only its assets sorted, which is far quicker on 16 bits."""
+        is_by_date = bool((self.time[1:] >= self.time[:-1]).all())
+        if is_by_date and len(self.names) <= np.iinfo("uint16").max:
+            return np.argsort(self.asset.astype("uint16"), kind="stable")
+        return np.argsort(self.keys(), kind="stable")
 
     def same_asset(self) -> Flags:
         """Whether each row has the asset of the row before it."""
@@ -214,8 +221,8 @@ def distinct(times: Ints) -> Ints:
         return times
     low = int(times.min())
     seen = np.zeros(int(times.max()) - low + 1, bool)
-    for start in range(0, len(times), _PIECE):
-        seen[times[start : start + _PIECE] - low] = True
+    for start in range(0, len(times), PIECE):
+        seen[times[start : start + PIECE] - low] = True
     return (np.flatnonzero(seen) + low).astype("int32")
 
 

@@ -1,6 +1,7 @@
 """A store on disk: write one, or read its parts on demand."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,19 +23,19 @@ from backtest.data.store.rows import Rows, name_array
 def save(contents: Contents, data_hash: str, output: Output) -> None:
     """Bars have a file of their own, so that a run without them neither reads nor verifies them."""
     folder = output.staged
-    files.write_rows(contents.monthly, folder / files.MONTHLY)
-    files.write_factors(contents.factors, folder / files.FACTORS)
+    tables = {files.MONTHLY: contents.monthly}
     if contents.fine is not None:
-        files.write_rows(contents.fine.only(saved_in("fine")), folder / files.rows_file(contents.finest))
+        tables[files.rows_file(contents.finest)] = contents.fine.only(saved_in("fine"))
         if contents.columns("bars"):
-            files.write_rows(contents.fine.only(saved_in("bars")), folder / files.BARS)
+            tables[files.BARS] = contents.fine.only(saved_in("bars"))
+    tables |= {files.tail_file(frequency): tail for frequency, tail in contents.tails.items() if len(tail)}
+    with ThreadPoolExecutor() as writers:
+        list(writers.map(files.write_rows, tables.values(), [folder / name for name in tables]))
+    files.write_factors(contents.factors, folder / files.FACTORS)
     if not contents.fine_factors.empty:
         files.write_factors(contents.fine_factors, folder / files.FINE_FACTORS)
     if contents.attributes.names:
         files.write_attributes(contents.attributes, folder / files.ATTRIBUTES)
-    for frequency, tail in contents.tails.items():
-        if len(tail):
-            files.write_rows(tail, folder / files.tail_file(frequency))
     output.commit(
         {
             "data_hash": data_hash,
