@@ -106,16 +106,18 @@ def _drop_impossible(rows: Rows) -> int:
 
 def _drop_repeated_bars(rows: Rows) -> int:
     """A holiday or a halt filled with the last bar. A thin stock may repeat its prices, but hardly its volume too."""
-    if "high" not in rows.columns:
-        return 0
-    still = np.flatnonzero((rows["ret"] == 0) & (rows["high"] > _column(rows, "low")))
+    highs = _column(rows, "high")
+    lows = _column(rows, "low")
+    has_range = highs > lows
+    still = np.flatnonzero(has_range & (rows["ret"] == 0))
     if not len(still):
         return 0
-    with_range = np.flatnonzero(~np.isnan(rows["high"]))
+    with_range = np.flatnonzero(has_range)
     before = with_range[with_range.searchsorted(still) - 1]
+    traded = _column(rows, "traded")
     is_repeat = (before < still) & (rows.asset[before] == rows.asset[still])
-    for values in rows.only(BAR_FIELDS).columns.values():
-        is_repeat &= (values[still] == values[before]) | np.isnan(values[still])
+    is_repeat &= (highs[still] == highs[before]) & (lows[still] == lows[before])
+    is_repeat &= (traded[still] == traded[before]) | np.isnan(traded[still])
     _blank(rows, tuple(BAR_FIELDS), still[is_repeat])
     return int(is_repeat.sum())
 

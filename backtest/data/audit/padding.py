@@ -24,8 +24,11 @@ from backtest.data.store.rows import Rows, distinct
 
 _SHORTEST = 45  # days. Two monthly zeros reach it, and one does not.
 _LONGEST_QUIET_START = 360  # days, of a history that starts later than its file, and so was not filled in
+_FEWEST_ZEROS_IN_PRICES = 2
+_FEWEST_ZEROS_IN_RETURNS = 3  # rounding makes zeros more common in returns
+_FEWEST_ZEROS_IN_CRSP = 6  # its small stocks do stand still for months
 _CHANCE_OF_PRICES = 1e-3  # of so long a run in an asset that still trades
-_CHANCE_OF_RETURNS = 1e-5  # rounding makes zeros more common in returns
+_CHANCE_OF_RETURNS = 1e-5
 _CASH = 0.02  # a year: the size of its moves, and the most that it earns on leaving a rate of zero
 _OTHERS_MOVE = 0.5  # of the run's periods, or else the whole market was shut
 _DEAD = re.compile(r"(?i)[\W_](dead|delist(ed)?)(\b|_)")
@@ -148,10 +151,16 @@ class Padding:
             if not len(zeros):
                 continue
             shortest = _SHORTEST if rows.time[first] == opening else _LONGEST_QUIET_START
-            is_long = self._days(zeros[0], first_move) >= shortest
+            is_long = self._days(zeros[0], first_move) >= shortest and len(zeros) >= self._fewest_before_listing
             is_interest = 0 < returns[first_move] * PERIODS_A_YEAR[self.audit.frequency] <= _CASH
             if is_long and not is_interest and self._others_move(slice(first, first_move)):
                 yield slice(first, first_move)
+
+    @property
+    def _fewest_before_listing(self) -> int:
+        if self.origin.is_crsp:
+            return _FEWEST_ZEROS_IN_CRSP
+        return _FEWEST_ZEROS_IN_PRICES if self.origin.is_prices else _FEWEST_ZEROS_IN_RETURNS
 
     def _still_ends(self) -> Iterator[tuple[slice, int]]:
         """The rows of each asset that ends in zeros without a delisting, and the position of its last move.

@@ -276,8 +276,9 @@ def _finish_fine_rows(contents: Contents, record: Record) -> None:
     contents.fine = None  # or its columns would be held twice
     is_too_new = ~np.isin(fine.names, monthly.names)
     if is_too_new.any():  # an asset without a month's return may yet get one
-        tail = contents.tails[contents.finest]
-        contents.tails[contents.finest] = wait_in(tail, fine.take(is_too_new[fine.asset]))
+        waiting = fine.take(is_too_new[fine.asset])
+        tail = contents.tails.get(contents.finest, waiting.only([]))
+        contents.tails[contents.finest] = wait_in(tail, waiting)
     fine = with_names(fine, monthly.names)
     date_delistings(monthly, fine)
     if not len(fine):

@@ -51,6 +51,8 @@ def contents_of_frames(
         if bars is not None:
             _attach_bars((inputs.daily or inputs.main)[0].rows, bars)
         contents = assemble(inputs, options, record)
+    if bars is not None and contents.finest != "daily":
+        raise DataError("bars go with daily returns. Pass those as returns, or as daily.")
     return replace(contents, provenance=record.provenance)
 
 

@@ -95,3 +95,9 @@ def test_coins_in_the_store_take_no_month_from_a_stock():
     panel = Panel.from_frames(pd.concat([stocks, coins], axis=1, sort=True))
     same(panel.returns[stocks.columns].dropna(), by_month(stocks))
     same(panel.returns[coins.columns], by_month(coins))
+
+
+def test_two_months_of_zero_returns_at_the_start_may_be_rounding():
+    returns = MONTHLY.copy()
+    returns.iloc[:2, 0] = returns.iloc[:3, 1] = 0
+    assert Panel.from_frames(returns).returns.count().tolist()[:2] == [60, 57]

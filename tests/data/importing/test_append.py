@@ -179,6 +179,26 @@ def test_a_dead_stock_stays_dead(save, out):
     assert import_data(save(prices[58:]), out, append=True, kind="prices").returns["S00"].count() == 39
 
 
+def test_an_asset_called_dead_is_cut_however_the_updates_fall(save, out):
+    prices = prices_of(DAILY).rename(columns={"S00": "S00 DEAD"})
+    prices.loc["2015-02-27":, "S00 DEAD"] = prices.loc["2015-02-27", "S00 DEAD"]
+    import_data(save(prices[:"2015-02-27"]), out, kind="prices")
+    import_data(save(prices["2015-02-27":"2015-04-30"]), out, append=True, kind="prices")
+    panel = import_data(save(prices["2015-04-30":]), out, append=True, kind="prices")
+    assert panel.data_hash == import_data(save(prices), kind="prices").data_hash
+    assert panel.table.query("delisted")["date"].tolist() == [pd.Timestamp("2015-02-28")]
+    assert fine_table(panel)["S00 DEAD"].last_valid_index() == pd.Timestamp("2015-02-27")
+
+
+def test_a_store_of_the_second_format_takes_bars(save, out):
+    shutil.copytree(ROOT / "tests/formats/2/store", out)
+    days = Panel.open(out).daily
+    bars = long(days).assign(high=101, low=98, close=100)
+    panel = import_data(daily=save(bars), out=out, append=True)
+    same(panel.daily, days, 0)
+    same(Panel.open(out).bars["low"], days * 0 - 0.02, 1e-8)
+
+
 def test_a_file_that_was_out_of_date_completes_its_month(save, out):
     stale = DAILY.copy()
     stale.loc["2015-06-11":, "S00"] = np.nan

@@ -64,6 +64,8 @@ def test_frames_take_bars_in_any_shape(layout):
 def test_bars_that_cannot_be_used_are_refused_from_frames():
     with pytest.raises(DataError, match="needs close"):
         Panel.from_frames(DAILY, bars={"high": wide(QUOTES, "high")})
+    with pytest.raises(DataError, match="go with daily returns"):
+        Panel.from_frames(by_month(DAILY), bars=QUOTES)
     with pytest.raises(DataError, match="shares no asset and date"):
         Panel.from_frames(DAILY, bars=QUOTES.assign(asset=QUOTES["asset"] + ".L"))
 
