@@ -166,3 +166,23 @@ def test_a_payment_date_alone_cannot_show_a_partial_return(write):
         panel = import_data(write(text.format(f",{column}", ",", f",{value}")))
         assert panel.returns["1"].iloc[-1] == pytest.approx(expected)
     assert import_data(write(text.format("", "", "").replace("DLPDT", "x"))).returns["1"].iloc[-1] == -0.4
+
+
+@pytest.mark.parametrize(
+    ("code", "exchange", "expected"), [(500, 1, -0.3), (519, 1, 0), (520, 32, -0.3), (584, 33, -0.55), (585, 3, 0)]
+)
+def test_which_delistings_are_imputed_and_by_how_much(write, code, exchange, expected):
+    text = f"PERMNO,date,RET,DLSTCD,DLRET,EXCHCD\n1,20000131,0.1,,,{exchange}\n1,20000229,0,{code},,{exchange}\n"
+    assert import_data(write(text)).returns["1"].iloc[-1] == pytest.approx(expected)
+
+
+def test_a_later_quote_closes_its_weekly_bar(save):
+    bars, closes = weekly_bars("S00", 2)
+    bars = bars[:"2015-04-22"]  # the last whole week of April
+    bars.loc[pd.Timestamp("2015-04-27")] = [1, 60.0, 60.0, 5]
+    assert fine_table(import_data(save(bars))).iloc[-1, 0] == pytest.approx(60 / closes["2015-04-21"] - 1)
+
+
+def test_compustats_price_may_be_for_several_shares(write):
+    text = "gvkey,datadate,prccd,ajexdi,qunit,cshoc\n1,2020-01-31,10,1,1,5\n1,2020-02-28,110,1,10,5\n"
+    assert import_data(write(text)).table[["ret", "mcap"]].iloc[0].tolist() == pytest.approx([0.1, 55])
