@@ -12,6 +12,8 @@ from backtest.data.observed import Observed
 from backtest.data.store.provenance import Record
 from backtest.data.store.rows import Rows, distinct
 
+_MOST_IN_A_STUB = 2  # rows of a new listing: one bar, and the latest quote
+
 
 class BarFile(NamedTuple):
     """A file, and the weekdays on which its source may begin a weekly bar."""
@@ -25,8 +27,12 @@ def date_by_closes(files: list[BarFile], record: Record) -> None:
     assets_by_weekday: dict[int, list[str]] = {}
     moved = []
     for observed, opening_weekdays in files:
-        weekdays = _weekdays_of_bars(observed.rows) if opening_weekdays else {}
-        if weekdays and set(weekdays.values()) <= set(opening_weekdays):
+        if not opening_weekdays or "price" not in observed.rows.columns or not len(observed.rows):
+            continue
+        weekdays = _weekdays_of_bars(observed.rows)
+        if not weekdays and len(observed.rows) <= _MOST_IN_A_STUB:
+            moved.append(observed)  # it goes along with the others
+        elif weekdays and set(weekdays.values()) <= set(opening_weekdays):
             moved.append(observed)
             for asset, weekday in weekdays.items():
                 assets_by_weekday.setdefault(weekday, []).append(asset)
@@ -51,9 +57,8 @@ def date_by_closes(files: list[BarFile], record: Record) -> None:
 
 def _weekdays_of_bars(rows: Rows) -> dict[str, int]:
     """Each asset's one weekday. Empty unless the bars are weekly and never leave it, as closes do for a holiday."""
-    if "price" not in rows.columns:
-        return {}
-    days_of_one_asset = distinct(rows.time[rows.asset == rows.asset[:1]]) if len(rows) else rows.time
+    is_priced_row_of_one_asset = (rows.asset == rows.asset[:1]) & ~np.isnan(rows["price"])
+    days_of_one_asset = distinct(rows.time[is_priced_row_of_one_asset])
     if len(days_of_one_asset) > 1 and np.median(np.diff(days_of_one_asset)) == 1:  # a quick end for daily files
         return {}
     rows.sort()

@@ -126,6 +126,12 @@ def test_weeks_that_begin_on_different_days_are_not_merged(save, tmp_path):
         import_data(tmp_path / "in")
 
 
+def test_a_new_listings_one_bar_goes_along_with_the_others(save, tmp_path):
+    save(weekly_bars("S00", 1)[0], "in/S00.csv")
+    save(weekly_bars("S01", 1)[0].tail(1), "in/S01.csv")
+    assert set(fine_table(import_data(tmp_path / "in")).index.day_of_week) == {0}
+
+
 def test_wednesday_closes_without_bars_keep_their_dates(save):
     closes = DAILY[DAILY.index.day_of_week == 2]
     assert set(fine_table(import_data(save(closes), kind="prices")).index.day_of_week) == {2}
