@@ -12,6 +12,7 @@ __version__ = VERSION
 
 if TYPE_CHECKING:
     from backtest.api.result import Result
+    from backtest.api.risk.risk import risk
     from backtest.api.run import run
     from backtest.api.verification.verify import verify
     from backtest.api.weights import weights
@@ -40,6 +41,7 @@ _HOMES = {
     "import_data": "data.importer",
     "list_strategies": "strategies.listing",
     "report": "reports.report",
+    "risk": "api.risk.risk",
     "run": "api.run",
     "simulate": "simulation.runner",
     "study": "studies",
@@ -59,6 +61,7 @@ __all__ = [
     "import_data",
     "list_strategies",
     "report",
+    "risk",
     "run",
     "simulate",
     "study",

@@ -39,12 +39,10 @@ def run(
         out: a folder for the run's files, which also makes the run resumable.
         figure: with `out`, also save the cumulative-SD figure.
     """
-    settings, execution = Settings.among(options), Execution.among(options)
-    with (
-        nullcontext()
-        if out is None
-        else output_folder(out, "run", overwrite, files_read(settings, execution)) as output
-    ):
+    settings = Settings.among(options)
+    execution = Execution.among(options)
+    inputs = files_read(settings, execution)
+    with nullcontext() if out is None else output_folder(out, "run", overwrite, inputs) as output:
         if output and figure:
             output.claim([_FIGURE])
         work = output.work if output else None

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from backtest import __version__
-from backtest.cli import analysis, backtests, data, simulate, study, train, verify, weights
+from backtest.cli import analysis, backtests, data, risk, simulate, study, train, verify, weights
 from backtest.cli.derived import GroupedCommand
 
 _PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
@@ -43,6 +43,7 @@ for command in (
     verify.verify,
     study.study,
     weights.weights,
+    risk.risk,
     train.train,
     simulate.simulate,
 ):

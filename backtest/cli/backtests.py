@@ -29,9 +29,9 @@ On your own data:
 
 def show_result(result: "Result") -> None:
     from backtest.reports.tables.formats import to_text
-    from backtest.reports.tables.layouts import run_table
+    from backtest.reports.tables.layouts import run_tables
 
-    print(to_text(run_table(result)))
+    print("\n\n".join(map(to_text, run_tables(result))))
 
 
 def demo(

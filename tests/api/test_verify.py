@@ -90,6 +90,11 @@ def test_one_changed_return_is_found_and_dated():
     assert (gross["rows"], gross["first"], gross["largest"]) == (1, dates[30], pytest.approx(0.01, abs=1e-6))
 
 
+def test_rows_that_only_one_run_has_are_differences(panel):
+    result = backtest.run(panel, "ew", window=36, top=8, jobs=1)
+    assert "weights of ew at J = 8: only one of the two runs has" in str(backtest.verify(result, panel, top=7, jobs=1))
+
+
 def test_what_was_in_memory_must_be_given_again(panel):
     def own(window):
         return np.diag(window.returns.var(axis=0))

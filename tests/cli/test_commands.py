@@ -63,7 +63,7 @@ def test_the_demo(cli, tmp_path):
 def test_strategies_are_listed_with_citations(cli):
     listing = cli("strategies").out
     assert all(f"\n{name} " in f"\n{listing}" for name in built_in())
-    assert listing.count("Citation:") == len(built_in())
+    assert listing.count("Citation:") == len(built_in()) + len(("best", "mix", "auto"))
 
 
 def test_a_failed_strategy_fails_the_command_and_the_rest_is_saved(cli, store, tmp_path):

@@ -36,6 +36,16 @@ def test_the_dynamic_designs_truth_is_what_its_future_holds():
     assert returns.T @ returns / len(returns) == pytest.approx(truth, abs=0.04 * truth.max())
 
 
+def test_its_distant_forecast_is_its_long_run_covariance():
+    market = DynamicMarket(np.random.default_rng(0), 4, 1)
+    rng = np.random.default_rng(1)
+    for _ in range(50):
+        market.step(rng)
+    distant = 3000 * market.covariance(3000) - 2999 * market.covariance(2999)
+    common = 0.16**2 * (np.outer(market._mean_loadings, market._mean_loadings) + 0.25**2 * np.eye(4)) / 252
+    assert distant == pytest.approx(common + np.diag(market._residuals.long_run), rel=0.01, abs=1e-7)
+
+
 def test_its_correlations_change():
     rng = np.random.default_rng(1)
     market = DynamicMarket(rng, 2, 1)

@@ -82,7 +82,7 @@ def _obstacle_in_code(files: list[str], hashes: Mapping[str, str]) -> str | None
 def _check_options(options: Info) -> None:
     for name, value in options.items():
         values = value.values() if isinstance(value, dict) else [value]
-        if any(isinstance(one, str) and one == A_TABLE for one in values):
+        if any(isinstance(one, str) and one.startswith(A_TABLE) for one in values):
             raise SettingsError(f"The run holds no copy of the table in `{name}`. In Python, pass it to verify again.")
 
 

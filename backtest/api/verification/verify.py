@@ -123,6 +123,7 @@ def verify(
         fresh = fresh.at_frequency(saved.frequency)
     found.changes = [*changed_inputs(saved.info, fresh.info), *(f"{name} was given anew." for name in given)]
     found.changes += [failure for failure in fresh.info["failures"] if failure not in saved.failures]
+    found.checked = list(fresh.info["strategies"])  # with the portfolios that options give
     found.differences = changed_tables(saved, fresh, recipe.unchecked, tolerance)
     return found
 

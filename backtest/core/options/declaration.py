@@ -1,6 +1,7 @@
 """Dataclasses whose fields are options."""
 
 import math
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, Self
@@ -9,7 +10,7 @@ from backtest.core.errors import SettingsError, in_short
 from backtest.core.options.conversion import Unsuitable, convert
 from backtest.core.options.kinds import Between, Reading
 
-A_TABLE = "(a table in memory)"  # what a record says of an option that was given a pandas object
+A_TABLE = "a table in memory"  # begins what a record says of an option that was given a pandas object
 
 
 @dataclass(frozen=True)
@@ -84,4 +85,6 @@ def _plain(value: Any) -> Any:
         return {name: _plain(item) for name, item in value.items()}
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    return A_TABLE if hasattr(value, "index") and hasattr(value, "to_numpy") else str(value)
+    if hasattr(value, "to_csv"):
+        return f"{A_TABLE} (digest {zlib.crc32(value.to_csv().encode()):08x})"
+    return str(value)

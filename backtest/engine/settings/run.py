@@ -70,3 +70,5 @@ class Settings(PortfolioSettings, SampleSettings):
 
 # The options that mean nothing for a single portfolio.
 ONLY_FOR_RUNS = (*Settings.names_affecting_only(*_AFTER_THE_TRADE), "scheduler")
+# And those that mean nothing for the risk of weights that are given.
+NOT_FOR_RISK = (*ONLY_FOR_RUNS, *Settings.names_affecting("portfolio"), "start")

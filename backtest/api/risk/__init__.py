@@ -1,0 +1,1 @@
+"""`risk`: the forecast risk of given holdings, and where it comes from."""
