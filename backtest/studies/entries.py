@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from backtest.core.errors import SettingsError
+from backtest.engine.prepare.given import BENCHMARK
+from backtest.engine.record.building import GIVEN
+from backtest.engine.settings import Settings
 from backtest.reports.comparison.entrants import Entrant, chosen, factor_entrant, only_match, renamed
 from backtest.reports.comparison.names import display_name
 from backtest.reports.options import ReportOptions
@@ -76,16 +79,26 @@ def _with_members_files(text: str, strategy: Strategy, folder: Path) -> str:
 
 
 def shown_in_report(
-    entries: Mapping[str, Entry], options: ReportOptions, factors: Iterable[str]
+    entries: Mapping[str, Entry], options: ReportOptions, factors: Iterable[str], runs: Iterable[Settings] = ()
 ) -> tuple[list[Entrant], Entrant | None]:
-    """The strategies that [report] picks, under their names, and its baseline. Refuses names that match none."""
-    names = [display_name(label) for label in entries]
+    """The strategies that [report] picks, under their names, and its baseline. Refuses names that match none.
+
+    Portfolios that all the `runs` are given, by `weights` or `benchmark`, count as strategies.
+    """
+    estimators = {label: entry.strategy.estimator.name for label, entry in entries.items()}
+    estimators |= dict.fromkeys(_given_to_all(runs), GIVEN)
+    names = [display_name(label) for label in estimators]
     everyone = [
-        Entrant(label, name if names.count(name) == 1 else label, "run", label, entry.strategy.estimator.name)
-        for name, (label, entry) in zip(names, entries.items(), strict=True)
+        Entrant(label, name if names.count(name) == 1 else label, "run", label, estimator)
+        for name, (label, estimator) in zip(names, estimators.items(), strict=True)
     ]
     everyone = renamed(everyone, options.rename)
     baseline = None
     if options.baseline:
         baseline = only_match([*everyone, *map(factor_entrant, factors)], options.baseline, "baseline")
     return [one for one in chosen(everyone, options.strategies, baseline) if not one.is_factor], baseline
+
+
+def _given_to_all(runs: Iterable[Settings]) -> list[str]:
+    given = [[*([] if one.benchmark is None else [BENCHMARK]), *one.given_weights] for one in runs]
+    return [name for name in given[0] if all(name in names for names in given)] if given else []

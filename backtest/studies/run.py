@@ -98,12 +98,13 @@ def study(
         plain_rule(variants[0].settings)
     strategies = [one for variant in variants for one in _named(variant, execution)]
     # Where there is data, the baseline may be one of its factors, and is checked once that is read.
-    shown_in_report(entries, replace(options, baseline=None) if store or asked.data else options, factors=[])
+    runs = [variant.settings for variant in variants]
+    shown_in_report(entries, replace(options, baseline=None) if store or asked.data else options, [], runs)
     source = _store_of(asked, store)
 
     with output_folder(out, "study", overwrite, _inputs(asked, source, variants, strategies, execution)) as output:
         work = _Work(Panel.open(source) if source else import_data(**asked.data), output, execution, progress)
-        shown, baseline = shown_in_report(entries, options, work.panel.factors.columns)
+        shown, baseline = shown_in_report(entries, options, work.panel.factors.columns, runs)
         if options.factors:
             chosen_factors(work.panel, "monthly", options.factors)
         outcome: Result | Robustness

@@ -88,3 +88,24 @@ def test_the_shipped_study_is_the_papers():
     asked = read_study(ROOT / "reports/paper.toml")
     assert (asked.run["top"], len(asked.run["strategies"])) == ([50, 100, 200], 8)
     assert asked.report["periods"] == ["paper-1", "paper-2"]
+
+
+def test_a_study_takes_given_weights_and_finds_its_members_files(market, store, tmp_path):
+    held = market.returns.dropna(axis=1).columns[:4]
+    (tmp_path / "fund.csv").write_text("date,asset,weight\n" + "".join(f"2006-06-30,{name},0.25\n" for name in held))
+    (tmp_path / "ridge.txt").write_text("0.01")
+    (tmp_path / "mine.py").write_text(
+        "from pathlib import Path\nimport numpy as np, backtest\n"
+        "@backtest.estimator('mine')\n"
+        "def mine(window, file: Path | None = None):\n"
+        "    return np.cov(window.returns.T) + float(file.read_text()) * np.eye(window.returns.shape[1])"
+    )
+    (tmp_path / "study.toml").write_text(
+        "[run]\nstrategies = 'B=best(lw,mine:file=ridge.txt)'\nplugins = 'mine.py'\ntop = 5\n"
+        "weights = { fund = 'fund.csv' }\n[grid]\nmax_weight = ['30%', 'none']\n"
+        "[report]\nbaseline = 'fund'\nformats = []"
+    )
+    grid = study(tmp_path / "study.toml", tmp_path / "out", store=store, jobs=1)
+    assert set(grid.cells["strategy"]) == {"B", "fund"}
+    choices = Result.open(tmp_path / "out/runs/1").choices
+    assert not choices["name"].str.startswith("failed").any()
