@@ -90,7 +90,9 @@ def write_rows(rows: Rows, path: Path) -> None:
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, read_dictionary=None if "factors" in path.name else ["asset"]) as file:
+        with pq.ParquetFile(
+            path, pre_buffer=False, read_dictionary=None if "factors" in path.name else ["asset"]
+        ) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
         raise damaged(path, "store", error) from error
