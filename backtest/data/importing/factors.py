@@ -8,7 +8,6 @@ import pandas as pd
 from backtest.core.arrays import Ints
 from backtest.core.errors import DataError
 from backtest.core.factor_names import RISK_FREE, canonical_names
-from backtest.core.factor_names import canonical_name as canonical_name
 from backtest.core.time import trading_days
 from backtest.core.time.calendar import DAYS_A_WEEK, month_of_day, timestamps
 from backtest.core.time.compounding import compound_factors, run_starts
