@@ -1,10 +1,11 @@
-"""Exposures by attribute, and the inside of the networks."""
+"""Exposures by attribute, the risk of given portfolios, and the inside of the networks."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 
-from backtest import Panel, compare, report, run, synthetic_market
+from backtest import Panel, compare, estimator, report, run, synthetic_market
 from backtest.core.errors import SettingsError
 from backtest.reports.comparison.lineup import load_lineup
 from backtest.reports.tables.networks import networks_table
@@ -53,6 +54,38 @@ def test_exposures_are_drawn_and_tabulated(panel, tmp_path):
     report(result, tmp_path, "all", formats=(), jobs=1)
     table = pd.read_csv(tmp_path / "tables/exposure-sector-all.csv").set_index("Strategy")
     assert table.loc["EW", "<b>"] == 0.333
+
+
+def test_each_estimator_is_judged_as_the_risk_model_of_a_given_portfolio(panel, tmp_path):
+    fund = pd.DataFrame({"date": "1990-06-29", "asset": panel.returns.columns[:2], "weight": [0.7, 0.3]})
+    result = run(panel, "ew,lw,sample", frequency="daily", window="100d", weights={"fund": fund}, score=True, jobs=1)
+    own = result.risk_forecasts.query("strategy == 'lw' and date.dt.year == 1992")
+    breaches = int(own["beyond"].sum())
+    expected = {
+        "bias_of_fund": own["standardised"].std(),
+        "share_beyond_of_fund": breaches / len(own),
+        "p_coverage_of_fund": binomtest(breaches, len(own), 0.05).pvalue,
+    }
+    assert breaches > 0
+    for frequency in (None, "monthly"):
+        row = compare(result, "1992", frequency=frequency).set_index("strategy").loc["lw"]
+        assert row[list(expected)].to_dict() == pytest.approx(expected)
+    report(result, tmp_path, "1992", formats=(), jobs=1)
+    table = pd.read_csv(tmp_path / "tables/risk-models-1992.csv").set_index("Estimator")
+    assert table.loc["LW", "Beyond the 95% value at risk: Breaches"] == breaches
+    assert all(text in result._repr_html_() for text in ("Portfolio fund", "not made on these terms: fund."))
+
+
+def test_recorded_values_are_drawn(panel):
+    @estimator("recording")
+    def recording(window):
+        window.record(last=window.returns[-1, 0], mood="up" if window.returns[-1, 0] > 0 else "down")
+        return np.eye(window.returns.shape[1])
+
+    result = run(panel, [recording], window=12, jobs=1)
+    lines = {one.get_title(): one.lines[0].get_ydata() for one in result.plot("recorded").axes}
+    assert lines["last"] == pytest.approx(result.choices.query("name == 'last'")["value"].to_numpy()[:-1])
+    assert lines["mood=up"].tolist() == (lines["last"] > 0).tolist()
 
 
 def test_the_networks_table_and_figure():

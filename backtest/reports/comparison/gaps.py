@@ -15,6 +15,7 @@ from backtest.reports.statistics.multiple import are_same
 
 _MOST = 0.5  # of the gap: causes are named until they make up more than this
 _MOST_NAMED = 5  # dates, and assets
+MOVES_AN_ASSET = 5  # taking all of them out would only show how the two weigh it
 _LEAST_RETURNS = 12  # so that an SD is left to measure without the named dates
 _WORTH_NAMING = 0.01  # of the gap
 
@@ -103,12 +104,14 @@ def _explained(lineup: Lineup, top: int | None, period: Period, winner: str, riv
         cause = Cause(date_name(row), by_date[row] / total, sds(np.delete(pair, order[:count], axis=0)))
         dates.append(_with_largest_move(cause, moves[rows == row]))
 
-    by_asset = moves.groupby("asset")["share"].sum().sort_values(ascending=False, kind="stable")
+    size_rank = moves["asset_return"].abs().groupby(moves["asset"]).rank(method="first", ascending=False)
+    is_largest = (size_rank <= MOVES_AN_ASSET).to_numpy()
+    by_asset = moves[is_largest].groupby("asset")["share"].sum().sort_values(ascending=False, kind="stable")
     by_asset = by_asset[by_asset >= _WORTH_NAMING]
     rest = pair.copy()
     assets = []
     for asset, share in by_asset.head(min(_count_for_most(by_asset.to_numpy()), _MOST_NAMED)).items():
-        is_own = (moves["asset"] == asset).to_numpy()
+        is_own = is_largest & (moves["asset"] == asset).to_numpy()
         np.subtract.at(rest, rows[is_own], moved[is_own])
         assets.append(_with_largest_move(Cause(str(asset), share, sds(rest)), moves[is_own]))
     return Gap(winner, rival, sds(pair), dates, dates_for_most, assets, has_moves=not moves.empty)
@@ -137,7 +140,7 @@ def _moves(lineup: Lineup, top: int | None, period: Period, winner: str, rival: 
     keys = ["date", "asset", "row"]
     saved = [lineup.details.movers.get((top, label)) for label in (winner, rival)]
     if saved[0] is None or saved[1] is None:
-        return pd.DataFrame(columns=[*keys, "asset_return", "winner", "rival"])
+        return pd.DataFrame(columns=[*keys, "asset_return", "winner", "rival"], dtype=float)
     winners, rivals = (table[period.inside[table["row"].to_numpy()]] for table in (saved[0], saved[1]))
     # A move that only one of them saved is left out, since what it did to the other is unknown.
     both = winners[[*keys, "asset_return"]].assign(winner=winners["contribution"])

@@ -15,7 +15,7 @@ from backtest.reports.comparison.entrants import Entrant
 from backtest.reports.comparison.lineup import Lineup, default_baseline, load_lineup
 from backtest.reports.comparison.measures import BASES
 from backtest.reports.comparison.names import listed
-from backtest.reports.comparison.periods import Period
+from backtest.reports.comparison.periods import Period, Timeline
 from backtest.reports.comparison.significance import Columns, set_columns, too_short_note
 from backtest.reports.options import CompareOptions
 from backtest.reports.statistics.blocks import LEAST_MONTHS, Draws, block_for, has_finer_returns
@@ -46,6 +46,7 @@ class PooledLineup:
     """`entrants` are those that every market has, by label, and `baseline` is one of them."""
 
     markets: list[PooledMarket]
+    periods: list[str]
     entrants: dict[str, Entrant]
     baseline: str
     options: CompareOptions
@@ -62,24 +63,23 @@ def load_pooled(runs: Runs, options: CompareOptions) -> PooledLineup:
         own_renames = tuple(request for request in options.rename if not request.startswith(others))
         try:
             lineup = load_lineup({run: record}, replace(options, rename=own_renames), returns_only=True)
-            periods = {period.name: period for period in lineup.timeline.periods(options.periods, skip_empty=True)}
+            reached = {period.name: period for period in lineup.timeline.periods(options.periods, skip_empty=True)}
         except SettingsError as error:
             raise SettingsError(f"In the run {run}: {error}") from None
         for top in lineup.by_size:
             name = f"{run}-{top or 'all'}" if len(lineup.by_size) > 1 else run
-            markets.append(PooledMarket(name, lineup, top, periods))
+            markets.append(PooledMarket(name, lineup, top, reached))
     if len(markets) == 1:
         raise SettingsError("--pool needs several runs, or a run of several sizes.")
-    for spec in options.periods or ["all"]:
-        if not any(one.lineup.timeline.periods(spec, skip_empty=True) for one in markets):
-            raise SettingsError(f"None of these runs has a return in the period {spec}.")
+    every_day = np.unique(np.concatenate([one.lineup.days for one in markets]))
+    periods = Timeline(every_day, "daily").periods(options.periods)
     entrants = _shared_entrants(markets)
     baseline = markets[0].lineup.baseline or default_baseline(list(entrants.values())).label
     if baseline not in entrants:
         raise SettingsError(
             f"The baseline {baseline} has no result in some market. Choose from: {', '.join(entrants)}."
         )
-    return PooledLineup(markets, entrants, baseline, options)
+    return PooledLineup(markets, [period.name for period in periods], entrants, baseline, options)
 
 
 def _shared_entrants(markets: list[PooledMarket]) -> dict[str, Entrant]:
@@ -97,10 +97,9 @@ def _shared_entrants(markets: list[PooledMarket]) -> dict[str, Entrant]:
 
 def compare_pooled(pooled: PooledLineup) -> pd.DataFrame:
     """One row per period and strategy. docs/compare.md lists the columns."""
-    periods = dict.fromkeys(name for one in pooled.markets for name in one.periods)
-    parts = [_rows(pooled, name) for name in periods if markets_in(pooled, name)]
+    parts = [_rows(pooled, name) for name in pooled.periods if markets_in(pooled, name)]
     if not parts:
-        raise SettingsError("One return is too little to measure risk. Give a longer --period.")
+        raise SettingsError("No market has two returns left to measure. Give a longer --period, or exclude less.")
     table = pd.concat(parts, ignore_index=True)
     table = table.astype({name: "boolean" for name in table if name.startswith("in_mcs")})
     labels = dict.fromkeys(label for one in pooled.markets for label in one.lineup.labels)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from backtest.reports.comparison.gaps import Cause, Gap, lead
+from backtest.reports.comparison.gaps import MOVES_AN_ASSET, Cause, Gap, lead
 from backtest.reports.comparison.lineup import Lineup
 from backtest.reports.comparison.names import listed
 from backtest.reports.tables.cells import Number, Row, Table, digits_for, digits_to_tell_apart
@@ -11,8 +11,9 @@ from backtest.reports.tables.cells import Number, Row, Table, digits_for, digits
 _NOTE = (
     "The winner has the lowest SD, and its rival the next. Share: of their gap in variance. It exceeds 100% where the "
     "rest of the period favours the rival. SD without it: less this row and those above it of its kind. "
-    "Lead: how far the winner's SD is then below the rival's. A date is left out for both. An asset's largest moves "
-    "are set to zero for both. The rows are picked because they favour the winner, so the lead without them shows "
+    "Lead: how far the winner's SD is then below the rival's. A date is left out for both. An asset's "
+    f"{MOVES_AN_ASSET} largest moves are set to zero for both. "
+    "The rows are picked because they favour the winner, so the lead without them shows "
     "how much rests on them, and is no better estimate."
 )
 _NO_MOVES = "No asset is named where a run did not save its assets' moves. Run it again to name them."
@@ -50,18 +51,19 @@ def gap_in_words(lineup: Lineup, gap: Gap) -> str:
     rival = lineup.entrants[gap.rival].name
     sentences = [f"Its lead over {rival}, the nearest rival, is {_percent(lead(gap.sds))}."]
     if gap.dates_for_most == len(gap.dates):
-        sentences.append(f"Most of that comes from {_names(gap.dates)}: {_without(gap.dates, rival)}.")
+        them = "it" if len(gap.dates) == 1 else "them"
+        sentences.append(f"Most of that comes from {_names(gap.dates)}: without {them}, {_outcome(gap.dates, rival)}.")
     else:
         share = sum(one.share for one in gap.dates)
         sentences.append(
             f"It takes {gap.dates_for_most:,} dates to make up half of that. "
-            f"The largest {len(gap.dates)} make up {share:.0%}: {_without(gap.dates, rival)}."
+            f"The largest {len(gap.dates)} make up {share:.0%}: without them, {_outcome(gap.dates, rival)}."
         )
     if gap.assets:
         share = sum(one.share for one in gap.assets)
-        sentences.append(
-            f"Large moves of {_names(gap.assets)} make up {share:.0%}: {_without(gap.assets, rival, 'them')}."
-        )
+        part = "all of it" if share >= 1 else f"{share:.0%}"
+        moves = f"The largest moves of {_names(gap.assets)}"
+        sentences.append(f"{moves} make up {part}: without them, {_outcome(gap.assets, rival)}.")
     return " ".join(sentences)
 
 
@@ -69,11 +71,9 @@ def _names(causes: Iterable[Cause]) -> str:
     return listed([one.name for one in causes])
 
 
-def _without(causes: list[Cause], rival: str, pronoun: str = "") -> str:
-    pronoun = pronoun or ("it" if len(causes) == 1 else "them")
+def _outcome(causes: list[Cause], rival: str) -> str:
     left = lead(causes[-1].sds_without)
-    outcome = f"the lead is {_percent(left)}" if left >= 0 else f"{rival} is ahead, by {_percent(-left)}"
-    return f"without {pronoun}, {outcome}"
+    return f"the lead is {_percent(left)}" if left >= 0 else f"{rival} is ahead, by {_percent(-left)}"
 
 
 def _percent(share: float) -> str:

@@ -90,7 +90,7 @@ class PeriodTables:
         table = self._listing("performance", "Out-of-sample results", self._assets_held + columns, self._test_notes)
         names = [self.lineup.name(label) for label in self.lineup.entrants]
         width = sum(max(len(name) + 2, _LEAST_COLUMN) for name in names)
-        if not self.lineup.are_alike or width > _WIDEST_HEADER:
+        if not self.lineup.are_alike or self._assets_held or width > _WIDEST_HEADER:
             return table
         return replace(table, header=["Model", *names], rows=self._rows_across(columns), groups=[])
 
@@ -244,11 +244,6 @@ def all_tables(lineup: Lineup, layouts: list[PeriodTables]) -> list[Table]:
     if len(lineup.details.fits):
         tables.append(networks_table(lineup))
     return tables
-
-
-def run_table(result: RunRecord) -> Table:
-    """The paper's table, with scores where the run has them."""
-    return run_tables(result)[0]
 
 
 def run_tables(result: RunRecord) -> list[Table]:

@@ -47,13 +47,20 @@ def terms_note(lineup: Lineup, records: Sequence[Measures]) -> str:
     shared = shared_terms([one.terms for one in lineup.strategies])
     kind = "raw returns" if "raw returns" in lineup.labels else "returns in excess of the risk-free rate"
     ranges = "; ".join(filter(None, map(assets_held, by_size(records).values())))
+    given = ", ".join(one.name for one in lineup.strategies if _is_given(lineup, one))
     parts = [
         shared and sentence(shared),
         reads_note((one.name, one.reads) for one in lineup.strategies),
+        given and f"Weights given from outside, and not made on these terms: {given}.",
         f"Measured on {lineup.frequency} {kind}, in decimals.",
         ranges and f"Number of assets, J: {ranges}.",
     ]
     return " ".join(filter(None, parts))
+
+
+def _is_given(lineup: Lineup, one: Entrant) -> bool:
+    """Whether it came with `run --weights`."""
+    return one.strategy in (lineup.infos[one.run]["settings"].get("weights") or {})
 
 
 def reads_note(reads: Iterable[tuple[str, str]]) -> str:

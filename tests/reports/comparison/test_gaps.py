@@ -32,17 +32,20 @@ def crashed(returns):
 def test_one_bad_return_is_named_and_the_gap_given_without_it(crashed):
     row = compare(crashed).set_index("strategy").loc["ew"]
     gross = crashed.returns.pivot(index="date", columns="strategy", values="gross")
-    weights = crashed.weights.query("asset == 'calm' and date == '2003-05-31'").set_index("strategy")["weight"]
+    moves = crashed.movers.query("asset == 'calm'").pivot(index="date", columns="strategy", values="contribution")
+    weights = crashed.weights.query("asset == 'calm' and '2003-05-01' < date < '2003-06-01'").set_index("strategy")[
+        "weight"
+    ]
+    assert moves.loc[CRASH].to_dict() == pytest.approx((-0.5 * weights).to_dict())
 
     def lead(table):
         return 1 - table["ew"].std() / table["lw"].std()
 
-    mended = gross.copy()
-    mended.loc[CRASH] += 0.5 * weights
+    mended = gross.sub(moves.loc[moves["ew"].abs().nlargest(5).index], fill_value=0)
     assert row[["rival", "lead_dates", "lead_assets"]].tolist() == ["lw", "2003-06", "calm"]
     assert row["lead"] == pytest.approx(lead(gross))
     assert row["lead_without_dates"] == pytest.approx(lead(gross.drop(CRASH)))
-    assert row["lead_without_assets"] == pytest.approx(lead(mended), abs=0.02)  # its other moves go too
+    assert row["lead_without_assets"] == pytest.approx(lead(mended))
     assert row["lead_without_dates"] < 0 < row["lead"]
     excluded = compare(crashed, exclude="2003-06").set_index("strategy")
     assert excluded.loc["lw", "rival"] == "ew"

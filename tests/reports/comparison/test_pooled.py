@@ -53,7 +53,7 @@ def test_each_market_may_have_its_own_rival(runs, cli, tmp_path):
     ("options", "message"),
     [
         ({"baseline": "ff3f"}, "In the run new: Unknown baseline"),
-        ({"periods": "1950s"}, "None of these runs has a return"),
+        ({"periods": "1950s"}, "has no month from 1999-01 to 2008-12"),
         ({"strategies": "ew"}, "two strategies"),
         ({"costs": 10}, "neither --costs"),
     ],

@@ -130,6 +130,21 @@ def test_the_printed_page_keeps_every_column_and_a_phone_prints_the_same(visit, 
     assert drawn(desktop).locator(".plot .main-svg").first.bounding_box()["width"] > 900
 
 
+def test_on_paper_no_figure_is_taller_than_a_sheet(visit):
+    page = drawn(visit(report="several"))
+    heights = page.evaluate("""() => {
+        const view = viewOf(data.figures.at(-1), currentChoice());
+        const own = view.subplots;
+        view.subplots = Array(8).fill(own).flat();
+        dispatchEvent(new Event("beforeprint"));
+        const heights = [...document.querySelectorAll(".svg-container")].map(one => one.getBoundingClientRect().height);
+        view.subplots = own;
+        dispatchEvent(new Event("afterprint"));
+        return heights;
+    }""")
+    assert 700 < max(heights) < 800
+
+
 @pytest.mark.skipif(not FIREFOX, reason="Firefox is not installed")
 def test_firefox_prints_every_column(folder, tmp_path, free_port):
     pdf = printed_by_firefox(folder / "index.html", tmp_path, free_port())

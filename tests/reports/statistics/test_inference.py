@@ -19,7 +19,7 @@ from backtest.reports.statistics.pooling import pool_markets, pooled_test
 from backtest.reports.statistics.regression import regress
 from scripts.benchmarks.plain import bootstrap_p
 from tests.helpers import ORACLES
-from tests.reports.statistics.sizes import paired_sizes, pooled_size, set_sizes
+from tests.reports.statistics.sizes import exchangeable, paired_sizes, pooled_size, set_sizes
 
 X, Y = np.loadtxt(ORACLES / "pair.csv", delimiter=",", skiprows=1).T
 
@@ -64,6 +64,13 @@ def test_on_daily_returns_the_confidence_set_holds_its_size_where_the_plain_one_
     assert rates["plain 6"] > 0.3
     assert 0.01 < rates["ours 6"] < 0.145  # three standard errors above 10%
     assert 0.055 < rates["ours 2"] < 0.145
+
+
+def test_on_daily_losses_the_confidence_set_holds_its_size():
+    rng = np.random.default_rng(0)
+    month = np.repeat(np.arange(48), 21)
+    lowest = [lowest_loss_p(exchangeable(rng, 6, 21, 48) ** 2, month, 7, seed=0).min() for _ in range(100)]
+    assert np.mean(np.array(lowest) <= 0.1) < 0.19  # three standard errors above 10%
 
 
 def test_the_pooled_test_holds_its_size():

@@ -17,7 +17,7 @@ from backtest.reports.options import CompareOptions
 from backtest.reports.tables.cells import Number, Table, digits_for, p_value, stars, with_best
 from backtest.reports.tables.formats import to_csv, to_latex, to_markdown, to_text
 from backtest.reports.tables.latex import document
-from backtest.reports.tables.layouts import by_period, run_table
+from backtest.reports.tables.layouts import by_period, run_tables
 from backtest.reports.tables.notes import repairs_note
 from backtest.studies.grid.ranks import Ranking
 from backtest.studies.grid.table import grid_table
@@ -58,7 +58,7 @@ def test_names_are_the_literatures():
 
 def test_the_run_table_states_its_terms(market):
     result = run(market, "ew,sfm-poet:c=0.01", window=24, long_only=True, cost_bps=20, rebalance=3, jobs=1)
-    table, held = run_table(result), result.returns["assets"]
+    table, held = run_tables(result)[0], result.returns["assets"]
     notes, (counts,) = " ".join(table.notes), [row for row in result.info["counts"] if row["repairs"]]
     assert held.min() < held.max()
     for fact in (
@@ -89,7 +89,7 @@ def test_notes_tell_indefinite_from_shrunk():
 
 def test_notes_say_what_each_strategy_read(result):
     reads = {"ew": "", "lw": "252 days of daily returns", "ff3f": "252 days of daily returns"}
-    notes = " ".join(run_table(replace(result, info=result.info | {"reads": reads})).notes)
+    notes = " ".join(run_tables(replace(result, info=result.info | {"reads": reads}))[0].notes)
     assert "LW and FF3F read 252 days of daily returns." in notes
 
 
@@ -120,9 +120,9 @@ def test_a_grid_prints_enough_digits_to_show_its_ranks():
 
 def test_low_risk_funds_are_told_apart(market):
     result = run(market.returns.dropna(axis="columns") / 150, "ew,lw,hrp", window=48, jobs=1)
-    sds = next(row[1:] for row in run_table(result).rows if row[0] == "SD")
+    sds = next(row[1:] for row in run_tables(result)[0].rows if row[0] == "SD")
     assert len({cell.text for cell in sds}) == 3
-    assert "raw returns" in " ".join(run_table(result).notes)
+    assert "raw returns" in " ".join(run_tables(result)[0].notes)
 
 
 def test_compare_prints_unlike_runs_apart_and_spares_its_inputs(cli, market, result, tmp_path):

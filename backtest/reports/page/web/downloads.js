@@ -3,6 +3,7 @@
 const IMAGE_WIDTH = 960;  // pixels
 const NOTE_CHARACTERS = 150;  // that fit across an image
 const LEGEND_LINE = 20;  // pixels
+const LEGEND_SAMPLE = 70;  // pixels before a name
 
 function download(name, href) {
   Object.assign(document.createElement("a"), { download: name, href }).click();
@@ -58,11 +59,13 @@ async function imageOf(figure, choice, format) {
   };
   const legendHeight = LEGEND_LINE * named.reduce((sum, trace) => sum + linesIn(trace.name), 0);
   const height = Math.max(layout.height, legendHeight + layout.margin.t + layout.margin.b) + noteHeight;
+  const longestName = Math.max(0, ...named.flatMap(trace => trace.name.split("<br>")).map(line => line.length));
+  const legendWidth = named.length && LEGEND_SAMPLE + 1.1 * CHARACTER_WIDTH * longestName;
   Object.assign(layout, {
-    height, showlegend: named.length > 0, legend: { tracegroupgap: 0 },
-    annotations: [...layout.annotations ?? [], footnote], margin: { ...layout.margin, b: layout.margin.b + noteHeight },
+    height, width: IMAGE_WIDTH + legendWidth, showlegend: named.length > 0, legend: { tracegroupgap: 0 },
+    annotations: [...layout.annotations ?? [], footnote], margin: { ...layout.margin, b: layout.margin.b + noteHeight, r: layout.margin.r + legendWidth },
   });
-  return Plotly.toImage({ data: traces, layout }, { format, width: IMAGE_WIDTH, height, scale: format === "png" ? 2 : 1 });
+  return Plotly.toImage({ data: traces, layout }, { format, width: layout.width, height, scale: format === "png" ? 2 : 1 });
 }
 
 async function downloadFigure(figure, format) {

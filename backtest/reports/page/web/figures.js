@@ -1,6 +1,7 @@
 "use strict";
 // A figure on the page: its legend, its zoom, and reading its values.
 const LEAST_DRAG = 24;  // pixels: a finger that moves less has tapped
+const SHEET_HEIGHT = 780;  // pixels of a Letter sheet that a heading, a legend and a caption leave
 const LONG_STEP = 12;  // points, with Shift or Page Up and Page Down
 
 function legendEntry(strategy, form, isStacked) {
@@ -46,7 +47,10 @@ function showFigure(figure, choice) {
   element.querySelector("figcaption").textContent = [figure.caption, scopeOf(figure, choice), ...keys, view.switches, unzoomed].filter(Boolean).join(" ");
   element.querySelector(".unzoom").hidden = !(isDated ? choice.isZoomed : choice.boxes[figure.name]);
   element.querySelector(".reading").textContent = "";
-  area.style.height = `${layout.height}px`;
+  // A plot that is cut across two sheets loses its lines in Firefox, so a tall one shrinks to fit.
+  const scale = isPaper() ? Math.min(1, SHEET_HEIGHT / layout.height) : 1;
+  area.style.setProperty("--scale", scale);
+  area.style.height = `${scale * layout.height}px`;
   const isNew = !area.data;
   Plotly.react(area, traces, layout, { displayModeBar: false, showTips: false, doubleClick: false });
   if (isNew) {

@@ -56,6 +56,7 @@ function showTables(choice) {
   for (const part of document.querySelectorAll("[data-size]"))
     part.hidden = Object.entries(part.dataset).some(([name, value]) => choice[name] !== value);
   for (const holder of document.querySelectorAll("section:not([hidden]) .cells")) fitTable(holder);
+  for (const link of document.querySelectorAll("nav a")) link.hidden = !document.getElementById(link.hash.slice(1)).offsetHeight;
 }
 
 // `typedIn` is a date field that is left as it is.
@@ -125,7 +126,7 @@ addEventListener("hashchange", () => {
 });
 let drawnWidth = document.body.clientWidth;
 addEventListener("resize", () => {
-  if (document.body.clientWidth === drawnWidth || document.body.classList.contains("paper")) return;
+  if (document.body.clientWidth === drawnWidth || isPaper()) return;
   drawnWidth = document.body.clientWidth;
   show();
 });

@@ -4,13 +4,17 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const DAY = 86400000;  // milliseconds
 const MOST_BANDS = 4;  // more would hide each other
+// By the distance between ticks. These are narrower than Plotly's own.
+const DATE_TICKS = [{ dtickrange: [null, 27 * DAY], value: "%m-%d\n%Y" }, { dtickrange: [28 * DAY, "M6"], value: "%b\n%Y" }];
 const RECESSION_GREY = "#e6e6e6";
 // In pixels.
 const SUBPLOT_WIDTH = 300;
+const PAPER_SUBPLOT_WIDTH = 220;  // three across, so that twelve fit on a sheet
 const LINE_HEIGHT = 16;
 const CHARACTER_WIDTH = 6.8;
 const AXIS_ROOM = 60;  // beside a plot, for its numbers and its label
 const HEAT_CELL_WIDTH = 40;  // holds "1.23"
+const isPaper = () => document.body.classList.contains("paper");
 
 const decoded = [];
 const bytesOf = base64 => Uint8Array.from(atob(base64), byte => byte.charCodeAt(0));
@@ -134,12 +138,13 @@ function scaleOf(subplot, lines) {
 
 function subplotsPlot(view, choice, width, box) {
   const [{ form, x_label, is_stacked }] = view.subplots;
-  const columns = is_stacked ? 1 : Math.min(view.subplots.length, Math.max(1, Math.floor(width / SUBPLOT_WIDTH)));
+  const columns = is_stacked ? 1 : Math.min(view.subplots.length, Math.max(1, Math.floor(width / (isPaper() ? PAPER_SUBPLOT_WIDTH : SUBPLOT_WIDTH))));
   const rows = Math.ceil(view.subplots.length / columns);
-  const size = { width: width / columns - AXIS_ROOM - 14, height: rows > 1 ? 160 : Math.min(330, 0.75 * width) };
+  const heights = isPaper() ? { alone: 290, inRows: 110 } : { alone: Math.min(330, 0.75 * width), inRows: 160 };
+  const size = { width: width / columns - AXIS_ROOM - 14, height: rows > 1 ? heights.inRows : heights.alone };
   const titles = view.subplots.map(subplot => wrapped(subplot.title, charactersIn(size.width)));
   const above = 12 + LINE_HEIGHT * Math.max(...titles.map(linesIn));
-  const { domains, layout } = rowsLayout(rows, { above, height: size.height, below: x_label ? 52 : 42 });
+  const { domains, layout } = rowsLayout(rows, { above, height: size.height, below: x_label ? 52 : 44 });
   Object.assign(layout, { annotations: [], shapes: [], hovermode: form === "points" ? "closest" : "x unified" });
   const traces = [];
   const keys = new Set();
@@ -152,7 +157,7 @@ function subplotsPlot(view, choice, width, box) {
     const axis = { zeroline: false, gridcolor: "#eee", showline: true, linecolor: "#888" };
     const xAxis = layout[`xaxis${id}`] = {
       ...axis, anchor: y, domain: [left, Math.min(1, left + (1 + gap) / columns - gap)], showgrid: false, ticks: "outside", tickangle: 0,
-      title: { text: asText(subplot.x_label), standoff: 6 }, range: box?.x, nticks: Math.max(form === "time" ? 5 : 7, Math.floor(size.width / 70)),
+      title: { text: asText(subplot.x_label), standoff: 6 }, range: box?.x, nticks: form === "time" ? Math.max(4, Math.floor(size.width / 85)) : Math.max(7, Math.floor(size.width / 70)),
     };
     const yAxis = layout[`yaxis${id}`] = {
       ...axis, ...scaleOf(subplot, lines), anchor: x, domain: domains[Math.floor(at / columns)], automargin: true, exponentformat: "none", nticks: 8,
@@ -181,7 +186,7 @@ function subplotsPlot(view, choice, width, box) {
     } else if (form === "time") {
       const margin = first < last ? 0 : 1;
       const range = [daysOf(first)[0] - margin, daysOf(last)[1] + margin].map(dateOf);
-      Object.assign(xAxis, { type: "date", hoverformat: data.isMonthly ? "%Y-%m" : "%Y-%m-%d", range });
+      Object.assign(xAxis, { type: "date", tickformatstops: DATE_TICKS, hoverformat: data.isMonthly ? "%Y-%m" : "%Y-%m-%d", range });
       for (const [start, end] of data.recessions.filter(([start, end]) => start < last && end > first && !is_stacked)) {
         layout.shapes.push({ type: "rect", ...upright, xref: x, x0: dateOf(start), x1: dateOf(end), fillcolor: RECESSION_GREY, line: { width: 0 }, layer: "below" });
         keys.add("Grey bands are NBER recessions.");
