@@ -16,7 +16,7 @@ PARTS = {
         *(ratios.walk_forwards, ratios.estimators, ratios.paper, ratios.simulation, ratios.imports),
         ratios.daily_import,
         *ON_ANY_STORE,
-        *(scaling.daily_networks, mandates.mandates, ratios.appending, reports.daily_report),
+        *(scaling.daily_networks, mandates.mandates, mandates.names_gap, ratios.appending, reports.daily_report),
         *(scaling.cores, sizes.strategies, sizes.daily_strategies, sizes.commands, sizes.scale),
     )
 }
