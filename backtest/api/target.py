@@ -17,7 +17,7 @@ from backtest.engine.forecasts.signals import benchmark_coverage, facts_of, valu
 from backtest.engine.job import Job
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.ledger import standing
-from backtest.engine.prepare.mandate import LEAST_COVERAGE
+from backtest.engine.prepare.mandate import LEAST_COVERAGE, coverage_notes
 from backtest.engine.prepare.preparation import prepare
 from backtest.engine.settings import Execution
 from backtest.engine.work.dispatch import walk_forward
@@ -112,6 +112,8 @@ def _benchmark(job: Job, facts: Facts, names: pd.Index) -> pd.Series | None:
         if coverage < LEAST_COVERAGE:
             log.info(f"{1 - coverage:.0%} of --benchmark is outside the universe. For tracking error, use `risk`.")
             return None
+        for note in [] if job.rule.reads_benchmark else coverage_notes(job):
+            log.info(note)
     return pd.Series(replace(facts, values=values).benchmark, names)
 
 

@@ -9,7 +9,8 @@ from backtest.core.arrays import Floats, Ints
 from backtest.engine.job import Job
 from backtest.execution.checkpoint import Piece
 from backtest.strategies.covariance import Covariance, Dense, Estimate
-from backtest.strategies.portfolio.rules import Facts, Rule
+from backtest.strategies.portfolio.facts import Facts
+from backtest.strategies.portfolio.rules import Rule
 from backtest.strategies.screens.screen import Screen
 from backtest.strategies.strategy import Strategy
 

@@ -82,13 +82,13 @@ def given_benchmark(job: Job, formation: Formation, top: int | None) -> Floats:
 
 
 def benchmark_coverage(job: Job, formation: Formation, top: int | None) -> float:
-    """The share of the user's benchmark that is in the universe. Assets with no return lately do not count."""
+    """The share of the user's benchmark, cash included, that is in the universe. Unlisted assets do not count."""
     assets, weights = _benchmark_at(job, formation)
     series = job.run_returns.total
     over = formation.stop.periods_over(series.calendar)
     is_listed = np.isfinite(series.block(assets, over - series.calendar.periods(MONTH), over)).any(axis=0)
     is_covered = np.isin(assets, formation.held(top))
-    whole = np.abs(weights[is_listed | is_covered]).sum()
+    whole = np.abs(weights[is_listed | is_covered]).sum() + abs(1 - weights.sum())
     return float(np.abs(weights[is_covered]).sum() / whole) if whole else 0.0
 
 

@@ -73,7 +73,7 @@ def make_rule(settings: Settings, panel: Panel) -> Rule:
 def notes_on_rule(job: Job) -> list[str]:
     """What the rule leaves alone. A benchmark that the universe does not cover is refused."""
     rule = job.rule
-    notes = _coverage_notes(job) if GIVEN_BENCHMARK in rule.needs else []
+    notes = coverage_notes(job) if GIVEN_BENCHMARK in rule.needs else []
     benchmarks = [one.label for one in job.strategies if is_benchmark(one)]
     if benchmarks and rule.without_covariance().every_limit:
         notes.append(f"The limits leave {', '.join(benchmarks)} unchanged: a benchmark is never constrained.")
@@ -87,7 +87,8 @@ def notes_on_rule(job: Job) -> list[str]:
     return notes
 
 
-def _coverage_notes(job: Job) -> list[str]:
+def coverage_notes(job: Job) -> list[str]:
+    """The most of the given benchmark that is ever outside the universe, if any is. Too much is refused."""
     smallest = job.settings.sizes[0]
     coverage, date = min((benchmark_coverage(job, one, smallest), one.date) for one in job.universe.formations)
     fact = f"{1 - coverage:.1%} of --benchmark is outside the universe on {date}"
@@ -98,9 +99,9 @@ def _coverage_notes(job: Job) -> list[str]:
         )
     if coverage > 1 - _UNSEEN_SHARE:
         return []
-    return [
-        f"{fact}, and never more. Active weights and predicted tracking error are against the rest, scaled to 100%."
-    ]
+    if len(job.universe.formations) > 1:
+        fact += ", and never more"
+    return [f"{fact}. Active weights and predicted tracking error are against the rest, scaled to 100%."]
 
 
 def excess_note(label: str, decisions: Sequence[Decision]) -> list[str]:

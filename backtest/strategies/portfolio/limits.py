@@ -19,6 +19,7 @@ class Limit:
 
     depends_on_path: ClassVar[bool] = False  # it reads `facts.held`
     needs_covariance: ClassVar[bool] = False  # it reads `facts.matrix`, and so leaves strategies without one alone
+    narrows_last: ClassVar[bool] = False  # it rounds the bounds that the others set
 
     @property
     def reads_benchmark(self) -> bool:
@@ -144,9 +145,10 @@ class MaxNames(OptionLimit):
 
 @dataclass(frozen=True)
 class MinPosition(OptionLimit):
-    """w = 0 or |w| >= value. It narrows last, since it rounds the bounds that the others set."""
+    """w = 0 or |w| >= value."""
 
     option = "min_position"
+    narrows_last = True
 
     def __post_init__(self) -> None:
         self.check_fraction()

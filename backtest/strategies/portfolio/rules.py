@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -25,14 +24,11 @@ from backtest.strategies.portfolio.limits import (
     MinPosition,
     OptionLimit,
 )
-from backtest.strategies.portfolio.objectives import OBJECTIVES, Choice, Optimum
-from backtest.strategies.portfolio.risk import minimum_variance, risk_shares
-from backtest.strategies.portfolio.solver.linear import Totals, reachable_totals
-from backtest.strategies.portfolio.solver.names import best_sides, best_sides_at_any_cost
-from backtest.strategies.portfolio.solver.problem import Problem, best_total_for_tracking, with_reachable_cap
-from backtest.strategies.portfolio.solver.region import ROUNDING, InfeasibleError, Region, without_dust
-
-__all__ = ["Facts", "Rule", "minimum_variance", "risk_shares"]
+from backtest.strategies.portfolio.objectives import OBJECTIVES, Choice
+from backtest.strategies.portfolio.optimiser import best_weights, nearest_weights, region_of
+from backtest.strategies.portfolio.risk import minimum_variance
+from backtest.strategies.portfolio.solver.linear import Totals
+from backtest.strategies.portfolio.solver.region import ROUNDING, InfeasibleError
 
 _TURNOVER_ROUNDING = 1e-8  # the solver meets the cap to within this, over thousands of assets
 
@@ -169,7 +165,6 @@ class Rule:
         if not isinstance(estimate, Covariance):
             if not self.every_limit:
                 return screen.spread(estimate), math.nan
-            # It takes the allowed weights that are nearest in the sum of squares over assets, not over groups.
             return self.without_covariance()._nearest(estimate, replace(facts, held=held, sold=sold)), math.nan
         # This also refuses a matrix that is not positive definite, whatever the objective.
         least_risky, variance = minimum_variance(estimate, len(screen.shown))
@@ -178,24 +173,24 @@ class Rule:
         facts = replace(facts, covariance=estimate, held=held, sold=sold)
         try:
             choice = self._choice(facts, least_risky, warm)
-            weights = self._optimum(choice)
+            weights = best_weights(OBJECTIVES[self.objective], choice, self.target)
         except InfeasibleError:
             raise self._clash(facts) from None
         return choice.region.spread(weights), float(weights @ facts.matrix @ weights)
 
     def _nearest(self, target: Floats, facts: Facts) -> Floats:
         try:
-            region = _region(self._limits_in_force(), facts)
-            return region.spread(_nearest_in(region, target, Totals.fixed(region)))
+            region = region_of(self._limits_in_force(), facts)
+            return region.spread(nearest_weights(region, target, Totals.fixed(region)))
         except InfeasibleError:
             raise self._clash(facts) from None
 
     def _choice(self, facts: Facts, least_risky: Floats, warm: Floats | None) -> Choice:
         screen = facts.screen
-        region = _region(self._limits_in_force(), facts)
+        region = region_of(self._limits_in_force(), facts)
         if region.most_names or region.least_position:
             warm = None  # last digits can turn a search, and a result must not depend on how work was split
-        start = warm if facts.held is None or not self.depends_on_path else facts.held
+        start = facts.held if self.depends_on_path and facts.held is not None else warm
         held = None
         penalty = None
         if self.trade_penalty and facts.held is not None:
@@ -211,83 +206,10 @@ class Rule:
             penalty=penalty,
         )
 
-    def _optimum(self, choice: Choice) -> Floats:
-        """(G,) weights. Names are chosen for the objective's last problem, and it then has its say among them."""
-        region = choice.region
-        totals = self._totals(region)
-        relaxed = self._convex_optimum(choice, region)
-        if region.meets_limits_on_names(relaxed.weights):
-            return relaxed.weights
-        sides = None
-        pull = relaxed.pull
-        plain = replace(region, turnover=relaxed.region.turnover).with_total(relaxed.region.total)
-        if len(relaxed.region.rows) > len(region.rows):
-            # The objective has a target of its own, which gives way before any limit does.
-            with suppress(InfeasibleError):
-                sides = best_sides(choice.problem(relaxed.region, pull), relaxed.weights)
-            pull = choice.facts.matrix @ relaxed.weights
-        if sides is None:
-            sides = best_sides_at_any_cost(choice.problem(plain, pull), relaxed.weights, totals)
-        return self._convex_optimum(choice, region.on_sides(sides)).weights
-
-    def _convex_optimum(self, choice: Choice, region: Region) -> Optimum:
-        def best_in(region: Region) -> Optimum:
-            return OBJECTIVES[self.objective](replace(choice, region=region))
-
-        region = with_reachable_cap(region, self._totals(region))
-        optimum = self.target.optimum(best_in, region, choice.facts) if self.target else best_in(region)
-        return optimum._replace(weights=without_dust(optimum.weights))
-
-    def _totals(self, region: Region) -> Totals:
-        return self.target.totals(region) if self.target else Totals.fixed(region)
-
     def _limits_in_force(self) -> list[Limit]:
-        limits = self.every_limit
         if self.objective == "risk-parity" and not self.value_of(LongOnly):
-            limits.insert(0, _NoShortsForParity(True))
-        return sorted(limits, key=lambda limit: isinstance(limit, MinPosition))
+            return [_NoShortsForParity(True), *self.every_limit]
+        return self.every_limit
 
     def _clash(self, facts: Facts) -> SettingsError:
-        def can_meet(limits: list[Limit]) -> bool:
-            try:
-                region = _region(limits, facts)
-                totals = self._totals(region)
-                total = best_total_for_tracking(region, totals) if region.tracking else region.total
-                region = region.with_total(float(np.clip(total, *reachable_totals(region, totals))))
-                _nearest_in(region, np.zeros(len(region.lower)), totals)
-            except InfeasibleError:
-                return False
-            return True
-
-        limits = [limit for limit in self._limits_in_force() if not isinstance(limit, MaxTurnover)]  # it gives way
-        return clash(limits, can_meet, facts, f"at most {self.target.max_leverage:g}" if self.target else "1")
-
-
-def _region(limits: list[Limit], facts: Facts) -> Region:
-    lower = np.full(len(facts.assets), -np.inf)
-    upper = np.full(len(facts.assets), np.inf)
-    for limit in limits:
-        limit.narrow(lower, upper, facts)
-    region = Region.between(lower, upper, facts.screen)
-    for limit in limits:
-        region = limit.restrict(region, facts)
-    return region
-
-
-def _nearest_in(region: Region, target: Floats, totals: Totals) -> Floats:
-    """The allowed (G,) weights that are nearest to the target, in the sum of squares over assets."""
-    per_copy = 1 / region.screen.copies
-
-    def problem_in(region: Region) -> Problem:
-        region = with_reachable_cap(region, totals)
-        total = float(np.clip(region.total, *reachable_totals(region, totals)))
-        return Problem(np.diag(per_copy), -2 * per_copy * target, region.with_total(total))
-
-    if region.contains(target) and region.meets_limits_on_names(target):
-        return target
-    problem = problem_in(region)
-    relaxed = without_dust(problem.solve(None if region.turnover else target))
-    if region.meets_limits_on_names(relaxed):
-        return relaxed
-    sides = best_sides_at_any_cost(problem, relaxed, totals)
-    return without_dust(problem_in(region.on_sides(sides)).solve(relaxed))
+        return clash(self._limits_in_force(), facts, self.target)

@@ -219,3 +219,27 @@ def test_weights_print_the_tracking_error_that_the_limit_set(cli, tmp_path, writ
     active = pd.read_csv(tmp_path / "out.csv", index_col="asset")["weight"] - 0.05
     excess = base().returns.sub(base().factors["RF"], axis=0).tail(36)
     assert (excess @ active).std() * 12**0.5 == pytest.approx(0.02)
+
+
+@pytest.mark.parametrize("frequency", ["weekly", "daily"])
+def test_annual_limits_are_annual_at_every_frequency(frequency):
+    panel = synthetic_market(8, 16, seed=3, churn=0, daily=True)
+    options = {"frequency": frequency, "window": "1y"}
+    assert weights(panel, "lw", max_tracking_error=0.01, **options).attrs["tracking_error"] == pytest.approx(0.01)
+    assert weights(panel, "lw", target_vol=0.02, **options).attrs["predicted_sd"] == pytest.approx(0.02)
+
+
+def test_a_benchmarks_cash_is_outside_the_universe():
+    benchmark = pd.DataFrame({"asset": ["S00001", "cash"], "weight": [0.6, 0.4]})
+    with pytest.raises(SettingsError, match=r"40\.0% of --benchmark"):
+        run(panel_with(), "lw", benchmark=benchmark, objective="tracking-error", **OPTIONS)
+
+
+def test_a_run_from_saved_work_trades_and_counts_as_the_first_did(market, tmp_path):
+    options = {"top": 15, "long_only": True, "max_turnover": 0.04, "jobs": 1, "out": tmp_path / "run"}
+    run(market, "lw", end=f"{market.returns.index[-12]:%Y-%m}", **options)
+    resumed, fresh = run(market, "lw", overwrite=True, **options), run(market, "lw", **options | {"out": None})
+    pd.testing.assert_frame_equal(resumed.weights, fresh.weights)
+    assert [note for note in resumed.info["notes"] if "--max-turnover" in note] == [
+        next(note for note in fresh.info["notes"] if "--max-turnover" in note)
+    ]

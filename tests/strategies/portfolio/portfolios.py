@@ -6,8 +6,8 @@ import cvxpy as cp
 import numpy as np
 
 from backtest.strategies.covariance import Dense
+from backtest.strategies.portfolio.facts import Facts
 from backtest.strategies.portfolio.limit_table import TableLimit
-from backtest.strategies.portfolio.rules import Facts
 from backtest.strategies.screens.screen import Screen
 
 

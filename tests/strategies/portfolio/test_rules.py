@@ -8,7 +8,8 @@ from backtest.core.errors import DataError, EstimationError, SettingsError
 from backtest.strategies.covariance import Dense, Factored
 from backtest.strategies.portfolio.limit_table import TableLimit
 from backtest.strategies.portfolio.objectives import OBJECTIVES
-from backtest.strategies.portfolio.rules import Rule, minimum_variance, risk_shares
+from backtest.strategies.portfolio.risk import minimum_variance, risk_shares
+from backtest.strategies.portfolio.rules import Rule
 from backtest.strategies.portfolio.solver.qp import ActiveSet
 from tests.helpers import oracle
 from tests.strategies.portfolio.portfolios import facts_of, random_covariance

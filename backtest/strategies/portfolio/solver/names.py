@@ -17,8 +17,8 @@ import numpy as np
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import EstimationError
 from backtest.strategies.portfolio.solver.integer import allowed_sides
-from backtest.strategies.portfolio.solver.linear import Totals, reachable_totals
-from backtest.strategies.portfolio.solver.problem import Problem, tracking_problem, with_reachable_cap
+from backtest.strategies.portfolio.solver.linear import Totals
+from backtest.strategies.portfolio.solver.problem import Problem, tracking_problem, within_reach
 from backtest.strategies.portfolio.solver.region import InfeasibleError, Region, without_dust
 from backtest.strategies.portfolio.solver.swaps import NOBODY, Move, Neighbours
 
@@ -70,9 +70,8 @@ def best_sides_at_any_cost(problem: Problem, relaxed: Floats, totals: Totals) ->
         sides = _sides_that_track(region, relaxed, totals)
     else:
         sides = allowed_sides(region, relaxed, totals, may_exceed=True)
-    eased = with_reachable_cap(region.on_sides(sides), totals)
-    total = float(np.clip(region.total, *reachable_totals(eased, totals)))
-    problem = replace(problem, region=replace(region, turnover=eased.turnover).with_total(total))
+    eased = within_reach(region.on_sides(sides), totals)
+    problem = replace(problem, region=replace(region, turnover=eased.turnover).with_total(eased.total))
     start = _tried(problem, sides, None)
     return _improved(problem, start) if start else sides
 
@@ -81,25 +80,24 @@ def _sides_that_track(region: Region, relaxed: Floats, totals: Totals) -> Ints:
     """Sides that can meet the cap on tracking error, with about the least turnover that any need."""
     assert region.tracking
     tracking = region.tracking
+    follower = tracking_problem(region)
+    fully_invested = follower.region.with_total(1 - float(region.pinned.sum()))
 
-    def closest(within: Region) -> Floats:
-        follower = tracking_problem(within)
-        follower = replace(follower, region=with_reachable_cap(follower.region, totals))
-        total = float(np.clip(1 - region.pinned.sum(), *reachable_totals(follower.region, totals)))
-        follower = replace(follower, region=follower.region.with_total(total))
-        sides = best_sides_at_any_cost(follower, without_dust(follower.solve(relaxed)), totals)
-        held = with_reachable_cap(follower.region.on_sides(sides), totals)
-        held = held.with_total(float(np.clip(total, *reachable_totals(held, totals))))
-        return without_dust(replace(follower, region=held).solve())
+    def closest(cap: float | None) -> Floats:
+        """The weights that track best, within a cap on turnover or without one."""
+        within = replace(fully_invested, turnover=None) if cap is None else fully_invested.with_turnover_cap(cap)
+        problem = replace(follower, region=within_reach(within, totals))
+        sides = best_sides_at_any_cost(problem, without_dust(problem.solve(relaxed)), totals)
+        return without_dust(replace(follower, region=within_reach(within.on_sides(sides), totals)).solve())
 
-    found = closest(replace(region, turnover=None))
+    found = closest(None)
     if not tracking.allows(found):
         raise InfeasibleError
     if region.turnover:
         too_low = region.turnover.most
         for _ in range(_HALVINGS):
             cap = (too_low + region.turnover.of(found)) / 2
-            weights = closest(region.with_turnover_cap(cap))
+            weights = closest(cap)
             if tracking.allows(weights) and region.turnover.of(weights) < region.turnover.of(found):
                 found = weights
             else:

@@ -115,6 +115,13 @@ def with_reachable_cap(region: Region, totals: Totals) -> Region:
     return region.with_turnover_cap(cap)
 
 
+def within_reach(region: Region, totals: Totals) -> Region:
+    """With as little more turnover as the other limits need, and then at the nearest total that linear limits allow."""
+    region = with_reachable_cap(region, totals)
+    least, most = reachable_totals(region, totals)
+    return region.with_total(min(max(region.total, least), most))
+
+
 def crossing(excess: Callable[[float], float], inside: float, outside: float) -> float:
     """The point nearest to `outside` at which `excess` is not above 0, between there and `inside`."""
     from scipy.optimize import brentq
