@@ -5,7 +5,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -165,8 +165,7 @@ class RowBatch:
         """(rows,) small integers for codes such as exchanges. The keys of `meanings` are in lower case."""
         runs = self._runs(column)
         texts = self._findings.codes[column].texts
-        keys = (without_zero_fraction(unicodedata.normalize("NFKC", text).lower()) for text in texts)
-        by_code = np.array([meanings.get(key, otherwise) for key in keys], "int8")
+        by_code = np.array([meanings.get(_as_key(text), otherwise) for text in texts], "int8")
         return runs.spread(by_code[runs.codes], len(self))
 
     def flags(self, column: int, default: bool) -> Flags:
@@ -191,6 +190,11 @@ class RowBatch:
         """Where a cell is, for a message."""
         header = self._findings.header
         return f"{header.sheet.name}, line {self.lines[row]}, column {cell(header.cells, column) or column + 1}"
+
+
+@lru_cache(maxsize=1 << 16)
+def _as_key(text: str) -> str:
+    return without_zero_fraction(unicodedata.normalize("NFKC", text).lower())
 
 
 def _numbers_or_text(cells: pl.Series) -> pl.Series:

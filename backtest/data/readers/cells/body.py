@@ -11,7 +11,7 @@ from backtest.core.errors import DataError
 from backtest.core.prefetch import one_ahead
 from backtest.data.options import Decimal, ImportOptions
 from backtest.data.readers.cells.batches import Findings, RowBatch
-from backtest.data.readers.cells.dates import parse_dates, spelled
+from backtest.data.readers.cells.dates import are_dates, parse_dates
 from backtest.data.readers.cells.header import Header
 from backtest.data.readers.cells.headings import is_summary
 from backtest.data.readers.cells.names import identifiers
@@ -94,7 +94,7 @@ class Body:
         codes = self._findings.codes[self._date]
         batch = RowBatch(self._findings, cells, lines, codes.encode(cells[self._date]))
         new_texts = codes.texts[len(self._is_date) :]
-        self._is_date = np.append(self._is_date, np.array([spelled(text) is not None for text in new_texts], bool))
+        self._is_date = np.append(self._is_date, are_dates(new_texts))
         if self._is_date[1:].all() and batch.date.all():
             return batch
         is_dated = self._is_date[batch.date]

@@ -7,8 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from backtest.core.arrays import Ints
+from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import DataError
 from backtest.core.time.months import last_day, month_of, parse_month
 from backtest.data.options import DateOrder
@@ -20,7 +21,7 @@ _NAMES = (
 _MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, 4, None)}
 _TIME = re.compile(r"[ t:]\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$")
 _FILLER = re.compile(r"^'|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+|(?<=\d)(st|nd|rd|th)\b|(?<=\d{5})\.0+$|\.$")
-_ISO = re.compile(r"(?P<y>\d{4})-(?P<m>\d\d)-(?P<d>\d\d)")
+_PLAIN = r"^[0-9]{4}(-[0-9]{2}-[0-9]{2}|[0-9]{4})$"
 _FORMS = [
     re.compile(pattern.replace("_", r"[-/.,' ]"))
     for pattern in (
@@ -63,9 +64,6 @@ def spelled(text: str) -> Spelled | None:
     """The parts of anything that looks like a date."""
     if text.startswith(("-", "0.")):  # a quick end for most returns
         return None
-    iso = _ISO.fullmatch(text)
-    if iso:  # and for most dates, of which a century has tens of thousands
-        return _from_groups(iso.groupdict())
     text = _FILLER.sub("", _TIME.sub("", text[:_LONGEST_DATE].strip().lower()))
     if re.fullmatch(r"[1-9]\d{4}", text):
         day = date.fromordinal(_EXCEL_EPOCH + int(text))
@@ -92,8 +90,31 @@ def _from_groups(groups: dict[str, str]) -> Spelled | None:
     return None
 
 
+def _plain_days(texts: Sequence[str]) -> Ints:
+    """(texts,) day numbers of 2019-01-31 and 20190131, all at once, and NO_DATE for any other spelling."""
+    cells = pl.Series(texts, dtype=pl.String)
+    dates = cells.str.replace_all("-", "", literal=True).str.to_date("%Y%m%d", strict=False)
+    is_plain = cells.str.contains(_PLAIN) & dates.dt.year().is_between(_FIRST_YEAR, _LAST_YEAR)
+    return np.where(is_plain.fill_null(False), dates.to_physical().fill_null(0), NO_DATE).astype("int32")
+
+
+def are_dates(texts: Sequence[str]) -> Flags:
+    """(texts,) whether each looks like a date."""
+    found = _plain_days(texts) != NO_DATE
+    for at in np.flatnonzero(~found).tolist():
+        found[at] = spelled(texts[at]) is not None
+    return found
+
+
 def parse_dates(texts: Sequence[str], order: DateOrder | None, source: str, is_text_file: bool) -> Ints:
     """(texts,) day numbers of a column's distinct texts, or NO_DATE. A month alone stands for its last day."""
+    days = _plain_days(texts)
+    others = np.flatnonzero(days == NO_DATE).tolist()
+    days[others] = _spelled_days([texts[at] for at in others], order, source, is_text_file)
+    return days
+
+
+def _spelled_days(texts: Sequence[str], order: DateOrder | None, source: str, is_text_file: bool) -> Ints:
     parts = {text: part for text, part in zip(texts, map(spelled, texts), strict=True) if part}
     _refuse_open_centuries(parts, source, is_text_file)
     parts = _in_one_century(parts)

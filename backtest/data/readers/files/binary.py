@@ -48,7 +48,7 @@ class TypedSheet(Sheet):
         reader: Any
         try:
             if self._kind == "parquet":
-                with pq.ParquetFile(self._path) as file:
+                with pq.ParquetFile(self._path, pre_buffer=False) as file:  # or it keeps every byte that it reads
                     yield from map(pl.DataFrame, file.iter_batches(rows, columns=names))
                 return
             if self._kind == "stata":
