@@ -32,17 +32,31 @@ def membership(
     spells = matched(spells, monthly.names, None, Audit(source, "daily", options, record))
     if options.members_on:
         return _survivors(monthly, spells, since, record), None
-    is_member = _within(monthly, last_trading_days(np.arange(first, last + 1))[monthly.time - first], spells)
+    months = np.arange(first, last + 1)
+    closes = last_trading_days(months)
+    is_member = _within(monthly, closes[monthly.time - first], _known_at_closes(spells, last_day(months), closes))
     record.note("Membership is point in time: an asset is eligible only while it is a member.")
     outsiders = np.delete(monthly.names, spells.asset)
     if len(outsiders):
         record.note(f"Never members: {first_few(outsiders, len(outsiders))}.")
-    months = distinct(monthly.time[is_member])
-    if len(months) and months[-1] < last:
+    with_members = distinct(monthly.time[is_member])
+    if len(with_members) and with_members[-1] < last:
         record.note(
-            f"Membership ends in {month_name(months[-1])}, before the returns do. No asset is eligible after that."
+            f"Membership ends in {month_name(with_members[-1])}, before the returns do. "
+            "No asset is eligible after that."
         )
     return is_member, None if fine is None else _within(fine, fine.time, spells)
+
+
+def _known_at_closes(spells: Rows, month_ends: Ints, closes: Ints) -> Rows:
+    """An addition or a removal that is dated on a calendar month-end counts from that month's last trading day."""
+
+    def counts_from(days: Ints) -> Ints:
+        month = month_ends.searchsorted(days).clip(max=len(month_ends) - 1)
+        return np.where(month_ends[month] == days, closes[month], days)
+
+    ends = np.where(spells["is_removed"], counts_from(spells["end"] + 1) - 1, spells["end"])
+    return Rows(spells.names, spells.asset, counts_from(spells.time), {"end": ends})
 
 
 def _within(rows: Rows, days: Ints, spells: Rows) -> Flags:

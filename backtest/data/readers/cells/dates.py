@@ -92,6 +92,8 @@ def _from_groups(groups: dict[str, str]) -> Spelled | None:
 
 def _plain_days(texts: Sequence[str]) -> Ints:
     """(texts,) day numbers of 2019-01-31 and 20190131, all at once, and NO_DATE for any other spelling."""
+    if not len(texts):  # as in most batches of a long table
+        return np.zeros(0, "int32")
     cells = pl.Series(texts, dtype=pl.String)
     dates = cells.str.replace_all("-", "", literal=True).str.to_date("%Y%m%d", strict=False)
     is_plain = cells.str.contains(_PLAIN) & dates.dt.year().is_between(_FIRST_YEAR, _LAST_YEAR)

@@ -158,7 +158,7 @@ def read_spells(tables: list[UserTable], known: Collection[str], options: Import
         spells = rules.spells_of_changes(changes)
     if not spells:
         raise NoTableError(f"{history.name} names no member.")
-    return rules.as_rows(spells)
+    return rules.as_rows(spells, end_by_removal=history.shape != _SPELLS)
 
 
 def _is_one_list(table: UserTable) -> bool:

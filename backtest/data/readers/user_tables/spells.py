@@ -34,11 +34,12 @@ class Change(NamedTuple):
     asset: str
 
 
-def as_rows(spells: list[Spell]) -> Rows:
-    """Dated at each start, with the last day in `end`."""
+def as_rows(spells: list[Spell], end_by_removal: bool) -> Rows:
+    """Dated at each start, with the last day in `end`. Where they end by a removal, that is dated the day after."""
     assets, starts, ends = zip(*spells, strict=True)
     names, codes = np.unique(name_array(assets), return_inverse=True)
-    return Rows(names, codes.astype("int32"), np.array(starts, "int32"), {"end": np.array(ends, "int32")})
+    columns = {"end": np.array(ends, "int32"), "is_removed": np.full(len(spells), end_by_removal)}
+    return Rows(names, codes.astype("int32"), np.array(starts, "int32"), columns)
 
 
 def spells_of_changes(changes: Iterable[Change]) -> list[Spell]:

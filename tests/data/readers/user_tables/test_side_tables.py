@@ -102,6 +102,13 @@ def test_a_list_of_changes_may_open_with_all_members(returns, write):
     assert members(import_data(returns, members=file)) == ["000000", "110000", "111111"]
 
 
+def test_a_list_dated_on_a_month_end_counts_from_that_months_close(returns, write):
+    lists = "date,tickers\n1999-12-31,S00\n{},S01\n"  # April 2000 closed on Friday the 28th
+    assert members(import_data(returns, members=write(lists.format("2000-04-30"))))[:2] == ["111000", "000111"]
+    assert members(import_data(returns, members=write(lists.format("2000-04-29"))))[:2] == ["111100", "000011"]
+    assert members(import_data(returns, members=write("ticker,from,to\nS00,,2000-04-29\n")))[0] == "111100"
+
+
 def test_two_indexes_are_not_one(returns, write):
     with pytest.raises(DataError, match="several indexes"):
         import_data(returns, members=write("index,ticker,from,to\nlarge,S00,,\nsmall,S01,,\n"))
