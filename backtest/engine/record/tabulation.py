@@ -14,7 +14,6 @@ from backtest.engine.forecasts.diagnostics import GRID
 from backtest.engine.job import Job
 from backtest.engine.ledger.statements import Periods, compounded, score_columns, scores_by_month
 from backtest.engine.market import factors
-from backtest.engine.record.exposures import UNKNOWN_GROUP as UNKNOWN_GROUP
 from backtest.engine.record.exposures import exposures
 from backtest.engine.record.risk_forecasts import risk_forecasts
 from backtest.engine.record.run_record import FIT_COLUMNS, RESPONSE_COLUMNS

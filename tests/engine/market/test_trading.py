@@ -88,6 +88,38 @@ def test_each_asset_is_judged_by_its_own_markets_calendar(frequency):
     assert left_out | lone_asset_by_week == ({"JP0": 23, "US0": 23} if frequency == "daily" else lone_asset_by_week)
 
 
+def test_a_lone_foreign_asset_is_a_market_of_its_own_unless_it_hardly_trades():
+    table = together(market("US", 9), market("JP", 16, assets=1), market("HK", 70, assets=1))
+    assert set(run(table, "ew", start="2017-03", **DAILY).excluded["asset"]) == {"HK0"}
+
+
+def test_a_lone_stock_among_coins_is_a_market_of_its_own():
+    table = together(market("JP", 16, assets=1), noise("XYZ", pd.date_range(DAYS[0], DAYS[-1])))
+    assert run(table, "ew", start="2017-03", **DAILY).excluded.empty
+
+
+def test_a_stake_earns_nothing_after_its_delisting():
+    table = noise("AB").rename_axis(index="date", columns="asset")
+    table.loc["2018-03-12":"2018-06-19", "B"] = np.nan
+    table.loc["2018-04-10", "B"] = -0.4
+    rows = table.stack().dropna().rename("ret").reset_index()
+    rows["delisted"] = (rows["asset"] == "B") & (rows["date"] == "2018-04-10")
+    gross = run(rows, "ew", **DAILY).returns.set_index("date")["gross"]
+    assert gross["2018-04-10"] < -0.1
+    assert gross["2018-04-11":].to_numpy() == pytest.approx(table.loc["2018-04-11":, "A"].to_numpy(), abs=1e-8)
+
+
+def test_an_asset_whose_days_stop_before_its_months_is_sold_and_named():
+    table = noise("AB")
+    monthly = (1 + table).resample("ME").prod() - 1
+    result = run(Panel.from_frames(monthly, daily=table.assign(B=table["B"][:"2018-06-15"])), "ew", **DAILY)
+    gross = result.at_frequency("monthly").returns.set_index("date")["gross"]
+    assert list(gross["2018-06":]) == pytest.approx(
+        [monthly.loc["2018-06-30"].mean(), *monthly["A"]["2018-07":]], abs=1e-6
+    )
+    assert reasons(result, "B")["2018-07-31"] == "has only monthly returns"
+
+
 def test_a_halt_is_no_holiday_where_the_assets_market_is_open():
     table = together(market("US", 9), market("JP", 12, golden_week=True))
     table.loc["2018-05-24":"2018-05-31", "JP1"] = np.nan
