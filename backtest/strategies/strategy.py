@@ -272,6 +272,11 @@ def _with_parameters(spec: str, known: Mapping[str, Estimator]) -> Strategy:
         key = key if key in parameters else key.lower().replace("-", "_")
         if key not in parameters:
             raise unknown(f"{entry.name} parameter", key, parameters)
+        if "|" in value and entry.gives == "shares":
+            raise SettingsError(
+                f"'{key}={value}' lists candidates for {entry.name} itself, and only a member can have those. "
+                f"Name one {entry.name} for each value."
+            )
         try:
             values[key] = parameters[key].parse(value, entry.name)
         except SettingsError:

@@ -71,7 +71,12 @@ def test_a_mistake_is_marked_where_it_stands(marked, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("poet:k=1|3", r"only inside best or mix, as in 'best\(poet:k=1\|3\)'"), ("mix", "members in brackets")],
+    [
+        ("poet:k=1|3", r"only inside best or mix, as in 'best\(poet:k=1\|3\)'"),
+        ("mix", "members in brackets"),
+        ("best(lw,oas):memory=1y|2y", "only a member can have those"),
+        ("auto:window=60|120", "one auto for each value"),
+    ],
 )
 def test_candidates_and_members_need_a_call(text, message):
     with pytest.raises(SettingsError, match=message):

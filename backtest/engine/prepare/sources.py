@@ -4,18 +4,20 @@ The record is of portfolios formed at month-ends, whatever the run's own trades 
 trade as far as any combination remembers, so a date's choice does not depend on where the run starts.
 """
 
+import math
 from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from backtest.core.errors import SettingsError
 from backtest.core.time.calendar import month_of_day
-from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
+from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, Frequency
 from backtest.engine.job import Job, RecordMonth, Sources
 from backtest.engine.market.schedule import Bounds, Stop, month_ends
 from backtest.engine.market.timing import Timing, WindowSpec
 from backtest.engine.market.universe import Formation, Selection, Universe
 from backtest.engine.settings import Settings
-from backtest.strategies.estimators.combined.shares import MEMORY
+from backtest.strategies.estimators.combined.shares import MEMORY, least_record
 from backtest.strategies.registry import DataAtHand
 from backtest.strategies.strategy import Strategy, with_members_for
 
@@ -55,9 +57,18 @@ def record_frequency(strategy: Strategy, timing: Timing) -> Frequency:
 
 
 def months_remembered(strategy: Strategy, timing: Timing) -> int:
-    """The length of a combination's record."""
-    memory = strategy.arguments.get("memory") or MEMORY[record_frequency(strategy, timing)]
-    return memory.whole_periods(PERIODS_A_YEAR["monthly"])
+    """The length of a combination's record. One that could never count is refused, since nothing would be chosen."""
+    frequency = record_frequency(strategy, timing)
+    memory = strategy.arguments.get("memory") or MEMORY[frequency]
+    months = memory.whole_periods(PERIODS_A_YEAR["monthly"])
+    per_year = PERIODS_A_YEAR[frequency]
+    least = math.ceil(least_record(per_year) / MONTH.periods(per_year))
+    if months < least:
+        raise SettingsError(
+            f"{strategy.label} would never choose: its memory is {memory.words}, and a record of {frequency} returns "
+            f"counts only from {least} months. Use memory={least}m or more."
+        )
+    return months
 
 
 def record_bounds(strategies: list[Strategy], timing: Timing, bounds: Bounds) -> Bounds:

@@ -35,7 +35,7 @@ def sample_before(date, months):
 
 
 def test_each_estimator_sees_exactly_the_assets_held():
-    found, _ = forecast_variances("sample,M=mix(sample,sample:window=12):memory=1m,ew")
+    found, _ = forecast_variances("sample,M=mix(sample,sample:window=12),ew", end="2002-12")  # before any record
     assert sorted(found) == ["M", "sample"]
     weights = np.array(list(HELD.values()))
     for date in found.index:

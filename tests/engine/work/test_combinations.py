@@ -148,14 +148,14 @@ def test_members_that_screen_differently_keep_their_weights(tmp_path):
     returns["B"] = returns["A"]  # a copy in both windows
     returns.iloc[-12:, 3] = returns.iloc[-12:, 2]  # only in the short one
     members = ["lw", "lw:window=12"]
-    own = [exported(member, tmp_path, returns)[0].set_index("asset")["weight"] for member in members]
+    own = [exported(member, tmp_path, returns, window=54)[0].set_index("asset")["weight"] for member in members]
     assert own[0]["C"] != own[0]["D"] and own[1]["C"] == own[1]["D"]
-    table, matrix = exported("mix(lw,lw:window=12):memory=1m", tmp_path, returns)
+    table, matrix = exported("mix(lw,lw:window=12)", tmp_path, returns, window=54)  # too early for a record
     expected = (own[0] + own[1]).to_numpy() / 2
     direction = np.linalg.solve(matrix, np.ones(7))
     assert table["weight"].to_numpy() == pytest.approx(expected, abs=1e-10)
     assert direction / direction.sum() == pytest.approx(expected, abs=1e-6)
-    limited = exported("mix(lw,lw:window=12):memory=1m", tmp_path, returns, objective="mean-variance")[0]
+    limited = exported("mix(lw,lw:window=12)", tmp_path, returns, window=54, objective="mean-variance")[0]
     assert limited["weight"][0] == limited["weight"][1]
 
 
@@ -181,9 +181,18 @@ def test_neither_the_start_nor_company_nor_the_future_changes_a_choice(options):
 
 
 def test_a_member_is_computed_once_and_only_as_far_back_as_is_remembered(made):
-    backtest("lw,best(lw,oas):memory=12m,mix(L=lw,oas,qis):memory=6m", start="2005-06", max_weight=0.3)
+    backtest("lw,best(lw,oas):memory=18m,mix(L=lw,oas,qis):memory=12m", start="2005-06", max_weight=0.3)
     assert set(made.values()) == {1}
-    assert Counter(label for label, _ in made) == {"lw": 18, "oas": 18, "qis": 12}
+    assert Counter(label for label, _ in made) == {"lw": 24, "oas": 24, "qis": 18}
+
+
+@pytest.mark.parametrize(("frequency", "least"), [("monthly", 12), ("weekly", 3), ("daily", 3)])
+def test_a_memory_too_short_ever_to_choose_is_refused(frequency, least):
+    data = panel_of(market_frames(8, 40))
+    options = {"frequency": frequency, "window": "12m"}
+    with pytest.raises(SettingsError, match=f"would never choose.*Use memory={least}m or more"):
+        backtest(f"mix(lw,sample):memory={least - 1}m", data, **options)
+    assert shares(backtest(f"M=mix(lw,sample):memory={least}m", data, **options), "M")["lw"].nunique() > 1
 
 
 def test_the_record_waits_for_enough_assets(made):
@@ -268,6 +277,15 @@ def test_the_record_begins_where_the_risk_free_rate_does():
     found = shares(backtest("M=mix(lw,sample)", late, start="2004-06"), "M")
     has_record = (found["lw"] != 0.5).tolist()
     assert has_record == [date >= pd.Timestamp("2004-12-31") for date in found.index]  # a window, then 12 months
+
+
+@pytest.mark.parametrize(("member", "lacking"), [("sample:window=40", "RF"), ("ff3f:window=40", "a factor")])
+def test_a_member_whose_window_lacks_a_factor_is_left_out_and_told_why(member, lacking, caplog):
+    late = Panel.from_frames(panel().table, factors=panel().factors.loc["2002-01":])
+    with caplog.at_level("INFO", "backtest"):
+        found = shares(backtest(f"M=mix(lw,Long={member})", late, start="2004-06"), "M")
+    assert found["failed: Long"].dropna().index[-1] == pd.Timestamp("2005-03-31")
+    assert f"{lacking} is missing in its window" in caplog.text
 
 
 @pytest.mark.parametrize("options", [{}, {"long_only": True}], ids=str)

@@ -37,9 +37,14 @@ def mix(record: Floats, per_year: float) -> Floats:
     return _least_variance_shares(_calmed(record, per_year))
 
 
-def _is_long_enough(record: Floats, per_year: float) -> bool:
+def least_record(per_year: float) -> float:
+    """The number of periods that a record needs before it counts."""
     # A little short of the span will do, since holidays take days from a quarter.
-    return len(record) >= max(_LEAST_PERIODS, 0.9 * _LEAST_SPAN.periods(per_year))
+    return max(_LEAST_PERIODS, 0.9 * _LEAST_SPAN.periods(per_year))
+
+
+def _is_long_enough(record: Floats, per_year: float) -> bool:
+    return len(record) >= least_record(per_year)
 
 
 def _calmed(record: Floats, per_year: float) -> Floats:
