@@ -8,7 +8,7 @@ from backtest.core.errors import EstimationError
 from backtest.data.panel import Panel
 from backtest.engine.forecasts.choices import failed_members
 from backtest.engine.ledger.earnings import Earnings
-from backtest.engine.prepare.preparation import prepare
+from backtest.engine.prepare.variants import prepare_each
 from backtest.engine.record.building import build_record
 from backtest.engine.record.replication import replication_of
 from backtest.engine.record.run_record import RunRecord
@@ -66,8 +66,7 @@ def backtests(
         walks = []
         notes = []
         replications = []
-        for settings in variants:
-            prepared = prepare(panel, strategies, execution.plugins, settings)
+        for prepared in prepare_each(panel, strategies, execution.plugins, variants):
             walks.append(Walk(prepared.job, Earnings(prepared.job, prepared.loader), checkpoint))
             notes.append(prepared.notes)
             replications.append(replication_of(panel, prepared.job, execution.plugins))
