@@ -20,12 +20,17 @@ from backtest.strategies.window import Window
 _TOLERANCE = 1e-5  # of the largest entry: single precision may add in another order from call to call
 
 
+def may_keep_state(strategy: Strategy) -> bool:
+    """Whether it is one to check. One with per-asset fits would cost too much."""
+    return not strategy.estimator.is_built_in and not strategy.fit
+
+
 def check_pure(job: Job, places: list[Place]) -> None:
     """For each user's estimator at those places: a window must give one answer, whether or not it follows another."""
     by_strategy: dict[int, list[Place]] = defaultdict(list)
     for place in sorted(places, key=lambda place: place.formation):
         strategy = job.strategy_at(place)
-        if not strategy.estimator.is_built_in and not strategy.fit:
+        if may_keep_state(strategy):
             by_strategy[place.book.strategy].append(place)
     for own in by_strategy.values():
         full = (place for place in own if place.book == own[0].book and _has_full_window(job, place))
@@ -46,16 +51,24 @@ def _check(job: Job, places: list[Place]) -> None:
     sources = window_sources(job, places)
     try:
         windows = [sources.of(place).seen_by(strategy)[0] for place in places]
-        used = _fresh_copy(strategy)
-        unused = _fresh_copy(strategy)
-        _answer(used, windows[0])
-        after_another = _answer(used, windows[-1])
-        alone = _answer(unused, windows[-1])
     except FAILURES:
         return  # the backtest reports it, with its date
+    check_one_answer(strategy, windows[0], windows[-1], f"the window of {windows[-1].date}")
+
+
+def check_one_answer(strategy: Strategy, first: Window, second: Window, name: str) -> None:
+    """The second window, called `name`, must give the same answer alone as after the first."""
+    try:
+        used = _fresh_copy(strategy)
+        unused = _fresh_copy(strategy)
+        _answer(used, first)
+        after_another = _answer(used, second)
+        alone = _answer(unused, second)
+    except FAILURES:
+        return  # the work itself reports it, and says where
     if np.abs(after_another - alone).max() > _TOLERANCE * np.abs(alone).max():
         raise SettingsError(
-            f"{strategy.label} gave two answers for the window of {windows[-1].date}, so its results would depend on "
+            f"{strategy.label} gave two answers for {name}, so its results would depend on "
             "--jobs and on what ran before. Keep nothing between calls, and draw random numbers from "
             "np.random.default_rng(window.seed). To build on earlier dates, use window.earlier."
         )
