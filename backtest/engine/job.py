@@ -4,19 +4,21 @@ A *book* is one strategy at one portfolio size, which has a ledger of its own. A
 date, and so stands for one forecast and one portfolio.
 """
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
-from backtest.core.time.spans import UNIT_OF, Frequency
+from backtest.core.time.spans import UNIT_OF, Frequency, Span
 from backtest.engine.market.given import GivenPortfolio
 from backtest.engine.market.returns import Market, Returns
 from backtest.engine.market.timing import Timing
 from backtest.engine.market.universe import Formation, Universe
 from backtest.engine.settings import Settings
 from backtest.strategies.portfolio.rules import Rule
+from backtest.strategies.registry import Offered
 from backtest.strategies.strategy import Strategy
 
 
@@ -147,20 +149,31 @@ class Job:
             phrases = [self.sources.job.reads_in_words(member) for member in self.sources.strategies[strategy]]
             distinct = [phrase for phrase in dict.fromkeys(phrases) if phrase]
             through_members = f" (they read {'; '.join(distinct)})" if distinct else ""
-            return f"its members' past results{through_members}"
+            return f"the members' past results{through_members}"
         window_spec = self.timing.window_specs[strategy]
         phrases = []
         if window_spec != self.timing.window_spec:
             phrases.append(f"a window of {self.timing.calendars[window_spec.frequency].count(window_spec.periods)}")
-        finest = max(self.frequencies_read(strategy), key=lambda one: self.timing.calendars[one].per_year)
         has_bars = "bars" in self.strategies[strategy].inputs and self.market.bars
-        series = f"{finest} returns and bars" if has_bars else f"{finest} returns"
-        reach = self.strategies[strategy].estimator.history
-        if reach and self.timing.calendars[window_spec.frequency].periods(reach) > window_spec.periods:
-            phrases.append(f"up to {reach.words} of {series}")
-        elif has_bars or finest != window_spec.frequency:
-            phrases.append(series)
+        for frequency, span in self._spans_read(strategy).items():
+            series = f"{frequency} returns and bars" if has_bars and frequency == "daily" else f"{frequency} returns"
+            if span:
+                phrases.append(f"up to {span.words} of {series}")
+            elif has_bars or frequency != window_spec.frequency:
+                phrases.append(series)
         return " and ".join(phrases)
+
+    def _spans_read(self, strategy: int) -> dict[Frequency, Span | None]:
+        """The longest that the strategy, by its index, estimates from. None stands for its window's own dates."""
+        one = self.strategies[strategy]
+        window_spec = self.timing.window_specs[strategy]
+        calendar = self.timing.calendars[window_spec.frequency]
+        finest = max(self.frequencies_read(strategy), key=lambda own: self.timing.calendars[own].per_year)
+        if one.estimator.reads:
+            years = math.inf if window_spec.expands else window_spec.periods / calendar.per_year
+            return one.estimator.reads(Offered(window_spec.frequency, years, finest), one.arguments)
+        reach = one.estimator.history
+        return {finest: reach if reach and calendar.periods(reach) > window_spec.periods else None}
 
     def failure(self, place: Place, cause: object) -> EstimationError:
         """The error that says which book failed, when, and why."""

@@ -37,6 +37,24 @@ class DataAtHand(NamedTuple):
     has_daily: bool
 
 
+class Offered(NamedTuple):
+    """What a run offers to an estimator: a window of `years` at `frequency`, and returns down to the `finest`."""
+
+    frequency: Frequency
+    years: float
+    finest: Frequency
+
+
+# From what is offered and a strategy's arguments, the longest span that it estimates from at each frequency.
+# None stands for the window's own dates.
+SpansRead = Callable[[Offered, Mapping[str, Any]], dict[Frequency, Span | None]]
+
+
+def only_the_window(offered: Offered, arguments: Mapping[str, Any]) -> dict[Frequency, Span | None]:
+    """The `SpansRead` of an estimator whose `history` serves only to check the window."""
+    return {offered.frequency: None}
+
+
 @dataclass(frozen=True)
 class Estimator:
     """A registered function, with what `estimator` or `combination` was told about it."""
@@ -52,6 +70,7 @@ class Estimator:
     ignores_risk: bool = False
     low_rank: bool = False
     history: Span | None = None
+    reads: SpansRead | None = None
     source: str | None = None  # digest of a plug-in's files
     source_files: tuple[Path, ...] = ()  # of a plug-in file: itself, and the modules of the user's that it imports
     neighbours: Mapping[str, "Estimator"] = field(default_factory=dict, repr=False)  # in its plug-in file
@@ -104,6 +123,7 @@ def estimator(
     ignores_risk: bool = False,
     low_rank: bool = False,
     history: str | None = None,
+    reads: SpansRead | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function of a `Window` under `name`. Its arguments with defaults become parameters.
 
@@ -117,6 +137,7 @@ def estimator(
         ignores_risk: it reads no returns, so stale and repeated assets need no screening.
         low_rank: it forms no (J, J) array, which lowers the memory estimate.
         history: the longest span, such as '10y', that it asks of `window.history`.
+        reads: what tables say that it read, where that is not all of its `history` at the finest frequency.
     """
     if not isinstance(name, str) or not name.strip() or "," in name or ":" in name:
         raise SettingsError('An estimator needs a name without commas or colons: @estimator("my-name").')
@@ -146,6 +167,7 @@ def estimator(
             ignores_risk=ignores_risk,
             low_rank=low_rank,
             history=reach,
+            reads=reads,
         )
         if not entry.is_built_in and name in built_in() | combinations():
             raise SettingsError(f"'{name}' is a built-in strategy. Give your estimator another name.")

@@ -223,5 +223,11 @@ def test_the_record_says_what_each_strategy_read():
         "B": "a window of 90 days",
         "dcc-nl": "up to 10 years of daily returns",
         "idr-dcc-nl": "up to 10 years of daily returns and bars",
-        "M": "its members' past results (they read a window of 12 months)",
+        "M": "the members' past results (they read a window of 12 months)",
     }
+
+
+def test_equal_and_cap_weights_build_no_window(monkeypatch):
+    expected = run(with_bars(), "ew,vw,lw", window=27, jobs=1).weights.query("strategy != 'lw'")
+    monkeypatch.delattr("backtest.engine.forecasts.windows.WindowSource._completed")
+    assert run(with_bars(), "ew,vw", window=27, jobs=1).weights["weight"].tolist() == expected["weight"].tolist()

@@ -29,7 +29,8 @@ class Forecast:
 
     Attributes:
         estimate: over the groups of `screen`, and for one of `per_year` periods a year.
-        returns: (n, J), the window before the screen. A combination has it only where `for_every_asset` is wanted.
+        returns: (n, J), the window before the screen. A combination has it only where `for_every_asset` is wanted,
+            and a strategy that ignores risk has none.
         choices: what the estimator recorded, or a combination's shares.
         diagnostics: of its networks, if it has any.
         of_holdings: the same strategy's forecasts for the assets of given portfolios, by `holdings_key`.
@@ -67,7 +68,8 @@ def make_forecast(job: Job, sources: WindowSources, place: Place, fit: Piece | E
     fitted = diagnostics.pop(FITTED).T.astype(float) if fit else None
     choices: dict[str, float] = {}
     estimate = forecast(strategy, window, fitted, choices)
-    return Forecast(estimate, screen, window.per_year, source.whole.returns, choices, diagnostics)
+    unscreened = None if strategy.estimator.ignores_risk else source.whole.returns
+    return Forecast(estimate, screen, window.per_year, unscreened, choices, diagnostics)
 
 
 def portfolio_of(job: Job, place: Place, made: Forecast, facts: Facts, warm: Floats | None) -> Decision:

@@ -135,8 +135,20 @@ class WindowSource:
         if "factors" in strategy.inputs:
             self._check_known(self._returns.factors, "a factor")
         if strategy.estimator.ignores_risk:
-            return self.whole, Screen.everything(len(self.assets))
+            window = self._without_returns() if strategy.estimator.is_built_in else self.whole
+            return window, Screen.everything(len(self.assets))
         return self._screened
+
+    def _without_returns(self) -> Window:
+        """The assets and their attributes, with no rows."""
+        job = self._job
+        return Window(
+            returns=np.zeros((0, len(self.assets))),
+            assets=job.market.names[self.assets],
+            frequency=self.window_spec.frequency,
+            per_year=self._returns.calendar.per_year,
+            attributes=self.attributes if job.reads_attributes else {},
+        )
 
     def _check_known(self, values: Floats, name: str) -> None:
         """A run is refused beforehand for this. A combination's member is left out on the date."""
