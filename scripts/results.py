@@ -12,7 +12,8 @@ import pandas as pd
 
 import backtest
 from backtest.core.output.spreadsheets import write_csv
-from backtest.reports.tables.formats import Number, Table, p_value, to_markdown
+from backtest.reports.tables.cells import Number, Table, p_value
+from backtest.reports.tables.formats import to_markdown
 
 REPORTS = Path(__file__).parents[1] / "reports"
 SIZES = [50, 100, 200]
