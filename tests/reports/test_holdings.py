@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from backtest import Panel, compare, estimator, report, run, synthetic_market
 from backtest.core.errors import SettingsError
 from backtest.reports.comparison.lineup import load_lineup
-from backtest.reports.tables.networks import networks_table
+from backtest.reports.tables.subjects.networks import networks_table
 from tests.helpers import market_frames
 
 

@@ -7,13 +7,18 @@ import pandas as pd
 from backtest.core.options import takes
 from backtest.execution.pool import one_thread
 from backtest.reports.comparison.alignment import Runs
-from backtest.reports.comparison.gaps import gap_columns, gaps_of
 from backtest.reports.comparison.lineup import Lineup, Performance, cut, load_lineup
-from backtest.reports.comparison.measures import against_baseline, against_factors, basics, risk_and_holdings
+from backtest.reports.comparison.measures.gaps import gap_columns, gaps_of
+from backtest.reports.comparison.measures.performance import (
+    against_baseline,
+    against_factors,
+    basics,
+    risk_and_holdings,
+)
+from backtest.reports.comparison.measures.risk_models import risk_model_rows
+from backtest.reports.comparison.measures.significance import PeriodTests
 from backtest.reports.comparison.periods import Period, Specs
 from backtest.reports.comparison.pooled import compare_pooled, load_pooled
-from backtest.reports.comparison.risk_models import risk_model_rows
-from backtest.reports.comparison.significance import PeriodTests
 from backtest.reports.options import CompareOptions
 
 

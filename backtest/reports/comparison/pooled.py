@@ -13,10 +13,10 @@ from backtest.core.time.months import month_name
 from backtest.reports.comparison.alignment import Runs, opened
 from backtest.reports.comparison.entrants import Entrant
 from backtest.reports.comparison.lineup import Lineup, default_baseline, load_lineup
-from backtest.reports.comparison.measures import BASES
+from backtest.reports.comparison.measures.performance import BASES
+from backtest.reports.comparison.measures.significance import Columns, set_columns, too_short_note
 from backtest.reports.comparison.names import listed
 from backtest.reports.comparison.periods import Period, Timeline
-from backtest.reports.comparison.significance import Columns, set_columns, too_short_note
 from backtest.reports.options import CompareOptions
 from backtest.reports.statistics.blocks import LEAST_MONTHS, Draws, block_for, has_finer_returns
 from backtest.reports.statistics.multiple import holm_over_distinct, studentised_set_p

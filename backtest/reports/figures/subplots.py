@@ -15,7 +15,7 @@ from backtest.core.time.spans import PERIOD_NAMES, YEAR, Span
 from backtest.engine.record.metrics import annual_sd, sharpe_ratio
 from backtest.reports.comparison.exposures import Exposures
 from backtest.reports.comparison.lineup import Lineup, Performance, cut, net_at, side_by_side
-from backtest.reports.comparison.measures import drawdowns_within
+from backtest.reports.comparison.measures.performance import drawdowns_within
 from backtest.reports.comparison.periods import Period
 from backtest.reports.statistics.blocks import by_month, month_starts
 from backtest.reports.statistics.inference import running_ratio_margin

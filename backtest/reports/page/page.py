@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from backtest.reports.comparison.lineup import Lineup
-from backtest.reports.comparison.measures import BASES
+from backtest.reports.comparison.measures.performance import BASES
 from backtest.reports.comparison.names import file_name, listed, size_name
 from backtest.reports.page.files import files_by_question
 from backtest.reports.page.plots import page_figures, size_key
@@ -22,7 +22,7 @@ from backtest.reports.tables.findings import finding
 from backtest.reports.tables.formats import to_csv, to_latex, to_markdown
 from backtest.reports.tables.layouts import PeriodTables, has_columns
 from backtest.reports.tables.markup import grid_html
-from backtest.reports.tables.networks import networks_table
+from backtest.reports.tables.subjects.networks import networks_table
 
 _FREE_OF_COSTS = "This table is the same before and after costs."
 _WHOLE_RUN = "This table covers the whole run and every size, whatever the switches say."

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from backtest.core.score_names import FROBENIUS, QLIKE
 from backtest.reports.comparison.lineup import Lineup
-from backtest.reports.comparison.measures import HIGHEST_BREAK_EVEN_BPS
+from backtest.reports.comparison.measures.performance import HIGHEST_BREAK_EVEN_BPS
 from backtest.reports.comparison.names import size_name
 from backtest.reports.tables.cells import Cell, Number, Table, digits_for, p_value, stars, with_best
 

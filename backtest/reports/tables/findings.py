@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from backtest.reports.comparison.gaps import gaps_of
 from backtest.reports.comparison.lineup import Lineup
-from backtest.reports.comparison.measures import BASES
+from backtest.reports.comparison.measures.gaps import gaps_of
+from backtest.reports.comparison.measures.performance import BASES
 from backtest.reports.comparison.names import listed
 from backtest.reports.comparison.periods import Period
 from backtest.reports.comparison.terms import differences
@@ -13,8 +13,8 @@ from backtest.reports.statistics.inference import SIGNIFICANCE
 from backtest.reports.statistics.multiple import MCS_SIZE
 from backtest.reports.tables.cells import USUAL_DIGITS, digits_for, digits_to_tell_apart, p_phrase
 from backtest.reports.tables.columns import Measures, assets_held, value_of
-from backtest.reports.tables.gaps import gap_in_words
 from backtest.reports.tables.notes import basis_phrase
+from backtest.reports.tables.subjects.gaps import gap_in_words
 
 _SET = f"the {1 - MCS_SIZE:.0%} model confidence set"
 

@@ -9,17 +9,15 @@ import pandas as pd
 
 from backtest.core.score_names import QLIKE
 from backtest.engine.record.run_record import RunRecord, size_of
-from backtest.reports.comparison.gaps import gaps_of
 from backtest.reports.comparison.lineup import Lineup, load_lineup
-from backtest.reports.comparison.measures import BASES, basics
+from backtest.reports.comparison.measures.gaps import gaps_of
+from backtest.reports.comparison.measures.performance import BASES, basics
+from backtest.reports.comparison.measures.risk_models import risk_model_rows
 from backtest.reports.comparison.names import distinct_file_names, size_name
 from backtest.reports.comparison.periods import Period
-from backtest.reports.comparison.risk_models import risk_model_rows
 from backtest.reports.tables import columns as col
 from backtest.reports.tables.cells import Row, Table
 from backtest.reports.tables.columns import Column, Measures, by_size, cells_of, digits_of, listing, value_of
-from backtest.reports.tables.gaps import gap_table
-from backtest.reports.tables.networks import networks_table
 from backtest.reports.tables.notes import (
     basis_phrase,
     bootstrap_note,
@@ -28,7 +26,9 @@ from backtest.reports.tables.notes import (
     stars_note,
     untested_notes,
 )
-from backtest.reports.tables.risk_models import risk_model_table
+from backtest.reports.tables.subjects.gaps import gap_table
+from backtest.reports.tables.subjects.networks import networks_table
+from backtest.reports.tables.subjects.risk_models import risk_model_table
 
 _WIDEST_HEADER = 110  # characters of strategies side by side
 _LEAST_COLUMN = 9  # characters of a number with its stars

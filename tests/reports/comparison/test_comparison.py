@@ -5,7 +5,7 @@ import pytest
 from backtest import Panel, compare, run, synthetic_market
 from backtest.core.errors import SettingsError
 from backtest.core.time.months import last_day, parse_month
-from backtest.reports.comparison.measures import break_even, drawdowns_within
+from backtest.reports.comparison.measures.performance import break_even, drawdowns_within
 from backtest.reports.comparison.periods import Period, Timeline
 from tests.helpers import SAMPLES
 

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from backtest import Panel, compare, run
-from backtest.reports.comparison.gaps import gaps_of
 from backtest.reports.comparison.lineup import load_lineup
+from backtest.reports.comparison.measures.gaps import gaps_of
 from backtest.reports.tables.findings import finding
 from backtest.reports.tables.formats import to_text
-from backtest.reports.tables.gaps import gap_table
+from backtest.reports.tables.subjects.gaps import gap_table
 
 CRASH = "2003-06-30"
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from backtest.reports.comparison.gaps import MOVES_AN_ASSET, Cause, Gap, lead
 from backtest.reports.comparison.lineup import Lineup
+from backtest.reports.comparison.measures.gaps import MOVES_AN_ASSET, Cause, Gap, lead
 from backtest.reports.comparison.names import listed
 from backtest.reports.tables.cells import Number, Row, Table, digits_for, digits_to_tell_apart
 
