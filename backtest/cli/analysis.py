@@ -34,19 +34,22 @@ def compare(
     from backtest.reports.comparison.pooled import compare_pooled, load_pooled
     from backtest.reports.tables import layouts
     from backtest.reports.tables.pooled import pooled_sections
-    from backtest.reports.tables.terminal import as_text, brief_parts
+    from backtest.reports.tables.terminal import as_text, brief_parts, without_repeated_notes
 
     chosen = CompareOptions.among(options)
     if pool:
         pooled = load_pooled(runs, chosen)
         comparison = compare_pooled(pooled)
-        text = as_text([*pooled_sections(pooled, comparison), _WHERE_THE_REST_OF_A_POOL_IS])
+        text = as_text([*without_repeated_notes(pooled_sections(pooled, comparison)), _WHERE_THE_REST_OF_A_POOL_IS])
     else:
         lineup = load_lineup(runs, chosen)
         periods = lineup.timeline.periods(chosen.periods)
         comparison = compare_lineup(lineup, periods)
         tables = layouts.by_period(lineup, periods, comparison)
-        text = as_text(layouts.all_tables(lineup, tables) if all_tables else [*brief_parts(tables), _WHERE_THE_REST_IS])
+        if all_tables:
+            text = as_text(without_repeated_notes(layouts.all_tables(lineup, tables)))
+        else:
+            text = as_text([*brief_parts(lineup, tables), _WHERE_THE_REST_IS])
     if out:
         save_csv(comparison, out, overwrite, inputs=runs)
     print(text)

@@ -70,9 +70,11 @@ def test_each_estimator_is_judged_as_the_risk_model_of_a_given_portfolio(panel, 
     for frequency in (None, "monthly"):
         row = compare(result, "1992", frequency=frequency).set_index("strategy").loc["lw"]
         assert row[list(expected)].to_dict() == pytest.approx(expected)
-    report(result, tmp_path, "1992", formats=(), jobs=1)
-    table = pd.read_csv(tmp_path / "tables/risk-models-1992.csv").set_index("Estimator")
-    assert table.loc["LW", "Beyond the 95% value at risk: Breaches"] == breaches
+    report(result, tmp_path, ["1992", "all"], formats=(), jobs=1)
+    table = pd.read_csv(tmp_path / "tables/risk-models.csv").set_index("Estimator")
+    in_all = result.risk_forecasts.query("strategy == 'lw'")["beyond"].sum()
+    assert table.loc["LW", "Beyond the 95% value at risk: Breaches"].tolist() == [breaches, in_all]
+    assert table.index[0].startswith("Portfolio fund, 1992-01 to 1992-12")
     assert all(text in result._repr_html_() for text in ("Portfolio fund", "not made on these terms: fund."))
 
 

@@ -1,7 +1,7 @@
 """The columns that tables show: their headings, their meanings in words, and how their cells are made."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
@@ -81,9 +81,8 @@ def by_size(records: Sequence[Measures]) -> dict[int | None, list[Measures]]:
 
 def listing(name: str, title: str, columns: list[Column], records: Sequence[Measures], lineup: Lineup) -> Table:
     """A row for each strategy, under a heading for each size. Columns with nothing to show are left out."""
-    columns = [column for column in columns if any(has(record, column.key) for record in records)]
-    table = Table(name, title, ["Strategy", *(column.heading for column in columns)])
-    table.notes = [" ".join(dict.fromkeys(column.meaning for column in columns if column.meaning))]
+    columns = with_values(columns, records)
+    table = Table(name, title, ["Strategy", *(column.heading for column in columns)], notes=[meanings(columns)])
     if any(column.group for column in columns):
         groups = groupby(["", *(column.group for column in columns)])
         table.groups = [(heading, len(list(members))) for heading, members in groups]
@@ -98,6 +97,16 @@ def listing(name: str, title: str, columns: list[Column], records: Sequence[Meas
                 pairs = zip(errors, digits, strict=True)
                 table.rows.append(["", *(Number(error, places, form="bracketed") for error, places in pairs)])
     return table
+
+
+def meanings(columns: Iterable[Column]) -> str:
+    """The note that explains their headings."""
+    return " ".join(dict.fromkeys(column.meaning for column in columns if column.meaning))
+
+
+def with_values(columns: Iterable[Column], records: Sequence[Measures]) -> list[Column]:
+    """Those of the columns that have something to show."""
+    return [column for column in columns if any(has(record, column.key) for record in records)]
 
 
 def has(record: Measures, key: str) -> bool:

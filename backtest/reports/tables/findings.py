@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from backtest.reports.comparison.lineup import Lineup
-from backtest.reports.comparison.measures.gaps import gaps_of
+from backtest.reports.comparison.measures.gaps import gap_among
 from backtest.reports.comparison.measures.performance import BASES
 from backtest.reports.comparison.names import listed
 from backtest.reports.comparison.periods import Period
@@ -17,30 +17,54 @@ from backtest.reports.tables.notes import basis_phrase
 from backtest.reports.tables.subjects.gaps import gap_in_words
 
 _SET = f"the {1 - MCS_SIZE:.0%} model confidence set"
+_ONE_RETURN = "One return is too little to measure risk."
 
 
 def finding(lineup: Lineup, records: Sequence[Measures], basis: str, period: Period) -> list[str]:
     """A headline and then paragraphs, for the records of one period and size."""
     suffix = BASES[basis]
-    by_label = {record["strategy"]: record for record in records}
     if math.isnan(records[0][f"sd{suffix}"]):
-        return ["One return is too little to measure risk."]
-    count = assets_held(records) or records[0]["top"] or "all eligible"
-    scope = (
-        f"{lineup.frequency.title()} returns {basis_phrase(lineup, basis)}, holding {count} assets. {period.caption}."
-    )
-    reasons = {gap.winner: gap_in_words(lineup, gap) for gap in gaps_of(lineup, records[0]["top"], period, basis)}
+        return [_ONE_RETURN]
+    by_label = {record["strategy"]: record for record in records}
+    returns = f"{lineup.frequency.title()} returns {basis_phrase(lineup, basis)}"
+    scope = f"{returns}, holding {_asset_count(records)} assets. {period.caption}."
     groups = lineup.peers(by_label)
     paragraphs = []
     for peers in groups:
         headline, *rest = _verdict(lineup, peers, by_label, suffix)
-        why = [reasons[label] for label in peers if label in reasons]
+        why = _why(lineup, peers, records[0]["top"], period, basis)
         sharpe = _best_sharpe(lineup, peers, by_label, suffix)
         if len(groups) == 1:
             return list(filter(None, [headline, " ".join(rest), *why, sharpe, scope]))
         paragraphs.append(" ".join([f"[{lineup.entrants[peers[0]].own_terms}]", headline, *rest, *why, sharpe]).strip())
     topics = listed(differences([one.terms for one in lineup.strategies]))
     return [f"These runs differ in {topics}, so each is ranked on its own.", *paragraphs, scope]
+
+
+def brief_finding(lineup: Lineup, records: Sequence[Measures], period: Period) -> list[str]:
+    """The same before costs, less what a table beside it shows: one paragraph for each group of peers."""
+    if math.isnan(records[0]["sd"]):
+        return [_ONE_RETURN]
+    by_label = {record["strategy"]: record for record in records}
+    paragraphs = []
+    for peers in lineup.peers(by_label):
+        terms = lineup.entrants[peers[0]].own_terms
+        count = _asset_count([by_label[label] for label in peers])
+        opening = f"With {count} assets [{terms}]," if terms else f"With {count} assets,"
+        verdict = _verdict(lineup, peers, by_label, BASES["gross"])
+        why = _why(lineup, peers, records[0]["top"], period, "gross")
+        paragraphs.append(" ".join([opening, *verdict, *why]))
+    return paragraphs
+
+
+def _asset_count(records: Sequence[Measures]) -> str:
+    return assets_held(records) or str(records[0]["top"] or "all eligible")
+
+
+def _why(lineup: Lineup, peers: list[str], top: int | None, period: Period, basis: str) -> list[str]:
+    """One paragraph, or none where the winner among these peers has no rival."""
+    gap = gap_among(lineup, peers, top, period, basis)
+    return [gap_in_words(lineup, gap)] if gap else []
 
 
 def _verdict(lineup: Lineup, peers: list[str], records: Mapping[str, Measures], suffix: str) -> list[str]:
@@ -54,7 +78,7 @@ def _verdict(lineup: Lineup, peers: list[str], records: Mapping[str, Measures], 
 
     base = lineup.baseline
     paired_p = value_of(records[best], f"p_sd{suffix}_holm")
-    if base in sd and base != best and (base in peers or lineup.entrants[base].is_factor) and sd[base] > 0:
+    if base in sd and sd[base] > 0 and (base in rivals or lineup.entrants[base].is_factor):
         gap = sd[best] / sd[base] - 1
         side = "above" if gap > 0 else "below"
         test = "" if math.isnan(paired_p) else f" (paired test, Holm-adjusted {p_phrase(paired_p)})"
@@ -65,12 +89,17 @@ def _verdict(lineup: Lineup, peers: list[str], records: Mapping[str, Measures], 
         return [*sentences, "The period is too short to test the gaps."]
     if rivals:
         sentences.append(set_verdict([names[label] for label in rivals if set_p[label] > MCS_SIZE]))
-    if base in rivals and not math.isnan(paired_p) and (paired_p < SIGNIFICANCE) == (set_p[base] > MCS_SIZE):
+    if base in rivals and _do_tests_disagree(paired_p, set_p[base]):
         sentences.append(
             f"On {names[base]}, the paired test at {SIGNIFICANCE:.0%} says otherwise. The verdict follows the set, "
             "which allows for the winner having been picked afterwards."
         )
     return sentences
+
+
+def _do_tests_disagree(paired_p: float, set_p: float) -> bool:
+    """Whether just one of the paired test and the confidence set rules a rival out."""
+    return not math.isnan(paired_p) and (paired_p < SIGNIFICANCE) != (set_p <= MCS_SIZE)
 
 
 def set_verdict(close_rivals: list[str]) -> str:

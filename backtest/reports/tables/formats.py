@@ -54,8 +54,12 @@ def to_text(table: Table) -> str:
     head = [_GAP.join(above).rstrip(), next(lines)] if above else [next(lines)]
     rule = "-" * (sum(widths) + len(_GAP) * (len(widths) - 1))
     body = [row if isinstance(row, str) else next(lines) for row in table.rows]
-    notes = [textwrap.fill(note, NOTE_WIDTH) for note in table.notes]
-    return "\n".join([table.title, rule, *head, rule, *body, rule, *notes])
+    return "\n".join([table.title, rule, *head, rule, *body, rule, *map(filled, table.notes)])
+
+
+def filled(paragraph: str) -> str:
+    """In lines for a terminal. A name such as NL-LW stays whole."""
+    return textwrap.fill(paragraph, NOTE_WIDTH, break_on_hyphens=False)
 
 
 def to_markdown(table: Table) -> str:

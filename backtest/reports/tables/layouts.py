@@ -32,6 +32,7 @@ from backtest.reports.tables.subjects.risk_models import risk_model_table
 
 _WIDEST_HEADER = 110  # characters of strategies side by side
 _LEAST_COLUMN = 9  # characters of a number with its stars
+_RISK_MODELS = "Forecasts of a given portfolio's risk"
 
 
 @dataclass
@@ -86,7 +87,7 @@ class PeriodTables:
         after = f"With {costs_phrase(self.lineup).replace('costs', 'transaction costs')}"
         columns = [*col.performance_columns("", before), col.turnover_column(before), col.monthly_sd_column(before)]
         columns += [*col.performance_columns("_net", after), *more]
-        columns = [one for one in columns if any(col.has(record, one.key) for record in self.records)]
+        columns = col.with_values(columns, self.records)
         table = self._listing("performance", "Out-of-sample results", self._assets_held + columns, self._test_notes)
         names = [self.lineup.name(label) for label in self.lineup.entrants]
         width = sum(max(len(name) + 2, _LEAST_COLUMN) for name in names)
@@ -107,10 +108,14 @@ class PeriodTables:
                 rows += [[one.heading, *cells_of(one, everyone, self.lineup, digits[one])] for one in digits]
         return rows
 
-    def main(self) -> Table:
+    @property
+    def main_columns(self) -> list[Column]:
         """What `compare` prints: the performance, the test behind the finding, and any other costs or scores."""
-        in_set = col.confidence_set_column("MCS", "", "Lowest variance")
-        return self.performance([in_set, *self._other_costs, *col.SCORES_IN_BRIEF])
+        before = "Before costs"
+        columns = [*self._assets_held, *col.performance_columns("", before), col.turnover_column(before)]
+        columns += [col.monthly_sd_column(before), col.confidence_set_column("MCS", "", before)]
+        columns += [*col.performance_columns("_net", "After costs"), *self._other_costs, *col.SCORES_IN_BRIEF]
+        return col.with_values(columns, self.records)
 
     def results(self, basis: str) -> Table:
         """Performance and risk on one basis, as the page shows them."""
@@ -166,8 +171,7 @@ class PeriodTables:
         rows = [row for row in risk_model_rows(self.lineup, self.period) if row["top"] is None or row["top"] in sizes]
         if not rows:
             return []
-        title = self._title("Forecasts of a given portfolio's risk")
-        table = risk_model_table(f"risk-models-{self.stem}", title, self.lineup, rows)
+        table = risk_model_table(f"risk-models-{self.stem}", self._title(_RISK_MODELS), self.lineup, {"": rows})
         table.notes += self.settings
         return [table]
 
@@ -202,13 +206,7 @@ class PeriodTables:
         """Those that a report saves as files."""
         benchmarks = [self.benchmark("gross"), replace(self.benchmark("net"), name=f"net-benchmark-{self.stem}")]
         optional = filter(has_columns, [*benchmarks, self.scores(), *self.exposures()])
-        return [
-            self.performance(),
-            self.risk(),
-            self.significance(),
-            *optional,
-            *self.risk_models(),
-        ]
+        return [self.performance(), self.risk(), self.significance(), *optional]
 
 
 def has_columns(table: Table) -> bool:
@@ -232,18 +230,32 @@ def by_period(lineup: Lineup, periods: list[Period], comparison: pd.DataFrame) -
 def all_tables(lineup: Lineup, layouts: list[PeriodTables]) -> list[Table]:
     """Those of each period, and then those that cover every period."""
     tables = [table for one in layouts for table in one.for_print()]
+    tables += _why_in_every_period(lineup, layouts)
+    tables += risk_models_in_every_period(lineup, layouts)
+    if len(lineup.details.fits):
+        tables.append(networks_table(lineup))
+    return tables
+
+
+def _why_in_every_period(lineup: Lineup, layouts: list[PeriodTables]) -> list[Table]:
     gaps = {
         f"{one.period.caption}, {size_name(top)}": gaps_of(lineup, top, one.period, "gross")
         for one in layouts
         for top in lineup.by_size
     }
-    why = gap_table("why", "Why a strategy wins, before costs", lineup, gaps)
-    why.notes += layouts[0].settings
-    if why.rows:
-        tables.append(why)
-    if len(lineup.details.fits):
-        tables.append(networks_table(lineup))
-    return tables
+    table = gap_table("why", "Why a strategy wins, before costs", lineup, gaps)
+    table.notes += layouts[0].settings
+    return [table] if table.rows else []
+
+
+def risk_models_in_every_period(lineup: Lineup, layouts: list[PeriodTables]) -> list[Table]:
+    """One table, or none where no portfolio was given."""
+    rows = {one.period.caption: risk_model_rows(lineup, one.period) for one in layouts}
+    if not any(rows.values()):
+        return []
+    table = risk_model_table("risk-models", _RISK_MODELS, lineup, rows)
+    table.notes += layouts[0].settings
+    return [table]
 
 
 def run_tables(result: RunRecord) -> list[Table]:

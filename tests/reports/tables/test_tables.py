@@ -98,7 +98,9 @@ def test_compare_prints_the_finding_and_one_table_for_each_period(cli, result, t
     periods = [word for year in range(2001, 2005) for word in ("--period", year)]
     brief = cli("compare", tmp_path, *periods, "--baseline", "ew", "--costs", 10, "--digits", 5).out
     assert " ".join(brief.split()).count("had the lowest risk") == 8
-    assert brief.count("Out-of-sample results") == 4
+    assert len(re.findall(r"^200\d-01 to 200\d-12 \(12 months\)$", brief, re.MULTILINE)) == 4
+    assert " ".join(brief.split()).count("PT: portfolio turnover") == 1
+    assert len(brief.splitlines()) < 110
     assert f"{compare(result, '2001', costs=10)['sr_net_10bps'][0]:.5f}" in brief
     assert "--all-tables" in brief
     assert "Risk and holdings" not in brief

@@ -65,17 +65,21 @@ def lead(sds: tuple[float, float]) -> float:
 
 def gaps_of(lineup: Lineup, top: int | None, period: Period, basis: str) -> list[Gap]:
     """One for each group of peers that has two distinct strategies."""
+    gaps = (gap_among(lineup, peers, top, period, basis) for peers in lineup.peers(lineup.by_size[top]))
+    return [gap for gap in gaps if gap]
+
+
+def gap_among(lineup: Lineup, peers: list[str], top: int | None, period: Period, basis: str) -> Gap | None:
+    """None where the period is too short, or no peer is riskier than the winner."""
     if period.inside.sum() < _LEAST_RETURNS:
-        return []
-    returns = {label: one[basis][period.inside] for label, one in lineup.by_size[top].items()}
-    gaps = []
-    for peers in lineup.peers(returns):
-        winner, *others = sorted(peers, key=lambda label: returns[label].var())
-        rivals = [label for label in others if not are_same(returns[winner], returns[label])]
-        if rivals and returns[rivals[0]].var() > returns[winner].var():
-            pair = np.column_stack([returns[winner], returns[rivals[0]]])
-            gaps.append(_explained(lineup, top, period, winner, rivals[0], pair))
-    return gaps
+        return None
+    returns = {label: lineup.by_size[top][label][basis][period.inside] for label in peers}
+    winner, *others = sorted(peers, key=lambda label: returns[label].var())
+    rivals = [label for label in others if not are_same(returns[winner], returns[label])]
+    if not rivals or not returns[rivals[0]].var() > returns[winner].var():
+        return None
+    pair = np.column_stack([returns[winner], returns[rivals[0]]])
+    return _explained(lineup, top, period, winner, rivals[0], pair)
 
 
 def _explained(lineup: Lineup, top: int | None, period: Period, winner: str, rival: str, pair: Floats) -> Gap:

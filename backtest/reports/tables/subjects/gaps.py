@@ -49,7 +49,8 @@ def _move(cause: Cause, subject: str) -> str:
 def gap_in_words(lineup: Lineup, gap: Gap) -> str:
     """Two or three sentences for a finding."""
     rival = lineup.entrants[gap.rival].name
-    sentences = [f"Its lead over {rival}, the nearest rival, is {_percent(lead(gap.sds))}."]
+    winner = lineup.entrants[gap.winner].name
+    sentences = [f"{winner} leads {rival}, its nearest rival, by {_percent(lead(gap.sds))}."]
     if gap.dates_for_most == len(gap.dates):
         them = "it" if len(gap.dates) == 1 else "them"
         sentences.append(f"Most of that comes from {_names(gap.dates)}: without {them}, {_outcome(gap.dates, rival)}.")
