@@ -12,8 +12,8 @@ from backtest.reports.comparison.measures.gaps import gap_columns, gaps_of
 from backtest.reports.comparison.measures.performance import (
     against_baseline,
     against_factors,
-    basics,
     risk_and_holdings,
+    summary_columns,
 )
 from backtest.reports.comparison.measures.risk_models import risk_model_rows
 from backtest.reports.comparison.measures.significance import PeriodTests
@@ -46,7 +46,7 @@ def compare_lineup(lineup: Lineup, periods: list[Period]) -> pd.DataFrame:
     table = table.astype({"top": "Int64"} | {name: "boolean" for name in table if name.startswith("in_mcs")})
     if not lineup.are_alike:
         table["terms"] = [lineup.entrants[label].own_terms for label in table["strategy"]]
-    return table.assign(caveat="; ".join(lineup.labels)) if lineup.labels else table
+    return table.assign(caveat="; ".join(lineup.caveat_labels)) if lineup.caveat_labels else table
 
 
 def _rows(lineup: Lineup, period: Period) -> list[dict[str, Any]]:
@@ -64,7 +64,7 @@ def _rows(lineup: Lineup, period: Period) -> list[dict[str, Any]]:
         gaps = {gap.winner: gap_columns(gap) for gap in gaps_of(lineup, top, period, "gross")}
         for label, one in group.items():
             row: dict[str, Any] = {"strategy": label, "top": top}
-            row |= basics(lineup, top, label, period) | span
+            row |= summary_columns(lineup, top, label, period) | span
             row |= risk_and_holdings(one, period, lineup.options.costs, lineup.per_year)
             if lineup.baseline:
                 base = None if label == lineup.baseline else group.get(lineup.baseline)

@@ -31,6 +31,7 @@ from backtest.reports.options import CompareOptions
 from backtest.reports.statistics.blocks import block_length
 
 Performance = dict[str, Floats]  # one strategy at one size: the numeric columns of returns.parquet
+BASES = {"gross": "", "net": "_net"}  # a column of returns, and the suffix of what is measured on it
 _KEYS = ("date", "strategy", "top")
 
 
@@ -42,10 +43,12 @@ class Lineup:
         options: what the user asked for.
         timeline: the date of each return, and what is excluded.
         entrants: by label, in the order shown. `by_size` and the tables use the same labels.
+        by_size: each entrant's returns on `days`, in decimals. The size None is all eligible assets.
         monthly_gross: by size and label, a daily or weekly run's returns by month.
         factors: for each run, those that its alpha is measured against, on `days`. NaN where unknown.
         details: the runs' other tables.
         infos: each run's run.json.
+        caveat_labels: the gravest of the `caveats` in a word or two, such as 'raw returns'.
     """
 
     options: CompareOptions
@@ -58,7 +61,7 @@ class Lineup:
     factors: dict[str, dict[str, Floats]]
     details: Details
     infos: dict[str, dict[str, Any]]
-    labels: list[str]
+    caveat_labels: list[str]
     caveats: list[str]
 
     @property
@@ -99,8 +102,8 @@ class Lineup:
 
     @property
     def warnings(self) -> list[str]:
-        """The caveats behind `labels`, which every figure carries. A label is how its caveat begins."""
-        return [caveat for caveat in self.caveats if caveat.lower().startswith(tuple(self.labels))]
+        """The caveats behind `caveat_labels`, which every figure carries. A label is how its caveat begins."""
+        return [caveat for caveat in self.caveats if caveat.lower().startswith(tuple(self.caveat_labels))]
 
     @property
     def are_alike(self) -> bool:
@@ -162,7 +165,7 @@ def load_lineup(
         factors=_factors_for_alpha(records, options.factors, timeline),
         details=load_details({} if returns_only else as_run, shown, timeline),
         infos={run: record.info for run, record in as_run.items()},
-        labels=list(dict.fromkeys(label for record in records.values() for label in record.labels)),
+        caveat_labels=list(dict.fromkeys(label for record in records.values() for label in record.labels)),
         caveats=list(dict.fromkeys(caveat for record in records.values() for caveat in record.caveats)),
     )
 
@@ -176,8 +179,8 @@ def _factors_for_alpha(records: NamedRuns, asked: Sequence[str], timeline: Timel
     """Each run is set against the factors of its own data: two markets' factors may share a name."""
     everyones = factors_of(records)
     first_run_used = next(iter(records.values())).info["settings"]["factors"] or ()
-    names = asked or [name for name in first_run_used if name in everyones] or everyones
-    names = [str(_factor(everyones, name, timeline.frequency).name) for name in names]
+    by_default = [name for name in first_run_used if name in everyones] or list(everyones)
+    names = [str(_factor(everyones, name, timeline.frequency).name) for name in asked or by_default]
     found = {}
     for run, record in records.items():
         same_data = {name: one for name, one in records.items() if one.info["data_hash"] == record.info["data_hash"]}
@@ -210,11 +213,12 @@ def _performances(records: NamedRuns, shown: list[Entrant], days: Ints) -> dict[
         columns = {name: table[name].to_numpy(float, na_value=np.nan) for name in table if name not in _KEYS}
         for (strategy, top), rows in table.groupby(["strategy", "top"], dropna=False).indices.items():
             found.setdefault(size_of(top), {})[run, strategy] = {name: one[rows] for name, one in columns.items()}
-    by_size = {
-        top: {one.label: found[top][one.run, one.strategy] for one in shown if (one.run, one.strategy) in found[top]}
-        for top in sorted(found, key=lambda top: top or np.inf)
-    }
-    return {top: group for top, group in by_size.items() if group}
+    by_size = {}
+    for top in sorted(found, key=lambda top: top or np.inf):
+        present = [one for one in shown if (one.run, one.strategy) in found[top]]
+        if present:
+            by_size[top] = {one.label: found[top][one.run, one.strategy] for one in present}
+    return by_size
 
 
 def _monthly_gross(records: NamedRuns, shown: list[Entrant]) -> dict[tuple[int | None, str], pd.Series]:
@@ -235,7 +239,7 @@ def _held_free(returns: Floats, like: Performance) -> Performance:
 
 
 def net_at(performance: Performance, cost_bps: float) -> Floats:
-    """Net returns of the same trades at another cost."""
+    """(T,) net returns of the same trades at another cost, in basis points of each trade."""
     return performance["gross"] - cost_bps * BASIS_POINT * performance["cost_base"] - performance["borrow_cost"]
 
 

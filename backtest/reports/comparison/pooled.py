@@ -12,8 +12,7 @@ from backtest.core.errors import SettingsError
 from backtest.core.time.months import month_name
 from backtest.reports.comparison.alignment import Runs, opened
 from backtest.reports.comparison.entrants import Entrant
-from backtest.reports.comparison.lineup import Lineup, default_baseline, load_lineup
-from backtest.reports.comparison.measures.performance import BASES
+from backtest.reports.comparison.lineup import BASES, Lineup, default_baseline, load_lineup
 from backtest.reports.comparison.measures.significance import Columns, set_columns, too_short_note
 from backtest.reports.comparison.names import listed
 from backtest.reports.comparison.periods import Period, Timeline
@@ -102,7 +101,7 @@ def compare_pooled(pooled: PooledLineup) -> pd.DataFrame:
         raise SettingsError("No market has two returns left to measure. Give a longer --period, or exclude less.")
     table = pd.concat(parts, ignore_index=True)
     table = table.astype({name: "boolean" for name in table if name.startswith("in_mcs")})
-    labels = dict.fromkeys(label for one in pooled.markets for label in one.lineup.labels)
+    labels = dict.fromkeys(label for one in pooled.markets for label in one.lineup.caveat_labels)
     return table.assign(caveat="; ".join(labels)) if labels else table
 
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backtest.core.time.months import month_name, parse_month
-from backtest.reports.comparison.lineup import Lineup
-from backtest.reports.comparison.measures.performance import BASES
+from backtest.reports.comparison.lineup import BASES, Lineup
 from backtest.reports.comparison.names import size_name
 from backtest.reports.comparison.periods import RANGES, Period
 from backtest.reports.figures.choices import MOST_RECORDED, recorded_subplots, share_subplots

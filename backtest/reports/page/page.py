@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from backtest.reports.comparison.lineup import Lineup
-from backtest.reports.comparison.measures.performance import BASES
+from backtest.reports.comparison.lineup import BASES, Lineup
 from backtest.reports.comparison.names import file_name, listed, size_name
 from backtest.reports.page.files import files_by_question
 from backtest.reports.page.plots import page_figures, size_key

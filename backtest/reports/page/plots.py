@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from backtest.core.arrays import Floats
-from backtest.reports.comparison.lineup import Lineup
-from backtest.reports.comparison.measures.performance import BASES
+from backtest.reports.comparison.lineup import BASES, Lineup
 from backtest.reports.comparison.names import display_name, estimator_in, size_name
 from backtest.reports.comparison.periods import RECESSION_DAYS, Period
 from backtest.reports.figures.charts import CHOICES, HEAT_MAP, KINDS, NETWORKS, RECORDED, RESTARTS, ChartKind

@@ -11,7 +11,7 @@ from backtest.reports.statistics.inference import SIGNIFICANCE
 from backtest.reports.statistics.multiple import first_copies
 
 
-class Pool(NamedTuple):
+class PooledRisk(NamedTuple):
     """Each of K strategies' log SD, averaged over the markets.
 
     Attributes:
@@ -28,7 +28,7 @@ class Pool(NamedTuple):
         return first_copies(np.vstack([self.log_sds, self.influences]))
 
 
-def pool_markets(returns: Sequence[Floats], months: Sequence[Ints]) -> Pool:
+def pool_markets(returns: Sequence[Floats], months: Sequence[Ints]) -> PooledRisk:
     """From each market's (T, K) returns of the same K strategies, and each return's month. T may differ."""
     every_month = np.unique(np.concatenate(months))
     log_variances = np.zeros(returns[0].shape[1])
@@ -39,10 +39,10 @@ def pool_markets(returns: Sequence[Floats], months: Sequence[Ints]) -> Pool:
         log_variances += own_variances
         influences[rows] += own_influences * len(every_month) / len(rows)  # a short market's months weigh more
     to_mean_log_sd = 1 / (2 * len(returns))
-    return Pool(log_variances * to_mean_log_sd, influences * to_mean_log_sd)
+    return PooledRisk(log_variances * to_mean_log_sd, influences * to_mean_log_sd)
 
 
-def pooled_test(pool: Pool, baseline: int, draws: Draws) -> tuple[Floats, Floats]:
+def pooled_test(pool: PooledRisk, baseline: int, draws: Draws) -> tuple[Floats, Floats]:
     """For each strategy's mean log SD less the baseline's: (K,) p-values, and half the width of a 95% interval."""
     gaps = pool.log_sds - pool.log_sds[baseline]
     errors, drawn = studentised(pool.influences - pool.influences[:, [baseline]], draws)

@@ -106,10 +106,10 @@ def meanings(columns: Iterable[Column]) -> str:
 
 def with_values(columns: Iterable[Column], records: Sequence[Measures]) -> list[Column]:
     """Those of the columns that have something to show."""
-    return [column for column in columns if any(has(record, column.key) for record in records)]
+    return [column for column in columns if any(has_value(record, column.key) for record in records)]
 
 
-def has(record: Measures, key: str) -> bool:
+def has_value(record: Measures, key: str) -> bool:
     """Whether there is anything to show."""
     value = record.get(key)
     return bool(value) if isinstance(value, str) else not math.isnan(value_of(record, key))
@@ -156,7 +156,7 @@ ASSETS_HELD = Column("J", "most_assets", "J: the range of the number of assets."
 
 def assets_held(records: Sequence[Measures]) -> str:
     """Such as '43 to 50', or nothing where the runs did not record it."""
-    known = [record for record in records if has(record, "most_assets")]
+    known = [record for record in records if has_value(record, "most_assets")]
     if not known:
         return ""
     fewest = min(one["fewest_assets"] for one in known)

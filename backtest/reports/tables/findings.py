@@ -3,9 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from backtest.reports.comparison.lineup import Lineup
+from backtest.reports.comparison.lineup import BASES, Lineup
 from backtest.reports.comparison.measures.gaps import gap_among
-from backtest.reports.comparison.measures.performance import BASES
 from backtest.reports.comparison.names import listed
 from backtest.reports.comparison.periods import Period
 from backtest.reports.comparison.terms import differences

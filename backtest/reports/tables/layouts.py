@@ -9,9 +9,9 @@ import pandas as pd
 
 from backtest.core.score_names import QLIKE
 from backtest.engine.record.run_record import RunRecord, size_of
-from backtest.reports.comparison.lineup import Lineup, load_lineup
+from backtest.reports.comparison.lineup import BASES, Lineup, load_lineup
 from backtest.reports.comparison.measures.gaps import gaps_of
-from backtest.reports.comparison.measures.performance import BASES, basics
+from backtest.reports.comparison.measures.performance import summary_columns
 from backtest.reports.comparison.measures.risk_models import risk_model_rows
 from backtest.reports.comparison.names import distinct_file_names, size_name
 from backtest.reports.comparison.periods import Period
@@ -189,7 +189,7 @@ class PeriodTables:
         scored = [record for record in self.records if record.get("score_baseline") in self.lineup.entrants]
         references = dict.fromkeys(record["score_baseline"] for record in scored)
         names = ", or ".join(self.lineup.entrants[label].name for label in references)
-        is_tested = any(col.has(record, f"p_{QLIKE}") for record in scored)
+        is_tested = any(col.has_value(record, f"p_{QLIKE}") for record in scored)
         notes = [f"Losses are tested against those of {names}."] if is_tested else []
         return self._listing("scores", "Forecast scores", col.score_columns(scored), notes, scored)
 
@@ -262,7 +262,7 @@ def run_tables(result: RunRecord) -> list[Table]:
     """What `backtest run` prints and a notebook shows: the paper's table, and any forecasts of a portfolio's risk."""
     lineup = load_lineup(result, returns_only=result.risk_forecasts.empty)
     records: list[Measures] = [
-        {"strategy": label, "top": top} | basics(lineup, top, label, lineup.whole)
+        {"strategy": label, "top": top} | summary_columns(lineup, top, label, lineup.whole)
         for top, group in lineup.by_size.items()
         for label in group
     ]

@@ -45,7 +45,7 @@ def shared_terms(all_terms: list[Terms]) -> str:
 
 def terms_note(lineup: Lineup, records: Sequence[Measures]) -> str:
     shared = shared_terms([one.terms for one in lineup.strategies])
-    kind = "raw returns" if "raw returns" in lineup.labels else "returns in excess of the risk-free rate"
+    kind = "raw returns" if "raw returns" in lineup.caveat_labels else "returns in excess of the risk-free rate"
     ranges = "; ".join(filter(None, map(assets_held, by_size(records).values())))
     given = ", ".join(one.name for one in lineup.strategies if _is_given(lineup, one))
     parts = [

@@ -25,7 +25,7 @@ _SLACK = 5
 _TILE = 256  # assets at a time, so that their correlations stay in the cache
 
 
-def first_copies(returns: Floats, suspects: Ints, max_correlation: float) -> Ints:
+def first_of_each_group(returns: Floats, suspects: Ints, max_correlation: float) -> Ints:
     """For each asset, the position of the first in its group. Only `suspects` can be merged.
 
     The (n, J) returns may hold NaN. Each pair is judged on the rows that both have.

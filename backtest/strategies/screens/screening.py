@@ -6,7 +6,7 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import EstimationError
-from backtest.strategies.screens.copies import first_copies
+from backtest.strategies.screens.copies import first_of_each_group
 from backtest.strategies.screens.failed_bids import failed_bids
 from backtest.strategies.screens.screen import Screen
 from backtest.strategies.screens.takeovers import LOOKBACK, takeover_targets
@@ -37,7 +37,7 @@ def find_screen(
     if is_hidden.all():
         raise EstimationError("every asset is halted or has stale prices")
     observed = window.returns if with_gaps is None else with_gaps
-    first = first_copies(observed, np.flatnonzero(may_be_copy & ~is_hidden), max_correlation)
+    first = first_of_each_group(observed, np.flatnonzero(may_be_copy & ~is_hidden), max_correlation)
     screen = _grouped(first, is_hidden)
 
     pinned_rows = failed_bids(window.returns, window.per_year)

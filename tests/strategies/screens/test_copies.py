@@ -3,11 +3,16 @@
 import numpy as np
 import pytest
 
-from backtest.strategies.screens.copies import first_copies, possible_copies, possible_copies_with_gaps, sample_rows
+from backtest.strategies.screens.copies import (
+    first_of_each_group,
+    possible_copies,
+    possible_copies_with_gaps,
+    sample_rows,
+)
 
 
 def firsts(returns, max_correlation=0.99):
-    return first_copies(returns, np.arange(returns.shape[1]), max_correlation).tolist()
+    return first_of_each_group(returns, np.arange(returns.shape[1]), max_correlation).tolist()
 
 
 def with_correlations(correlations, sd):
@@ -51,4 +56,4 @@ def test_the_quick_search_finds_what_the_whole_matrix_does(seed):
     for column in rng.choice(assets - 1, 3) + 1:
         returns[:, column] = returns[:, rng.integers(column)] + rng.standard_t(4, rows) * rng.uniform(0.025, 0.25)
     suspects = possible_copies(returns[sample_rows(rows)], lambda chosen: returns[:, chosen], 0.99)
-    assert first_copies(returns, np.flatnonzero(suspects), 0.99).tolist() == firsts(returns)
+    assert first_of_each_group(returns, np.flatnonzero(suspects), 0.99).tolist() == firsts(returns)

@@ -13,7 +13,7 @@ from backtest.reports.comparison.lineup import Lineup
 from backtest.reports.comparison.periods import Period
 from backtest.reports.statistics.multiple import are_same
 
-_MOST = 0.5  # of the gap: causes are named until they make up more than this
+_MAJORITY = 0.5  # of the gap: causes are named until they make up more than this
 _MOST_NAMED = 5  # dates, and assets
 MOVES_AN_ASSET = 5  # taking all of them out would only show how the two weigh it
 _LEAST_RETURNS = 12  # so that an SD is left to measure without the named dates
@@ -128,7 +128,7 @@ def _advantage(deviations: Floats) -> Floats:
 
 def _count_for_most(shares: Floats) -> int:
     """How many of the shares, largest first, make up most of the gap. All of them, where they never do."""
-    is_enough = np.cumsum(shares) > _MOST
+    is_enough = np.cumsum(shares) > _MAJORITY
     return int(is_enough.argmax()) + 1 if is_enough.any() else len(shares)
 
 

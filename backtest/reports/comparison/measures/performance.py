@@ -9,19 +9,18 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 from backtest.engine.record.metrics import annual_mean, annual_sd, drawdowns, sharpe_ratio, summary_row
-from backtest.reports.comparison.lineup import Lineup, Performance, net_at, side_by_side
+from backtest.reports.comparison.lineup import BASES, Lineup, Performance, net_at, side_by_side
 from backtest.reports.comparison.periods import Period
 from backtest.reports.statistics.blocks import LEAST_MONTHS
 from backtest.reports.statistics.inference import two_sided_p
 from backtest.reports.statistics.regression import regress
 
-BASES = {"gross": "", "net": "_net"}  # a column of returns, and the suffix of what is measured on it
 HIGHEST_BREAK_EVEN_BPS = 200  # four times the paper's cost: nobody would make these trades at more
 _COSTS_TRIED = (0, 50, 100, HIGHEST_BREAK_EVEN_BPS)  # a gap in Sharpe ratios is nearly straight between them
 _SAME_SHARPE = 1e-9
 
 
-def basics(lineup: Lineup, top: int | None, label: str, period: Period) -> dict[str, float]:
+def summary_columns(lineup: Lineup, top: int | None, label: str, period: Period) -> dict[str, float]:
     """The columns of summary.csv, with the range of J."""
     one = {name: values[period.inside] for name, values in lineup.by_size[top][label].items()}
     monthly_gross = None
@@ -35,16 +34,19 @@ def basics(lineup: Lineup, top: int | None, label: str, period: Period) -> dict[
 
 
 def drawdowns_within(returns: Floats, period: Period) -> Floats:
-    """Wealth starts again in each stretch, so that separate recessions never make one fall."""
+    """The share of its peak that wealth has lost, from the period's (T,) total returns.
+
+    Wealth starts again in each stretch, so that separate recessions never make one fall.
+    """
     return np.concatenate([drawdowns(returns[stretch]) for stretch in period.stretches])
 
 
 def risk_and_holdings(one: Performance, period: Period, costs: Iterable[float], per_year: float) -> dict[str, float]:
     """For a strategy that is cut to the period. `costs` are in basis points."""
-    found = {
-        f"max_drawdown{suffix}": drawdowns_within(one[basis] + one["rf"], period).max()
-        for basis, suffix in BASES.items()
-    }
+    found = {}
+    for basis, suffix in BASES.items():
+        total_returns = one[basis] + one["rf"]
+        found[f"max_drawdown{suffix}"] = drawdowns_within(total_returns, period).max()
     found |= {
         "gross_exposure": one["gross_exposure"].mean(),
         "max_weight": one["max_weight"].max(),
@@ -81,20 +83,20 @@ def break_even(one: Performance, base: Performance, per_year: float) -> tuple[fl
     def ratios(cost: float) -> tuple[float, float]:
         return sharpe_ratio(net_at(one, cost), per_year), sharpe_ratio(net_at(base, cost), per_year)
 
-    def lead(cost: float) -> float:
+    def advantage(cost: float) -> float:
         own, other = ratios(cost)
         return own - other
 
-    leads = {cost: lead(cost) for cost in _COSTS_TRIED}
-    clear = [cost for cost, gap in leads.items() if abs(gap) > _SAME_SHARPE]
+    advantages = {cost: advantage(cost) for cost in _COSTS_TRIED}
+    clear = [cost for cost, gap in advantages.items() if abs(gap) > _SAME_SHARPE]
     if not clear or max(ratios(0)) <= 0:
         return np.nan, ""
     for low, high in pairwise(clear):
-        if leads[low] * leads[high] < 0:
-            cost = float(brentq(lead, low, high, xtol=1e-9))
+        if advantages[low] * advantages[high] < 0:
+            cost = float(brentq(advantage, low, high, xtol=1e-9))
             if max(ratios(cost)) > 0:
-                return cost, "below" if leads[low] > 0 else "above"
-    return np.nan, "always" if leads[clear[0]] > 0 else "never"
+                return cost, "below" if advantages[low] > 0 else "above"
+    return np.nan, "always" if advantages[clear[0]] > 0 else "never"
 
 
 def against_factors(

@@ -6,8 +6,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats
 from backtest.core.score_names import LOSS_COLUMNS
-from backtest.reports.comparison.lineup import Lineup, Performance, side_by_side
-from backtest.reports.comparison.measures.performance import BASES
+from backtest.reports.comparison.lineup import BASES, Lineup, Performance, side_by_side
 from backtest.reports.comparison.periods import Period
 from backtest.reports.statistics.blocks import Draws, months_needed
 from backtest.reports.statistics.inference import LEAST_MONTHS_HAC, Pair, diebold_mariano_p
