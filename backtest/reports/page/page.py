@@ -18,7 +18,7 @@ from backtest.reports.page.plots import page_figures, size_key
 from backtest.reports.tables.cells import Table
 from backtest.reports.tables.columns import Measures, by_size
 from backtest.reports.tables.findings import finding
-from backtest.reports.tables.formats import to_csv, to_latex, to_markdown
+from backtest.reports.tables.formats import TEXT_FORMATS
 from backtest.reports.tables.layouts import PeriodTables, has_columns
 from backtest.reports.tables.markup import grid_html
 from backtest.reports.tables.subjects.networks import networks_table
@@ -121,15 +121,14 @@ def _tables(layout: PeriodTables, top: int | None, shown: Switches) -> Iterator[
 def _ranked(layout: PeriodTables, key: str) -> list[Measures]:
     """Lowest first within each group of like terms, and then any factor."""
     records = {record["strategy"]: record for record in layout.records}
-    order = [
-        label for peers in layout.lineup.peers(records) for label in sorted(peers, key=lambda one: records[one][key])
-    ]
+    order = []
+    for peers in layout.lineup.peers(records):
+        order += sorted(peers, key=lambda label: records[label][key])
     return [records[label] for label in dict.fromkeys([*order, *records])]
 
 
 def _entry(part: _Part, table: Table, shown: Switches, unsaid: list[str], scope: str = "") -> dict[str, Any]:
     """Downloads keep the `unsaid` notes. A table's only heading joins its title."""
-    spellings = {"tex": to_latex, "csv": to_csv, "md": to_markdown}
     headings = [row for row in table.rows if isinstance(row, str)]
     in_title = headings if len(headings) == 1 else []
     return {
@@ -139,5 +138,5 @@ def _entry(part: _Part, table: Table, shown: Switches, unsaid: list[str], scope:
         "html": grid_html(replace(table, rows=[row for row in table.rows if row not in in_title])),
         "scope": scope,
         "notes": [note for note in table.notes if note not in unsaid],
-        "files": {"name": table.name} | {suffix: spell(table) for suffix, spell in spellings.items()},
+        "files": {"name": table.name} | {suffix: spell(table) for suffix, spell in TEXT_FORMATS.items()},
     }

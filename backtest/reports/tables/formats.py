@@ -1,4 +1,4 @@
-"""Tables as text, Markdown, CSV, Excel and LaTeX. Names stay text in all."""
+"""Tables as text, Markdown and CSV, and saved in every format. Names stay text in all."""
 
 import csv
 import io
@@ -7,13 +7,13 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from rich.cells import cell_len
 
 from backtest.core.output.spreadsheets import FORMULA_START
 from backtest.reports.tables.cells import Cell, Number, Table, digits_for, p_value, plain_text, with_best
 from backtest.reports.tables.latex import document, to_latex
+from backtest.reports.tables.workbook import write_workbook
 
 __all__ = [
     "Cell", "Number", "Table", "digits_for", "p_value", "save_tables", "to_csv", "to_latex", "to_markdown", "to_text",
@@ -22,8 +22,6 @@ __all__ = [
 
 _GAP = "  "
 NOTE_WIDTH = 100  # characters
-_LONGEST_SHEET_NAME = 31  # that Excel opens
-_NARROWEST_COLUMN = 14  # characters: a number with its stars and error
 
 
 def _with_room_for_stars(column: Sequence[Cell]) -> list[str]:
@@ -35,8 +33,8 @@ def _with_room_for_stars(column: Sequence[Cell]) -> list[str]:
 def to_text(table: Table) -> str:
     """Widths are those on a terminal, where a Chinese character takes two places."""
     cells = [row for row in table.rows if not isinstance(row, str)]
-    grid = list(zip(*map(_with_room_for_stars, zip(table.header, *cells, strict=True)), strict=True))
-    widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
+    columns = [_with_room_for_stars(column) for column in zip(table.header, *cells, strict=True)]
+    widths = [max(map(cell_len, column)) for column in columns]
     above = []
     start = 0
     for heading, span in table.groups:
@@ -48,9 +46,10 @@ def to_text(table: Table) -> str:
 
     def line(row: Sequence[str]) -> str:
         pads = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
-        return _GAP.join([row[0] + pads[0], *map(str.__add__, pads[1:], row[1:])]).rstrip()
+        right_aligned = [pad + text for pad, text in zip(pads[1:], row[1:], strict=True)]
+        return _GAP.join([row[0] + pads[0], *right_aligned]).rstrip()
 
-    lines = map(line, grid)
+    lines = map(line, zip(*columns, strict=True))
     head = [_GAP.join(above).rstrip(), next(lines)] if above else [next(lines)]
     rule = "-" * (sum(widths) + len(_GAP) * (len(widths) - 1))
     body = [row if isinstance(row, str) else next(lines) for row in table.rows]
@@ -63,6 +62,8 @@ def filled(paragraph: str) -> str:
 
 
 def to_markdown(table: Table) -> str:
+    """A pipe table under its title, with the best values in bold."""
+
     def escaped(text: str) -> str:
         entities = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("\n", " ")
         return re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", entities)
@@ -83,6 +84,8 @@ def to_markdown(table: Table) -> str:
 
 
 def to_csv(table: Table) -> str:
+    """The cells as they print, with their stars, and then the notes."""
+
     def spelled(cell: Cell) -> str:
         if isinstance(cell, str):
             return re.sub(f"^({FORMULA_START})", r"'\1", cell)
@@ -99,51 +102,16 @@ def to_csv(table: Table) -> str:
     return file.getvalue()
 
 
-def _number_format(cell: Number) -> str:
-    digits = f"{0:.{cell.digits}f}"
-    if cell.is_below_print:
-        return f'"{cell.text}"'
-    return f'"("{digits}")"' if cell.form == "bracketed" else f'{digits}"{cell.marks}{cell.suffix}"'
-
-
-def _write_workbook(tables: Sequence[Table], path: Path) -> None:
-    """Numbers stay numbers, at full precision. Marks and errors ride in the number format."""
-    import xlsxwriter
-
-    book = xlsxwriter.Workbook(path, {"in_memory": True, "nan_inf_to_errors": True})
-    formats: dict[tuple[bool, str], Any] = {}
-
-    def style(bold: bool, number: str = "@") -> Any:
-        if (bold, number) not in formats:
-            formats[bold, number] = book.add_format({"bold": bold, "num_format": number})
-        return formats[bold, number]
-
-    for number, table in enumerate(tables, 1):
-        sheet = book.add_worksheet(f"{number} {table.name}"[:_LONGEST_SHEET_NAME])
-        for column, heading in enumerate(table.flat_header):
-            sheet.set_column(column, column, max(len(heading) + len(_GAP), _NARROWEST_COLUMN))
-        heads: list[Any] = [table.title, table.flat_header]
-        notes = [[note] for note in table.notes]
-        for line, row in enumerate([*heads, *table.rows, *notes]):
-            is_heading = line < len(heads) or isinstance(row, str)
-            for column, cell in enumerate([row] if isinstance(row, str) else row):
-                if isinstance(cell, str):
-                    sheet.write_string(line, column, cell, style(is_heading))
-                elif not math.isnan(cell.value):
-                    sheet.write_number(line, column, cell.value, style(cell.is_best, _number_format(cell)))
-    book.close()
-
-
-_SPELLINGS = {"tex": to_latex, "md": to_markdown, "csv": to_csv}
+TEXT_FORMATS = {"tex": to_latex, "md": to_markdown, "csv": to_csv}  # by file suffix
 
 
 def save_tables(tables: Iterable[Table], folder: Path) -> list[str]:
     """Each table as .tex, .md and .csv, and all of them in tables.xlsx and tables.tex. Returns the files' names."""
     tables = list(tables)
     folder.mkdir(exist_ok=True)
-    texts = {f"{table.name}.{suffix}": spell(table) for table in tables for suffix, spell in _SPELLINGS.items()}
+    texts = {f"{table.name}.{suffix}": spell(table) for table in tables for suffix, spell in TEXT_FORMATS.items()}
     texts["tables.tex"] = document([rf"\input{{{one.name}}}\clearpage" for one in tables])
     for name, text in texts.items():
         (folder / name).write_text(text, "utf-8", newline="\n")
-    _write_workbook(tables, folder / "tables.xlsx")
+    write_workbook(tables, folder / "tables.xlsx")
     return [*texts, "tables.xlsx"]

@@ -11,7 +11,7 @@ from backtest.reports.comparison.names import listed, sentence
 from backtest.reports.comparison.terms import Terms, differences
 from backtest.reports.options import CompareOptions
 from backtest.reports.statistics.multiple import MCS_DRAWS
-from backtest.reports.tables.columns import Measures, assets_held, by_size, value_of
+from backtest.reports.tables.columns import Measures, assets_held, by_size, has_value, value_of
 
 Counts = Mapping[str, Any]  # what run.json counts for one strategy at one size
 _REPAIRS = (
@@ -73,17 +73,21 @@ def reads_note(reads: Iterable[tuple[str, str]]) -> str:
 
 
 def unlike_note(lineup: Lineup) -> str:
+    """How the runs differ, or nothing where they are alike."""
     topics = differences([one.terms for one in lineup.strategies])
     if not topics:
         return ""
-    return (
+    note = (
         f"These runs differ in {listed(topics)}, as each row says. A strategy is ranked only among those on the same "
         "terms, and a gap from the baseline may come from the terms."
-        + (" To test one strategy over several markets, use compare --pool." if "data" in topics else "")
     )
+    if "data" in topics:
+        note += " To test one strategy over several markets, use compare --pool."
+    return note
 
 
 def counts_of(lineup: Lineup, one: Entrant, sizes: Collection[int | None]) -> list[Counts]:
+    """Its rows of `counts` in run.json, at these sizes."""
     return [row for row in lineup.infos[one.run]["counts"] if row["strategy"] == one.strategy and row["top"] in sizes]
 
 
@@ -109,11 +113,16 @@ def _share(share: float) -> str:
 
 
 def stars_note(lineup: Lineup, records: Sequence[Measures]) -> list[str]:
-    is_tested = any(record.get("p_sd_holm", -1) >= 0 for record in records)
+    """One note, or none where nothing was tested."""
+    is_tested = any(has_value(record, "p_sd_holm") for record in records)
     if not lineup.baseline or not is_tested:
         return []
-    name = lineup.entrants[lineup.baseline].name
-    return [f"*, **, ***: differs from {name} at 10%, 5%, 1% (Ledoit-Wolf block bootstrap, Holm-adjusted)."]
+    return [stars_meaning(lineup.entrants[lineup.baseline].name)]
+
+
+def stars_meaning(baseline: str, adjustment: str = "Holm-adjusted") -> str:
+    """The sentence that explains the stars of tests against the baseline of this name."""
+    return f"*, **, ***: differs from {baseline} at 10%, 5%, 1% (Ledoit-Wolf block bootstrap, {adjustment})."
 
 
 def bootstrap_note(options: CompareOptions, records: Sequence[Measures]) -> list[str]:

@@ -55,6 +55,7 @@ class Ranking:
 
     @cached_property
     def gaps(self) -> pd.DataFrame:
+        """From each cell's best: in percent for a risk, and otherwise in the measure's own unit."""
         if self.measure.is_risk:
             return 100 * (self.values.div(self.values.min(axis=1), axis=0) - 1)
         return self.values.rsub(self.values.max(axis=1), axis=0)
@@ -79,6 +80,7 @@ class Ranking:
 
     @cached_property
     def counted(self) -> pd.Series:
+        """By cell, whether it has a figure and repeats no other."""
         return self.values.notna().any(axis=1) & ~self.values.index.isin(list(self.repeats))
 
     @cached_property
@@ -100,7 +102,8 @@ class Ranking:
         }
         return pd.DataFrame(columns).rename_axis("strategy")
 
-    def long(self) -> pd.DataFrame:
+    def by_cell_and_strategy(self) -> pd.DataFrame:
+        """This measure's columns of cells.csv."""
         ranks = self.ranks.stack().astype("Int64")
         counted = self.counted.reindex(ranks.index, level="cell")
         columns = {"rank": ranks, "gap": self.gaps.stack(), "counted": counted}

@@ -14,15 +14,20 @@ from backtest.core.time.months import parse_month
 from backtest.engine.record.run_record import RunRecord, size_of
 from backtest.engine.settings import Settings
 from backtest.reports.comparison.compare import compare_lineup
-from backtest.reports.comparison.entrants import Entrant, data_read
+from backtest.reports.comparison.entrants import Entrant
 from backtest.reports.comparison.lineup import load_lineup
-from backtest.reports.comparison.names import listed
 from backtest.reports.comparison.periods import period_names
-from backtest.reports.comparison.terms import terms_of
 from backtest.reports.options import ReportOptions
-from backtest.reports.tables.formats import Table, save_tables, to_text
-from backtest.reports.tables.notes import reads_note, repairs_note, shared_terms
-from backtest.strategies.parameters import spell
+from backtest.reports.tables.cells import Table
+from backtest.reports.tables.formats import save_tables, to_text
+from backtest.studies.grid.notes import (
+    all_repairs_note,
+    defaults_note,
+    duplicate_notes,
+    failure_notes,
+    sample_notes,
+    terms_notes,
+)
 from backtest.studies.grid.ranks import MEASURES, Ranking, duplicates_among
 from backtest.studies.grid.table import grid_table
 
@@ -33,7 +38,6 @@ FILES = (
     *(f"tables/{name}" for name in ("robustness.tex", "robustness.md", "robustness.csv", "tables.tex", "tables.xlsx")),
 )
 _USUAL_MEASURES = ("sd", "sr_net")
-_MOST_FAILURES = 3  # in the notes
 _OWN_COLUMNS = ("cell", "run", "top", "period", "strategy")
 
 
@@ -101,6 +105,7 @@ class Cells:
     _failures: list[str] = field(default_factory=list)
 
     def add(self, run: int, name: str, choices: Mapping[str, str], record: RunRecord) -> None:
+        """A finished run, by its number. `choices` are its values on the grid's axes, and `name` spells them."""
         self._infos[run] = record.info
         self._failures += [f"With {name}, {message}" for message in record.failures]
         sizes = record.info["settings"]["top"] or [None]
@@ -117,13 +122,16 @@ class Cells:
         self._add_cells(run, choices, record.info["months"], sizes, found)
 
     def _baseline_in(self, present: list[str]) -> str | None:
-        if self.baseline and self.baseline.is_factor:
+        if self.baseline is None:
+            return None
+        if self.baseline.is_factor:
             return self.baseline.label
-        return self.baseline.strategy if self.baseline and self.baseline.strategy in present else None
+        return self.baseline.strategy if self.baseline.strategy in present else None
 
     def add_failed(
         self, run: int, name: str, choices: Mapping[str, str], settings: Settings, causes: list[str]
     ) -> None:
+        """A run in which every strategy failed. Its cells are shown, and not counted."""
         self._failures += [f"With {name}, {cause}" for cause in causes]
         self._add_cells(run, choices, [settings.start, settings.end], settings.sizes, {})
 
@@ -165,68 +173,20 @@ class Cells:
         cells = settings.reset_index().merge(rows, on="cell", suffixes=("_setting", ""))
         cells["duplicate_of"] = cells["strategy"].map(copies)
         for ranking in rankings:
-            cells = cells.merge(ranking.long(), how="left", on=["cell", "strategy"])
+            cells = cells.merge(ranking.by_cell_and_strategy(), how="left", on=["cell", "strategy"])
         wins = pd.concat([ranking.summary.reset_index() for ranking in rankings], ignore_index=True)
 
         shown = [name for name in settings if name != "run" and settings[name].nunique() > 1]
         caveats = list(dict.fromkeys(caveat for info in self._infos.values() for caveat in info["caveats"]))
-        notes = [*self._notes(rows, settings, shown, copies), *self._failure_notes(), *caveats]
+        notes = [
+            *terms_notes(self._infos, self.entrants),
+            defaults_note(self._infos, settings, shown),
+            *sample_notes(self._infos, rows[~rows["failed"]], self.options),
+            *duplicate_notes(self.entrants, copies),
+            all_repairs_note(self._infos, self.entrants),
+            *failure_notes(self._failures),
+            *caveats,
+        ]
+        notes = [note for note in notes if note]
         table = grid_table(rankings, settings[shown], entrants, self.baseline, notes, self.options.digits)
         return Robustness(cells, wins, self._failures, table, rankings, settings[shown], entrants, " ".join(caveats))
-
-    def _notes(self, rows: pd.DataFrame, settings: pd.DataFrame, shown: list[str], copies: dict[str, str]) -> list[str]:
-        shared = shared_terms([terms_of(info) for info in self._infos.values()])
-        notes = [f"In every cell: {shared}."] if shared else []
-        notes.append(self._reads())
-        unnamed = {axis: self._values_of(axis, settings.loc[settings[axis] == "", "run"]) for axis in shown}
-        defaults = [f"{axis}={values}" for axis, values in unnamed.items() if values]
-        if defaults:
-            notes.append(f"Where a cell does not say: {', '.join(defaults)}.")
-        done = rows[~rows["failed"]]
-        info = next(iter(self._infos.values()))
-        fewest = int(done["fewest_assets"].min())
-        most = int(done["most_assets"].max())
-        frequencies = dict.fromkeys(self.options.frequency or one["frequency"] for one in self._infos.values())
-        spans = list(dict.fromkeys(done["first"] + " to " + done["last"]))
-        when = spans[0] if len(spans) == 1 else "over the months that cells.csv gives"
-        assets = f"{fewest:,} to {most:,}" if most > fewest else f"{fewest:,}"
-        notes.append(
-            f"Annualised from {listed(list(frequencies))} {info['returns']} returns, in decimals, {when}, "
-            f"with J = {assets} assets."
-        )
-        if self.options.exclude:
-            notes.append(f"Left out of every cell: {listed(list(self.options.exclude))}.")
-        names = {one.label: one.name for one in self.entrants}
-        notes += [
-            f"{names[copy]} equals {names[first]} in every cell, and counts once." for copy, first in copies.items()
-        ]
-        return list(filter(None, [*notes, self._repairs()]))
-
-    def _values_of(self, axis: str, runs: Iterable[int]) -> str:
-        """What a setting or a parameter was in those runs."""
-        owner, _, name = axis.lower().rpartition(".")
-        values = []
-        for info in (self._infos[run] for run in runs if run in self._infos):
-            own = [
-                parameters[name]
-                for label, parameters in info["strategies"].items()
-                if name in parameters and owner in ("", label.lower(), info["estimators"][label])
-            ]
-            is_parameter = bool(owner and own) or name not in info["settings"]
-            values += own if is_parameter else [info["settings"][name]]
-        return " or ".join(dict.fromkeys(spell(value).removesuffix(".0") for value in values))
-
-    def _failure_notes(self) -> list[str]:
-        more = len(self._failures) - _MOST_FAILURES
-        return self._failures[:_MOST_FAILURES] + ([f"study.json has {more:,} more failures."] if more > 0 else [])
-
-    def _reads(self) -> str:
-        infos = self._infos.values()
-        ran = [(one, info) for one in self.entrants for info in infos if one.strategy in info["strategies"]]
-        return reads_note((one.name, data_read(info, one.strategy)) for one, info in ran)
-
-    def _repairs(self) -> str:
-        counts = [row for info in self._infos.values() for row in info["counts"]]
-        return repairs_note(
-            {one.name: [row for row in counts if row["strategy"] == one.strategy] for one in self.entrants}
-        )

@@ -15,6 +15,7 @@ from backtest.reports.tables.cells import (
     digits_to_tell_apart,
     stars,
 )
+from backtest.reports.tables.notes import stars_meaning
 from backtest.studies.grid.ranks import Ranking
 
 _LONGEST_VALUE = 24  # characters
@@ -61,10 +62,7 @@ def grid_table(
     if any(ranking.failed.any(axis=None) for ranking in rankings):
         own.append("A strategy that failed ranks last in that cell. A cell where all failed is not counted.")
     if baseline and any(ranking.p_values.notna().any(axis=None) for ranking in rankings):
-        own.append(
-            f"*, **, ***: differs from {baseline.name} at 10%, 5%, 1% (Ledoit-Wolf block bootstrap, "
-            "Holm-adjusted within the cell)."
-        )
+        own.append(stars_meaning(baseline.name, "Holm-adjusted within the cell"))
     own.append("The cells share their data, so a share of wins is not a test.")
     return Table(
         name="robustness",

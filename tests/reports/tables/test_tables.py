@@ -15,8 +15,8 @@ from backtest.reports.comparison.lineup import load_lineup
 from backtest.reports.comparison.names import display_name
 from backtest.reports.options import CompareOptions
 from backtest.reports.tables.cells import Number, Table, digits_for, p_value, stars, with_best
-from backtest.reports.tables.formats import to_csv, to_latex, to_markdown, to_text
-from backtest.reports.tables.latex import document
+from backtest.reports.tables.formats import to_csv, to_markdown, to_text
+from backtest.reports.tables.latex import document, to_latex
 from backtest.reports.tables.layouts import by_period, run_tables
 from backtest.reports.tables.notes import repairs_note
 from backtest.studies.grid.ranks import Ranking
