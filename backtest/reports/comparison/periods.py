@@ -22,9 +22,8 @@ _NBER = """
     1957-08:1958-04 1960-04:1961-02 1969-12:1970-11 1973-11:1975-03 1980-01:1980-07 1981-07:1982-11
     1990-07:1991-03 2001-03:2001-11 2007-12:2009-06 2020-02:2020-04
 """
-# First and last months. A recession starts in the month after its peak.
-RECESSIONS = [(parse_month(pair[:7]) + 1, parse_month(pair[8:])) for pair in _NBER.split()]
-RECESSION_DAYS = [(int(last_day(first - 1)), int(last_day(last))) for first, last in RECESSIONS]
+# The last days of the peak's month and of the trough's. A recession starts after the first, and ends with the second.
+RECESSION_DAYS = [(parse_day(peak), parse_day(trough)) for peak, trough in (one.split(":") for one in _NBER.split())]
 RANGES = {
     "paper-1": "1996-02:2019-12",
     "paper-2": "1996-02:2021-12",
@@ -38,7 +37,8 @@ _GROUPS = {
     "crises": ("dotcom", "gfc", "covid"),
 }
 PRESETS = ("all", *_GROUPS, *RANGES, "recessions", "expansions", "years", "decades")
-REPORT_PERIODS = ("all", "nber", "crises", "decades")  # a report has those of them that the run reaches
+_REPORT_PARTS = ("nber", "crises", "decades")  # beside the whole run, a report has those that the run reaches
+_NUMPY_FIRST_YEAR = 1970
 _YEAR = re.compile(r"\d{4}")
 _DECADE = re.compile(r"\d{4}s")
 _DAY = re.compile(r"\d{4}[-/.]?\d{2}[-/.]?\d{2}")
@@ -182,7 +182,7 @@ class Timeline:
 
     def report_periods(self, specs: Specs) -> list[Period]:
         """By default those of the usual ones that the run reaches."""
-        return self.periods(specs) if specs else [self.whole, *self.periods(REPORT_PERIODS[1:], skip_empty=True)]
+        return self.periods(specs) if specs else [self.whole, *self.periods(_REPORT_PARTS, skip_empty=True)]
 
     @property
     def _extent(self) -> str:
@@ -200,7 +200,7 @@ class Timeline:
     def _expand(self, spec: str) -> list[Period]:
         name = spec.lower().replace("dot-com", "dotcom")
         days = self.days
-        years = days.astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
+        years = days.astype("datetime64[D]").astype("datetime64[Y]").astype(int) + _NUMPY_FIRST_YEAR
         if name in _GROUPS:
             return [period for member in _GROUPS[name] for period in self._expand(member)]
         if name == "all":
@@ -286,5 +286,5 @@ def period_names(
 
 def check_periods(specs: Specs) -> None:
     """Refuse a mistyped period before any work is done."""
-    month_ends = last_day(np.arange(parse_month("1700-01"), parse_month("2200-12")))
+    month_ends = last_day(np.arange(parse_month("1700-01"), parse_month("2200-12")))  # wider than any data
     Timeline(month_ends, "daily").periods(specs, skip_empty=True)

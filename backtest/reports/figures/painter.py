@@ -37,6 +37,9 @@ _DAYS_A_MONTH = _DAYS_A_YEAR / 12
 _MOST_ROOMY_COLUMNS = 15
 _MOST_NUMBERED_COLUMNS = 32
 _MOST_NAMED_COLUMNS = 40
+_MOST_LEVEL_COLUMNS = 4  # with more, their names slant
+_LONGEST_ROW_NAME = 32  # characters on one line
+_LONGEST_COLUMN_NAME = 24
 _ONLY_POWERS_FROM = 300  # on a log scale that reaches this, ticks at 2 and 5 would crowd
 
 
@@ -81,26 +84,23 @@ class Painter:
             if subplot.form == "time" and subplot.lines:
                 days = np.concatenate([line.x for line in subplot.lines])
                 is_shaded |= _time_axis(one, days, most_ticks=_TICKS_ACROSS // columns + 1)
-        if len(subplots) > columns and len({subplot.y_label for subplot in subplots}) == 1:
-            figure.supylabel(
-                wrapped(subplots[0].y_label, int(figure.get_figheight() * _CHARACTERS_AN_INCH)), fontsize=8
-            )
-        else:
-            for one, subplot in zip(axes[::columns], subplots[::columns], strict=True):
-                one.set_ylabel(wrapped(subplot.y_label, int(chart.row_height * _CHARACTERS_AN_INCH)))
-        lines = [line for subplot in subplots for line in subplot.lines]
+        _label_y_axes(figure, axes, subplots, columns, chart.row_height)
         if subplots[0].is_stacked:
             self.member_styles.legend(figure, shown=[], keys=self._member_keys(subplots))
-            return figure
-        keys = [Patch(color=_RECESSION_GREY, label="NBER recession")] if is_shaded else []
+        else:
+            self._legend(figure, subplots, chart.names_in_legend, is_shaded)
+        return figure
+
+    def _legend(self, figure: Figure, subplots: list[Subplot], with_names: bool, has_recessions: bool) -> None:
+        lines = [line for subplot in subplots for line in subplot.lines]
+        keys = [Patch(color=_RECESSION_GREY, label="NBER recession")] if has_recessions else []
         banded = [line.label for line in lines if line.band]
         if banded:
             colour = self.styles[banded[0]]["color"]
             keys.append(Patch(facecolor=colour, alpha=_BAND_OPACITY, label=subplots[0].band))
-        drawn = {line.label for line in lines} if chart.names_in_legend else set()
+        drawn = {line.label for line in lines} if with_names else set()
         shown = [label for label in self.styles.names if label in drawn]
-        self.styles.legend(figure, subplots[0].form != "points", shown, keys)
-        return figure
+        self.styles.legend(figure, lines=subplots[0].form != "points", shown=shown, keys=keys)
 
     def _stack(self, axes: Axes, subplot: Subplot) -> None:
         colours = [self.member_styles[line.label]["color"] for line in subplot.lines]
@@ -134,7 +134,7 @@ class Painter:
             axes.yaxis.set_minor_formatter(NullFormatter())
 
     def _heat_map(self, chart: HeatMap) -> Figure:
-        names = [wrapped(self.styles.names[label], 32) for label in chart.labels]
+        names = [wrapped(self.styles.names[label], _LONGEST_ROW_NAME) for label in chart.labels]
         count = len(chart.periods)
         row_height = 0.08 + _TEXT_HEIGHT * max(len(name.splitlines()) for name in names)
         figure, (axes,) = panels(1, 1.0 + row_height * len(names))
@@ -151,19 +151,34 @@ class Painter:
                 text = f"{ratio:.2f}" if np.isfinite(ratio) else ""
                 axes.text(column + 0.5, row + 0.5, text, look, ha="center", va="center", in_layout=False)
         named = slice(None, None, math.ceil(count / _MOST_NAMED_COLUMNS))
-        periods = ["\n".join(wrapped(part, 24) for part in text.splitlines()) for text in chart.periods[named]]
+        periods = [
+            "\n".join(wrapped(part, _LONGEST_COLUMN_NAME) for part in text.splitlines())
+            for text in chart.periods[named]
+        ]
         slant: dict[str, Any] = {
             "rotation": 45 if count <= _MOST_ROOMY_COLUMNS else 70,
             "ha": "right",
             "rotation_mode": "anchor",
         }
-        axes.set_xticks(np.arange(count)[named] + 0.5, periods, fontsize=7, **slant if count > 4 else {})
+        if count <= _MOST_LEVEL_COLUMNS:
+            slant = {}
+        axes.set_xticks(np.arange(count)[named] + 0.5, periods, fontsize=7, **slant)
         axes.set_yticks(np.arange(len(names)) + 0.5, names)
         axes.invert_yaxis()
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
         figure.colorbar(mesh, label=wrapped(chart.meaning, 8 + 4 * len(names)), extend="max", fraction=0.04, pad=0.02)
         return figure
+
+
+def _label_y_axes(figure: Figure, axes: list[Axes], subplots: list[Subplot], columns: int, row_height: float) -> None:
+    """Once for the figure where its rows share a label, and otherwise at the start of each row."""
+    if len(subplots) > columns and len({subplot.y_label for subplot in subplots}) == 1:
+        characters = int(figure.get_figheight() * _CHARACTERS_AN_INCH)
+        figure.supylabel(wrapped(subplots[0].y_label, characters), fontsize=8)
+        return
+    for one, subplot in zip(axes[::columns], subplots[::columns], strict=True):
+        one.set_ylabel(wrapped(subplot.y_label, int(row_height * _CHARACTERS_AN_INCH)))
 
 
 def _time_axis(axes: Axes, days: Floats, most_ticks: int) -> bool:

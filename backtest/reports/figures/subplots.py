@@ -154,7 +154,7 @@ class SubplotMaker:
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = self._broken(sd / sd[:, [base]], starts).T
         margins = running_ratio_margin(squares, squares[:, [base]], self.lineup.block(self.period))
-        widths = self._broken(np.exp(margins / 2), starts).T
+        widths = self._broken(np.exp(margins / 2), starts).T  # the margins are of log variances
         days = self._days(starts)
         lines = []
         for name, ratio, width in zip(self._group, ratios, widths, strict=True):
@@ -165,7 +165,7 @@ class SubplotMaker:
 
     def wealth(self) -> Subplot:
         wealth = np.concatenate([np.cumprod(1 + self._total_returns[one], axis=0) for one in self.period.stretches])
-        is_log = bool(wealth.max() > LOG_SCALE_FROM * wealth.min() > 0)
+        is_log = bool(wealth.min() > 0 and wealth.max() > LOG_SCALE_FROM * wealth.min())
         return Subplot(self._sampled(wealth), "Value of 1 invested", is_log=is_log)
 
     def drawdown(self) -> Subplot:

@@ -182,7 +182,9 @@ def _stride(lineup: Lineup, periods: Sequence[Period]) -> int:
     views = len(BASES) * sum(map(len, lineup.by_size.values()))
     returns = sum(int(period.inside.sum()) for period in periods)
     months = sum(period.month_count for period in periods)
-    return math.ceil(_LINES_A_VIEW * views * returns / max(_POINTS - _MONTHLY_LINES_A_VIEW * views * months, 1))
+    points_wanted = _LINES_A_VIEW * views * returns
+    points_left = max(_POINTS - _MONTHLY_LINES_A_VIEW * views * months, 1)
+    return math.ceil(points_wanted / points_left)
 
 
 def _remarks(name: str, subplot: Subplot, maker: SubplotMaker) -> str:

@@ -71,6 +71,7 @@ class Draws:
 
     @classmethod
     def random(cls, months: int, draws: int, seed: int, block: int = BLOCK) -> Self:
+        """So many draws from a sample of so many months. Each is a whole number of blocks of `block` months."""
         starts = np.random.default_rng(seed).integers(months, size=(draws, months // block))
         return cls.from_starts(starts, months, block)
 

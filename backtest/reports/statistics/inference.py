@@ -64,7 +64,8 @@ def hac(series: Floats) -> Floats:
 
 def prewhitened_hac(series: Floats) -> Floats:
     """The same, from the residuals of a VAR(1)."""
-    left, singular, right = np.linalg.svd(np.linalg.lstsq(series[:-1], series[1:])[0].T)
+    fitted_transition = np.linalg.lstsq(series[:-1], series[1:])[0].T
+    left, singular, right = np.linalg.svd(fitted_transition)
     transition = left * np.minimum(singular, _LARGEST_SINGULAR_VALUE) @ right
     residuals = series[1:] - series[:-1] @ transition.T
     recolour = np.linalg.inv(np.eye(_MOMENTS) - transition)

@@ -84,41 +84,50 @@ def gap_among(lineup: Lineup, peers: list[str], top: int | None, period: Period,
 
 def _explained(lineup: Lineup, top: int | None, period: Period, winner: str, rival: str, pair: Floats) -> Gap:
     """`pair` (T, 2) has the winner's and the rival's returns in the period."""
-
-    def sds(returns: Floats) -> tuple[float, float]:
-        return annual_sd(returns[:, 0], lineup.per_year), annual_sd(returns[:, 1], lineup.per_year)
-
-    def date_name(row: int) -> str:
-        if lineup.frequency == "monthly":
-            return month_name(period.months[row])
-        return day_name(lineup.days[period.inside][row])
-
     deviations = pair - pair.mean(axis=0)
     by_date = _advantage(deviations)
     total = by_date.sum()
     moves = _moves(lineup, top, period, winner, rival)
-    moved = moves[["winner", "rival"]].to_numpy(float)
     rows = moves["row"].to_numpy(int)
-    moves["share"] = (by_date[rows] - _advantage(deviations[rows] - moved)) / total
+    without_move = deviations[rows] - moves[["winner", "rival"]].to_numpy(float)
+    moves["share"] = (by_date[rows] - _advantage(without_move)) / total
 
+    shares = by_date / total
     order = np.argsort(-by_date, kind="stable")
-    dates_for_most = _count_for_most(by_date[order] / total)
+    dates_for_most = _count_for_most(shares[order])
     dates = []
     for count, row in enumerate(order[: min(dates_for_most, _MOST_NAMED)], 1):
-        cause = Cause(date_name(row), by_date[row] / total, sds(np.delete(pair, order[:count], axis=0)))
+        rest = np.delete(pair, order[:count], axis=0)
+        cause = Cause(_date_name(lineup, period, row), shares[row], _sds(rest, lineup.per_year))
         dates.append(_with_largest_move(cause, moves[rows == row]))
+    assets = _asset_causes(pair, moves, lineup.per_year)
+    return Gap(winner, rival, _sds(pair, lineup.per_year), dates, dates_for_most, assets, has_moves=not moves.empty)
 
+
+def _asset_causes(pair: Floats, moves: pd.DataFrame, per_year: float) -> list[Cause]:
+    """The assets whose largest moves make up most of the gap, from `_moves` with the `share` of each."""
     size_rank = moves["asset_return"].abs().groupby(moves["asset"]).rank(method="first", ascending=False)
-    is_largest = (size_rank <= MOVES_AN_ASSET).to_numpy()
-    by_asset = moves[is_largest].groupby("asset")["share"].sum().sort_values(ascending=False, kind="stable")
-    by_asset = by_asset[by_asset >= _WORTH_NAMING]
+    largest = moves[size_rank <= MOVES_AN_ASSET]
+    shares = largest.groupby("asset")["share"].sum().sort_values(ascending=False, kind="stable")
+    shares = shares[shares >= _WORTH_NAMING]
+    count = min(_count_for_most(shares.to_numpy()), _MOST_NAMED)
     rest = pair.copy()
-    assets = []
-    for asset, share in by_asset.head(min(_count_for_most(by_asset.to_numpy()), _MOST_NAMED)).items():
-        is_own = is_largest & (moves["asset"] == asset).to_numpy()
-        np.subtract.at(rest, rows[is_own], moved[is_own])
-        assets.append(_with_largest_move(Cause(str(asset), share, sds(rest)), moves[is_own]))
-    return Gap(winner, rival, sds(pair), dates, dates_for_most, assets, has_moves=not moves.empty)
+    causes = []
+    for asset, share in shares.head(count).items():
+        own = largest[largest["asset"] == asset]
+        np.subtract.at(rest, own["row"].to_numpy(int), own[["winner", "rival"]].to_numpy(float))
+        causes.append(_with_largest_move(Cause(str(asset), share, _sds(rest, per_year)), own))
+    return causes
+
+
+def _sds(pair: Floats, per_year: float) -> tuple[float, float]:
+    return annual_sd(pair[:, 0], per_year), annual_sd(pair[:, 1], per_year)
+
+
+def _date_name(lineup: Lineup, period: Period, row: int) -> str:
+    if lineup.frequency == "monthly":
+        return month_name(period.months[row])
+    return day_name(lineup.days[period.inside][row])
 
 
 def _advantage(deviations: Floats) -> Floats:
