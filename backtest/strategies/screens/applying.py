@@ -73,8 +73,8 @@ def screened_alone(window: Window, max_correlation: float = MAX_CORRELATION) -> 
 def for_every_asset(estimate: Estimate, returns: Floats, screen: Screen) -> Estimate:
     """An estimate over the screen's groups, as one over all the assets that has the same minimum-variance weights.
 
-    Copies differ from their group's mean by as much as they did in `returns`, independently of all else. A hidden
-    asset is the minimum-variance portfolio plus the typical asset's variance, which earns it no weight.
+    Copies differ from their group's mean by as much as they did in the (n, J) `returns`, independently of all else.
+    A hidden asset is the minimum-variance portfolio plus the typical asset's variance, which earns it no weight.
     """
     if not isinstance(estimate, Covariance):
         return screen.spread(estimate)
@@ -82,14 +82,16 @@ def for_every_asset(estimate: Estimate, returns: Floats, screen: Screen) -> Esti
         return estimate
     inner = estimate.matrix()
     matrix = inner[np.ix_(screen.group, screen.group)]
-    for merged in np.flatnonzero(screen.copies > 1):
-        members = np.flatnonzero(screen.group == merged)
+    for members in screen.merged:
+        group = screen.group[members[0]]
         size = len(members)
         apart = returns[:, members] - returns[:, members].mean(axis=1, keepdims=True)
-        gap = max(apart.var(axis=0, ddof=1).sum() / (size - 1), _LEAST_GAP * inner[merged, merged])
+        gap = max(apart.var(axis=0, ddof=1).sum() / (size - 1), _LEAST_GAP * inner[group, group])
         matrix[np.ix_(members, members)] += gap * (np.eye(size) - 1 / size)
-    hidden = np.flatnonzero(screen.group < 0)
+    hidden = screen.hidden
     if len(hidden):
-        matrix[hidden] = matrix[:, hidden] = 1 / solve_dense(inner, np.ones(len(inner))).sum()
+        least_variance = 1 / solve_dense(inner, np.ones(len(inner))).sum()
+        matrix[hidden] = least_variance
+        matrix[:, hidden] = least_variance
         matrix[hidden, hidden] += np.median(inner.diagonal())
     return Dense(matrix, repair=estimate.repair, was_indefinite=estimate.was_indefinite, model=estimate.model)

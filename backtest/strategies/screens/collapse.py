@@ -23,5 +23,4 @@ LIKELY = Collapse(0.55, 7.0)  # ordinary stocks do this in about two months of a
 CERTAIN = Collapse(0.42, 12.0)  # and this in none of 70,000
 STEP = Span(1, "w")  # a bid is dated this finely
 HARMFUL_SHARE = 0.2  # of a window; a shorter pinned stretch does its estimates little harm
-LOW_RISK = 0.35  # of the universe's moves; an asset that was always below this is a fund, not a target
 STILL = 1e-6  # of the usual moves; stands in for none at all, which has no logarithm

@@ -60,7 +60,8 @@ def _near_copies(returns: Floats, max_correlation: float) -> tuple[Floats, Flags
     is_copy = (correlation > max_correlation) & is_alike & (shared_rows >= _LEAST_ROWS)
     np.fill_diagonal(is_copy, True)
     for left, right in np.argwhere(~is_copy & (correlation > MAX_CORRELATION)):
-        is_copy[left, right] = not (np.abs(returns[:, left] - returns[:, right]) >= _ROUNDING).any()
+        differs = np.abs(returns[:, left] - returns[:, right]) >= _ROUNDING  # False where either is missing
+        is_copy[left, right] = not differs.any()
     return correlation, is_copy
 
 
@@ -74,10 +75,9 @@ def possible_copies(sample: Floats, every_row: Callable[[Flags], Floats], max_co
 
     All the correlations would cost as much as `lw`. A gap in its rows makes an asset no suspect.
     """
-    distance = 1 - min(max_correlation, MAX_CORRELATION)
-    suspects = _correlated(sample, 1 - _SAMPLE_SLACK * distance)
+    suspects = _correlated(sample, _loosened(max_correlation, _SAMPLE_SLACK))
     if suspects.any():
-        suspects[suspects] = _correlated(every_row(suspects), 1 - _SLACK * distance)
+        suspects[suspects] = _correlated(every_row(suspects), _loosened(max_correlation, _SLACK))
     return suspects
 
 
@@ -90,12 +90,17 @@ def possible_copies_with_gaps(returns: Floats, has_gap: Flags, max_correlation: 
     products = values[:, gapped].T @ values
     own_squares = (values[:, gapped] ** 2).T @ is_known
     other_squares = is_known[:, gapped].T @ values**2
-    threshold = 1 - _SAMPLE_SLACK * (1 - min(max_correlation, MAX_CORRELATION))
+    threshold = _loosened(max_correlation, _SAMPLE_SLACK)
     is_close = products > threshold * np.sqrt(own_squares * other_squares)
     is_close[np.arange(len(gapped)), gapped] = False
     suspects = is_close.any(axis=0)
     suspects[gapped] |= is_close.any(axis=1)
     return suspects
+
+
+def _loosened(max_correlation: float, slack: float) -> float:
+    """The correlation that is `slack` times as far from 1 as any that can merge a pair."""
+    return 1 - slack * (1 - min(max_correlation, MAX_CORRELATION))
 
 
 def _correlated(returns: Floats, threshold: float) -> Flags:

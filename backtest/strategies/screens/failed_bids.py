@@ -18,10 +18,10 @@ _LEAST_PINNED = 6  # periods; fewer are calm by chance
 _LEAST_OUTSIDE = 12  # periods of ordinary moves to compare with
 _PINNED_BELOW = 0.3  # of the universe's moves
 _ORDINARY_ABOVE = 0.5  # the same, outside the stretch; utilities are at about 0.6
+_PART_BELOW = 0.4  # the same, for a part of the stretch, in root mean squares
 _MOST_CALM_ASSETS = 0.1  # share of the universe
 _SAMPLED_ASSETS = 64  # enough to know the universe's moves by
 _TINY = float(np.finfo(float).tiny)
-_PART_BELOW = 0.4  # the same, for a part of the stretch, in root mean squares
 
 
 def failed_bids(returns: Floats, per_year: float) -> dict[int, slice]:
@@ -58,9 +58,12 @@ def _pinned_stretch(own: Floats, universe: Floats, lengths: Ints, step: int) -> 
     if not len(lengths):
         return None
     least = lengths[0]
-    if not (own[least:] - own[:-least] < _PINNED_BELOW * (universe[least:] - universe[:-least])).any():
+    own_in_shortest = own[least:] - own[:-least]
+    universe_in_shortest = universe[least:] - universe[:-least]
+    if not (own_in_shortest < _PINNED_BELOW * universe_in_shortest).any():
         return None
-    starts, stops = np.nonzero(np.isin(np.arange(steps) - np.arange(steps)[:, None], lengths))
+    length_by_start_and_stop = np.arange(steps) - np.arange(steps)[:, None]
+    starts, stops = np.nonzero(np.isin(length_by_start_and_stop, lengths))
     steps_inside = stops - starts
     own_inside = own[stops] - own[starts]
     universe_inside = universe[stops] - universe[starts]
@@ -108,5 +111,6 @@ def with_stand_ins(returns: Floats, pinned_rows: dict[int, slice]) -> Floats:
     stand_ins = completed(with_gaps)
     for asset, rows in pinned_rows.items():
         own = stand_ins[rows, asset]
-        with_gaps[rows, asset] = own * max(1, np.abs(stand_ins[rows]).mean() / np.abs(own).mean())
+        shortfall = np.abs(stand_ins[rows]).mean() / np.abs(own).mean()
+        with_gaps[rows, asset] = own * max(1, shortfall)
     return with_gaps

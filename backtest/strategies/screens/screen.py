@@ -7,6 +7,8 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 
+HIDDEN = -1  # in place of a group; as an index it is the last
+
 
 @dataclass
 class Screen:
@@ -14,7 +16,7 @@ class Screen:
 
     Attributes:
         shown: the first asset of each group.
-        group: for each asset, its group's position among the shown, or -1 if it is hidden.
+        group: for each asset, its group's position among the shown, or `HIDDEN`.
         copies: how many assets each group has.
         under_bid: the hidden assets whose price a takeover bid has pinned. The other hidden ones are stale.
         failed_bids: for an asset whose price was pinned earlier in the window, those rows.
@@ -41,9 +43,14 @@ class Screen:
         return len(self.shown) == len(self.group)
 
     @property
+    def hidden(self) -> Ints:
+        """The assets that are in no group."""
+        return np.flatnonzero(self.group == HIDDEN)
+
+    @property
     def stale(self) -> Ints:
         """The assets that are hidden because their price has stopped moving."""
-        return np.setdiff1d(np.flatnonzero(self.group < 0), self.under_bid)
+        return np.setdiff1d(self.hidden, self.under_bid)
 
     @property
     def merged(self) -> list[Ints]:
@@ -51,18 +58,19 @@ class Screen:
         return [np.flatnonzero(self.group == group) for group in np.flatnonzero(self.copies > 1)]
 
     def spread(self, weights: Floats) -> Floats:
-        """Weights over the universe, from those of the groups."""
+        """(J,) weights over the universe, from the (G,) weights of the groups."""
         if self.changes_nothing:
             return weights
-        by_group = np.append(weights / self.copies, 0.0)  # a hidden asset's group, -1, is the zero
+        by_group = np.append(weights / self.copies, 0.0)  # `HIDDEN` picks the zero
         return by_group[self.group]
 
     def gather(self, weights: Floats) -> Floats:
-        """Each group's total, from weights over the universe."""
-        return np.bincount(self.group + 1, weights, len(self.shown) + 1)[1:].astype(float)
+        """Each group's total, (G,), from (J,) weights over the universe."""
+        hidden_then_groups = np.bincount(self.group - HIDDEN, weights, len(self.shown) + 1)
+        return hidden_then_groups[1:].astype(float)
 
     def combine(self, values: Floats) -> Floats:
-        """Each group's mean, along the last axis: what a unit of weight on the group earns or is exposed to."""
+        """Each group's mean, from (..., J) to (..., G): what a unit of weight on the group earns or is exposed to."""
         if self.changes_nothing:
             return values
         combined = values[..., self.shown]

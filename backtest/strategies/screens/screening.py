@@ -8,7 +8,7 @@ from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import EstimationError
 from backtest.strategies.screens.copies import first_of_each_group
 from backtest.strategies.screens.failed_bids import failed_bids
-from backtest.strategies.screens.screen import Screen
+from backtest.strategies.screens.screen import HIDDEN, Screen
 from backtest.strategies.screens.takeovers import LOOKBACK, takeover_targets
 from backtest.strategies.window import Window
 
@@ -67,6 +67,6 @@ def _grouped(first: Ints, is_hidden: Flags) -> Screen:
     if not is_hidden.any() and (first == np.arange(assets)).all():
         return Screen.everything(assets)
     shown, groups, copies = np.unique(first[~is_hidden], return_inverse=True, return_counts=True)
-    group = np.full(assets, -1)
+    group = np.full(assets, HIDDEN)
     group[~is_hidden] = groups
     return Screen(shown, group, copies)

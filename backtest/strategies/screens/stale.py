@@ -17,7 +17,8 @@ def unchanged(changes: Floats) -> Flags:
 
 def stale_assets(total: Floats, excess: Floats, frequency: Frequency) -> Flags:
     """(J,) assets whose return is mostly zero, or has not changed of late. Both (n, J) tables may hold NaN."""
-    is_stale = 2 * (total == 0).sum(axis=0) > np.isfinite(total).sum(axis=0)
+    zeros = (total == 0).sum(axis=0)
+    is_stale = zeros > np.isfinite(total).sum(axis=0) / 2
     for returns in (total, excess):
         recent = returns[-HALTED_PERIODS[frequency] :]
         spread = np.fmax.reduce(recent) - np.fmin.reduce(recent)

@@ -12,18 +12,19 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.time.spans import Frequency, Span
-from backtest.strategies.screens.collapse import CERTAIN, HARMFUL_SHARE, LIKELY, LOW_RISK, STEP, STILL, Collapse
+from backtest.strategies.screens.collapse import CERTAIN, HARMFUL_SHARE, LIKELY, STEP, STILL, Collapse
 from backtest.strategies.screens.failed_bids import with_stand_ins
 from backtest.strategies.window import Window
 
 LOOKBACK = Span(4, "y")  # the history that a bid is looked for in
-_SHORTEST_STEPS = 2
+_SHORTEST_STEPS = 2  # of a pinned stretch
 _LONGEST = Span(18, "m")  # few bids are open for longer
 _LEAST_BEFORE = Span(3, "m")  # of usual moves to compare with
-_LEAST_PERIODS_BEFORE = 12
+_LEAST_PERIODS_BEFORE = 12  # the same, where three months are few returns
 _LONG = Span(6, "m")  # a bid that has lasted this long harms any window
 
 # Shares of the universe's moves.
+_LOW_RISK = 0.35  # an asset that was always below this is a fund, not a target
 _CALM = 0.65  # a wild stock that has merely settled down stays above this
 _HIDDEN_BELOW = 0.5  # in a short window
 _LONG_HIDDEN_BELOW = 0.35  # in a long one, which a bid harms less
@@ -64,7 +65,7 @@ def pinned_periods(
         universe_calming = np.minimum(now[-1] / usual[-1], 1)
         has_collapsed = now < collapse.bound(count_since) * universe_calming * usual
         is_calm = now < _CALM * now[-1]
-        was_a_stock = usual > LOW_RISK * usual[-1]
+        was_a_stock = usual > _LOW_RISK * usual[-1]
         is_pinned = has_collapsed & is_calm & was_a_stock & (count_before >= least_before)
         for asset in np.flatnonzero(is_pinned[:-1].any(axis=1)):  # the bid came where a break fits best
             calm = np.maximum(now[asset], STILL * usual[asset])
@@ -75,7 +76,7 @@ def pinned_periods(
 
 
 def takeover_targets(returns: Floats, per_year: float, history: Callable[[], Floats]) -> Flags:
-    """The assets of a window's (n, J) returns that are pinned for so long that no estimator should see them.
+    """(J,) assets of a window's (n, J) returns that are pinned for so long that no estimator should see them.
 
     `history` gives their returns over `LOOKBACK`, and is called only if the window is shorter.
     """
@@ -95,7 +96,7 @@ def takeover_targets(returns: Floats, per_year: float, history: Callable[[], Flo
 
 
 def unpinned(window: Window, returns: Floats, frequency: Frequency) -> Floats:
-    """`returns`, which are at `frequency` and end at the window's date, with stand-ins for the pinned periods.
+    """The (n, J) `returns`, which are at `frequency` and end at the window's date, with stand-ins for the pinned periods.
 
     Stand-ins are those of a short history, and at least as large as the universe's returns. If no asset is pinned,
     `returns` itself comes back. The caller declares a `history` of at least `LOOKBACK`.

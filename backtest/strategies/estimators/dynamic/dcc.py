@@ -84,7 +84,10 @@ def _market(window: Window, returns: Floats, is_aligned: bool) -> Floats:
 
 
 def _forecast(window: Window, garch: Garch, standard: Floats, per_year: float) -> Floats:
-    """The covariance of one of the window's periods, on average over its holding period."""
+    """The (J, J) covariance of one of the window's periods, on average over its holding period.
+
+    `standard` has (days, J) returns over their GARCH volatilities, with `per_year` rows a year.
+    """
     target = shrunk_correlation(standard)
     a, b = fit_dcc(standard, target)
 
@@ -102,8 +105,9 @@ def _forecast(window: Window, garch: Garch, standard: Floats, per_year: float) -
     sd = np.sqrt(expected * garch.long_run * per_year / (window.per_year * len(ahead)))
     fading = (a + b) ** ahead
     on_q = sd * np.sqrt(fading / q_diagonal)
-    on_target = sd * np.sqrt(1 - fading)
-    on_target = np.vstack([on_target, on_q * np.sqrt(kept)])
+    faded_to_target = sd * np.sqrt(1 - fading)
+    target_within_q = on_q * np.sqrt(kept)
+    on_target = np.vstack([faded_to_target, target_within_q])
     forecast = recent.T @ recent
     forecast *= on_q.T @ on_q
     forecast += target * (on_target.T @ on_target)

@@ -52,9 +52,10 @@ def ensemble(
     if daily:
         daily_views, covered = _daily_views(window)
         for view in daily_views:
-            responsive.append(_Part(daily * covered.mean() ** 2 / len(daily_views), view, covered))
+            pairs_covered = covered.mean() ** 2
+            responsive.append(_Part(daily * pairs_covered / len(daily_views), view, covered))
 
-    mean_correlation = (slow.standard.mean(axis=1) ** 2).mean()
+    mean_correlation = (slow.standard.mean(axis=1) ** 2).mean()  # the variance of their mean, so with the diagonal
     steady_share = float(np.interp(mean_correlation, _MEAN_CORRELATIONS, _STEADY_SHARES))
     responsive_total = sum(part.share for part in responsive)
     outlook = views.leverage_effect(slow) ** leverage
@@ -72,7 +73,7 @@ def ensemble(
         recent_sd = slow.recent_sd
     else:
         recent_sd = views.recent_volatility(moments.centred(window), window.per_year)
-    level = np.median(recent_sd**2 / blended.diagonal())
+    level = np.median(recent_sd**2 / blended.diagonal())  # blending kept only the matrix's shape
     return Dense(blended * level)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.core.arrays import Flags, Floats
+from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.time.spans import YEAR, Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled
 from backtest.strategies.numerics.columns import decay, sums_of_squares
@@ -15,7 +15,7 @@ from backtest.strategies.numerics.shrinkage import analytical, shrink_around_mar
 
 
 class Horizon(NamedTuple):
-    """Lengths in days."""
+    """Lengths in days. Returns are summed over overlapping runs of `_sum` days, and weighted with the half-lives."""
 
     correlation_sum: int
     correlation_half_life: int
@@ -54,10 +54,13 @@ _MOST_LAG = 2.5  # standard deviations
 def recent_volatility(
     returns: Floats, per_year: float, half_lives: Sequence[Span] = MONTHLY_VOLATILITY_HALF_LIVES
 ) -> Floats:
-    """The geometric mean of a fast and a slow exponential estimate. Exact zeros are halts, and are skipped."""
+    """(J,) SDs of one row of (n, J) returns: the geometric mean of a fast and a slow exponential estimate.
+
+    Exact zeros are halts, and are skipped.
+    """
     weights = np.array([decay(len(returns), half_life.periods(per_year)) for half_life in half_lives])
     variances = (weights @ returns**2) / (weights @ (returns != 0))
-    return variances.prod(axis=0) ** 0.25
+    return variances.prod(axis=0) ** 0.25  # a root for the mean of two, and a root for the SD
 
 
 class Slow(NamedTuple):
@@ -66,9 +69,9 @@ class Slow(NamedTuple):
     returns: Floats
     per_year: float
     factors: Floats | None
-    standard: Floats
-    sd: Floats
-    recent_sd: Floats
+    standard: Floats  # the returns centred, over `sd`
+    sd: Floats  # (J,) of one period, over all n
+    recent_sd: Floats  # (J,) from `recent_volatility`
 
     @classmethod
     def of(cls, returns: Floats, per_year: float, factors: Floats | None) -> "Slow":
@@ -78,14 +81,17 @@ class Slow(NamedTuple):
 
 
 def leverage_effect(slow: Slow) -> Floats:
-    """A factor on volatility: assets that lagged the others over the last year grow riskier."""
+    """(J,) factors on volatility: assets that lagged the others over the last year grow riskier."""
     last = slow.returns[-YEAR.whole_periods(slow.per_year) :]
     year = last.sum(axis=0) / (np.sqrt(len(last)) * slow.sd)
     return np.exp(-LEVERAGE_EFFECT * np.clip(year - year.mean(), -_MOST_LAG, _MOST_LAG))
 
 
 def calming(standard: Floats, half_life: float, calm: float) -> Callable[[Floats], Floats]:
-    """Centres and weights rows so that turbulent periods count for less, and recent ones for more."""
+    """A function that centres and weights rows, so that turbulent periods count for less and recent ones for more.
+
+    Turbulence is read from the (n, J) `standard` returns. `half_life` is in rows.
+    """
     turbulence = (standard**2).mean(axis=1, keepdims=True)
     damping = (turbulence + calm * turbulence.mean()) ** -0.5
     recency = np.sqrt(decay(len(standard), half_life))
@@ -140,11 +146,11 @@ def steady_view(slow: Slow) -> Covariance:
 
 
 def covered_by_daily(daily: Floats, per_year: float) -> Flags:
-    """Assets with a return on most days of the last year, or since they were listed, and not mostly stale ones."""
+    """(J,) assets with a return on most days of the last year, or since they were listed, and not mostly stale ones."""
     year = daily[-_COVERAGE_SPAN.whole_periods(per_year) :]
     if len(year) < _LEAST_DAILY_SPAN.periods(per_year):
         return np.zeros(daily.shape[1], bool)
-    age = len(daily) - np.isnan(daily).argmin(axis=0)
+    age = len(daily) - _first_known_rows(daily)
     listed = np.clip(age, _LEAST_AGE.periods(per_year), len(year))
     least = _LEAST_COVERAGE * listed
     known_days = np.isfinite(year).sum(axis=0)
@@ -153,12 +159,15 @@ def covered_by_daily(daily: Floats, per_year: float) -> Flags:
 
 
 def daily_views(daily: Floats, per_year: float) -> list[Covariance]:
-    """Correlations of overlapping sums of days, which catch the lead and lag that single days miss."""
+    """One for each horizon, from (days, J) returns that may hold NaN.
+
+    They use overlapping sums of days, which catch the lead and lag that single days miss.
+    """
     from backtest.strategies.numerics.kernels.volatility import standardised
 
     returns = np.ascontiguousarray(np.nan_to_num(daily))
     standard = standardised(returns, _STANDARDISING_HALF_LIFE.periods(per_year), _CLIP)
-    is_before_listing = np.arange(len(daily))[:, None] < np.isnan(daily).argmin(axis=0)
+    is_before_listing = np.arange(len(daily))[:, None] < _first_known_rows(daily)
     standard[is_before_listing] = np.nan
     standard = completed(standard)
     views = []
@@ -172,10 +181,15 @@ def daily_views(daily: Floats, per_year: float) -> list[Covariance]:
     return views
 
 
+def _first_known_rows(daily: Floats) -> Ints:
+    return np.isnan(daily).argmin(axis=0)
+
+
 def _days(count: int) -> Span:
     return Span(count, "d")
 
 
 def _sums(returns: Floats, periods: int) -> Floats:
+    """Over each overlapping run of so many rows, from the second row on."""
     totals = np.cumsum(returns, axis=0)
     return totals[periods:] - totals[:-periods]

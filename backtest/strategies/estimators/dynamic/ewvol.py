@@ -22,10 +22,11 @@ def exponential_nonlinear(window: Window, *, half_life: Span | None = None, days
 
     Without `half_life`, it is 60 days or 12 periods, whichever is longer.
     """
-    returns, _, per_year, _ = fine_returns(window, days)
+    fine = fine_returns(window, days)
+    per_year = fine.per_year
     default = max(_HALF_LIFE.periods(per_year), _LEAST_HALF_LIFE_PERIODS)
     periods = half_life.periods(per_year) if half_life else default
-    standard, volatility = exponential_volatility(returns, periods)
+    standard, volatility = exponential_volatility(fine.values, periods)
     np.clip(standard, -_CLIP, _CLIP, out=standard)
     correlation = shrunk_correlation(completed(standard))
     return Rescaled(Dense(correlation), volatility * np.sqrt(per_year / window.per_year))

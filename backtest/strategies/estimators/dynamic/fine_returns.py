@@ -22,6 +22,8 @@ _LEAST_MOVES = 10  # of an asset, to track its volatility by; one with fewer is 
 
 
 class FineReturns(NamedTuple):
+    """Returns at the finest frequency that a window has, in decimals."""
+
     values: Floats  # (n, J), NaN where an asset was not listed or was halted
     frequency: Frequency
     per_year: float
@@ -29,7 +31,7 @@ class FineReturns(NamedTuple):
 
 
 def total_returns(window: Window, span: str | None) -> Floats:
-    """The usual `DailySeries`."""
+    """The usual `DailySeries`: (days, J) total returns, NaN where missing."""
     returns = window.history("daily", span)
     assert returns is not None
     return returns

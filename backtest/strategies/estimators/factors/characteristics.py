@@ -20,6 +20,7 @@ _CLIP = 3.0  # standard deviations, so that no one asset defines a style
 _LEAST_GROUP = 3  # assets; a smaller group's factor would be their own noise
 _ASSETS_PER_FACTOR = 3  # at least, or the regressions leave too little to measure specific risk by
 _LEAST_FREEDOM = 0.1  # of an asset's residual variance, the share that a regression is taken to leave
+_COLLINEAR = 1e-10  # of the largest singular value: the groups together may repeat the market
 _WORST_RETURN = -0.99  # for logarithms
 
 
@@ -78,8 +79,8 @@ def regress_cross_sections(window: Window, groups: str | None, styles: tuple[str
     for start in range(characteristics.history, periods, month):
         returns = window.returns[start : start + month]
         exposures = characteristics.exposures(start)
-        root_weights = np.exp(characteristics.log_caps(start) / 4)
-        factor_portfolios = np.linalg.pinv(exposures * root_weights[:, None], rtol=1e-10) * root_weights
+        root_weights = np.exp(characteristics.log_caps(start) / 4)  # the root of the root of each cap
+        factor_portfolios = np.linalg.pinv(exposures * root_weights[:, None], rtol=_COLLINEAR) * root_weights
         leverage = np.einsum("jk,kj->j", exposures, factor_portfolios)
         factor_returns.append(returns @ factor_portfolios.T)
         residuals.append(returns - factor_returns[-1] @ exposures.T)
@@ -104,8 +105,9 @@ class _Characteristics:
         self._numbers = {name: one for name, one in window.attributes.items() if name not in (*texts, "mcap")}
         known_styles = list(dict.fromkeys([*_FROM_RETURNS, *self._numbers]))
         self._styles = known_styles if styles is None else [_named(one, known_styles, "style") for one in styles]
-        if groups is None:
-            groups = next((name for name in texts if name.lower() == "sector"), next(iter(texts), None))
+        if groups is None and texts:
+            sectors = [name for name in texts if name.lower() == "sector"]
+            groups = (sectors or list(texts))[0]
         labels = np.full(self._assets, None) if groups is None else texts[_named(groups, list(texts), "text attribute")]
         self._groups = _group_columns(labels)
 

@@ -15,10 +15,11 @@ from backtest.strategies.registry import estimator
 from backtest.strategies.window import Window
 
 Count = Annotated[int, Between(0)]
+_RANK_PER_FACTOR = 3  # at least, since IC1 falls without limit as the factors use up a small panel
 
 
 def bai_ng_criterion(values: Floats, periods: int, assets: int, most: int) -> Floats:
-    """IC1 for 0 to `most` factors, from the descending eigenvalues of X'X / n."""
+    """(most + 1,) values of IC1, for 0 to `most` factors, from the descending eigenvalues of X'X / n."""
     unexplained = np.cumsum(values[::-1])[::-1][: most + 1]
     share = (periods + assets) / (periods * assets)
     return np.log(unexplained / assets) - np.arange(most + 1) * share * np.log(share)
@@ -40,12 +41,11 @@ def poet(
     spectrum = moments.spectrum(window)
     values = spectrum.values[::-1] * (periods - 1) / periods
     if k is None:
-        # IC1 falls without limit as the factors use up a small panel.
-        most = min(max_k, len(values) // 3)
+        most = min(max_k, len(values) // _RANK_PER_FACTOR)
         k = int(bai_ng_criterion(values, periods, assets, most).argmin())
     elif k >= len(values):
         raise EstimationError(f"k={k} leaves no residual. Use at most {len(values) - 1}")
-    largest = slice(-1, -1 - k, -1)
+    largest = slice(-1, -1 - k, -1)  # the spectrum ascends
     components = np.ascontiguousarray(spectrum.basis.vectors(largest))
     rate = np.sqrt(np.log(assets) / periods) + (assets**-0.5 if k else 0)
     remainder = centred - centred @ components @ components.T
