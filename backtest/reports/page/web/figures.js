@@ -6,7 +6,7 @@ const LONG_STEP = 12;  // points, with Shift or Page Up and Page Down
 
 function legendEntry(strategy, form, isStacked) {
   const entry = Object.assign(document.createElement(isStacked ? "span" : "button"), { textContent: strategy.name, title: strategy.summary ?? "" });
-  const dashes = strategy.dash.map(length => 1.6 * length).join(" ");
+  const dashes = strategy.dash.map(length => LINE_WIDTH * length).join(" ");
   let sample = `<path d="M0 5H30" stroke="${strategy.colour}" stroke-width="2" stroke-dasharray="${dashes}"/>`;
   if (form === "points") sample = `<circle cx="24" cy="5" r="5" fill="${strategy.colour}"/>`;
   if (isStacked) sample = `<rect x="12" width="18" height="10" fill="${strategy.colour}"/>`;
@@ -137,7 +137,7 @@ function read(figure, subplot, reading) {
   figure.element.querySelector(".reading").textContent = reading?.words() ?? "";
   const form = formOf(viewOf(figure, currentChoice()));
   if (!reading || !["time", "lines"].includes(form)) return;
-  const id = subplot ? subplot + 1 : "";
+  const id = axisId(subplot);
   Plotly.Fx.hover(figure.element.querySelector(".plot"), { xval: form === "time" ? reading.x * DAY : reading.x }, `x${id}y${id}`);
 }
 

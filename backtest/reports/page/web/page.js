@@ -10,7 +10,9 @@ function columnsOf(whole, first, end) {
   for (const row of table.rows) {
     let start = 0;
     for (const cell of [...row.cells]) {
-      const span = cell.colSpan, kept = Math.max(0, Math.min(start + span, end) - Math.max(start, first)) + (start ? 0 : 1);
+      const span = cell.colSpan;
+      const overlap = Math.max(0, Math.min(start + span, end) - Math.max(start, first));
+      const kept = start === 0 ? overlap + 1 : overlap;  // the first column holds the row names
       if (kept) cell.colSpan = kept;
       else cell.remove();
       start += span;
@@ -21,7 +23,8 @@ function columnsOf(whole, first, end) {
 
 // A table that is too wide continues below, with its row names again, so that no column is out of view.
 function fitTable(holder) {
-  const whole = holder.whole ??= holder.firstElementChild;
+  holder.whole ??= holder.firstElementChild;
+  const { whole } = holder;
   const count = [...whole.tHead.rows].at(-1).cells.length;
   const groups = [...whole.querySelectorAll(".groups th")].flatMap(cell => Array(cell.colSpan).fill(cell.textContent));
   const splitsGroup = end => Boolean(groups[end]) && groups[end] === groups[end - 1];
@@ -96,7 +99,10 @@ zoom.onchange = ({ target }) => {
   editedField = target;
 };
 document.getElementById("unzoom").onclick = () => choose({ ...NO_DATES, ...NO_BOXES });
-switches.onchange = ({ target }) => choose({ [target.name]: target.value, ...NO_BOXES, ...target.name === "period" && NO_DATES });
+switches.onchange = ({ target }) => {
+  const dates = target.name === "period" ? NO_DATES : {};
+  choose({ [target.name]: target.value, ...NO_BOXES, ...dates });
+};
 
 for (const figure of data.figures) {
   figure.element = document.getElementById("figure").content.firstElementChild.cloneNode(true);

@@ -13,8 +13,12 @@ const PAPER_SUBPLOT_WIDTH = 220;  // three across, so that twelve fit on a sheet
 const LINE_HEIGHT = 16;
 const CHARACTER_WIDTH = 6.8;
 const AXIS_ROOM = 60;  // beside a plot, for its numbers and its label
+const DATE_TICK_WIDTH = 85;
+const NUMBER_TICK_WIDTH = 70;
 const HEAT_CELL_WIDTH = 40;  // holds "1.23"
+const LINE_WIDTH = 1.6;  // a dash's lengths are multiples of it
 const isPaper = () => document.body.classList.contains("paper");
+const axisId = at => at ? at + 1 : "";  // Plotly's axes are x, x2, x3 and so on
 
 const decoded = [];
 const bytesOf = base64 => Uint8Array.from(atob(base64), byte => byte.charCodeAt(0));
@@ -75,11 +79,11 @@ function outline(x, low, high) {
 function lineTraces(subplot, lines, axes) {
   return lines.flatMap(({ strategy, x, y, low, high }) => {
     if (subplot.form === "time") x = x.map(day => Number.isNaN(day) ? null : day * DAY);
-    const dash = strategy.dash.map(length => `${1.6 * length}px`).join(",") || "solid";
+    const dash = strategy.dash.map(length => `${LINE_WIDTH * length}px`).join(",") || "solid";
     const line = {
       ...axes, x, y, name: wrapped(strategy.name, 40), legendgroup: strategy.name,
       mode: x.length < 3 ? "lines+markers" : "lines",
-      line: { color: strategy.colour, dash, width: 1.6 },
+      line: { color: strategy.colour, dash, width: LINE_WIDTH },
       marker: { color: strategy.colour, symbol: strategy.symbol, size: 6, line: { width: 1.5, color: strategy.colour } },
       hovertemplate: "%{y:.4~r}",
     };
@@ -138,7 +142,9 @@ function scaleOf(subplot, lines) {
 
 function subplotsPlot(view, choice, width, box) {
   const [{ form, x_label, is_stacked }] = view.subplots;
-  const columns = is_stacked ? 1 : Math.min(view.subplots.length, Math.max(1, Math.floor(width / (isPaper() ? PAPER_SUBPLOT_WIDTH : SUBPLOT_WIDTH))));
+  const leastWidth = isPaper() ? PAPER_SUBPLOT_WIDTH : SUBPLOT_WIDTH;
+  const fitting = Math.max(1, Math.floor(width / leastWidth));
+  const columns = is_stacked ? 1 : Math.min(view.subplots.length, fitting);
   const rows = Math.ceil(view.subplots.length / columns);
   const heights = isPaper() ? { alone: 290, inRows: 110 } : { alone: Math.min(330, 0.75 * width), inRows: 160 };
   const size = { width: width / columns - AXIS_ROOM - 14, height: rows > 1 ? heights.inRows : heights.alone };
@@ -150,20 +156,24 @@ function subplotsPlot(view, choice, width, box) {
   const keys = new Set();
   const gap = AXIS_ROOM / width;
   view.subplots.forEach((subplot, at) => {
-    const id = at ? at + 1 : "";
-    const [x, y] = [`x${id}`, `y${id}`];
+    const id = axisId(at);
+    const x = `x${id}`;
+    const y = `y${id}`;
     const lines = linesOf(subplot, choice);
     const left = at % columns * (1 + gap) / columns;
     const axis = { zeroline: false, gridcolor: "#eee", showline: true, linecolor: "#888" };
-    const xAxis = layout[`xaxis${id}`] = {
+    const nticks = form === "time" ? Math.max(4, Math.floor(size.width / DATE_TICK_WIDTH)) : Math.max(7, Math.floor(size.width / NUMBER_TICK_WIDTH));
+    const xAxis = {
       ...axis, anchor: y, domain: [left, Math.min(1, left + (1 + gap) / columns - gap)], showgrid: false, ticks: "outside", tickangle: 0,
-      title: { text: asText(subplot.x_label), standoff: 6 }, range: box?.x, nticks: form === "time" ? Math.max(4, Math.floor(size.width / 85)) : Math.max(7, Math.floor(size.width / 70)),
+      title: { text: asText(subplot.x_label), standoff: 6 }, range: box?.x, nticks,
     };
-    const yAxis = layout[`yaxis${id}`] = {
+    const yAxis = {
       ...axis, ...scaleOf(subplot, lines), anchor: x, domain: domains[Math.floor(at / columns)], automargin: true, exponentformat: "none", nticks: 8,
       fixedrange: form === "time", matches: at && view.sharesY ? "y" : undefined, range: is_stacked ? [0, 1] : box?.y,
       title: { text: at % columns ? "" : wrapped(subplot.y_label, charactersIn(size.height)), standoff: 8 },
     };
+    layout[`xaxis${id}`] = xAxis;
+    layout[`yaxis${id}`] = yAxis;
     traces.push(...lineTraces(subplot, lines, { xaxis: x, yaxis: y }));
 
     const rule = { type: "line", line: { color: "#666", width: 1 }, layer: "below" };
@@ -178,7 +188,8 @@ function subplotsPlot(view, choice, width, box) {
     const [first, last] = extent(lines.flatMap(line => line.x));
     if (first > last) {
       layout.annotations.push({ ...label, y: 0.5, text: "Nothing to show for this choice" });
-      xAxis.visible = yAxis.visible = false;
+      xAxis.visible = false;
+      yAxis.visible = false;
     } else if (form === "points") {
       xAxis.range ??= padded([first, last]);
       yAxis.range ??= padded(extent(lines.flatMap(line => line.y)));
@@ -224,7 +235,7 @@ function heatPlot(view, choice, width) {
   layout.coloraxis = { cmin: 1, cmax: view.highest, colorscale: "Cividis", reversescale: true, showscale: !isNarrow, colorbar };
   const ticks = texts => ({ tickvals: [...texts.keys()], ticktext: texts, fixedrange: true, showgrid: false, zeroline: false });
   const traces = domains.map((domain, part) => {
-    const id = part ? part + 1 : "";
+    const id = axisId(part);
     const own = values => values.slice(part * columns, (part + 1) * columns);
     layout[`xaxis${id}`] = { ...ticks(own(periods)), anchor: `y${id}`, range: [-0.5, columns - 0.5], tickangle: -45, automargin: "left" };
     layout[`yaxis${id}`] = { ...ticks(names), anchor: `x${id}`, domain, autorange: "reversed", automargin: true };
