@@ -96,7 +96,7 @@ def takeover_targets(returns: Floats, per_year: float, history: Callable[[], Flo
 
 
 def unpinned(window: Window, returns: Floats, frequency: Frequency) -> Floats:
-    """The (n, J) `returns`, which are at `frequency` and end at the window's date, with stand-ins for the pinned periods.
+    """The (n, J) `returns`, at `frequency` and up to the window's date, with stand-ins for the pinned periods.
 
     Stand-ins are those of a short history, and at least as large as the universe's returns. If no asset is pinned,
     `returns` itself comes back. The caller declares a `history` of at least `LOOKBACK`.
