@@ -89,7 +89,8 @@ class Estimator:
 
     @cached_property
     def is_built_in(self) -> bool:
-        return getattr(self.function, "__module__", "").startswith(f"{_BUILT_INS}.")
+        module = getattr(self.function, "__module__", None) or ""  # a function made by exec may have none
+        return module.startswith(f"{_BUILT_INS}.")
 
 
 @dataclass(frozen=True)

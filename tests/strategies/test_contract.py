@@ -72,7 +72,10 @@ def test_limits_hold_and_weights_equal_the_backtests(name):
     panel, limits = panel_of(market_frames()), {"max_weight": 0.15, "gross": 1.2}
     table = held(panel, name, **limits).pivot(index="date", columns="asset", values="weight")
     assert table.sum(axis=1).to_numpy() == pytest.approx(1)
-    assert table.abs().max(axis=None) <= 0.15 + 1e-9
+    if name == "vw":  # a benchmark is never constrained
+        assert table.equals(held(panel, name).pivot(index="date", columns="asset", values="weight"))
+    else:
+        assert table.abs().max(axis=None) <= 0.15 + 1e-9
     assert table.abs().sum(axis=1).max() <= 1.2 + 1e-9
     assert weights(panel, name, window=WINDOW, **limits)["weight"].to_numpy() == pytest.approx(
         table.iloc[-1].to_numpy(), abs=1e-8

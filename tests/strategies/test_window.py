@@ -200,6 +200,14 @@ def test_a_file_that_a_default_names_is_tracked(market, write, tmp_path, default
     assert held(saved, "own").tolist() == held(run(market, "own", **options), "own").tolist()
 
 
+def test_a_function_without_a_module_is_an_estimator():
+    scope = {"np": np}
+    exec("def own(window): return np.cov(window.returns.T)", scope)
+    found = run(with_bars(), [scope["own"], "sample"], window=27, jobs=1).returns
+    gross = found.pivot(index="date", columns="strategy", values="gross")
+    assert gross["own"].to_numpy() == pytest.approx(gross["sample"].to_numpy())
+
+
 def test_a_cached_kernel_loads_again(write):
     from numba.core.environment import Environment
 
