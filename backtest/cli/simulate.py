@@ -15,7 +15,7 @@ def simulate(
 ) -> None:
     """Run the paper's Monte Carlo study, or your own. Repeat an interrupted command to resume it."""
     from backtest.reports.tables.formats import to_text
-    from backtest.simulation.output import overview
+    from backtest.simulation.output.files import overview
 
     simulation = backtest.simulate(strategies or None, out=out, overwrite=overwrite, progress=True, **options)
     print("\n\n".join(map(to_text, overview(simulation))))

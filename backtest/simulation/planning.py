@@ -8,13 +8,14 @@ import numpy as np
 from backtest.core.errors import SettingsError
 from backtest.core.time.spans import DEFAULT_WINDOWS, Frequency
 from backtest.engine.settings import Execution
+from backtest.engine.work.purity import check_one_answer, may_keep_state
 from backtest.execution.memory import jobs_that_fit
 from backtest.execution.pool import core_count
 from backtest.simulation import gpu
 from backtest.simulation.designs import Design, choose_design, collecting
 from backtest.simulation.draws import Cell, Draw
 from backtest.simulation.settings import SimulationSettings
-from backtest.simulation.tasks import Experiment
+from backtest.simulation.tasks import Experiment, window_of
 from backtest.strategies.plugins import load_files
 from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
 
@@ -77,6 +78,9 @@ def try_out(experiment: Experiment, cells: list[Cell]) -> None:
             _check_design(name, sample, experiment.draw(cell, 0))
         for strategy in experiment.strategies:
             _check_strategy(strategy, name, sample)
+        for strategy in filter(may_keep_state, experiment.strategies):
+            first, second = (window_of(experiment.draw(cell, replication))[0] for replication in (0, 1))
+            check_one_answer(strategy, first, second, f"one draw of design {name}")
 
 
 def _check_design(name: str, sample: Draw, again: Draw) -> None:

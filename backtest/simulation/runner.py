@@ -21,7 +21,7 @@ from backtest.execution.pool import execute
 from backtest.execution.progress import progress_bar
 from backtest.simulation import gpu
 from backtest.simulation.draws import PROPERTIES, Cell
-from backtest.simulation.output import save_simulation
+from backtest.simulation.output.files import save_simulation
 from backtest.simulation.planning import affordable_jobs, plan, try_out
 from backtest.simulation.results import CELL, Simulation
 from backtest.simulation.scoring import SCORES

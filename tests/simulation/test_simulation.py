@@ -7,9 +7,9 @@ import pytest
 from backtest import simulate
 from backtest.core.errors import EstimationError, OutputError, SettingsError, StrategyFailedWarning
 from backtest.simulation import gpu, runner, tasks
-from backtest.simulation.claims import check_claims
 from backtest.simulation.designs import draw
 from backtest.simulation.draws import Cell
+from backtest.simulation.output.claims import check_claims
 from backtest.simulation.scoring import SCORES, score
 from backtest.strategies.covariance import Dense
 from backtest.strategies.networks.network import Network

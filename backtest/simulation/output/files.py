@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from backtest.core.output.spreadsheets import write_csv
-from backtest.reports.tables.formats import Cell, Number, Table, digits_for, save_tables, with_best
-from backtest.simulation.claims import check_claims
+from backtest.reports.tables.cells import Cell, Number, Table, digits_for, with_best
+from backtest.reports.tables.formats import save_tables
+from backtest.simulation.output.claims import check_claims
 from backtest.simulation.results import Simulation
 
 _TITLES = {
@@ -27,7 +28,7 @@ _MEANS = "Means, with Monte Carlo standard errors in brackets."
 
 
 def save_simulation(simulation: Simulation, folder: Path) -> None:
-    from backtest.simulation.figures import save_figures
+    from backtest.simulation.output.figures import save_figures
 
     simulation.replications.to_parquet(folder / "replications.parquet", index=False)
     write_csv(simulation.summary, folder / "summary.csv")

@@ -1,0 +1,1 @@
+"""What a finished study prints and saves."""
