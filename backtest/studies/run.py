@@ -18,7 +18,8 @@ from backtest.data.panel import Panel
 from backtest.engine.backtest import backtest, backtests, forecast_options
 from backtest.engine.market.factors import chosen_factors
 from backtest.engine.prepare.mandate import plain_rule
-from backtest.engine.prepare.preparation import name_strategies, prepare
+from backtest.engine.prepare.preparation import name_strategies
+from backtest.engine.prepare.variants import prepare_each
 from backtest.engine.settings import Execution, Settings, files_read
 from backtest.reports.comparison.periods import check_periods, period_names
 from backtest.reports.options import ReportOptions
@@ -188,15 +189,18 @@ def _sharing_forecasts(variants: list[Variant]) -> list[dict[int, Variant]]:
 
 def _checked_on_data(work: _Work, variants: list[Variant], options: ReportOptions) -> list[Variant]:
     """Refuse any variant that the data cannot serve. A gap should not move with the months, so all get the same."""
-    bounds = []
-    frequencies = []
-    for variant in variants:
-        with naming(variant.name):
-            prepared = prepare(work.panel, variant.strategies, work.execution.plugins, variant.settings)
-            bounds.append(prepared.job.universe.bounds)
-            frequencies.append(prepared.job.timing.window_spec.frequency)
-            if options.frequency not in (None, "monthly", frequencies[-1]):
-                raise SettingsError(f"Its returns are not {options.frequency}, as [report] frequency asks.")
+    served = {}  # by number: the months that it can cover, and its frequency
+    for group in _sharing_forecasts(variants):
+        alike = list(group.values())
+        each = prepare_each(work.panel, alike[0].strategies, work.execution.plugins, [one.settings for one in alike])
+        for number, variant in group.items():
+            with naming(variant.name):
+                job = next(each).job
+                frequency = job.timing.window_spec.frequency
+                if options.frequency not in (None, "monthly", frequency):
+                    raise SettingsError(f"Its returns are not {options.frequency}, as [report] frequency asks.")
+            served[number] = job.universe.bounds, frequency
+    bounds, frequencies = zip(*(served[number] for number in sorted(served)), strict=True)
     pairs = list(zip(variants, bounds, strict=True))
     first = max((own.first for variant, own in pairs if not variant.settings.start), default=0) + 1
     last = min((own.last for variant, own in pairs if not variant.settings.end), default=0)
