@@ -111,6 +111,13 @@ def test_nothing_after_the_date_is_read():
     assert repr(one.attrs) == repr(other.attrs)
 
 
+@pytest.mark.parametrize(("date", "is_stale"), [("2012-11-30", False), ("2010-06-30", True)])
+def test_old_weights_of_a_benchmark_are_pointed_out(date, is_stale, caplog):
+    index = INDEX.rename_axis("asset").reset_index(name="weight").assign(date=date)
+    backtest.risk(panel(), "lw", holdings=HELD, benchmark=index)
+    assert (f"latest weights are of {date}" in caplog.text) == is_stale
+
+
 def test_it_agrees_with_weights_on_its_own_target(market):
     target = backtest.weights(market, "nl-lw", top=12, long_only=True)
     explained = backtest.risk(market, "nl-lw", holdings=target.set_index("asset")["weight"], top=12)
@@ -122,7 +129,7 @@ def test_it_agrees_with_weights_on_its_own_target(market):
     [
         (slice("2012-09", None), np.nan, "is not trading", 0.05),
         (slice("2012-07", None), 0.0, "is not trading", 0.05),
-        (slice(None, "2008-12"), np.nan, "", 0.2),
+        (slice(None, "2008-12"), np.nan, "has its history completed", 0.2),
         (slice(None, "2011-03"), np.nan, "has a short history", 0.3),
     ],
 )
@@ -183,7 +190,7 @@ def test_the_command_prints_one_screen_and_writes_its_files(cli, tmp_path, monke
     INDEX.rename("weight").to_csv("index.csv", index_label="asset")
     given = ("risk", "store", "--holdings", "held.csv", "--benchmark", "index.csv")
     said = cli(*given, "-s", "sample,<i>=lw", "--out", "rows.csv", "--breakdown", "all.csv", "--report", "page.html")
-    assert len(said.out.splitlines()) < 55
+    assert len(said.out.splitlines()) <= 40
     assert all(words in said.out for words in ("Tracking error", "By sector", "Mkt-RF", "Financial crisis"))
     assert pd.read_csv("rows.csv").groupby("strategy")["risk_share"].sum().tolist() == pytest.approx([1, 1])
     assert "'=z" in set(pd.read_csv("all.csv")["name"])

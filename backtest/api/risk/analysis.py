@@ -57,7 +57,7 @@ def analyse(
         )
         measures[label]["groups"] = groups_of(job, rows, most=len(rows))
         rows.insert(2, "strategy", label)
-        tables.append(rows.assign(note=model.apart[rows.index]).rename_axis("asset").reset_index())
+        tables.append(rows.assign(note=coverage.notes(model.apart)[rows.index]).rename_axis("asset").reset_index())
     table = pd.concat(tables, ignore_index=True)
     table.insert(0, "date", timestamps(np.array([day]))[0])
     caveats = bias_labels(panel.provenance.caveats)

@@ -20,12 +20,14 @@ from backtest.strategies.numerics.completion import completed, is_well_known
 
 ENOUGH_PERIODS = 24  # for an estimator to be shown an asset, whose shorter history is then completed
 _RISKLESS = 0.1  # of the median asset's SD. Shrinking such an asset toward stocks would multiply its risk.
+_FEW_MISSING = 0.1  # of the window. Holidays and short halts leave less, and their completion moves no figure much.
 _NEEDS_NO_ESTIMATE = "ew"
 
 HALTED = "is not trading"
 YOUNG = "has a short history"
 RISKLESS = "has almost no risk"
 DELISTED = "was delisted"
+COMPLETED = "has its history completed"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Coverage:
     @property
     def is_modelled(self) -> Flags:
         return (self.apart == "").to_numpy()
+
+    def notes(self, apart: pd.Series) -> pd.Series:
+        """(J,) why a model sets each asset apart or, failing that, whether much of its history is made up."""
+        is_completed = np.isnan(self.own).mean(axis=0) > _FEW_MISSING
+        return apart.mask((apart == "") & is_completed, COMPLETED)
 
 
 def universe_at(panel: Panel, settings: Settings, execution: Execution, date: str | None) -> Ints:

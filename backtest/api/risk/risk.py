@@ -16,6 +16,7 @@ from backtest.api.risk.files import RiskFiles
 from backtest.api.risk.models import Model, model_of
 from backtest.core.errors import DataError, EstimationError, SettingsError, first_few
 from backtest.core.options import takes
+from backtest.core.time.months import day_name
 from backtest.data.panel import Panel, PanelSource, as_panel
 from backtest.data.readers.user_tables.holdings import read_holdings
 from backtest.engine.forecasts.forecasts import FAILURES
@@ -27,6 +28,8 @@ from backtest.engine.work.single import forecast_on_only_date
 from backtest.strategies.strategy import Strategy, StrategyChoice
 
 log = logging.getLogger("backtest")
+
+_STALE_DAYS = 35  # an index publishes its weights at least monthly
 
 Weights: TypeAlias = pd.DataFrame | pd.Series | dict | str | Path
 
@@ -136,6 +139,9 @@ def _benchmark_at(history: GivenWeights, job: Job) -> pd.Series:
     if known is None:
         day = job.timing.of_ledger.name(stop.day)
         raise DataError(f"The benchmark has no weights by {day}. Give earlier ones, or a later --date.")
+    dated = history.days[history.days <= stop.known]
+    if history.is_dated and len(dated) and stop.day - dated[-1] > _STALE_DAYS:
+        log.warning(f"The benchmark's latest weights are of {day_name(dated[-1])}, and are used as they stood then.")
     codes, weights = known
     return pd.Series(weights, codes)
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import pandas as pd
 
 from backtest.api.risk.analysis import LEVELS
+from backtest.api.risk.coverage import COMPLETED
 from backtest.api.risk.history import REST
 from backtest.core.errors import first_few
 from backtest.core.time.spans import PERIOD_NAMES
 from backtest.reports.tables.cells import Cell, Number, Table
 
 _ROWS_ON_SCREEN = 4  # of each source of risk, before the others are summed
-_ATTRIBUTES_ON_SCREEN = 2
+_ATTRIBUTES_ON_SCREEN = 1
 _LONGEST_NAME = 26  # characters, of an asset or a group
 _NAMES_IN_A_NOTE = 4
 _FEW_LOSSES = 5  # beyond a value at risk
@@ -83,6 +84,7 @@ def title_of(table: pd.DataFrame) -> str:
 
 
 def summary_table(table: pd.DataFrame) -> Table:
+    """The totals, with a column for each strategy."""
     attrs = table.attrs
     models = attrs["models"]
     found = Table("summary", title_of(table), ["", *models])
@@ -103,6 +105,27 @@ def summary_table(table: pd.DataFrame) -> Table:
     return found
 
 
+def brief_summary_table(table: pd.DataFrame) -> Table:
+    """The totals, with a line for each strategy."""
+    attrs = table.attrs
+    annual = {"predicted_sd": "Predicted SD", "tracking_error": "Tracking error"}
+    betas = {"market_beta": f"{attrs['market']}, past"}
+    if "tracking_error" in attrs:
+        betas = {"beta": "Benchmark"} | betas
+    else:
+        del annual["tracking_error"]
+    tails = {}
+    for level in LEVELS:
+        tails |= {f"value_at_risk_{level}": f"VaR {level}", f"expected_shortfall_{level}": f"ES {level}"}
+    columns = annual | betas | tails
+    found = Table("summary", title_of(table), ["", *columns.values()])
+    loss = f"Loss in a {PERIOD_NAMES[attrs['frequency']]}, %"
+    found.groups = [("", 1), ("% a year", len(annual)), ("Beta to", len(betas)), (loss, len(tails))]
+    for label, one in attrs["models"].items():
+        found.rows.append([label, *(Number(one[key] * (1 if key in betas else 100), 2) for key in columns)])
+    return found
+
+
 def sources_table(table: pd.DataFrame) -> Table:
     labels = list(table.attrs["models"])
     found = Table("sources", "Where the risk comes from, in percent", ["", "Weight", *labels])
@@ -110,21 +133,23 @@ def sources_table(table: pd.DataFrame) -> Table:
     if "tracking_error" in table.attrs:
         found.header += ["Active", *labels]
         found.groups += [("", 1), ("Share of active variance", len(labels))]
-    for source in sources_of(table, _ROWS_ON_SCREEN, _ATTRIBUTES_ON_SCREEN):
-        is_by_factor = REST in source.shares.index
-        found.rows.append("By factor, over the window; weights are exposures" if is_by_factor else f"By {source.title}")
+    sources = list(sources_of(table, _ROWS_ON_SCREEN, _ATTRIBUTES_ON_SCREEN))
+    headings = [short(f"By {source.title}") for source in sources]
+    width = max(map(len, headings))
+    for heading, source in zip(headings, sources, strict=True):
         parts = [source.weights["weight"], source.shares]
         if source.active_shares is not None:
             parts += [source.weights["active_weight"], source.active_shares]
-        for name, row in pd.concat(parts, axis=1).iterrows():
-            found.rows.append([f"  {short(str(name))}", *(Number(100 * value, 1) for value in row)])
+        for at, (name, row) in enumerate(pd.concat(parts, axis=1).iterrows()):
+            margin = ("" if at else heading).ljust(width)
+            found.rows.append([f"{margin}  {short(str(name))}", *(Number(100 * value, 1) for value in row)])
     return found
 
 
 def crises_table(table: pd.DataFrame) -> Table:
     columns = {"Return": "return", "Drawdown": "drawdown"}
     if "tracking_error" in table.attrs:
-        columns["Benchmark"] = "benchmark_return"
+        columns |= {"Benchmark's return": "benchmark_return", "Its drawdown": "benchmark_drawdown"}
     columns["Unlisted"] = "estimated"
     found = Table("crises", "The same holdings in past crises, in percent", ["", *columns])
     for title, crisis in table.attrs["crises"].items():
@@ -146,9 +171,8 @@ def notes_of(table: pd.DataFrame) -> list[str]:
         notes.append(f"The {LEVELS[-1]}% figures rest on very few {period}s, and are rough.")
     for why, rows in table[table["note"] != ""].groupby("note", sort=False):
         names = rows["asset"].unique()
-        notes.append(
-            f"Covered by beta and own variance, as each {why}: {first_few(names, len(names), _NAMES_IN_A_NOTE)}."
-        )
+        how = "Missing history is completed" if why == COMPLETED else f"Covered by beta and own variance, as each {why}"
+        notes.append(f"{how}: {first_few(names, len(names), _NAMES_IN_A_NOTE)}.")
     if any(crisis["estimated"] for crisis in attrs["crises"].values()):
         notes.append("Unlisted is the share of the holdings that had no price yet; they move with their beta.")
     if not attrs["crises"]:
@@ -162,6 +186,9 @@ def notes_of(table: pd.DataFrame) -> list[str]:
 
 
 def screen_of(table: pd.DataFrame) -> list[Table]:
-    tables = [one for one in (summary_table(table), sources_table(table), crises_table(table)) if one.rows]
-    tables[-1].notes.append(" ".join(notes_of(table)))
+    tables = [one for one in (brief_summary_table(table), sources_table(table), crises_table(table)) if one.rows]
+    terms = ["VaR: value at risk. ES: expected shortfall."]
+    if table.attrs["factors"]:
+        terms.append("A factor's weight is the exposure over the window.")
+    tables[-1].notes.append(" ".join(terms + notes_of(table)))
     return tables
