@@ -95,6 +95,8 @@ def _describe(made: Forecast, decision: Decision, hidden: list[str]) -> None:
         log.info(f"The covariance was repaired (by {decision.repair:.0%}).")
     if hidden:
         log.info(f"Halted, stale or under a takeover bid, and so given no weight: {first_few(hidden, len(hidden))}.")
+    if decision.excess_sd:
+        log.info(f"The limits keep the predicted SD {100 * decision.excess_sd:.2f} points above --target-vol.")
     if made.choices:
         log.info(f"It chose: {', '.join(f'{name} {value:.3g}' for name, value in made.choices.items())}.")
 

@@ -13,7 +13,7 @@ from backtest.engine.settings import ONLY_FOR_RUNS, Execution, Settings
 if TYPE_CHECKING:
     import pandas as pd
 
-    from backtest.reports.tables.formats import Cell, Table
+    from backtest.reports.tables.cells import Cell, Table
 
 _DIGITS = {"weight": 6, "risk_share": 4, "held": 6, "trade": 6}
 
@@ -34,7 +34,8 @@ def weights(
     **options: Any,
 ) -> None:
     """The portfolio to hold now, or at a given date, with its risk and trades."""
-    from backtest.reports.tables.formats import Table, to_text
+    from backtest.reports.tables.cells import Table
+    from backtest.reports.tables.formats import to_text
 
     held = backtest.weights(
         store, strategy, date=date, holdings=holdings, out=out, covariance=covariance, overwrite=overwrite, **options
@@ -53,7 +54,7 @@ def _says_something(column: "pd.Series") -> bool:
 
 
 def _cell(column: str, value: Any) -> "Cell":
-    from backtest.reports.tables.formats import Number
+    from backtest.reports.tables.cells import Number
 
     if column in _DIGITS:
         return Number(value, _DIGITS[column])
@@ -86,7 +87,7 @@ def _notes(held: "pd.DataFrame", benchmark: str) -> list[str]:
 
 
 def _group_tables(held: "pd.DataFrame", shown: list[str]) -> list["Table"]:
-    from backtest.reports.tables.formats import Table
+    from backtest.reports.tables.cells import Table
 
     columns = [name for name in ("weight", "risk_share") if name in shown]
     tables = []

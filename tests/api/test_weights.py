@@ -94,6 +94,23 @@ def test_copies_and_halted_assets_are_in_the_exported_matrix(whole, tmp_path):
     assert held["halted"] == 0
 
 
+@pytest.mark.parametrize("strategy", ["lw", "hrp"])
+@pytest.mark.parametrize("options", [{}, {"max_names": 3}])
+def test_a_cap_on_turnover_is_not_spent_on_evening_out_copies(whole, strategy, options):
+    table = whole.returns.assign(twin=whole.returns["S00001"])
+    held = {"S00001": 0.4, "S00002": 0.3, "S00003": 0.3}
+    trades = weights(table, strategy, window=36, holdings=pd.Series(held), max_turnover=0.02, **options)
+    assert trades.attrs["turnover"] == pytest.approx(0.02)
+    assert trades.attrs["excess_turnover"] == 0
+
+
+def test_copies_held_unequally_reach_the_usual_portfolio_if_the_cap_allows(whole):
+    table = whole.returns.assign(twin=whole.returns["S00001"])
+    free = weights(table, "lw", window=36).set_index("asset")["weight"]
+    capped = weights(table, "lw", window=36, holdings=pd.Series({"S00001": 1.0}), max_turnover=4)
+    assert capped.set_index("asset")["weight"].to_dict() == pytest.approx(free.to_dict(), abs=1e-7)
+
+
 def test_no_file_is_lost(store, write, tmp_path):
     file = write("asset,weight\nS00001,1\n")
     for out, message in ((file, "is an input"), (tmp_path, "is a folder"), (store / "monthly.parquet", "of the store")):

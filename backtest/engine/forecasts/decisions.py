@@ -9,12 +9,14 @@ from backtest.core.arrays import Floats, Ints
 from backtest.engine.job import Job
 from backtest.execution.checkpoint import Piece
 from backtest.strategies.covariance import Covariance, Dense, Estimate
+from backtest.strategies.portfolio.copies import are_held_unequally, taken_apart
 from backtest.strategies.portfolio.facts import Facts
+from backtest.strategies.portfolio.limits import MaxTurnover
 from backtest.strategies.portfolio.rules import Rule
 from backtest.strategies.screens.screen import Screen
 from backtest.strategies.strategy import Strategy
 
-_NUMBERS = ("variance", "repair", "was_indefinite", "hidden", "merged", "excess_turnover")
+_NUMBERS = ("variance", "repair", "was_indefinite", "hidden", "merged", "excess_turnover", "excess_sd")
 _POSITIONS = ("stale", "under_bid", "failed_bids", "copies")
 
 
@@ -54,6 +56,7 @@ class Decision:
         stale, under_bid, failed_bids: positions in the universe, as in the screen.
         copies: (n, 2) positions of each merged asset, and of the first of its near-copies.
         excess_turnover: by how much the trade is over --max-turnover, where nothing less would do.
+        excess_sd: by how much the predicted annual SD is over --target-vol, where the limits allow no less.
         model: the trained weights behind the forecast, if any.
         details: scores, the networks' diagnostics and what estimators record, where there are any.
     """
@@ -69,6 +72,7 @@ class Decision:
     failed_bids: Ints = field(default_factory=_nobody)
     copies: Ints = field(default_factory=lambda: np.zeros((0, 2), int))
     excess_turnover: float = 0.0
+    excess_sd: float = 0.0
     model: str = ""
     details: dict[str, Any] = field(default_factory=dict)
     pending: Pending | None = None
@@ -83,8 +87,14 @@ class Decision:
         pending = self.pending
         if pending is None:
             return
-        self.weights, variance = pending.rule.choose(pending.estimate, pending.facts, held=held, sold=sold)
-        self.variance = variance * pending.facts.per_year
+        estimate = pending.estimate
+        facts = pending.facts
+        cap = pending.rule.value_of(MaxTurnover)
+        if cap and held is not None and are_held_unequally(facts.screen, held, cap):
+            estimate, facts = taken_apart(estimate, facts)
+        self.weights, variance = pending.rule.choose(estimate, facts, held=held, sold=sold)
+        self.variance = variance * facts.per_year
+        self.excess_sd = pending.rule.excess_sd(self.variance)
         self.excess_turnover = pending.rule.excess_turnover(self.weights, held, sold)
         self.pending = None
 
@@ -136,6 +146,7 @@ def decide(
     else:
         decision.weights, variance = rule.choose(estimate, facts, warm)
         decision.variance = variance * per_year
+        decision.excess_sd = rule.excess_sd(decision.variance)
     return decision
 
 

@@ -105,7 +105,21 @@ def coverage_notes(job: Job) -> list[str]:
 
 
 def excess_note(label: str, decisions: Sequence[Decision]) -> list[str]:
-    """A note on one portfolio's trades that were over --max-turnover, if any were."""
+    """Notes on one portfolio's trades that were over --max-turnover or --target-vol, if any were."""
+    return _over_turnover(label, decisions) + _over_target(label, decisions)
+
+
+def _over_target(label: str, decisions: Sequence[Decision]) -> list[str]:
+    excesses = [one.excess_sd for one in decisions if one.excess_sd]
+    if not excesses:
+        return []
+    return [
+        f"{label}: at {len(excesses):,} of {len(decisions):,} trades, the limits kept the predicted SD above "
+        f"--target-vol, by {100 * max(excesses):.2f} points a year at most."
+    ]
+
+
+def _over_turnover(label: str, decisions: Sequence[Decision]) -> list[str]:
     excesses = [one.excess_turnover for one in decisions if one.excess_turnover]
     if not excesses:
         return []

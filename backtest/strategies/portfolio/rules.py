@@ -31,6 +31,7 @@ from backtest.strategies.portfolio.solver.linear import Totals
 from backtest.strategies.portfolio.solver.region import ROUNDING, InfeasibleError
 
 _TURNOVER_ROUNDING = 1e-8  # the solver meets the cap to within this, over thousands of assets
+_SD_ROUNDING = 5e-5  # it would be printed as 0.00%
 
 
 class _NoShortsForParity(LongOnly):
@@ -145,6 +146,13 @@ class Rule:
             return 0.0
         excess = float(np.abs(weights - held).sum()) + sold - cap
         return excess if excess > _TURNOVER_ROUNDING else 0.0
+
+    def excess_sd(self, variance: float) -> float:
+        """How far the SD of an annual variance is over the target of volatility. 0 if it is not."""
+        if self.target is None:
+            return 0.0
+        excess = math.sqrt(abs(variance)) - self.target.sd
+        return excess if excess > _SD_ROUNDING else 0.0
 
     def choose(
         self,

@@ -1,5 +1,6 @@
 """Attributes, objectives, limits and costs, from the store to the result."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -181,6 +182,19 @@ def test_the_ledgers_turnover_is_within_the_cap_but_for_forced_sales(market):
     sold = (grown * (held.to_numpy()[1:] == 0)).sum(axis=1) / grown.sum(axis=1)
     assert turnover[is_over] == pytest.approx(2 * sold[is_over])  # what left is sold and reinvested, and no more
     assert any(f"at {is_over.sum()} of" in note for note in result.info["notes"])
+
+
+@pytest.mark.parametrize("more", [{}, {"max_turnover": 1}])
+def test_a_target_that_the_limits_rule_out_is_reported(more, caplog):
+    caplog.set_level("INFO", "backtest")
+    run(panel_with(), "lw", target_vol="2%", **OPTIONS, **more)
+    assert "above --target-vol" not in caplog.text
+    options = OPTIONS | more | {"target_vol": "2%", "max_tracking_error": "3%"}
+    highest = (12 * run(panel_with(), "lw", **options).returns["predicted_variance"].max()) ** 0.5
+    said = re.search(r"at 9 of 9 trades.* above --target-vol, by ([\d.]+) points", caplog.text)
+    assert float(said[1]) >= round(100 * (highest - 0.02), 2) > 0
+    sd = weights(panel_with(), "lw", **options, start="2100-01").attrs["predicted_sd"]
+    assert f"{100 * (sd - 0.02):.2f} points above --target-vol" in caplog.text
 
 
 def test_a_target_holds_the_rest_in_cash_at_rf():
