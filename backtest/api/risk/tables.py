@@ -114,7 +114,7 @@ def brief_summary_table(table: pd.DataFrame) -> Table:
         betas = {"beta": "Benchmark"} | betas
     else:
         del annual["tracking_error"]
-    tails = {}
+    tails: dict[str, str] = {}
     for level in LEVELS:
         tails |= {f"value_at_risk_{level}": f"VaR {level}", f"expected_shortfall_{level}": f"ES {level}"}
     columns = annual | betas | tails
