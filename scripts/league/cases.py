@@ -84,7 +84,6 @@ CASES = {
     "sp500-50": _daily("S&P 50", "survivors", "sp500", top=50),
     "sp500-200": _daily("S&P 200", "survivors", "sp500", top=200),
     "survivors-100": _daily("US survivors 100", "survivors", "survivors", _SECTORS, top=100, end="2025-12"),
-    "survivors-300": _daily("US survivors 300", "survivors", "survivors", _SECTORS, top=300, end="2025-12"),
     "sp500-50-monthly": Case("S&P 50", "monthly", "sp500-monthly", {"top": 50}),
     "sp500-200-monthly": Case("S&P 200", "monthly", "sp500-monthly", {"top": 200}),
     "survivors-100-monthly": Case("US survivors 100", "monthly", "survivors-monthly", {"top": 100, "end": "2025-12"}),
