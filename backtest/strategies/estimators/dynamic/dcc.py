@@ -5,7 +5,7 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.factor_names import MARKET
 from backtest.strategies.covariance import Covariance, Dense, Factored
-from backtest.strategies.estimators.dynamic.fine_returns import HISTORY, Days, fine_returns, total_returns
+from backtest.strategies.estimators.dynamic.fine_returns import HISTORY, Days, fine_returns, fine_spans, total_returns
 from backtest.strategies.numerics.columns import sums_of_squares
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.numerics.garch import Garch, fit_dcc, fit_garch
@@ -23,7 +23,7 @@ _OVERNIGHT_WEIGHT = 0.17  # on the overnight estimate of that variance, which is
 _STEEPNESS = 10_000  # a return within a basis point or two of zero has no clear sign
 
 
-@estimator("dcc-nl", citation="Engle, Ledoit and Wolf (2019)", needs="daily", history=HISTORY)
+@estimator("dcc-nl", citation="Engle, Ledoit and Wolf (2019)", needs="daily", history=HISTORY, reads=fine_spans)
 def dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     """GARCH volatilities and dynamic correlations around a nonlinearly shrunk target, on daily returns."""
     fine = fine_returns(window, days)
@@ -31,7 +31,14 @@ def dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     return Dense(_forecast(window, garch, completed(garch.standard), fine.per_year))
 
 
-@estimator("afm1-dcc-nl", citation="De Nard, Ledoit and Wolf (2021)", needs="daily", uses="factors", history=HISTORY)
+@estimator(
+    "afm1-dcc-nl",
+    citation="De Nard, Ledoit and Wolf (2021)",
+    needs="daily",
+    uses="factors",
+    history=HISTORY,
+    reads=fine_spans,
+)
 def market_plus_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     """A static market factor, plus DCC-NL of the residuals. Without a daily Mkt-RF, the market is equal-weighted."""
     fine = fine_returns(window, days)
@@ -53,7 +60,9 @@ def market_plus_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     return Factored(loadings[:, None], _forecast(window, garch, standard, fine.per_year))
 
 
-@estimator("idr-dcc-nl", citation="De Nard, Engle, Ledoit and Wolf (2022)", needs="bars", history=HISTORY)
+@estimator(
+    "idr-dcc-nl", citation="De Nard, Engle, Ledoit and Wolf (2022)", needs="bars", history=HISTORY, reads=fine_spans
+)
 def range_dcc_nl(window: Window, *, days: Days = None) -> Covariance:
     """DCC-NL of returns whose size comes from each day's opening gap and its range from high to low."""
     fine = fine_returns(window, days, _regularised_returns)

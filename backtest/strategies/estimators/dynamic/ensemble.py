@@ -1,6 +1,7 @@
 """A blend of several views of risk. docs/ensemble.md has the method."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from backtest.strategies.numerics import moments
 from backtest.strategies.numerics.completion import completed, mostly_listed
 from backtest.strategies.numerics.shrinkage import LEAST_PERIODS
 from backtest.strategies.parameters import NonNegative
-from backtest.strategies.registry import estimator
+from backtest.strategies.registry import Offered, estimator
 from backtest.strategies.screens.takeovers import per_year_at, unpinned
 from backtest.strategies.window import Window
 
@@ -30,7 +31,21 @@ class _Part(NamedTuple):
     covered: Flags  # the assets that the view has
 
 
-@estimator("ensemble", citation="This project: docs/ensemble.md", uses=("daily", "factors"), history=str(_MONTHLY_SPAN))
+def _spans_read(offered: Offered, arguments: Mapping[str, Any]) -> dict[Frequency, Span | None]:
+    """Those of `_slow_returns` and `_daily_views`."""
+    spans: dict[Frequency, Span | None] = {} if offered.frequency == "monthly" else {"monthly": _MONTHLY_SPAN}
+    if offered.finest != "monthly" and arguments.get("daily") != 0:
+        spans[offered.finest] = views.DAILY_SPAN if views.DAILY_SPAN.years < offered.years else None
+    return spans
+
+
+@estimator(
+    "ensemble",
+    citation="This project: docs/ensemble.md",
+    uses=("daily", "factors"),
+    history=str(_MONTHLY_SPAN),
+    reads=_spans_read,
+)
 def ensemble(
     window: Window,
     *,

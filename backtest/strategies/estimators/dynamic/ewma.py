@@ -10,14 +10,20 @@ from backtest.strategies.numerics.columns import sums_of_squares
 from backtest.strategies.numerics.moments import small_gram
 from backtest.strategies.numerics.shrinkage import intensity
 from backtest.strategies.parameters import Between
-from backtest.strategies.registry import estimator
+from backtest.strategies.registry import estimator, only_the_window
 from backtest.strategies.screens.takeovers import LOOKBACK, unpinned
 from backtest.strategies.window import Window
 
 _FAST_DECAY = 0.96  # with a shorter memory, a few months under a takeover bid would rule the estimate
 
 
-@estimator("ewma", citation="RiskMetrics (1996); Schaefer and Strimmer (2005)", low_rank=True, history=str(LOOKBACK))
+@estimator(
+    "ewma",
+    citation="RiskMetrics (1996); Schaefer and Strimmer (2005)",
+    low_rank=True,
+    history=str(LOOKBACK),
+    reads=only_the_window,
+)
 def ewma(
     window: Window,
     *,

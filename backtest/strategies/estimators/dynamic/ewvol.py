@@ -4,7 +4,7 @@ import numpy as np
 
 from backtest.core.time.spans import Span
 from backtest.strategies.covariance import Covariance, Dense, Rescaled
-from backtest.strategies.estimators.dynamic.fine_returns import HISTORY, Days, fine_returns
+from backtest.strategies.estimators.dynamic.fine_returns import HISTORY, Days, fine_returns, fine_spans
 from backtest.strategies.numerics.completion import completed
 from backtest.strategies.numerics.garch import exponential_volatility
 from backtest.strategies.numerics.shrinkage import shrunk_correlation
@@ -16,7 +16,9 @@ _LEAST_HALF_LIFE_PERIODS = 12  # a volatility from fewer is mostly noise
 _CLIP = 4.2  # standard deviations, so that no one day decides a correlation
 
 
-@estimator("ewvol-nl", citation="RiskMetrics (1996); Ledoit and Wolf (2020)", uses="daily", history=HISTORY)
+@estimator(
+    "ewvol-nl", citation="RiskMetrics (1996); Ledoit and Wolf (2020)", uses="daily", history=HISTORY, reads=fine_spans
+)
 def exponential_nonlinear(window: Window, *, half_life: Span | None = None, days: Days = None) -> Covariance:
     """Exponential volatilities, and nonlinearly shrunk correlations of the returns divided by them.
 

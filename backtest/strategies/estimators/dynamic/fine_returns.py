@@ -1,7 +1,7 @@
 """What the estimators that track volatility day by day read."""
 
-from collections.abc import Callable
-from typing import Annotated, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from backtest.core.time.spans import DEFAULT_WINDOWS, PERIOD_NAMES, Frequency, S
 from backtest.strategies.numerics.completion import completed, well_known
 from backtest.strategies.numerics.shrinkage import LEAST_PERIODS
 from backtest.strategies.parameters import Between
+from backtest.strategies.registry import Offered
 from backtest.strategies.screens.takeovers import per_year_at, unpinned
 from backtest.strategies.window import Window
 
@@ -43,6 +44,17 @@ def fine_returns(window: Window, days: int | None, daily: DailySeries = total_re
     By default they are all of a daily window's days, or the last 1,260 of any other's.
     """
     return window.shared(("fine returns", days, daily, window.has("daily")), lambda: _read(window, days, daily))
+
+
+def fine_spans(offered: Offered, arguments: Mapping[str, Any]) -> dict[Frequency, Span | None]:
+    """What `fine_returns` reads, for an estimator with the parameter `days`."""
+    days = arguments.get("days")
+    if days is None and offered.finest == offered.frequency:
+        return {offered.finest: None}
+    span = DEFAULT_WINDOWS["daily"] if days is None else Span(days, "d")
+    if offered.frequency == "daily":  # only such a window reaches back before its own dates
+        return {"daily": min(span, Span.parse(HISTORY), key=lambda one: one.years)}
+    return {offered.finest: span if span.years < offered.years else None}
 
 
 def _read(window: Window, days: int | None, daily: DailySeries) -> FineReturns:
