@@ -1,4 +1,4 @@
-"""The ensemble against docs/ensemble.md, written out plainly."""
+"""The ensemble against docs/estimators/dynamic.md, written out plainly."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""A blend of several views of risk. docs/ensemble.md has the method."""
+"""A blend of several views of risk. docs/estimators/dynamic.md has the method."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -41,7 +41,7 @@ def _spans_read(offered: Offered, arguments: Mapping[str, Any]) -> dict[Frequenc
 
 @estimator(
     "ensemble",
-    citation="This project: docs/ensemble.md",
+    citation="This project: docs/estimators/dynamic.md",
     uses=("daily", "factors"),
     history=str(_MONTHLY_SPAN),
     reads=_spans_read,

@@ -1,4 +1,4 @@
-"""The three views of risk, each a covariance, that `ensemble` blends. docs/ensemble.md explains them."""
+"""The three views of risk, each a covariance, that `ensemble` blends. docs/estimators/dynamic.md explains them."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class Horizon(NamedTuple):
     volatility_half_lives: tuple[int, int]
 
 
-# These values were tuned together, as docs/ensemble.md says.
+# These values were tuned together, as docs/estimators/dynamic.md says.
 MARKET_KEPT = 0.75  # betas revert toward their mean, so a hedge is worth less than it looked
 LEVERAGE_EFFECT = 0.07  # log volatility per standard deviation of last year's return
 MONTHLY_HALF_LIFE = Span(48, "m")
