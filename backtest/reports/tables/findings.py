@@ -89,16 +89,22 @@ def _verdict(lineup: Lineup, peers: list[str], records: Mapping[str, Measures], 
     if rivals:
         sentences.append(set_verdict([names[label] for label in rivals if set_p[label] > MCS_SIZE]))
     if base in rivals and _do_tests_disagree(paired_p, set_p[base]):
-        sentences.append(
-            f"On {names[base]}, the paired test at {SIGNIFICANCE:.0%} says otherwise. The verdict follows the set, "
-            "which allows for the winner having been picked afterwards."
-        )
+        sentences.append(_disagreement(names[base], is_in_set=set_p[base] > MCS_SIZE))
     return sentences
 
 
 def _do_tests_disagree(paired_p: float, set_p: float) -> bool:
     """Whether just one of the paired test and the confidence set rules a rival out."""
     return not math.isnan(paired_p) and (paired_p < SIGNIFICANCE) != (set_p <= MCS_SIZE)
+
+
+def _disagreement(baseline: str, is_in_set: bool) -> str:
+    place = "in" if is_in_set else "outside"
+    outcome = "is" if is_in_set else "is not"
+    return (
+        f"{baseline} is {place} the set, although the paired test against it {outcome} significant at "
+        f"{SIGNIFICANCE:.0%}. The verdict follows the set, which allows for the winner having been picked afterwards."
+    )
 
 
 def set_verdict(close_rivals: list[str]) -> str:

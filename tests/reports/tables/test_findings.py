@@ -24,19 +24,22 @@ def test_the_finding_gives_the_gap_its_test_and_the_rivals_in_the_set(result):
     assert "25.0% below the 0.200 of EW (paired test, Holm-adjusted p < 0.001)." in text
     assert ". FF3F could be as good: it is in the 90% model confidence set." in text
     assert "The highest Sharpe ratio was 0.850, by LW." in text
-    assert "says otherwise" not in text
+    assert "although" not in text
 
 
 @pytest.mark.parametrize(
-    ("holm", "in_set", "verdict"),
-    [(0.06, 0.004, "Every other strategy is outside"), (0.01, 0.2, "EW could be as good")],
+    ("holm", "in_set", "verdict", "clash"),
+    [
+        (0.06, 0.004, "Every other strategy is outside", "outside the set, although the paired test against it is not"),
+        (0.01, 0.2, "EW could be as good", "in the set, although the paired test against it is"),
+    ],
 )
 def test_the_verdict_follows_the_confidence_set_alone_and_says_when_the_paired_test_differs(
-    result, holm, in_set, verdict
+    result, holm, in_set, verdict, clash
 ):
     text = words(result, "ew", (np.nan, holm, 0.5), (in_set, 1, 0.01))
     assert verdict in text
-    assert "On EW, the paired test at 5% says otherwise" in text
+    assert f"EW is {clash} significant at 5%." in text
 
 
 def test_the_net_finding_uses_net_figures(result):
