@@ -78,6 +78,19 @@ def test_each_estimator_is_judged_as_the_risk_model_of_a_given_portfolio(panel, 
     assert all(text in result._repr_html_() for text in ("Portfolio fund", "not made on these terms: fund."))
 
 
+def test_shares_are_drawn_only_while_they_were_held(panel):
+    result = run(panel, "mix(lw,sample)", frequency="daily", window="100d", jobs=1)
+    first_member = result.choices.query("name == 'lw'").set_index("date")["value"]
+    days = pd.DatetimeIndex(result.returns["date"])
+    area = result.plot("choices").axes[0].collections[0].get_paths()[0]
+    assert first_member.nunique() > 1
+    for day in days[1:-1]:
+        held = first_member[first_member.index < day].iloc[-1]
+        noon = (day - pd.Timestamp("1970-01-01")).days + 0.5
+        assert not area.contains_point((noon, held + 1e-6))
+        assert held < 1e-6 or area.contains_point((noon, held - 1e-6))
+
+
 def test_recorded_values_are_drawn(panel):
     @estimator("recording")
     def recording(window):

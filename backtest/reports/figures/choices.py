@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 
 from backtest.reports.comparison.lineup import Lineup
@@ -16,13 +17,18 @@ def members_of(lineup: Lineup) -> list[str]:
 
 
 def share_subplots(lineup: Lineup, top: int | None, most_points: int) -> list[Subplot]:
-    """One for each strategy that has members. Its lines are labelled by member."""
+    """One for each strategy that has members. Its lines are labelled by member.
+
+    A point is the first return earned with those shares, which hold until the next point.
+    """
+    last_row = int(np.flatnonzero(lineup.whole.inside)[-1])
     subplots = []
     for label, table in _tables(lineup, top, most_points).items():
         members = lineup.entrants[label].members
         if members:
-            days = drawn_days(lineup)[table.index]
-            shares = table.reindex(columns=list(members)).fillna(0)
+            rows = table.index.union([last_row])  # the last shares hold to the end
+            days = drawn_days(lineup)[rows]
+            shares = table.reindex(columns=list(members)).fillna(0).reindex(rows, method="ffill")
             lines = [Line(member, days, shares[member].to_numpy()) for member in members]
             subplots.append(Subplot(lines, "Share", title=lineup.name(label), is_stacked=True))
     return subplots

@@ -105,7 +105,7 @@ class Painter:
     def _stack(self, axes: Axes, subplot: Subplot) -> None:
         colours = [self.member_styles[line.label]["color"] for line in subplot.lines]
         shares = [line.y for line in subplot.lines]
-        axes.stackplot(subplot.lines[0].x, shares, colors=colours, step="mid", edgecolor="white", linewidth=0.2)
+        axes.stackplot(subplot.lines[0].x, shares, colors=colours, step="post", edgecolor="white", linewidth=0.2)
         axes.set_ylim(0, 1)
 
     def _member_keys(self, subplots: list[Subplot]) -> list[Patch]:

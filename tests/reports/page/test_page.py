@@ -287,4 +287,5 @@ def test_the_shares_of_a_mix_are_drawn_over_time(visit, mixed_run):
     shares = traces(visit(report="several"), "choices")
     saved = mixed_run.choices.pivot(index="date", columns="name", values="value").iloc[:-1]
     assert [one["name"] for one in shares] == ["LW", "Sample (window=26w)", "Sample (window=52w)"]
-    assert shares[1]["y"] == pytest.approx(saved["sample:window=26w"].tolist(), abs=1e-6)
+    chosen = saved["sample:window=26w"].tolist()
+    assert shares[1]["y"] == pytest.approx([*chosen, chosen[-1]], abs=1e-6)  # the last holds to the end

@@ -87,7 +87,7 @@ function lineTraces(subplot, lines, axes) {
       marker: { color: strategy.colour, symbol: strategy.symbol, size: 6, line: { width: 1.5, color: strategy.colour } },
       hovertemplate: "%{y:.4~r}",
     };
-    if (subplot.is_stacked) return [{ ...line, stackgroup: "shares", fillcolor: strategy.colour, line: { color: strategy.colour, width: 0, shape: "hvh" } }];
+    if (subplot.is_stacked) return [{ ...line, stackgroup: "shares", fillcolor: strategy.colour, line: { color: strategy.colour, width: 0, shape: "hv" } }];
     if (subplot.form === "points") return [{ ...line, mode: "markers", marker: { ...line.marker, size: 11 }, hovertemplate: "%{x:.3~r}, %{y:.4~r}" }];
     if (!low || lines.length > MOST_BANDS) return [line];
     const band = { fill: "toself", fillcolor: `${strategy.colour}28`, mode: "none", hoverinfo: "skip", showlegend: false };
