@@ -101,7 +101,7 @@ def coverage_notes(job: Job) -> list[str]:
         return []
     if len(job.universe.formations) > 1:
         fact += ", and never more"
-    return [f"{fact}. Active weights and predicted tracking error are against the rest, scaled to 100%."]
+    return [f"{fact}. Tracking error and groups' active weights are against the rest, scaled to 100%."]
 
 
 def excess_note(label: str, decisions: Sequence[Decision]) -> list[str]:

@@ -71,6 +71,11 @@ class Facts:
             raise DataError(f"On {self.date}, no asset of the benchmark can be held. Choose other dates with --start.")
         return sizes / sizes.sum()
 
+    @cached_property
+    def benchmark_as_given(self) -> Floats:
+        """The same, but a given benchmark is not scaled up for its members outside the universe."""
+        return self.numbers(GIVEN_BENCHMARK, self.visible) if GIVEN_BENCHMARK in self.values else self.benchmark
+
     def numbers(self, name: str, needed: Flags) -> Floats:
         """A numeric value, which the `needed` assets must have. It is 0 for the others."""
         values = self._known(name, needed)

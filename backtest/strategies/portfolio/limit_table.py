@@ -90,7 +90,7 @@ class TableLimit(Limit):
         if at is None:
             self._check_absence(facts.positions, facts.date)
             return
-        centre = facts.benchmark[at] if self.is_active else 0.0
+        centre = facts.benchmark_as_given[at] if self.is_active else 0.0
         lower[at] = np.maximum(lower[at], centre + self.least)
         upper[at] = np.minimum(upper[at], centre + self.most)
 

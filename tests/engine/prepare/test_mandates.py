@@ -243,6 +243,15 @@ def test_annual_limits_are_annual_at_every_frequency(frequency):
     assert weights(panel, "lw", target_vol=0.02, **options).attrs["predicted_sd"] == pytest.approx(0.02)
 
 
+def test_an_assets_active_bound_is_on_the_weight_that_the_benchmark_gives():
+    names = base().returns.columns
+    benchmark = pd.Series([0.3, *[0.55 / 18] * 18, 0.15], names.rename("asset"), name="weight")
+    limits = pd.DataFrame({"on": ["active asset"], "name": "*", "min": -0.02, "max": 0.02})
+    options = {"assets": list(names[:-1]), "benchmark": benchmark.reset_index(), "limits": limits}
+    held = weights(panel_with(), "lw", **options, **OPTIONS).set_index("asset")["weight"]
+    assert (held - benchmark).abs().max() == pytest.approx(0.02)
+
+
 def test_a_benchmarks_cash_is_outside_the_universe():
     benchmark = pd.DataFrame({"asset": ["S00001", "cash"], "weight": [0.6, 0.4]})
     with pytest.raises(SettingsError, match=r"40\.0% of --benchmark"):
