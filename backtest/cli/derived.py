@@ -1,7 +1,7 @@
 """Command-line options, made from the declarations in `Options` classes."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
@@ -11,25 +11,30 @@ from typer.core import TyperCommand
 
 from backtest.core.options import Function, Options, alternatives, declared, fields_of, flag_of, with_parameters
 
+_METAVARS = {int: "N", float: "X", str: "X"}  # text without a metavar of its own is a number, such as 5%
 
-def with_options(*groups: type[Options], without: Iterable[str] = ()) -> Callable[[Function], Function]:
-    """Give a command of `**options` a flag for each option of the groups."""
+
+def with_options(
+    *groups: type[Options], without: Iterable[str] = (), reworded: Mapping[str, str] | None = None
+) -> Callable[[Function], Function]:
+    """Give a command of `**options` a flag for each option of the groups. `reworded` has its own help, by name."""
 
     def decorate(command: Function) -> Function:
-        added = [_parameter(one) for one in fields_of(groups, without)]
+        added = [_parameter(one, (reworded or {}).get(one.name)) for one in fields_of(groups, without)]
         vars(command).update(__signature__=with_parameters(command, added))
         return command
 
     return decorate
 
 
-def _parameter(one: Field[Any]) -> inspect.Parameter:
+def _parameter(one: Field[Any], own_help: str | None) -> inspect.Parameter:
     rules = declared(one)
     kind, default = _as_typed(alternatives(one.type)[0], one.default, rules.repeatable)
     flag = flag_of(one)
     if default is True:
         flag += f"/--no-{flag.removeprefix('--')}"
-    described = Option(flag, help=rules.help, metavar=rules.metavar, rich_help_panel=rules.group)
+    metavar = rules.metavar or _METAVARS.get(kind)
+    described = Option(flag, help=own_help or rules.help, metavar=metavar, rich_help_panel=rules.group)
     annotation = Annotated[kind | None, described]  # type: ignore[valid-type]
     return inspect.Parameter(one.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 

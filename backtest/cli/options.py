@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 Store = Annotated[Path, Argument(metavar="STORE", help="A folder made by `backtest data import`.")]
-Runs = Annotated[list[Path], Argument(metavar="RUN...", help="Folders made by `backtest run`.")]
+Runs = Annotated[list[Path], Argument(metavar="RUN", help="Folders made by `backtest run`.")]
 OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write.")]
 OutFile = Annotated[Path | None, Option("--out", metavar="FILE.csv", help="Also write a CSV file.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output.")]

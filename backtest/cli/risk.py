@@ -10,8 +10,15 @@ from backtest.cli import options as opt
 from backtest.cli.derived import with_options
 from backtest.engine.settings import NOT_FOR_RISK, Execution, Settings
 
+_HELP = {
+    "top": "Show estimators this many of the largest assets, beside yours. By default all.",
+    "assets": "Show estimators only the assets that this file lists, beside yours.",
+    "random": "Show estimators N assets drawn by --seed, beside yours.",
+    "rebalance": "How far ahead to forecast, such as 3m, 1w or 21d.",
+}
 
-@with_options(Settings, Execution, without=NOT_FOR_RISK)
+
+@with_options(Settings, Execution, without=NOT_FOR_RISK, reworded=_HELP)
 def risk(
     store: opt.Store,
     strategy: Annotated[

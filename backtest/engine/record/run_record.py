@@ -142,6 +142,7 @@ class RunRecord:
 
     @property
     def caveats(self) -> list[str]:
+        """What is known to bias the store's data, such as holding survivors only."""
         return list(self.info["caveats"])
 
     @property
@@ -161,6 +162,7 @@ class RunRecord:
             yield str(strategy), size_of(top), table
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write the folder that `backtest run --out` writes. `overwrite` replaces an earlier run."""
         with output_folder(path, "run", overwrite) as output:
             self.commit_to(output)
 
@@ -175,6 +177,7 @@ class RunRecord:
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
+        """Read the folder of a run that this release or an earlier one saved."""
         folder = Path(path).absolute()
         manifest = read_manifest(path, "run")
         info = {key: value for key, value in manifest.items() if key not in ("files", "format_version", "writer")}
