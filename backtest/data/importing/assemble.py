@@ -14,7 +14,6 @@ from backtest.data.audit import rates, values
 from backtest.data.audit.padding import Padding
 from backtest.data.fields import FIELDS, saved_in
 from backtest.data.importing import bars, dating, side_files
-from backtest.data.importing.append import ExistingStore
 from backtest.data.importing.crsp_rules import CrspTables, apply_crsp_rules
 from backtest.data.importing.delistings import date_delistings
 from backtest.data.importing.factors import (
@@ -26,8 +25,9 @@ from backtest.data.importing.factors import (
     table_of_rows,
 )
 from backtest.data.importing.membership import membership
-from backtest.data.importing.merging import Merger, wait_in
 from backtest.data.importing.returns import ImportedReturns, import_returns
+from backtest.data.importing.updates.append import ExistingStore
+from backtest.data.importing.updates.merging import Merger, wait_in
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.store.attributes import Attributes, AttributeTable

@@ -15,12 +15,12 @@ from backtest.data.audit import bars as bar_audit
 from backtest.data.audit import jumps, padding, units, values
 from backtest.data.audit.cells import Audit
 from backtest.data.audit.misdating import check_dating
+from backtest.data.audit.subtracted_dividends import drop_subtracted
 from backtest.data.fields import saved_in
 from backtest.data.importing import bars, dating
-from backtest.data.importing.append import ExistingStore
 from backtest.data.importing.compounding import mark_gaps, returns_from_prices, to_months
 from backtest.data.importing.factors import Factors
-from backtest.data.importing.subtracted_dividends import drop_subtracted
+from backtest.data.importing.updates.append import ExistingStore
 from backtest.data.observed import Observed, Origin
 from backtest.data.options import ImportOptions
 from backtest.data.store.provenance import Record

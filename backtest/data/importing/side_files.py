@@ -12,8 +12,8 @@ from backtest.data.audit import values
 from backtest.data.audit.agreement import drop_disagreements
 from backtest.data.audit.cells import Audit
 from backtest.data.identifiers import match_identifiers, matched, renamed
-from backtest.data.importing.merging import wait_in
 from backtest.data.importing.returns import ImportedReturns
+from backtest.data.importing.updates.merging import wait_in
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.store.attributes import ALWAYS, Attributes, AttributeTable

@@ -15,7 +15,7 @@ from backtest.data.audit.cells import Audit
 from backtest.data.fields import saved_in
 from backtest.data.identifiers import looks_misspelt, match_identifiers, refuse_unmatched
 from backtest.data.importing.compounding import months_between
-from backtest.data.importing.merging import union
+from backtest.data.importing.updates.merging import union
 from backtest.data.observed import Observed, Origin
 from backtest.data.options import ImportOptions
 from backtest.data.store.attributes import ALWAYS
