@@ -55,6 +55,7 @@ _TABLE = (
     _flag("spans_gap", "returns across gaps", "any", "monthly", "fine"),
     _flag("untraded", "periods without a trade", "all", "monthly", "fine"),
     _flag("padding", "repeated last values", "all", "monthly", "fine"),  # known only with hindsight: no run may read it
+    _flag("dead", "last moves of dead assets", "any", "monthly", "fine"),  # likewise. Tables show it as a delisting
     _flag("priced", "prices", "any"),  # the period has a price, though perhaps no return
     _flag("stored", "stored rows", "last"),  # in an update, a row that an earlier import audited
     Field("unpaid", "unpaid delistings", "bool", compounding="any"),  # CRSP's return lacks the payoff

@@ -258,7 +258,7 @@ class Panel:
         """
         if daily:
             rows = self._shown_fine_rows()
-            shown = [name for name in self.fine_columns if name == "ret" or (flags and name in FLAG_DEFAULTS)]
+            shown = [name for name in rows.columns if name == "ret" or (flags and name in FLAG_DEFAULTS)]
             table = long_table(rows, shown, is_monthly=False).assign(**bar_forms.as_quotes(rows))
         else:
             table = self.table if flags else self.table[["date", "asset", "ret", "mcap"]]

@@ -1,8 +1,8 @@
 """Zeros before a listing and repeated prices after a death, which would pass for returns without risk.
 
 Only later data can tell a death from a halt, so a run must read both as they are. The zeros that end a history are
-therefore kept, and flagged as `padding` for the tables that people read. They are cut only where the file itself says
-that the asset is dead.
+therefore kept, and flagged as `padding` for the tables that people read. That holds too where the file calls the asset
+dead, since the name was given later: its last move is flagged `dead`, which only those tables show as a delisting.
 
 These steps see a store's whole history, so that one import and many updates agree.
 """
@@ -46,6 +46,15 @@ def drop_leading_zero_prices(rows: Rows, audit: Audit) -> None:
         rows.keep(~padded)
 
 
+def says_dead(name: str) -> bool:
+    return bool(_DEAD.search(name))
+
+
+def name_in_life(name: str) -> str:
+    """Without what Datastream adds to it after a death, as in 'ACME DEAD - DELIST.15/01/14'."""
+    return _DEAD.split(name)[0].rstrip(" -") if says_dead(name) else name
+
+
 def _is_still(returns: Floats) -> Flags:
     return ~(np.abs(returns) > 0)
 
@@ -67,8 +76,10 @@ class Padding:
 
     def settle(self) -> None:
         """Cut or flag the padding, in place."""
+        self.dead |= set(self.rows.names[self.rows.asset[self.rows["dead"]]])
         for table in self._tables:
             table.columns.pop("padding", None)
+            table.columns.pop("dead", None)
         if not len(self.rows):
             return
         listings = []
@@ -84,8 +95,8 @@ class Padding:
             is_dead = self._is_dead(self._name(span))
             if is_dead and has_moved:
                 deaths.append(cell)
-                self._flag("cut", last_move, np.greater)
-                self._flag("delisted", last_move, np.equal)
+                self._flag("padding", last_move, np.greater)
+                self._flag("dead", last_move, np.equal)
             elif is_dead:
                 deaths.append(cell)
                 self._flag("cut", span.start, np.greater_equal)
@@ -98,7 +109,7 @@ class Padding:
             if "cut" in table.columns:
                 table.keep(~table.columns.pop("cut"))
         self._note("Cut the zero returns before a listing", listings)
-        self._note("Cut the repeated last values of dead assets", deaths)
+        self._note("Dead assets repeat their last values, which runs read as a halt and tables leave out", deaths)
         self._note("Last values repeat to the end, which runs read as a halt and tables leave out", stops)
 
     @property
@@ -128,7 +139,7 @@ class Padding:
         return self.audit.when(self.rows.time[at])
 
     def _is_dead(self, name: str) -> bool:
-        return name in self.dead or bool(_DEAD.search(name))
+        return name in self.dead or says_dead(name)
 
     @cached_property
     def _ends(self) -> tuple[Ints, Ints]:

@@ -26,6 +26,7 @@ from backtest.data.importing.factors import (
 )
 from backtest.data.importing.membership import membership
 from backtest.data.importing.returns import ImportedReturns, import_returns
+from backtest.data.importing.updates import waiting_delistings
 from backtest.data.importing.updates.append import ExistingStore
 from backtest.data.importing.updates.merging import Merger, wait_in
 from backtest.data.observed import Observed
@@ -122,6 +123,8 @@ class _Assembly:
             return held
         series = import_returns(inputs.main, factors, past, self.options, self.record)
         if inputs.crsp.formats:
+            if held and len(held.tails.get("delistings", ())):
+                waiting_delistings.take_up(held.tails["delistings"], inputs.crsp)
             apply_crsp_rules(series.monthly, inputs.crsp, series.name, self.options, self.record)
         if inputs.daily and series.fine is not None:
             raise DataError(f"{series.name} is {series.frequency} already. Drop --daily.")
@@ -135,6 +138,9 @@ class _Assembly:
             held.monthly = self.merge.rows(held.monthly, monthly, "monthly", completes)
         contents = held or Contents(monthly=monthly)
         contents.tails[series.frequency] = series.tail
+        if inputs.crsp.formats and fine is not None and len(contents.monthly):
+            last_month = int(contents.monthly.time.max())
+            contents.tails["delistings"] = waiting_delistings.still_waiting(inputs.crsp, series.tail, last_month)
         if fine is None:
             _settle_padding(contents.monthly, None, series)
         else:
@@ -252,7 +258,7 @@ def _finish_months(rows: Rows, source: str, keeps_blanks: bool) -> None:
     values.trim_to_returns(rows, source)
     for name in ("eligible", "delisted", "spans_gap"):
         rows.columns[name] = rows[name]
-    _drop_silent_flags(rows, ("member", "untraded", "padding"))
+    _drop_silent_flags(rows, ("member", "untraded", "padding", "dead"))
     rows.drop_unused_names()
 
 

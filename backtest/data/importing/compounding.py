@@ -65,6 +65,7 @@ def mark_gaps(rows: Rows, calendar: Ints, frequency: Frequency) -> None:
 class _Months:
     """For each month from the `first`: the date of its first period, and how many periods it has."""
 
+    frequency: Frequency
     first: int
     openings: Ints
     periods: Ints
@@ -76,7 +77,7 @@ class _Months:
         openings[months[::-1]] = calendar[::-1]
         if not trading_days.starts_month(calendar, frequency):
             openings[months[0]] = _LONG_AGO
-        return cls(span.start, openings, np.bincount(months, minlength=len(span)))
+        return cls(frequency, span.start, openings, np.bincount(months, minlength=len(span)))
 
 
 def _by_market(fine: Rows, calendar: Ints) -> Iterator[tuple[Rows, Ints]]:
@@ -89,7 +90,7 @@ def _by_market(fine: Rows, calendar: Ints) -> Iterator[tuple[Rows, Ints]]:
     weekend_days = np.bincount(fine.asset[at_weekend], minlength=len(fine.names))
     trades_always = weekend_days > _WEEKEND_SHARE * np.bincount(fine.asset[has_return], minlength=len(fine.names))
     is_always = trades_always[fine.asset]
-    others_trade = has_return & ~is_always
+    others_trade = (has_return | fine["priced"]) & ~is_always
     if not is_always.any() or not others_trade.any():
         yield fine, calendar
         return
@@ -137,9 +138,28 @@ def _to_months(fine: Rows, calendar: _Months) -> Rows:
     monthly.columns["coverage"] = returns / np.maximum(calendar.periods[monthly.time - calendar.first], 1)
     firsts = _first_returns(fine, months, has_return)
     late = firsts[fine.time[firsts] > calendar.openings[months[firsts] - calendar.first]]
+    late = late[~_covers_month(fine, late, months, calendar)]
     monthly["ret"][starts.searchsorted(late, "right") - 1] = np.nan
     monthly.columns["untraded"] &= ~np.isnan(monthly["ret"])
     return monthly
+
+
+def _covers_month(fine: Rows, firsts: Ints, months: Ints, calendar: _Months) -> Flags:
+    """For first returns that come after other assets' in their month, whether only a holiday of their own was missed.
+
+    One that runs from an earlier month's price misses nothing. In the file's first month, an asset is judged as it
+    would be in a file of its own.
+    """
+    before = firsts - 1
+    follows_price = (firsts > 0) & (fine.asset[before] == fine.asset[firsts]) & fine["priced"][before]
+    months_later = months[firsts] - months[before]
+    covers = follows_price & (months_later > 0) & (months_later <= LONGEST_GAP)
+    bounds = fine.bounds()
+    for one in np.flatnonzero(~follows_price & (months[firsts] == calendar.first)).tolist():
+        own = slice(firsts[one], bounds[fine.asset[firsts[one]] + 1])
+        own_days = fine.time[own][~np.isnan(fine["ret"][own])]
+        covers[one] = trading_days.starts_month(own_days, calendar.frequency)
+    return covers
 
 
 def _of_each_month(values: Any, starts: Ints, rule: Compounding) -> Any:

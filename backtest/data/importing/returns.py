@@ -74,6 +74,7 @@ def import_returns(
     if past:
         frequency = past.frequency_of_update(frequency, files, is_attached=until is not None)
     audit = Audit(name, frequency or "monthly", options, record, is_attached=until is not None)
+    dead = _called_dead(files, past)
     rows = _in_one_table(files, past, audit)
     calendar = distinct(rows.time)
     is_mid_month = audit.frequency == "monthly" and dating.is_mid_month(calendar)
@@ -98,7 +99,6 @@ def import_returns(
         is_mid_month=is_mid_month,
         each_asset=audit.frequency == "monthly" and not origin.is_crsp,
     )
-    dead = frozenset(asset for one in files for asset in one.dead)
     if audit.frequency == "monthly":
         mark_gaps(rows, np.arange(rows.time.min(), rows.time.max() + 1), "monthly")
         imported = ImportedReturns(rows, None, _tail(rows, int(rows.time.max())), origin, dead, audit)
@@ -125,6 +125,14 @@ def _sorted_and_filled(files: list[Observed], name: str) -> list[Observed]:
         listing = " and ".join(f"{one.name} holds {one.meaning.words}" for one in kinds.values())
         raise DataError(f"{listing}. Import files of one kind, or choose with --kind or --value-column.")
     return files
+
+
+def _called_dead(files: list[Observed], past: ExistingStore | None) -> frozenset[str]:
+    """By a file's description or by their names, which are spelt as the store spells them."""
+    names = {name for one in files for name in one.rows.names}
+    dead = {name for one in files for name in one.dead} | set(filter(padding.says_dead, names))
+    spellings = past.spellings(names) if past and dead else {}
+    return frozenset(spellings.get(name, name) for name in dead)
 
 
 def _in_one_table(files: list[Observed], past: ExistingStore | None, audit: Audit) -> Rows:

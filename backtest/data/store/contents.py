@@ -1,6 +1,7 @@
 """Everything that a store holds, in memory."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from backtest.data.store.attributes import Attributes
 from backtest.data.store.provenance import Provenance
 from backtest.data.store.rows import Rows
 
+Tail = Literal["monthly", "weekly", "daily", "delistings"]
+
 
 def no_factors() -> pd.DataFrame:
     return pd.DataFrame(index=pd.DatetimeIndex([], name="date", dtype="datetime64[us]"))
@@ -21,7 +24,8 @@ def no_factors() -> pd.DataFrame:
 class Contents:
     """Sorted and audited rows that share one list of names. `fine` rows are at the frequency `finest`, by day.
 
-    `tails` are what an update at each frequency goes on from. They have their own names, and no result reads them.
+    `tails` are what an update goes on from: rows at each frequency, and CRSP's delistings in an unfinished month.
+    They have their own names, and no result reads them.
     """
 
     monthly: Rows
@@ -30,7 +34,7 @@ class Contents:
     factors: pd.DataFrame = field(default_factory=no_factors)
     fine_factors: pd.DataFrame = field(default_factory=no_factors)
     attributes: Attributes = field(default_factory=Attributes)
-    tails: dict[Frequency, Rows] = field(default_factory=dict)
+    tails: dict[Tail, Rows] = field(default_factory=dict)
     provenance: Provenance = field(default_factory=Provenance)
 
     def rows_at(self, frequency: Frequency) -> Rows | None:

@@ -56,8 +56,8 @@ def rows_file(frequency: str) -> str:
     return f"{frequency}.parquet"
 
 
-def tail_file(frequency: str) -> str:
-    return f"{frequency}_tail.parquet"
+def tail_file(kind: str) -> str:
+    return f"{kind}_tail.parquet"
 
 
 def read_tail(path: Path) -> Rows:

@@ -51,7 +51,12 @@ class Rows:
 
     def without_padding(self) -> "Rows":
         """For tables that people read. A run must not use it: only hindsight tells padding from a halt."""
-        return self.take(~self["padding"]) if "padding" in self.columns else self
+        if "padding" not in self.columns and "dead" not in self.columns:
+            return self
+        shown = self.take(~self["padding"])
+        if "dead" in shown.columns:
+            shown.columns["delisted"] = shown["delisted"] | shown.columns.pop("dead")
+        return shown
 
     def copy(self) -> "Rows":
         return Rows(self.names, self.asset, self.time, {name: values.copy() for name, values in self.columns.items()})

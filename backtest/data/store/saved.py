@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
@@ -12,11 +12,11 @@ from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import OutputError
 from backtest.core.output.folders import Output, read_manifest, verify_file
 from backtest.core.time.months import month_name
-from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
+from backtest.core.time.spans import Frequency
 from backtest.data.fields import saved_in
 from backtest.data.store import files
 from backtest.data.store.attributes import Attributes
-from backtest.data.store.contents import Contents, no_factors
+from backtest.data.store.contents import Contents, Tail, no_factors
 from backtest.data.store.rows import Rows, name_array
 
 
@@ -28,7 +28,7 @@ def save(contents: Contents, data_hash: str, output: Output) -> None:
         tables[files.rows_file(contents.finest)] = contents.fine.only(saved_in("fine"))
         if contents.columns("bars"):
             tables[files.BARS] = contents.fine.only(saved_in("bars"))
-    tables |= {files.tail_file(frequency): tail for frequency, tail in contents.tails.items() if len(tail)}
+    tables |= {files.tail_file(kind): tail for kind, tail in contents.tails.items() if len(tail)}
     with ThreadPoolExecutor() as writers:
         list(writers.map(files.write_rows, tables.values(), [folder / name for name in tables]))
     files.write_factors(contents.factors, folder / files.FACTORS)
@@ -99,10 +99,10 @@ class SavedStore:
         with self._reading(files.ATTRIBUTES) as path:
             return files.read_attributes(path, self.names)
 
-    def tails(self) -> dict[Frequency, Rows]:
+    def tails(self) -> dict[Tail, Rows]:
         tails = {}
-        for frequency in PERIODS_A_YEAR:
-            if self._has(files.tail_file(frequency)):
-                with self._reading(files.tail_file(frequency)) as path:
-                    tails[frequency] = files.read_tail(path)
+        for kind in get_args(Tail):
+            if self._has(files.tail_file(kind)):
+                with self._reading(files.tail_file(kind)) as path:
+                    tails[kind] = files.read_tail(path)
         return tails

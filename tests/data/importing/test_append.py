@@ -179,7 +179,7 @@ def test_a_dead_stock_stays_dead(save, out):
     assert import_data(save(prices[58:]), out, append=True, kind="prices").returns["S00"].count() == 39
 
 
-def test_an_asset_called_dead_is_cut_however_the_updates_fall(save, out):
+def test_an_asset_called_dead_is_left_out_of_tables_however_the_updates_fall(save, out):
     prices = prices_of(DAILY).rename(columns={"S00": "S00 DEAD"})
     prices.loc["2015-02-27":, "S00 DEAD"] = prices.loc["2015-02-27", "S00 DEAD"]
     import_data(save(prices[:"2015-02-27"]), out, kind="prices")
@@ -187,7 +187,52 @@ def test_an_asset_called_dead_is_cut_however_the_updates_fall(save, out):
     panel = import_data(save(prices["2015-04-30":]), out, append=True, kind="prices")
     assert panel.data_hash == import_data(save(prices), kind="prices").data_hash
     assert panel.table.query("delisted")["date"].tolist() == [pd.Timestamp("2015-02-28")]
-    assert fine_table(panel)["S00 DEAD"].last_valid_index() == pd.Timestamp("2015-02-27")
+    assert panel.daily["S00 DEAD"].last_valid_index() == pd.Timestamp("2015-02-27")
+
+
+def test_a_quiet_day_at_the_end_of_a_download_is_no_death(save, out):
+    prices = prices_of(DAILY).rename(columns={"S00": "S00 DEAD"})
+    prices.loc["2015-02-27", "S00 DEAD"] = prices.loc["2015-02-26", "S00 DEAD"]
+    first = import_data(save(prices[:"2015-02-27"]), out, kind="prices")
+    assert not first.rows()["delisted"].any()  # which is what a run reads
+    assert not first.fine_rows()["delisted"].any()
+    panel = import_data(save(prices["2015-02-27":]), out, append=True, kind="prices")
+    assert panel.data_hash == import_data(save(prices), kind="prices").data_hash
+
+
+def test_an_asset_that_is_renamed_at_its_death_stays_one_asset(save, out):
+    prices = prices_of(RETURNS)
+    prices.iloc[50:, 0] = prices.iloc[49, 0]
+    import_data(save(prices[:48]), out, kind="prices")
+    renamed = prices.rename(columns={"S00": "S00 DEAD - DELIST.15/03/04"})
+    import_data(save(renamed[:55]), out, append=True, kind="prices")
+    panel = import_data(save(prices[54:]), out, append=True, kind="prices")
+    same(panel.returns, RETURNS.assign(S00=RETURNS["S00"][:50])[1:])
+    assert panel.table.query("delisted")["date"].tolist() == [MONTHS[49]]
+
+
+@pytest.mark.parametrize(
+    ("headings", "alive", "event", "payoff"),
+    [
+        (["permno", "date", "ret", "dlstcd", "dlret"], [None, None], [574, -0.5], -0.5),
+        (["permno", "date", "ret", "dlstcd", "dlret"], [None, None], [574, None], -0.3),
+        (["permno", "dlycaldt", "dlyret", "dlydelflg", "delactiontype"], ["N", None], ["M", "MER"], 0),
+    ],
+)
+def test_a_delisting_in_an_unfinished_month_waits_for_its_end(save, out, headings, alive, event, payoff):
+    rows = long(DAILY.set_axis(range(6), axis=1)).query("asset > 0 or date <= '2015-03-11'")
+    is_last = (rows["asset"] == 0) & (rows["date"] == "2015-03-11")
+    details = pd.DataFrame([event if last else alive for last in is_last], rows.index)
+    table = rows[["asset", "date", "ret"]].join(details).set_axis(headings, axis=1)
+    for number, span in enumerate([("2014", "2015-03-13"), ("2015-03-16", "2015-03-20"), ("2015-03-23", "2016")]):
+        import_data(save(table[rows["date"].between(*span)]), out, append=number > 0)
+    panel = Panel.open(out)
+    traded = (1 + DAILY.loc["2015-03-01":"2015-03-11", "S00"]).prod()
+    assert panel.returns.loc["2015-03-31", "0"] == pytest.approx(traded * (1 + payoff) - 1, abs=1e-6)
+    whole = import_data(save(table))
+    pd.testing.assert_frame_equal(panel.table, whole.table)
+    same(panel.daily, whole.daily, atol=1e-6)
+    assert not (out / "delistings_tail.parquet").exists()
 
 
 def test_a_store_of_the_second_format_takes_bars(save, out):

@@ -1,5 +1,6 @@
 """The join between a store and an update: names, last prices, and the days of a month that was still running."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from backtest.core.time.calendar import DAYS_A_WEEK, month_of_day
 from backtest.core.time.months import day_name, last_day, month_of
 from backtest.core.time.spans import Frequency
 from backtest.data.audit.cells import Audit
+from backtest.data.audit.padding import name_in_life
 from backtest.data.fields import saved_in
 from backtest.data.identifiers import looks_misspelt, match_identifiers, refuse_unmatched
 from backtest.data.importing.compounding import months_between
@@ -42,6 +44,10 @@ class ExistingStore:
         return int(self.contents.monthly.time.max())
 
     @cached_property
+    def names(self) -> set[str]:
+        return {name for rows in (self.contents.monthly, *self.contents.tails.values()) for name in rows.names}
+
+    @cached_property
     def live(self) -> set[str]:
         """The assets with a return in the last month, and no delisting."""
         rows = self.contents.monthly
@@ -69,16 +75,20 @@ class ExistingStore:
             )
         return found
 
+    def spellings(self, names: Collection[str]) -> dict[str, str]:
+        """The store's name for each of an update's, or its own. One that now says DEAD keeps its stored name."""
+        matches = match_identifiers(names, self.names)
+        unclaimed = self.names - set(matches.values())
+        in_life = {name: name_in_life(name) for name in names if name not in matches}
+        renamed = match_identifiers(in_life.values(), unclaimed)
+        return {name: matches.get(name) or renamed.get(in_life[name], name) for name in names}
+
     def adopt_names(self, rows: Rows, audit: Audit) -> None:
         """Spell the update's identifiers as the store does."""
-        known = np.unique(
-            np.concatenate([rows.names for rows in (self.contents.monthly, *self.contents.tails.values())])
-        )
-        matches = match_identifiers(rows.names, known)
-        spelt = name_array(matches.get(name, name) for name in rows.names)
-        rows.names, codes = np.unique(spelt, return_inverse=True)
+        spellings = self.spellings(rows.names)
+        rows.names, codes = np.unique(name_array(spellings.values()), return_inverse=True)
         rows.asset = codes.astype("int32")[rows.asset]
-        new = sorted(set(rows.names) - set(known))
+        new = sorted(set(rows.names) - self.names)
         absent = sorted(self.live - set(rows.names))
         if rows.time.max() > last_day(self.last_month) and absent:
             if looks_misspelt(new, absent, len(self.live)):
@@ -155,10 +165,11 @@ class ExistingStore:
         lacking = at[~can_join] - 1
         if len(lacking):
             cells = (f"{rows.names[rows.asset[i]]} {audit.when(rows.time[i])}" for i in lacking)
+            extent = "" if overlap_start is None else " for every asset"
             raise DataError(
-                f"{audit.source} does not overlap the store, so a split or dividend between the two downloads would "
-                f"pass for a loss. Add the prices of {first_few(cells, len(lacking))} to the update: let it start on "
-                f"or before {audit.when(rows.time[lacking].min())}."
+                f"{audit.source} does not overlap the store{extent}, so a split or dividend between the two downloads "
+                f"would pass for a loss. Add the prices of {first_few(cells, len(lacking))} to the update: let it "
+                f"start on or before {audit.when(rows.time[lacking].min())}."
             )
         rows["ret"][at] = returns
         resumed = at[returns != 0]
