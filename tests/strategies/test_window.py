@@ -229,8 +229,8 @@ def test_the_record_says_what_each_strategy_read():
         "lw": "",
         "A": "a window of 12 months",
         "B": "a window of 90 days",
-        "dcc-nl": "up to 10 years of daily returns",
-        "idr-dcc-nl": "up to 10 years of daily returns and bars",
+        "dcc-nl": "daily returns",
+        "idr-dcc-nl": "daily returns and bars",
         "M": "the members' past results (they read a window of 12 months)",
     }
 
