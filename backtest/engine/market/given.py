@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from backtest.core.arrays import Floats, Ints, Names
+from backtest.core.time.known import counts_from
 from backtest.data.store.attributes import ALWAYS
-from backtest.engine.market.known import counts_from
 from backtest.engine.market.schedule import Stop
 from backtest.engine.market.universe import Formation
 from backtest.engine.settings import Settings

@@ -8,10 +8,10 @@ import numpy as np
 from backtest.core.arrays import Ints
 from backtest.core.errors import SettingsError
 from backtest.core.time.calendar import Calendar, month_of_day
+from backtest.core.time.known import known_through, trading_days
 from backtest.core.time.months import last_day, month_name, parse_month
 from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, Span
 from backtest.core.time.trading_days import ends_month
-from backtest.engine.market.known import known_through, trading_days
 from backtest.engine.market.timing import Timing
 from backtest.engine.settings import Settings
 
@@ -22,7 +22,7 @@ class Stop(NamedTuple):
     Attributes:
         elapsed: how many of the ledger's periods are over.
         day: its label.
-        known: the last day that is over, since nothing more trades before it ends. See `known.py`.
+        known: the last day that is over, since nothing more trades before it ends. See `core/time/known.py`.
         month: the latest month that is over, whose caps and flags are known.
         trades: whether the portfolio is rebalanced. If not, only positions that ended are sold.
     """

@@ -9,6 +9,7 @@ import numpy as np
 from backtest.core.arrays import Flags, Ints, Names
 from backtest.core.errors import DataError, EstimationError, SettingsError, first_few
 from backtest.core.time.calendar import month_of_day
+from backtest.core.time.known import counts_from, trading_days
 from backtest.core.time.months import day_name, month_name
 from backtest.engine.job import Job
 from backtest.engine.ledger.drift import Holding, drift
@@ -16,7 +17,6 @@ from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.ledger import standing, without_ended
 from backtest.engine.market.eligibility import Eligibility
 from backtest.engine.market.given import GivenPortfolio, GivenWeights
-from backtest.engine.market.known import counts_from, trading_days
 from backtest.engine.market.schedule import Bounds, Stop, month_ends, with_reviews
 from backtest.engine.market.timing import Timing
 from backtest.engine.market.universe import Formation

@@ -1,11 +1,18 @@
 """The data that a job's strategies read."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from backtest.core.arrays import Ints
 from backtest.core.time.calendar import month_of_day
+from backtest.core.time.known import counts_from, trading_days
 from backtest.core.time.months import last_day
 from backtest.core.time.spans import Frequency
 from backtest.data.panel import Panel
+from backtest.data.store.attributes import Attributes
+from backtest.data.store.rows import row_keys
 from backtest.engine.market import factors
-from backtest.engine.market.known import as_known, trading_days
 from backtest.engine.market.loading import Loader
 from backtest.engine.market.returns import Market
 from backtest.engine.market.schedule import Bounds
@@ -57,5 +64,17 @@ def load_market(panel: Panel, loader: Loader, timing: Timing, settings: Settings
         returns[frequency] = factors.beside(loader.series(frequency), table, names, has_rf)
     reads_bars = panel.has_bars and any("bars" in one.inputs for one in strategies)
     trading = trading_days(*timing.calendars.values())
-    attributes = as_known(panel.attributes, trading)
+    attributes = _as_known(panel.attributes, trading)
     return Market(panel.assets, returns, attributes, has_rf, trading, loader.bars() if reads_bars else None)
+
+
+def _as_known(attributes: Attributes, trading: Ints) -> Attributes:
+    """Each value dated by the first close that may read it."""
+    tables = {}
+    for name, rows in attributes.tables.items():
+        keys = row_keys(rows.asset, counts_from(rows.time, trading))
+        # A month-end value may count before that of the day before, which it then replaces for good.
+        keys = np.minimum.accumulate(keys[::-1])[::-1]
+        days = keys - row_keys(rows.asset, np.zeros_like(rows.time))
+        tables[name] = replace(rows, time=days.astype(rows.time.dtype))
+    return Attributes(tables)

@@ -5,16 +5,12 @@ and so from the first close on or after it. A period's label is not its last tra
 31st closed on Friday the 29th.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from backtest.core.arrays import Ints
 from backtest.core.time.calendar import Calendar
 from backtest.core.time.months import last_day, month_of
 from backtest.core.time.trading_days import FRIDAY, ends_month, weekday_of
-from backtest.data.store.attributes import Attributes
-from backtest.data.store.rows import row_keys
 
 _MARGIN = 62  # days around a calendar, so that every period has a trading day before and after it
 
@@ -33,7 +29,10 @@ def trading_days(*calendars: Calendar) -> Ints:
 
 
 def counts_from(dates: Ints, trading: Ints) -> Ints:
-    """(n,): the first close that may read a fact of each date. A date outside the `trading` days stays as it is."""
+    """(n,): the first close that may read a fact of each date. A date outside the `trading` days stays as it is.
+
+    `trading` has the sorted days of all the closes, or of those that matter.
+    """
     closes = dates.copy()
     is_inside = (dates >= trading[0]) & (dates <= trading[-1])
     inside = dates[is_inside]
@@ -55,15 +54,3 @@ def known_through(labels: Ints, trading: Ints) -> tuple[Ints, Ints]:
     month_ends = last_day(months)
     days = np.maximum(labels, np.minimum(trading[position] - 1, month_ends))
     return days, np.where(counts_from(month_ends, trading) <= closes, months, months - 1)
-
-
-def as_known(attributes: Attributes, trading: Ints) -> Attributes:
-    """Each value dated by the first close that may read it."""
-    tables = {}
-    for name, rows in attributes.tables.items():
-        keys = row_keys(rows.asset, counts_from(rows.time, trading))
-        # A month-end value may count before that of the day before, which it then replaces for good.
-        keys = np.minimum.accumulate(keys[::-1])[::-1]
-        days = keys - row_keys(rows.asset, np.zeros_like(rows.time))
-        tables[name] = replace(rows, time=days.astype(rows.time.dtype))
-    return Attributes(tables)
