@@ -10,10 +10,15 @@ from backtest.core.time.months import day_name, last_day, month_name, month_of
 from backtest.core.time.spans import PERIOD_NAMES, PERIODS_A_YEAR, Frequency, Span
 
 DAYS_A_WEEK = 7
-_EVERY_DAY_A_YEAR = 365
+EVERY_DAY_A_YEAR = 365
+MEAN_YEAR = 365.25  # days
+ORDINARY_CLOSURE = 12  # days from one close to the next, at most: a week of holidays, with a long weekend at each end
 _FRIDAY = 1  # day numbers, modulo 7
 _SUNDAY = 3
 _EVERY_DAY_SHARE = 0.9  # of all dates; six-day markets trade on at most 0.86
+_WORKING_WEEK = 5  # days
+_FEWEST_LONG_WEEKS = 4  # a market of five days a week holds a special session now and then
+_LONG_WEEK_SHARE = 0.2  # of all weeks, for the same reason
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,18 +44,21 @@ class Calendar:
     @classmethod
     def of_days(cls, days: Ints, frequency: Frequency = "daily") -> Self:
         """From the sorted, distinct dates of daily or weekly data."""
-        trades_weekends = len(days) > DAYS_A_WEEK and len(days) > _EVERY_DAY_SHARE * (days[-1] - days[0])
-        per_year = _EVERY_DAY_A_YEAR if trades_weekends else PERIODS_A_YEAR[frequency]
+        per_year = days_a_year(days) if frequency == "daily" else PERIODS_A_YEAR[frequency]
         return cls(frequency, per_year, days, days)
 
+    @property
+    def trades_every_day(self) -> bool:
+        return self.per_year == EVERY_DAY_A_YEAR
+
     def coarser(self, frequency: Frequency) -> "Calendar":
-        """The weeks or months of these periods. A week ends on Friday, or on Sunday where weekends trade."""
+        """The weeks or months of these periods. A week ends on Friday, or on Sunday where every day trades."""
         if frequency == self.frequency:
             return self
         if frequency == "monthly":
             first, last = month_of(self.ends[[0, -1]]).tolist()
             return self.of_months(first, last)
-        weekday = _SUNDAY if self.per_year == _EVERY_DAY_A_YEAR else _FRIDAY
+        weekday = _SUNDAY if self.trades_every_day else _FRIDAY
         ends = np.unique(self.ends + (weekday - self.ends) % DAYS_A_WEEK)
         dates = self.dates[np.searchsorted(self.ends, ends, "right") - 1]
         return Calendar("weekly", PERIODS_A_YEAR["weekly"], ends, dates)
@@ -87,6 +95,26 @@ class Calendar:
     def count(self, periods: int) -> str:
         """Such as '1,260 days'."""
         return f"{periods:,} {PERIOD_NAMES[self.frequency]}{'' if periods == 1 else 's'}"
+
+
+def days_a_year(days: Ints) -> int:
+    """How many trading days a year has, from (n,) sorted, distinct ones.
+
+    By convention it is 252 for a week of five days, and 365 for one of seven. In between there is no convention, so the
+    days are counted, leaving out any long closure.
+    """
+    ordinary = PERIODS_A_YEAR["daily"]
+    if len(days) <= DAYS_A_WEEK:
+        return ordinary
+    days_by_week = np.bincount((days - days[0]) // DAYS_A_WEEK)
+    long_weeks = np.count_nonzero(days_by_week > _WORKING_WEEK)
+    if long_weeks and len(days) > _EVERY_DAY_SHARE * (days[-1] - days[0]):
+        return EVERY_DAY_A_YEAR
+    if long_weeks < max(_FEWEST_LONG_WEEKS, _LONG_WEEK_SHARE * len(days_by_week)):
+        return ordinary
+    steps = np.diff(days)
+    counted = round(MEAN_YEAR / steps[steps <= ORDINARY_CLOSURE].mean())
+    return max(counted, ordinary)
 
 
 def month_of_day(day: int) -> int:

@@ -8,7 +8,7 @@ from dateutil.easter import easter
 from backtest.core.arrays import Ints
 from backtest.core.time.calendar import DAYS_A_WEEK, Calendar, year_of
 from backtest.core.time.months import first_day, last_day, month_of
-from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
+from backtest.core.time.spans import Frequency
 
 MONDAY = 0
 THURSDAY = 3
@@ -81,7 +81,7 @@ def all_closed(first: int, last: int, calendar: Ints) -> bool:
 
     A date on which `calendar` never trades, though it fell on a weekday, is a local holiday.
     """
-    if Calendar.of_days(calendar).per_year > PERIODS_A_YEAR["daily"]:  # weekends trade
+    if Calendar.of_days(calendar).trades_every_day:
         return first > last
     holidays = _holidays(range(year_of(first), year_of(last) + 1))
     span = np.arange(first, last + 1).astype("datetime64[D]")

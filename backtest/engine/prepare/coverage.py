@@ -3,7 +3,7 @@
 import numpy as np
 
 from backtest.core.errors import DataError
-from backtest.core.time.calendar import DAYS_A_WEEK, Calendar, month_of_day
+from backtest.core.time.calendar import DAYS_A_WEEK, ORDINARY_CLOSURE, Calendar, month_of_day
 from backtest.core.time.compounding import compound, run_starts
 from backtest.core.time.months import day_name, last_day, month_name, month_of
 from backtest.data.panel import Panel
@@ -14,7 +14,6 @@ from backtest.engine.market.schedule import Bounds, last_whole_month
 from backtest.engine.market.timing import Timing, reads_within_months
 from backtest.strategies.strategy import Strategy
 
-_ORDINARY_CLOSURE = 12  # days from one close to the next, which need no remark
 _LONGEST_CLOSURE = 62  # days. Exchanges have shut for some weeks in a crisis. Anything longer is a hole in the data.
 _ROUNDING = 1e-3  # of a month's daily returns against its monthly one
 
@@ -28,7 +27,7 @@ def check_finer_data(panel: Panel, timing: Timing, strategies: list[Strategy], b
     calendar = timing.calendars[panel.finest]
     begun = max(calendar.ended_by(int(last_day(bounds.first))) - 1, 0)
     days = calendar.ends[begun : calendar.ended_by(int(last_day(bounds.last))) + 1]
-    ordinary = _ORDINARY_CLOSURE + (DAYS_A_WEEK if calendar.frequency == "weekly" else 0)
+    ordinary = ORDINARY_CLOSURE + (DAYS_A_WEEK if calendar.frequency == "weekly" else 0)
     notes = []
     for at in np.flatnonzero(np.diff(days) > ordinary).tolist():
         closed, reopened = days[at : at + 2].tolist()

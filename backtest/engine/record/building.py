@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from backtest.core.time.calendar import EVERY_DAY_A_YEAR, days_a_year
 from backtest.core.time.months import month_name
+from backtest.core.time.spans import PERIODS_A_YEAR
 from backtest.data.panel import Panel
 from backtest.engine.job import Job
 from backtest.engine.record.excluded import Screened, excluded_table
@@ -32,7 +34,7 @@ def build_record(
     info = {
         "settings": job.settings.as_json() | rule,
         "frequency": job.timing.window_spec.frequency,
-        "per_year": job.timing.of_run.per_year,
+        "per_year": _periods_a_year(job),
         "months": [month_name(bounds.first + 1), month_name(bounds.last)],
         "factors": list(dict.fromkeys(factors)),
         "returns": "excess" if job.market.has_rf else "raw",
@@ -50,6 +52,14 @@ def build_record(
     if "risk-forecasts" in tables:
         info["var_level"] = VAR_LEVEL
     return RunRecord(to_frame(tables.pop("returns")), info, dict(tables))
+
+
+def _periods_a_year(job: Job) -> float:
+    """What annualises the results. A market of six days a week may drop one, so a year's run or more counts its own."""
+    calendar = job.timing.of_run
+    is_counted = PERIODS_A_YEAR["daily"] < calendar.per_year < EVERY_DAY_A_YEAR
+    days = calendar.ends[job.universe.stops[0].elapsed : job.universe.stops[-1].elapsed]
+    return days_a_year(days) if is_counted and len(days) >= calendar.per_year else calendar.per_year
 
 
 def _about_strategies(job: Job, walk: Walk) -> dict[str, dict[str, Any]]:

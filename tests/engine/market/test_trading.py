@@ -151,6 +151,28 @@ def test_coins_that_list_later_leave_the_runs_year_as_it_began():
     assert result.returns["assets"].iloc[-1] == 11
 
 
+def test_a_market_of_six_days_a_week_counts_its_own_year():
+    days = pd.bdate_range(DAYS[0], DAYS[-1], freq="C", weekmask="Mon Tue Wed Thu Fri Sat")
+    result = run(noise("AB", days), "ew", **DAILY)
+    assert result.per_year == 313
+    assert result.summary["sd"][0] == pytest.approx(result.returns["gross"].std() * 313**0.5)
+
+    later_shut = noise("AB", days).drop(days[(days > "2018") & (days.day_of_week == 5)])
+    whole, part = (run(later_shut, "lw", end=end, **DAILY) for end in (None, "2017-12"))
+    assert whole.per_year == pytest.approx((313 + 261) / 2, abs=1)
+    pd.testing.assert_frame_equal(whole.returns.head(len(part.returns)), part.returns)
+    pd.testing.assert_frame_equal(run(later_shut[:"2017"], "lw", **DAILY).returns, part.returns)
+
+
+@pytest.mark.parametrize("weekmask", ["Sat Sun Mon Tue Wed", "Mon Tue Wed Thu Fri"])
+def test_any_week_of_five_days_has_252_and_keeps_them_all(weekmask):
+    special = pd.to_datetime(["2016-03-04", "2016-03-05", "2016-10-29"][weekmask.startswith("Mon") :])
+    days = pd.bdate_range(DAYS[0], DAYS[-1], freq="C", weekmask=weekmask).union(special)
+    result = run(noise("AB", days), "ew", start="2017-03", end="2018-10", **DAILY)
+    assert result.per_year == 252
+    assert list(result.returns["date"]) == list(days[(days >= "2017-03") & (days < "2018-11")])
+
+
 @pytest.mark.parametrize("reopens", ["2018-02-12", "2018-02-26"])
 def test_a_closed_market_is_not_the_end_of_the_data(reopens):
     table = noise("ABC")

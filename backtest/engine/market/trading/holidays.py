@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
+from backtest.core.time.calendar import MEAN_YEAR
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 from backtest.core.time.trading_days import weekday_of
 from backtest.engine.market.series import ReturnSeries
@@ -18,7 +19,6 @@ LONGEST_HOLIDAY: dict[Frequency, int] = {"daily": 15, "weekly": 2, "monthly": 0}
 _TELLING_SHARE = 0.01  # of the periods. Markets differ on more days than this, and chance on fewer.
 _NEARLY_BEST = 0.95  # of the best match. Markets that share only their weekends fall short of it.
 _LEAST_OPEN = 0.9  # of 252 days or 52 weeks. No exchange is shut more often.
-_DAYS_A_YEAR = 365.25
 
 
 class Markets(NamedTuple):
@@ -83,7 +83,7 @@ class Holidays:
         is_alone = is_foreign & (peers == 0)
         holidays = (own * (is_closed | is_alone[:, None])).sum(axis=1).astype(int)
 
-        years = (self._calendar.ends[stop - 1] - self._calendar.ends[start]) / _DAYS_A_YEAR
+        years = (self._calendar.ends[stop - 1] - self._calendar.ends[start]) / MEAN_YEAR
         open_periods = stop - start - holidays + off_days
         is_market = open_periods >= _LEAST_OPEN * PERIODS_A_YEAR[self._calendar.frequency] * years
         return Markets(holidays * is_market, others, is_peer & is_market[:, None], is_alone & is_market)

@@ -1,15 +1,14 @@
 """The trading days of a run, which come from its own universe and not from the rest of the store."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
-from backtest.core.time.calendar import DAYS_A_WEEK, Calendar
+from backtest.core.time.calendar import DAYS_A_WEEK, EVERY_DAY_A_YEAR, Calendar, days_a_year
 from backtest.core.time.months import month_of
 from backtest.core.time.spans import PERIODS_A_YEAR
-from backtest.core.time.trading_days import SATURDAY, weekday_of
+from backtest.core.time.trading_days import weekday_of
 from backtest.data.store.eligibility import row_failures
 from backtest.data.store.rows import Rows, row_keys
 from backtest.engine.settings import Settings
@@ -17,7 +16,7 @@ from backtest.engine.settings import Settings
 if TYPE_CHECKING:  # workers load this module, and need no pandas
     from backtest.data.panel import Panel
 
-_DAYS_A_YEAR = 365
+_REST_SHARE = 0.5  # of the days of an average weekday. A day of the week with fewer is a day of rest.
 _FEWEST_OLD = 5  # assets with a full history. Fewer do not set the calendar on their own.
 
 
@@ -31,17 +30,25 @@ def own_calendar(panel: "Panel", settings: Settings, chosen: Flags | None, first
         return Calendar.of_days(days, "weekly")
     days = days[~_are_closed(panel, settings, chosen, days, counts)]
 
-    # One number of periods a year must hold throughout. So the year before the first trade settles whether
-    # weekends count, whatever is listed later.
+    # One number of periods a year must hold throughout. So the year before the first trade settles which
+    # days of the week count, whatever is listed later.
     if first_trade is None:
-        first_trade = days[0] + round(settings.run_window.years * _DAYS_A_YEAR)
+        first_trade = days[0] + round(settings.run_window.years * EVERY_DAY_A_YEAR)
     first_trade = int(np.clip(first_trade, days[0], days[-1]))
-    last_year = days[(days > first_trade - _DAYS_A_YEAR) & (days <= first_trade)]
-    per_year = Calendar.of_days(last_year).per_year
-    if per_year == PERIODS_A_YEAR["daily"]:
-        saturdays = days[(weekday_of(days) == SATURDAY) & np.isin(days + 1, days)]
-        days = np.setdiff1d(days, np.concatenate([saturdays, saturdays + 1]))
-    return replace(Calendar.of_days(days), per_year=per_year)
+    last_year = days[(days > first_trade - EVERY_DAY_A_YEAR) & (days <= first_trade)]
+    per_year = days_a_year(last_year)
+    if per_year < EVERY_DAY_A_YEAR:
+        days = _without_days_of_rest(days, last_year)
+    return Calendar("daily", per_year, days, days)
+
+
+def _without_days_of_rest(days: Ints, last_year: Ints) -> Ints:
+    """In stretches where every day trades, drop the days of the week on which the market rested in `last_year`."""
+    by_weekday = np.bincount(weekday_of(last_year), minlength=DAYS_A_WEEK)
+    is_day_of_rest = by_weekday < _REST_SHARE * by_weekday.mean()
+    stretches = np.cumsum(np.diff(days, prepend=days[0]) > 1)  # of successive dates
+    is_unbroken = np.bincount(stretches)[stretches] >= DAYS_A_WEEK
+    return days[~(is_unbroken & is_day_of_rest[weekday_of(days)])]
 
 
 def _days_of(panel: "Panel", chosen: Flags) -> tuple[Ints, Ints]:
