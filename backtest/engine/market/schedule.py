@@ -40,11 +40,10 @@ class Stop(NamedTuple):
 
 @dataclass(frozen=True)
 class Bounds:
-    """Months at whose ends the first portfolio is formed, the last return is earned, and the data ends."""
+    """Months at whose ends the first portfolio is formed and the last return is earned."""
 
     first: int
     last: int
-    latest: int
 
 
 def find_bounds(timing: Timing, settings: Settings, only_month: int | None) -> Bounds:
@@ -67,7 +66,7 @@ def find_bounds(timing: Timing, settings: Settings, only_month: int | None) -> B
     if only_month is not None:
         if not earliest <= only_month <= latest:
             raise SettingsError(f"--date must be from {month_name(earliest)} to {month_name(latest)}.")
-        return Bounds(only_month, only_month, only_month)
+        return Bounds(only_month, only_month)
     first = earliest if settings.start is None else parse_month(settings.start) - 1
     last = latest if settings.end is None else parse_month(settings.end)
     if settings.start and settings.end and first >= last:
@@ -78,7 +77,7 @@ def find_bounds(timing: Timing, settings: Settings, only_month: int | None) -> B
                 f"{option} {month_name(month)} is outside the months that can be tested with a window of "
                 f"{longest}: {month_name(earliest + 1)} to {month_name(latest)}."
             )
-    return Bounds(first, last, latest)
+    return Bounds(first, last)
 
 
 def last_whole_month(calendar: Calendar, through: int | None = None) -> int:

@@ -14,7 +14,7 @@ from backtest.core.arrays import Flags, Floats, Ints, Names
 from backtest.core.digests import digest
 from backtest.core.errors import DataError, SettingsError, first_few
 from backtest.core.time.months import month_name
-from backtest.engine.market.eligibility import GAPS, MISSING_SHARE, TOO_YOUNG, Eligibility
+from backtest.engine.market.eligibility import GAPS, MISSING_SHARE, REASONS, TOO_YOUNG, Eligibility, Verdict
 from backtest.engine.market.exclusions import Exclusions
 from backtest.engine.market.schedule import Bounds, Stop, month_ends
 from backtest.engine.market.timing import Timing
@@ -128,21 +128,31 @@ def chosen_assets(choice: Path | tuple[str, ...] | None, names: Names, notes: li
 def defer_start(
     eligibility: Eligibility, timing: Timing, settings: Settings, bounds: Bounds, notes: list[str]
 ) -> Bounds:
-    """Begin once there are enough assets: the largest J or, without one, ten or half the most there ever are."""
-    wanted = settings.random or max(settings.top, default=0)
+    """Begin at the first month-end with enough eligible assets. Where none has, begin at the first with any."""
     counts = []
-    for stop in month_ends(timing.of_ledger, bounds.first, bounds.last if wanted else bounds.latest):
-        counts.append(len(eligibility.at(stop).assets))
-        if counts[-1] >= (wanted or 2 * _ENOUGH_TO_START):
+    for stop in month_ends(timing.of_ledger, bounds.first, bounds.last - 1):
+        verdict = eligibility.at(stop)
+        counts.append(len(verdict.assets))
+        needed = _needed_to_start(verdict, settings)
+        if counts[-1] >= needed:
+            waited = len(counts) - 1
             break
-    needed = wanted or max(1, min(_ENOUGH_TO_START, math.ceil(max(counts) / 2)))
-    waited = next((months for months, count in enumerate(counts) if count >= needed), 0)
-    if not waited or bounds.first + waited >= bounds.last:
-        return bounds
-    notes.append(
-        f"Returns start in {month_name(bounds.first + waited + 1)}, once {needed} or more assets are eligible."
-    )
+    else:
+        needed = _fewest(settings)
+        waited = next((months for months, count in enumerate(counts) if count >= needed), 0)
+    if waited:
+        start = month_name(bounds.first + waited + 1)
+        notes.append(f"Returns start in {start}, once {needed} or more assets are eligible.")
     return replace(bounds, first=bounds.first + waited)
+
+
+def _needed_to_start(verdict: Verdict, settings: Settings) -> int:
+    """What --random or --top asks for. Without them ten, or half of the assets that are eligible or only too young."""
+    if settings.random or settings.top:
+        return _fewest(settings)
+    too_young = np.count_nonzero(verdict.reasons == REASONS.index(TOO_YOUNG))
+    half = math.ceil((len(verdict.assets) + too_young) / 2)
+    return max(1, min(half, _ENOUGH_TO_START))
 
 
 def select_universe(
@@ -166,7 +176,21 @@ def select_universe(
         formations.append(selection.among(verdict.assets, verdict.caps, stop, until))
     exclusions = Exclusions.of(verdicts)
     notes += exclusions.notes(names, len(trades))
+    if settings.start is None:
+        notes += _note_on_thin_start(formations)
     return Universe(stops, formations, bounds, exclusions)
+
+
+def _note_on_thin_start(formations: list[Formation]) -> list[str]:
+    """The start cannot wait for assets that are not yet listed. So say where a fuller universe begins."""
+    enough = min(_ENOUGH_TO_START, math.ceil(max(len(one.assets) for one in formations) / 2))
+    full = next(one for one in formations if len(one.assets) >= enough)
+    if full is formations[0]:
+        return []
+    return [
+        f"The first portfolio has only {len(formations[0].assets)} of the assets. "
+        f"--start {month_name(full.stop.month + 1)} begins with {len(full.assets)}."
+    ]
 
 
 def universe_of(held: Ints, eligibility: Eligibility, timing: Timing, stop: Stop, bounds: Bounds) -> Universe:

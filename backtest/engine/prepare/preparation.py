@@ -81,13 +81,11 @@ def prepare(
     bounds = find_bounds(timing, settings, None if only_day is None else month_of_day(only_day))
     notes += check_finer_data(panel, timing, readers, bounds)
 
-    may_defer = settings.start is None and only_day is None
-    reads_to = bounds.latest if may_defer and not settings.top and not settings.random else bounds.last
     reads_from = first_month_read(panel, timing_of_readers, readers, sources.record_bounds(strategies, timing, bounds))
     wanted = None if chosen is None or held is not None else with_given_assets(chosen, histories)
-    loader = Loader(panel, timing, reads_from, reads_to, wanted)
+    loader = Loader(panel, timing, reads_from, bounds.last, wanted)
     eligibility = Eligibility(loader, timing, settings, chosen)
-    if may_defer:
+    if settings.start is None and only_day is None:
         bounds = defer_start(eligibility, timing, settings, bounds, notes)
     if only_day is None:
         bounds = start_with_given(histories, timing, settings, bounds, notes)

@@ -60,7 +60,7 @@ def test_a_takeover_target_draws_no_large_weight(name):
     assert held(table, name, window=48, start="2000-08")[0]["S00003"].max() < 0.25
 
 
-def test_a_run_starts_at_ten_assets_or_half_the_peak():
+def test_a_run_starts_at_ten_assets_or_half_of_those_listed():
     table = stocks().iloc[:60].copy()
     for column in range(30):
         table.iloc[:column, column] = np.nan
@@ -69,6 +69,14 @@ def test_a_run_starts_at_ten_assets_or_half_the_peak():
     assert held(table.iloc[:, :8], "ew", window=12)[1].returns["assets"][0] == 4
     assert held(table, "ew", window=12, end="1991-11")[1].returns["assets"][0] == 10
     assert held(table, "ew", window=12, start="1991-01")[1].returns["assets"][0] == 1
+
+
+def test_assets_that_list_later_do_not_move_a_runs_start():
+    table = stocks().iloc[:60, :12].copy()
+    table.iloc[:30, 2:] = np.nan
+    whole, part = (held(one, "ew", window=12)[1] for one in (table, table.iloc[:28, :2]))
+    assert whole.returns.head(16).equals(part.returns)
+    assert "only 2 of the assets. --start 1993-07 begins with 12." in " ".join(whole.info["notes"])
 
 
 def test_a_random_universe_is_seeded_steady_and_blind_to_the_future(market):
