@@ -1,40 +1,115 @@
-"""The manual's commands run as written, and its links lead somewhere."""
+"""The manual's examples run and print what it shows, its reference is current, and its site builds."""
 
 import re
-import shlex
+import subprocess
+import sys
+from functools import cache
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
-from tests.helpers import ROOT, market_frames
+from backtest import compare
+from scripts.manual.api_reference import api_reference
+from scripts.manual.cli_reference import cli_reference, commands
+from scripts.manual.examples import EXAMPLE_DATA, HOME, agrees, make_example_data, run_page
+from scripts.manual.figures import figures_of
+from scripts.manual.pages import DOCS, OUTPUT, ROOT, blocks_of, lines_of, pages
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("*/README.md"), ROOT / "CHANGELOG.md"]
+REMAKE = "Out of date. Run `python -m scripts.manual`, and check the text around what changes."
+SAME_FIGURE = 2  # mean gap in levels of 255; fonts may be drawn a little differently
 
 
-def test_the_worked_example_goes_from_price_files_to_trades(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    prices = 50 * (1 + market_frames(assets=10, months=63)["daily"]).cumprod()
-    sectors = pd.DataFrame({"asset": prices.columns, "sector": list("ABCDABCDAB"), "cost": range(4, 14)})
-    sectors.to_csv("sectors.csv", index=False)
-    (tmp_path / "limits.csv").write_text("on,name,min,max\nsector,*,,0.4\nasset,*,,0.15\n")
-    (tmp_path / "holdings.csv").write_text("asset,value\nS00001,60000\nS00002,30000\ncash,10000\n")
-    (tmp_path / "prices").mkdir()
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/weights.md").read_text(), re.DOTALL)
-    for block, until in zip(blocks, ("1995-02", "1995-03"), strict=True):
-        for name, column in prices.loc[:until].items():
-            column.rename("Adj Close").rename_axis("Date").to_csv(f"prices/{name}.csv")
-        for line in block.splitlines():
-            quick = ["--formats", "svg", "--jobs", 1] if " report " in line else []
-            said = cli(*shlex.split(line)[1:], *quick).out
-    trades = pd.read_csv("trades.csv").merge(sectors)
-    assert set(trades["date"]) == {"1995-03-31"}
+def each(chosen):
+    return pytest.mark.parametrize("page", chosen, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
+def blocks(page, *languages):
+    return [one for one in blocks_of(page.read_text("utf-8")) if one.language in languages and one.title != OUTPUT]
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory):
+    """The folder and the outputs of a page, which is run once."""
+    example_data = tmp_path_factory.mktemp("example-data")
+    make_example_data(example_data)
+
+    @cache
+    def run(page):
+        folder = tmp_path_factory.mktemp(page.stem)
+        return folder, run_page(page, folder, example_data)
+
+    return run
+
+
+@each([page for page in pages() if blocks(page, "sh", "python")])
+def test_examples_run_and_give_what_the_page_shows(page, ran):
+    folder, outputs = ran(page)
+    for block, printed in outputs.items():
+        assert printed, f"Nothing was printed for line {block.line}."
+        if not agrees(block.body, printed):
+            assert block.body == printed, REMAKE
+    for path, made in figures_of(page, folder).items():
+        with Image.open(path) as shown:
+            gap = np.abs(blurred(shown) - blurred(made)).mean()
+        assert gap < SAME_FIGURE, f"{path.name}: {REMAKE}"
+
+
+def blurred(image):
+    return np.asarray(image.convert("RGB").resize((100, 50), Image.Resampling.BOX), float)
+
+
+def test_the_tutorials_remarks_are_true(ran):
+
+    folder, _ = ran(DOCS / "tutorial.md")
+    whole = compare(folder / "data/french-run").set_index("strategy")
+    assert whole["sd"].drop("ew").max() < 0.8 * whole.loc["ew", "sd"]
+    assert whole.loc[["lw", "nl-lw"], "sd"].max() < whole.loc["sample", "sd"]
+    assert whole["turnover"].idxmax() == "sample"
+    assert whole.loc["sample", "av_net"] < whole.loc["sample", "av"] / 2
+    for period in ("1997-04:2007-03", "2007-04:2017-03"):
+        decade = compare(folder / "data/french-run", period, baseline="sample").set_index("strategy")
+        assert decade["sd"].idxmin() == "auto"
+        assert decade.loc["lw", "mcs_p"] > 0.1
+
+
+def test_the_mandates_trades_obey_its_files(ran):
+    folder, outputs = ran(DOCS / "guides/mandate.md")
+    trades = pd.read_csv(folder / "trades.csv").merge(pd.read_csv(folder / "sectors.csv"))
+    assert set(trades["date"]) == {"2024-12-31"}
     assert trades["trade_value"].sum() == pytest.approx(10_000)
-    assert trades["weight"].max() <= 0.15 + 1e-9
+    assert trades["weight"].max() <= 0.25 + 1e-9
     assert trades.groupby("sector")["weight"].sum().max() <= 0.4 + 1e-9
-    assert f"{(trades['trade'].abs() * trades['cost']).sum() / 1e4:.3%}" in said
+    assert f"{(trades['trade'].abs() * trades['cost']).sum() / 1e4:.3%}" in "".join(outputs.values())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@each([page for page in pages() if page != HOME])
+def test_a_page_says_where_its_data_comes_from(page):
+    if any(EXAMPLE_DATA.search(block.body) for block in blocks(page, "sh", "python", "toml")):
+        assert "index.md#example-data" in page.read_text("utf-8")
+
+
+@each([page for page in pages() if blocks(page, "text")])
+def test_commands_that_cannot_run_here_have_real_options(page):
+    known = dict(commands())
+    for line in [line for block in blocks(page, "text") for line in lines_of(block) if line.startswith("backtest ")]:
+        [command] = [one for name, one in known.items() if f"{line} ".startswith(f"{name} ")]
+        flags = {flag for one in command.params for flag in (*one.opts, *one.secondary_opts)}
+        assert set(re.findall(r"(?<= )--?[a-z][\w-]*", line.partition(" #")[0])) <= flags | {"--help"}, line
+
+
+@each(pages())
+def test_no_example_escapes_under_another_name(page):
+    assert not blocks(page, "bash", "shell", "console", "py", "python3")
+
+
+@pytest.mark.parametrize(("name", "generate"), [("api", api_reference), ("cli", cli_reference)])
+def test_the_reference_is_current(name, generate):
+    assert (DOCS / f"reference/{name}.md").read_text("utf-8") == generate(), REMAKE
+
+
+@each([*pages(), ROOT / "CHANGELOG.md"])
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
@@ -42,3 +117,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], (path, anchor)
+
+
+def test_the_site_builds_strictly_with_its_math_and_outside_links(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    assert '<div class="arithmatex">' in (tmp_path / "index.html").read_text("utf-8")
+    guide = tmp_path / "guides/paper.html"
+    link = re.search(r'href="([^"]*)">reports/paper.toml<', guide.read_text("utf-8"))[1]
+    assert "cost_bps" in (guide.parent / link).read_text("utf-8")
