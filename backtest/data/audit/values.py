@@ -4,14 +4,16 @@ from collections import defaultdict
 
 import numpy as np
 
+from backtest.core.arrays import Ints
 from backtest.core.errors import DataError, first_few
 from backtest.core.time.months import month_name
 from backtest.data.audit.cells import Audit
 from backtest.data.fields import BAR_FIELDS
 from backtest.data.store.provenance import Record
-from backtest.data.store.rows import Rows, distinct, row_keys
+from backtest.data.store.rows import Rows, distinct, row_keys, run_lengths
 
 HIGHEST_RETURN = 100.0  # no listed stock has gained so much in a month
+_LONGEST_CLOSURE = 4  # whole months, as in New York in 1914
 _RULES = {
     "ret": ("returns below -100% or above +10,000%", -1.0, HIGHEST_RETURN),
     "price": ("prices that are not positive", np.finfo(float).tiny, np.finfo(float).max),
@@ -99,14 +101,29 @@ def settle_conflicts(cells: str, audit: Audit) -> None:
 
 
 def trim_to_returns(rows: Rows, source: str) -> None:
-    """Drop months before the first return and after the last. Refuse a whole missing month in between."""
+    """Drop months before the first return and after the last."""
     months = distinct(rows.time[~np.isnan(rows["ret"])])
     if not len(months):
         raise DataError(f"{source} has no return for a whole month, within any --start and --end.")
-    missing = np.setdiff1d(np.arange(months[0], months[-1] + 1), months)
-    if len(missing):
-        raise DataError(
-            f"{source} has no returns at all for {first_few(map(month_name, missing), len(missing))}. "
-            "Add the missing months, or keep one side of the gap with --start or --end."
-        )
     rows.keep((rows.time >= months[0]) & (rows.time <= months[-1]))
+
+
+def empty_months(rows: Rows) -> Ints:
+    """Those in which no asset has a return, between the first return of monthly rows and the last."""
+    months = distinct(rows.time[~np.isnan(rows["ret"])])
+    return np.setdiff1d(np.arange(months[0], months[-1] + 1), months)
+
+
+def settle_empty_months(months: Ints, spans_closures: bool, source: str, record: Record) -> None:
+    """A closed market and a forgotten file look alike. So they pass only where the next return `spans_closures`."""
+    if not len(months):
+        return
+    listing = first_few(map(month_name, months), len(months))
+    longest = run_lengths(np.append(False, np.diff(months) == 1)).max()
+    if not spans_closures or longest > _LONGEST_CLOSURE:
+        raise DataError(
+            f"{source} has no returns at all for {listing}. Add the missing months, or keep one side of the gap with "
+            "--start or --end. If the market was closed, give each asset a return of 0, or its last price, at the end "
+            "of each such month."
+        )
+    record.caveat(f"There are no prices for {listing}, which is read as a closed market.")

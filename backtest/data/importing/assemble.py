@@ -65,6 +65,7 @@ class _Assembly:
         self.merge = Merger(options.restate, record)
         self.source = inputs.main[0].name if inputs.main else "the store"
         self.matcher = side_files.SideFiles(options, record, is_update=stored is not None)
+        self.spans_closures = False  # whether the main files' returns are sure to cover a month without rows
 
     def contents(self) -> Contents:
         inputs = self.inputs
@@ -74,6 +75,7 @@ class _Assembly:
             caps = self.matcher.caps(contents.monthly, inputs.caps)
             contents.monthly = self._with_column(contents.monthly, "mcap", caps, "monthly")
         _finish_months(contents.monthly, self.source, keeps_blanks=bool(inputs.crsp.formats))
+        self._account_for_empty_months(contents.monthly)
         if inputs.daily:
             self._attach_daily(contents, factors)
         _finish_fine_rows(contents, self.record)
@@ -141,12 +143,19 @@ class _Assembly:
         if inputs.crsp.formats and fine is not None and len(contents.monthly):
             last_month = int(contents.monthly.time.max())
             contents.tails["delistings"] = waiting_delistings.still_waiting(inputs.crsp, series.tail, last_month)
+        self.spans_closures = fine is not None and series.origin.is_prices
         if fine is None:
             _settle_padding(contents.monthly, None, series)
         else:
             self._add_fine_rows(contents, fine, series.frequency)
             _settle_padding(_within_months(contents), contents.monthly, series)
         return contents
+
+    def _account_for_empty_months(self, monthly: Rows) -> None:
+        empty = values.empty_months(monthly)
+        if self.stored:
+            empty = np.setdiff1d(empty, values.empty_months(self.stored.monthly))
+        values.settle_empty_months(empty, self.spans_closures, self.source, self.record)
 
     def _add_fine_rows(self, contents: Contents, fine: Rows, frequency: Frequency) -> None:
         held = contents.fine
