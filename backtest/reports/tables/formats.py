@@ -11,14 +11,9 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from backtest.core.output.spreadsheets import FORMULA_START
-from backtest.reports.tables.cells import Cell, Number, Table, digits_for, p_value, plain_text, with_best
+from backtest.reports.tables.cells import Cell, Number, Table, plain_text
 from backtest.reports.tables.latex import document, to_latex
 from backtest.reports.tables.workbook import write_workbook
-
-__all__ = [
-    "Cell", "Number", "Table", "digits_for", "p_value", "save_tables", "to_csv", "to_latex", "to_markdown", "to_text",
-    "with_best",
-]  # fmt: skip
 
 _GAP = "  "
 NOTE_WIDTH = 100  # characters
