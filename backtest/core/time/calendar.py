@@ -13,6 +13,7 @@ DAYS_A_WEEK = 7
 EVERY_DAY_A_YEAR = 365
 MEAN_YEAR = 365.25  # days
 ORDINARY_CLOSURE = 12  # days from one close to the next, at most: a week of holidays, with a long weekend at each end
+LONGEST_CLOSURE = 4  # whole months, as in New York in 1914. Anything longer is a hole in the data.
 _FRIDAY = 1  # day numbers, modulo 7
 _SUNDAY = 3
 _EVERY_DAY_SHARE = 0.9  # of all dates; six-day markets trade on at most 0.86

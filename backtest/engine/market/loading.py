@@ -14,6 +14,7 @@ from backtest.engine.market.series import ReturnSeries
 from backtest.engine.market.timing import Timing
 from backtest.engine.market.trading.attendance import Attendance
 from backtest.engine.market.trading.cells import Cells
+from backtest.engine.market.trading.closures import closed_months, with_closures_filled
 from backtest.engine.market.trading.halts import MOST_TO_HALT, Halts
 
 if TYPE_CHECKING:  # workers load this module, and need no pandas
@@ -26,6 +27,7 @@ class Loader:
     """Months `first` to `last`, of the `wanted` assets or of all, until `narrow` names those that are held.
 
     Attributes:
+        closed_months: those in which none of the wanted assets trades, because their market is closed.
         monthly_rows: those of every asset, until `narrow`.
         earned: total returns on the ledger's calendar, just as the store has them.
         attendance: who is trading when.
@@ -37,7 +39,9 @@ class Loader:
         self._ledger = timing.ledger
         self._months = max(first, panel.first_month), last
         self._wanted = wanted
-        self.monthly_rows = panel.rows(*self._months)
+        rows = panel.rows(*self._months)
+        self.closed_months = closed_months(rows, wanted)
+        self.monthly_rows = with_closures_filled(rows, self.closed_months, wanted)
         self.earned, halts = self._read(timing.ledger)
         self.attendance = Attendance(self.earned, halts, self._off_calendar())
         # A short halt is a price that did not move, and the next return covers it. A month is too long for that.

@@ -100,11 +100,13 @@ def month_ends(ledger: Calendar, first: int, last: int) -> list[Stop]:
     return stops_at(ledger, ledger.ends.searchsorted(last_day(np.arange(first, last + 1)), "right").tolist())
 
 
-def make_schedule(ledger: Calendar, rebalance: Span, bounds: Bounds) -> list[Stop]:
+def make_schedule(ledger: Calendar, rebalance: Span, bounds: Bounds, closed_months: Ints) -> list[Stop]:
     """Every stop, from the first purchase to the end. Where trades are rarer than months, month-ends are stops too."""
     ends = month_ends(ledger, bounds.first, bounds.last)
     start = ends[0].elapsed
     finish = ends[-1].elapsed
+    if start == finish:
+        raise SettingsError(f"Nothing traded in {month_name(bounds.last)}. Choose another --start or --end.")
     if rebalance.unit in "my":
         trades = [stop.elapsed for stop in ends[:: rebalance.whole_periods(PERIODS_A_YEAR["monthly"])]]
     elif rebalance.unit == "w" and ledger.frequency == "daily":
@@ -113,8 +115,17 @@ def make_schedule(ledger: Calendar, rebalance: Span, bounds: Bounds) -> list[Sto
         trades = [start, *closes[closes > start][rebalance.count - 1 :: rebalance.count].tolist()]
     else:
         trades = list(range(start, finish + 1, rebalance.count))
+    if ledger.frequency == "monthly":  # days and weeks have no periods in a closure
+        trades = _after_closures(trades, ends, closed_months)
     reviews = [stop.elapsed for stop in ends] if rebalance.years > MONTH.years else [finish]
     return with_reviews(ledger, trades, reviews)
+
+
+def _after_closures(trades: list[int], ends: list[Stop], closed_months: Ints) -> list[int]:
+    """After the first purchase, a trade that falls in a closed month waits for the next month-end that is open."""
+    open_ends = np.array([stop.elapsed for stop in ends if stop.month not in closed_months], int)
+    positions = open_ends.searchsorted(trades[1:])
+    return [trades[0], *open_ends[positions[positions < len(open_ends)]].tolist()]
 
 
 def with_reviews(ledger: Calendar, trades: list[int] | Ints, reviews: list[int] | Ints) -> list[Stop]:

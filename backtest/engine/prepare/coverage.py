@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from backtest.core.errors import DataError
-from backtest.core.time.calendar import DAYS_A_WEEK, ORDINARY_CLOSURE, Calendar, month_of_day
+from backtest.core.arrays import Ints
+from backtest.core.errors import DataError, first_few
+from backtest.core.time.calendar import DAYS_A_WEEK, LONGEST_CLOSURE, ORDINARY_CLOSURE, Calendar, month_of_day
 from backtest.core.time.compounding import compound, run_starts
 from backtest.core.time.months import day_name, last_day, month_name, month_of
 from backtest.data.panel import Panel
@@ -14,7 +15,6 @@ from backtest.engine.market.schedule import Bounds, last_whole_month
 from backtest.engine.market.timing import Timing, reads_within_months
 from backtest.strategies.strategy import Strategy
 
-_LONGEST_CLOSURE = 62  # days. Exchanges have shut for some weeks in a crisis. Anything longer is a hole in the data.
 _ROUNDING = 1e-3  # of a month's daily returns against its monthly one
 
 
@@ -33,7 +33,8 @@ def check_finer_data(panel: Panel, timing: Timing, strategies: list[Strategy], b
         closed, reopened = days[at : at + 2].tolist()
         if at + 2 == len(days) and last_whole_month(calendar, closed) >= bounds.last:
             continue  # it begins after the run's last month
-        if reopened - closed > _LONGEST_CLOSURE or _months_moved(panel, closed, reopened):
+        whole_months = month_of_day(reopened) - month_of_day(closed) - 1
+        if whole_months > LONGEST_CLOSURE or _months_moved(panel, closed, reopened):
             raise _stops(asker, calendar, closed)
         notes.append(
             f"Nothing traded between {day_name(closed)} and {day_name(reopened)}, which is read as a closed market. "
@@ -42,6 +43,16 @@ def check_finer_data(panel: Panel, timing: Timing, strategies: list[Strategy], b
     if last_whole_month(calendar) < bounds.last:
         raise _stops(asker, calendar, int(calendar.ends[-1]))
     return notes
+
+
+def notes_on_closed_months(months: Ints) -> list[str]:
+    """For a run that keeps its accounts in months."""
+    if not len(months):
+        return []
+    return [
+        f"No price moved in {first_few(map(month_name, months), len(months))}, which is read as a closed market: "
+        "nothing is earned or traded then. If it was open, import those returns."
+    ]
 
 
 def _months_moved(panel: Panel, closed: int, reopened: int) -> bool:

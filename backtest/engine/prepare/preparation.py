@@ -21,7 +21,7 @@ from backtest.engine.market.timing import frequencies_of, own_window, set_timing
 from backtest.engine.market.trading.own_calendar import own_calendar
 from backtest.engine.market.universe import Selection, chosen_assets, defer_start, select_universe, universe_of
 from backtest.engine.prepare import sources
-from backtest.engine.prepare.coverage import check_factors, check_finer_data
+from backtest.engine.prepare.coverage import check_factors, check_finer_data, notes_on_closed_months
 from backtest.engine.prepare.given import given_portfolio, read_given, start_with_given, with_given_assets
 from backtest.engine.prepare.inputs import first_month_read, load_market
 from backtest.engine.prepare.mandate import cost_attribute, make_rule, notes_on_rule
@@ -84,12 +84,14 @@ def prepare(
     reads_from = first_month_read(panel, timing_of_readers, readers, sources.record_bounds(strategies, timing, bounds))
     wanted = None if chosen is None or held is not None else with_given_assets(chosen, histories)
     loader = Loader(panel, timing, reads_from, bounds.last, wanted)
+    if timing.ledger == "monthly":
+        notes += notes_on_closed_months(loader.closed_months)
     eligibility = Eligibility(loader, timing, settings, chosen)
     if settings.start is None and only_day is None:
         bounds = defer_start(eligibility, timing, settings, bounds, notes)
     if only_day is None:
         bounds = start_with_given(histories, timing, settings, bounds, notes)
-        stops = make_schedule(timing.of_ledger, settings.rebalance, bounds)
+        stops = make_schedule(timing.of_ledger, settings.rebalance, bounds, loader.closed_months)
     else:
         stops = stops_at(timing.of_ledger, [timing.of_ledger.ended_by(only_day)])
     if held is None:

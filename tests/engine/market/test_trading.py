@@ -182,6 +182,38 @@ def test_a_closed_market_is_not_the_end_of_the_data(reopens):
     assert any(f"Nothing traded between 2018-01-26 and {reopens}" in note for note in result.info["notes"])
 
 
+def closed_in_july(spelling):
+    """A, B and C do not trade from 28 June to 31 July 2018. Another market may go on."""
+    table = noise("ABC")
+    table.loc["2018-06-28":"2018-07-31"] = 0.0 if spelling == "zeros" else np.nan
+    return table if spelling == "zeros" else together(table, noise("XY", seed=1))
+
+
+@pytest.mark.parametrize("spelling", ["zeros", "blanks"])
+def test_a_month_in_which_the_market_is_closed_earns_nothing_and_has_no_trade(spelling):
+    table = closed_in_july(spelling)
+    result = run(table, "ew,mix(lw,sample)", assets=list("ABC"), window=12, jobs=1)
+    months = (1 + table[list("ABC")]).resample("ME").prod() - 1
+    returns = result.returns[result.returns["strategy"] == "ew"].set_index("date")
+    assert returns["gross"].to_numpy() == pytest.approx(months["2017":].mean(axis=1).to_numpy(), abs=1e-7)
+    assert "2018-07" not in set(result.weights["date"].dt.strftime("%Y-%m"))
+    assert result.excluded.empty
+    assert "No price moved in 2018-07" in " ".join(result.info["notes"])
+
+
+@pytest.mark.parametrize("frequency", ["daily", "weekly"])
+def test_days_and_weeks_pass_over_a_closed_month(frequency):
+    table = closed_in_july("blanks")
+    options = DAILY | {"frequency": frequency, "assets": list("ABC")}
+    result = run(table, "ew,mix(lw,sample)", start="2018-05", **options)
+    months = (1 + table.loc["2018-05":, list("ABC")]).resample("ME").prod()
+    gross = result.returns[result.returns["strategy"] == "ew"]["gross"]
+    assert (1 + gross).prod() == pytest.approx(months.mean(axis=1).prod())
+    assert result.excluded.empty
+    with pytest.raises(SettingsError, match="Nothing traded in 2018-07"):
+        run(table, "ew", start="2018-07", end="2018-07", **options)
+
+
 def test_days_that_the_monthly_returns_show_to_be_missing_are_refused():
     table = noise("ABC")
     monthly = (1 + table).resample("ME").prod() - 1
