@@ -116,7 +116,8 @@ def _run_line(line: str) -> None:
     program, *arguments = words_of(line)
     if program.startswith("scripts/") and (ROOT / program).is_file():  # each builds an environment
         return
-    if program != "backtest":
+    needs_network = arguments[:2] == ["data", "fetch"] or any(one.startswith("--scheduler") for one in arguments)
+    if program != "backtest" or needs_network:
         raise ValueError(f"`{line}` cannot be run here. Fence it as text.")
     messages = io.StringIO()
     try:

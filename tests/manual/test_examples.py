@@ -36,6 +36,8 @@ def test_blocks_share_names_and_files_and_fill_in_their_output(run):
         ("sh\nbacktest strategies --no-such-option", "No such option"),
         ("sh\nbacktest run x -s best(lw|oas) --out y", "A shell would act on"),
         ("sh\ndask scheduler", "Fence it as text"),
+        ("sh\nbacktest data fetch --help", "Fence it as text"),
+        ("sh\nbacktest run --scheduler", "Fence it as text"),
         ("sh\nscripts/missing", "Fence it as text"),
         ("python\nundefined", "not defined"),
     ],
