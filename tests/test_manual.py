@@ -18,7 +18,7 @@ from scripts.manual.figures import figures_of
 from scripts.manual.pages import DOCS, OUTPUT, ROOT, blocks_of, lines_of, pages
 
 REMAKE = "Out of date. Run `python -m scripts.manual`, and check the text around what changes."
-SAME_FIGURE = 2  # mean gap in levels of 255; fonts may be drawn a little differently
+SAME_FIGURE = 15  # of 255 levels, in any small patch; a line that moves changes about 30
 
 
 def each(chosen):
@@ -52,7 +52,7 @@ def test_examples_run_and_give_what_the_page_shows(page, ran):
             assert block.body == printed, REMAKE
     for path, made in figures_of(page, folder).items():
         with Image.open(path) as shown:
-            gap = np.abs(blurred(shown) - blurred(made)).mean()
+            gap = np.abs(blurred(shown) - blurred(made)).max()
         assert gap < SAME_FIGURE, f"{path.name}: {REMAKE}"
 
 
