@@ -26,7 +26,7 @@ from backtest.data.importing.factors import (
 )
 from backtest.data.importing.membership import membership
 from backtest.data.importing.returns import ImportedReturns, import_returns
-from backtest.data.importing.updates import waiting_delistings
+from backtest.data.importing.updates import crsp_tails
 from backtest.data.importing.updates.append import ExistingStore
 from backtest.data.importing.updates.merging import Merger, wait_in
 from backtest.data.observed import Observed
@@ -125,14 +125,15 @@ class _Assembly:
             return held
         series = import_returns(inputs.main, factors, past, self.options, self.record)
         if inputs.crsp.formats:
-            if held and len(held.tails.get("delistings", ())):
-                waiting_delistings.take_up(held.tails["delistings"], inputs.crsp)
+            if held:
+                crsp_tails.recall(held.tails, inputs.crsp)
             apply_crsp_rules(series.monthly, inputs.crsp, series.name, self.options, self.record)
         if inputs.daily and series.fine is not None:
             raise DataError(f"{series.name} is {series.frequency} already. Drop --daily.")
         monthly = series.monthly
         fine = series.fine
         dating.cut(monthly, self.options, "monthly")
+        exchanges = monthly.only(["exchange"])
         monthly.columns = monthly.only(saved_in("monthly")).columns
         if held and past:
             past.refuse_lost_columns(monthly, series.name)
@@ -140,9 +141,8 @@ class _Assembly:
             held.monthly = self.merge.rows(held.monthly, monthly, "monthly", completes)
         contents = held or Contents(monthly=monthly)
         contents.tails[series.frequency] = series.tail
-        if inputs.crsp.formats and fine is not None and len(contents.monthly):
-            last_month = int(contents.monthly.time.max())
-            contents.tails["delistings"] = waiting_delistings.still_waiting(inputs.crsp, series.tail, last_month)
+        if inputs.crsp.formats and len(contents.monthly):
+            crsp_tails.remember(contents.tails, inputs.crsp, exchanges, int(contents.monthly.time.max()))
         self.spans_closures = fine is not None and series.origin.is_prices
         if fine is None:
             _settle_padding(contents.monthly, None, series)

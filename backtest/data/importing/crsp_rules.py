@@ -39,6 +39,7 @@ class CrspTables:
         spells: `eligible` and `exchange`, from each date on.
         delistings: each one's `payoff`, `reason` and `payment`.
         fates: the same from a CIZ stock file, where any row of a security may tell how it ends.
+        stored_exchanges: in an update, each security's last exchange before it.
     """
 
     formats: set[str] = field(default_factory=set)
@@ -46,6 +47,7 @@ class CrspTables:
     spells: list[Rows] = field(default_factory=list)
     delistings: list[Rows] = field(default_factory=list)
     fates: list[Rows] = field(default_factory=list)
+    stored_exchanges: dict[str, int] = field(default_factory=dict)
 
 
 def apply_crsp_rules(rows: Rows, tables: CrspTables, source: str, options: ImportOptions, record: Record) -> None:
@@ -65,9 +67,9 @@ def apply_crsp_rules(rows: Rows, tables: CrspTables, source: str, options: Impor
 
     events = _delistings_by_month(rows, tables, Audit(f"{source} (delistings)", "monthly", options, record))
     if "CIZ" in tables.formats:
-        _apply_ciz(rows, events, options, record)
+        _apply_ciz(rows, events, tables, options, record)
     elif tables.delistings:
-        _apply_legacy(rows, events, options, record)
+        _apply_legacy(rows, events, tables, options, record)
     if not options.delistings_included:
         _account_for_silent_ends(rows, tables, source, record)
 
@@ -144,7 +146,7 @@ def _positions(rows: Rows, events: Rows) -> Ints:
         at[lies_earlier] -= 1
 
 
-def _apply_legacy(rows: Rows, events: Rows, options: ImportOptions, record: Record) -> None:
+def _apply_legacy(rows: Rows, events: Rows, tables: CrspTables, options: ImportOptions, record: Record) -> None:
     """RET leaves the delisting out, so it is compounded in, on a new row if the month has none."""
     at = _positions(rows, events)
     found = at.clip(max=len(rows) - 1)
@@ -164,7 +166,7 @@ def _apply_legacy(rows: Rows, events: Rows, options: ImportOptions, record: Reco
     _compound(rows, at[is_known], events["ret"][is_known])
     record.note(f"Compounded {int(is_known.sum()):,} delisting returns into RET.")
     is_partial = np.isin(events["payment"], (PARTIAL, PERHAPS_PARTIAL)) & (events["reason"] == PERFORMANCE)
-    _impute(rows, at[~is_known | is_partial], events["reason"][~is_known | is_partial], options, record)
+    _impute(rows, at[~is_known | is_partial], events["reason"][~is_known | is_partial], tables, options, record)
 
 
 def _refuse_doubtful_payoffs(events: Rows) -> None:
@@ -182,7 +184,7 @@ def _refuse_doubtful_payoffs(events: Rows) -> None:
         )
 
 
-def _apply_ciz(rows: Rows, events: Rows, options: ImportOptions, record: Record) -> None:
+def _apply_ciz(rows: Rows, events: Rows, tables: CrspTables, options: ImportOptions, record: Record) -> None:
     """MthRet holds the payoff unless its flag says otherwise. Without flags, it lacks only unknown payoffs."""
     if "unpaid" not in rows.columns and len(events):
         finals = _final_rows(rows)[events.asset]
@@ -202,10 +204,10 @@ def _apply_ciz(rows: Rows, events: Rows, options: ImportOptions, record: Record)
     _compound(rows, at[is_known], payoffs[rows.asset[at[is_known]]])
     if is_known.any():
         record.note(f"Compounded {int(is_known.sum()):,} delisting returns that CIZ returns leave out.")
-    _impute(rows, at[~is_known], reasons[rows.asset[at[~is_known]]], options, record)
+    _impute(rows, at[~is_known], reasons[rows.asset[at[~is_known]]], tables, options, record)
 
 
-def _impute(rows: Rows, at: Ints, reasons: Ints, options: ImportOptions, record: Record) -> None:
+def _impute(rows: Rows, at: Ints, reasons: Ints, tables: CrspTables, options: ImportOptions, record: Record) -> None:
     """Shumway's substitutes. A delisting of unknown reason counts as a failure, so that no loss is dropped."""
     failed: Flags = (reasons == PERFORMANCE) | (reasons == UNKNOWN_REASON)
     if not failed.any():
@@ -213,7 +215,9 @@ def _impute(rows: Rows, at: Ints, reasons: Ints, options: ImportOptions, record:
     at = at[failed]
     on_nasdaq = np.zeros(int(failed.sum()), bool)
     if "exchange" in rows.columns:
-        on_nasdaq = _last_exchange(rows, at) == NASDAQ
+        exchanges = _last_exchange(rows, at)
+        stored = [tables.stored_exchanges.get(name, NO_EXCHANGE) for name in rows.names[rows.asset[at]]]
+        on_nasdaq = np.where(exchanges == NO_EXCHANGE, stored, exchanges) == NASDAQ
     else:
         record.caveat("The CRSP files name no exchange, so every imputed delisting return is the NYSE one.")
     nyse, nasdaq = options.impute

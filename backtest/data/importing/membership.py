@@ -4,6 +4,7 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Ints
 from backtest.core.errors import DataError, SettingsError, first_few
+from backtest.core.time.known import counts_from
 from backtest.core.time.months import day_name, first_day, last_day, month_name, parse_month
 from backtest.core.time.trading_days import last_trading_days
 from backtest.data.audit.cells import Audit
@@ -32,9 +33,8 @@ def membership(
     spells = matched(spells, monthly.names, None, Audit(source, "daily", options, record))
     if options.members_on:
         return _survivors(monthly, spells, since, record), None
-    months = np.arange(first, last + 1)
-    closes = last_trading_days(months)
-    is_member = _within(monthly, closes[monthly.time - first], _known_at_closes(spells, last_day(months), closes))
+    closes = last_trading_days(np.arange(first, last + 2))  # and one more, which follows the last month-end
+    is_member = _within(monthly, closes[monthly.time - first], _known_at_closes(spells, closes))
     record.note("Membership is point in time: an asset is eligible only while it is a member.")
     outsiders = np.delete(monthly.names, spells.asset)
     if len(outsiders):
@@ -48,15 +48,11 @@ def membership(
     return is_member, None if fine is None else _within(fine, fine.time, spells)
 
 
-def _known_at_closes(spells: Rows, month_ends: Ints, closes: Ints) -> Rows:
-    """An addition or a removal that is dated on a calendar month-end counts from that month's last trading day."""
-
-    def counts_from(days: Ints) -> Ints:
-        month = month_ends.searchsorted(days).clip(max=len(month_ends) - 1)
-        return np.where(month_ends[month] == days, closes[month], days)
-
-    ends = np.where(spells["is_removed"], counts_from(spells["end"] + 1) - 1, spells["end"])
-    return Rows(spells.names, spells.asset, counts_from(spells.time), {"end": ends})
+def _known_at_closes(spells: Rows, closes: Ints) -> Rows:
+    """Each addition and each removal dated by the first of the `closes` that may read it."""
+    removals = counts_from(spells["end"] + 1, closes)
+    ends = np.where(spells["is_removed"], removals - 1, spells["end"])
+    return Rows(spells.names, spells.asset, counts_from(spells.time, closes), {"end": ends})
 
 
 def _within(rows: Rows, days: Ints, spells: Rows) -> Flags:

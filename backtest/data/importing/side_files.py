@@ -51,7 +51,8 @@ class SideFiles:
         is_last_of_month = np.append(np.diff(rows.keys()) != 0, True)[: len(rows)]
         rows.keep(is_last_of_month)
         caps = look_up(monthly, rows, "mcap")
-        if np.isnan(caps).all():
+        is_for_running_month = self.is_update and (rows.time == monthly.time.max() + 1).any()
+        if np.isnan(caps).all() and not is_for_running_month:
             raise DataError(f"{audit.source} shares no asset and month with the returns. Check its dates.")
         return caps
 

@@ -13,7 +13,7 @@ from backtest.data.store.attributes import Attributes
 from backtest.data.store.provenance import Provenance
 from backtest.data.store.rows import Rows
 
-Tail = Literal["monthly", "weekly", "daily", "delistings"]
+Tail = Literal["monthly", "weekly", "daily", "delistings", "exchanges"]
 
 
 def no_factors() -> pd.DataFrame:
@@ -24,7 +24,7 @@ def no_factors() -> pd.DataFrame:
 class Contents:
     """Sorted and audited rows that share one list of names. `fine` rows are at the frequency `finest`, by day.
 
-    `tails` are what an update goes on from: rows at each frequency, and CRSP's delistings in an unfinished month.
+    `tails` are what an update goes on from: rows at each frequency, and CRSP's waiting delistings and last exchanges.
     They have their own names, and no result reads them.
     """
 

@@ -5,6 +5,12 @@ import numpy as np
 from backtest.core.arrays import Flags, Ints
 from backtest.data.store.rows import Rows, run_lengths
 
+# The reasons not to hold an asset that one monthly row can show, as excluded.parquet words them.
+DELISTED = "was delisted"
+FILTERED = "fails the source's filters"
+NO_MEMBER = "is not a member"
+NO_CAP = "has no market cap"
+
 
 def history_lengths(rows: Rows) -> Ints:
     """(rows,): the number of consecutive monthly returns that end at each row."""
@@ -20,12 +26,12 @@ def row_failures(rows: Rows, needs_cap: bool) -> dict[str, Flags]:
     Import clears `eligible` after a delisting, so each row can be judged alone.
     """
     failures = {
-        "was delisted": rows["delisted"],
-        "fails the source's filters": ~rows["eligible"],
-        "is not a member": ~rows["member"],
+        DELISTED: rows["delisted"],
+        FILTERED: ~rows["eligible"],
+        NO_MEMBER: ~rows["member"],
     }
     if needs_cap:
-        failures["has no market cap"] = ~(rows["mcap"] > 0)
+        failures[NO_CAP] = ~(rows["mcap"] > 0)
     return failures
 
 

@@ -235,6 +235,23 @@ def test_a_delisting_in_an_unfinished_month_waits_for_its_end(save, out, heading
     assert not (out / "delistings_tail.parquet").exists()
 
 
+@pytest.mark.parametrize("returns", [RETURNS[:18].set_axis(pd.date_range("2014", periods=18, freq="ME")), DAILY])
+def test_a_delisting_after_the_last_stored_month_is_imputed_for_its_exchange(save, out, returns):
+    table = long(returns.set_axis(range(6), axis=1)).rename(columns={"asset": "permno"}).assign(exchcd=3)
+    table = table[(table["permno"] > 0) | (table["date"] < "2015-03")]
+    events = pd.DataFrame({"permno": [0], "dlstdt": ["2015-03-03"], "dlstcd": [574], "dlret": [np.nan]})
+    import_data([save(table[table["date"] < "2015-03"]), save(events[:0], "events.csv")], out)
+    panel = import_data([save(table[table["date"] >= "2015-03"]), save(events, "events.csv")], out, append=True)
+    assert panel.returns.loc["2015-03-31", "0"] == pytest.approx(-0.55)
+
+
+def test_caps_may_come_with_an_update_that_finishes_no_month(save, out):
+    caps = 1e9 * prices_of(DAILY)
+    for number, days in enumerate([slice("2015-02-27"), slice("2015-03-02", "2015-03-13"), slice("2015-03-16", None)]):
+        panel = import_data(save(DAILY[days]), out, caps=save(caps[days], "caps.csv"), append=number > 0)
+    assert panel.data_hash == import_data(save(DAILY), caps=save(caps, "caps.csv")).data_hash
+
+
 def test_a_store_of_the_second_format_takes_bars(save, out):
     shutil.copytree(ROOT / "tests/formats/2/store", out)
     days = Panel.open(out).daily
