@@ -17,7 +17,7 @@ from backtest.data.importing.dating import MID_MONTH
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
 from backtest.data.panel import Panel
-from backtest.data.sources import Sources
+from backtest.data.sources import MAIN, Sources
 from backtest.data.store.provenance import Provenance, Record, log
 
 Paths = str | Path | Iterable[str | Path]
@@ -25,7 +25,7 @@ Paths = str | Path | Iterable[str | Path]
 _LONG_STORE = 24
 _MUCH_SHORTER = 4
 # An update must say again how its values are read, and it keeps the store's rules.
-_DESCRIPTIONS = ("kind", "unit", "log_returns", "excess", "shift")
+_DESCRIPTIONS = ("kind", "unit", "log_returns", "excess", "shift", "weighting", "value_column", "cap_column")
 _RULES = ("all_securities", "impute", "delistings_included", "no_bars")
 
 
@@ -84,7 +84,7 @@ def _paths(files: Paths) -> list[Path]:
 
 def _check_request(sources: Sources, out: str | Path | None, append: bool, overwrite: bool) -> None:
     options = sources.options
-    if not (sources.paths if append else sources.files[""]):
+    if not (sources.paths if append else sources.files[MAIN]):
         raise SettingsError("Name the files or folders to import.")
     if options.members_on and not options.members:
         raise SettingsError("--members-on needs the membership spells, through --members.")
@@ -113,7 +113,7 @@ def _refuse_unlike_update(stored: Provenance, inputs: Inputs, options: ImportOpt
                 continue
             flag = f"--{name.replace('_', '-')}"
             again = flag if before is True else f"{flag} {before}"
-            other = "--kind returns" if before is True else f"{flag} {plain}"
+            other = "--kind returns" if before is True else f"{flag} {plain or 'NAME'}"
             raise DataError(f"The store was imported with {again}. Pass that again, or {other} if the update differs.")
     if inputs.factors and any(caveat.startswith(MID_MONTH) for caveat in stored.caveats):
         raise DataError("The store's months run from mid-month, so factors do not match them. Use month-end prices.")
@@ -129,6 +129,12 @@ def _left_unsaid(observed: Observed, options: ImportOptions) -> dict[str, Any]:
         unsaid["kind"] = "returns"
     if not (options.unit or observed.is_decimal or meaning.is_percent or is_prices):
         unsaid["unit"] = "decimal"
+    if options.weighting is None:
+        unsaid["weighting"] = "value"
+    if options.value_column is None:
+        unsaid["value_column"] = None
+    if options.cap_column is None and "mcap" in observed.rows.columns:
+        unsaid["cap_column"] = None
     if options.shift is None:
         unsaid["shift"] = 0
     if not (meaning.is_log or is_plain):

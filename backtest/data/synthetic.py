@@ -92,6 +92,10 @@ def synthetic_market(
         sectors: give each asset its sector as the attribute `sector`.
         share_classes: add a near-copy of each of so many first assets, with its own cap. The others stay the same.
     """
+    if not 0 <= share_classes <= assets:
+        raise SettingsError(f"share_classes must be from 0 to the {assets} assets, not {share_classes}.")
+    if bars and not daily:
+        raise SettingsError("Bars are daily, so bars=True needs daily=True.")
     rng = np.random.default_rng(seed)
     first = parse_month(start)
     days = np.arange(int(first_day(first)), int(first_day(first + months)))
@@ -99,8 +103,6 @@ def synthetic_market(
     common = _draw_common(rng, month_of(days) - first if daily else np.arange(months))
     names = name_array(f"S{number:05d}" for number in range(assets + share_classes))
     lasting = round(assets * (1 - churn))
-    if not 0 <= share_classes <= assets:
-        raise SettingsError(f"share_classes must be from 0 to the {assets} assets, not {share_classes}.")
 
     histories = []
     for asset in range(assets):

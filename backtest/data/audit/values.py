@@ -6,6 +6,7 @@ import numpy as np
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import DataError, first_few
+from backtest.core.time.calendar import LONGEST_CLOSURE
 from backtest.core.time.months import month_name
 from backtest.data.audit.cells import Audit
 from backtest.data.fields import BAR_FIELDS
@@ -13,7 +14,6 @@ from backtest.data.store.provenance import Record
 from backtest.data.store.rows import Rows, distinct, row_keys, run_lengths
 
 HIGHEST_RETURN = 100.0  # no listed stock has gained so much in a month
-_LONGEST_CLOSURE = 4  # whole months, as in New York in 1914
 _RULES = {
     "ret": ("returns below -100% or above +10,000%", -1.0, HIGHEST_RETURN),
     "price": ("prices that are not positive", np.finfo(float).tiny, np.finfo(float).max),
@@ -120,7 +120,7 @@ def settle_empty_months(months: Ints, spans_closures: bool, source: str, record:
         return
     listing = first_few(map(month_name, months), len(months))
     longest = run_lengths(np.append(False, np.diff(months) == 1)).max()
-    if not spans_closures or longest > _LONGEST_CLOSURE:
+    if not spans_closures or longest > LONGEST_CLOSURE:
         raise DataError(
             f"{source} has no returns at all for {listing}. Add the missing months, or keep one side of the gap with "
             "--start or --end. If the market was closed, give each asset a return of 0, or its last price, at the end "

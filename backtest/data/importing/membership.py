@@ -3,9 +3,9 @@
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
-from backtest.core.errors import DataError, SettingsError, first_few
+from backtest.core.errors import DataError, first_few
 from backtest.core.time.known import counts_from
-from backtest.core.time.months import day_name, first_day, last_day, month_name, parse_month
+from backtest.core.time.months import day_name, first_day, last_day, month_name, parse_day, parse_month
 from backtest.core.time.trading_days import last_trading_days
 from backtest.data.audit.cells import Audit
 from backtest.data.identifiers import matched
@@ -85,7 +85,4 @@ def _survivors(rows: Rows, spells: Rows, day: int, record: Record) -> Flags:
 def _day_of(text: str) -> int:
     """A month alone, or a weekend that ends one, means its last trading day."""
     close = int(last_trading_days(np.array([parse_month(text)]))[0])
-    try:
-        return min(close, int(np.datetime64(text, "D").astype(int))) if len(text) > len("YYYYMMDD") else close
-    except ValueError:
-        raise SettingsError(f"--members-on must be a date such as 2021-12-31, not '{text}'.") from None
+    return min(close, parse_day(text))

@@ -172,6 +172,15 @@ def test_an_update_says_again_how_it_is_read(save, out):
     same(import_data(save(RETURNS[59:]), out, append=True, kind="returns").returns, RETURNS)
 
 
+def test_an_update_must_name_the_columns_that_the_first_import_chose(save, out):
+    table = long(RETURNS).assign(mine=lambda rows: rows["ret"] / 2)
+    import_data(save(table[table["date"] < MONTHS[50]]), out, value_column="mine")
+    update = save(table[table["date"] >= MONTHS[50]])
+    with pytest.raises(DataError, match=r"with --value-column mine\. Pass that again, or --value-column NAME"):
+        import_data(update, out, append=True)
+    same(import_data(update, out, append=True, value_column="mine").returns, RETURNS / 2)
+
+
 def test_a_dead_stock_stays_dead(save, out):
     prices = prices_of(RETURNS)
     prices.iloc[40:, 0] = prices.iloc[39, 0]

@@ -272,3 +272,30 @@ def test_a_file_of_a_wider_universe_or_of_other_years_is_no_misspelling(save):
 def test_a_removal_holds_from_its_own_date(write):
     file = write("date,ticker,action\n2000-03-31,KO,remove\n")
     assert member_months(file, allow_unmatched=True)[1] == "11" + "0" * 12
+
+
+def test_a_list_of_members_may_date_only_its_first_row(save, tmp_path):
+    returns = save(market()[0])
+    members = tmp_path / "members.csv"
+    members.write_text("date,ticker\n2004-11-30,S00\n,S01\n2004-12-31,S01\n,S02\n")
+    table = import_data(returns, members=members).table
+    assert table.query("member").groupby("date")["asset"].agg(list).tolist() == [["S00", "S01"], ["S01", "S02"]]
+    members.write_text("date,ticker\n2004-11-30,S00\n2004-11-30,S01\n,S03\n2004-12-31,S02\n")
+    with pytest.raises(DataError, match="line 4: the date is missing"):
+        import_data(returns, members=members)
+
+
+def test_a_figure_without_its_date_of_publication_is_never_known(save, tmp_path):
+    signals = tmp_path / "signals.csv"
+    signals.write_text("asset,datadate,rdq,signal\nS00,2003-12-31,2004-02-10,1\nS01,2003-12-31,,2\n")
+    panel = import_data(save(market()[0]), attributes=signals)
+    assert panel.contents().attributes.tables["signal"]["value"].tolist() == [1]
+    assert "no rdq: 3" in notes(panel)
+
+
+@pytest.mark.parametrize("day", ["20041215", "2004-12-15"])
+def test_members_on_a_day_however_it_is_written(save, tmp_path, day):
+    members = tmp_path / "members.csv"
+    members.write_text("ticker,from,to\nS00,2000-01-01,2004-12-20\nS01,2000-01-01,\n")
+    table = import_data(save(market()[0]), members=members, members_on=day).table
+    assert set(table.query("member")["asset"]) == {"S00", "S01"}

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 
 from backtest.core.arrays import Ints, Names
-from backtest.core.errors import DataError
+from backtest.core.errors import DataError, first_few
 from backtest.data.options import ImportOptions
 from backtest.data.readers.cells.dates import NO_DATE
 from backtest.data.readers.cells.headings import STACKED_FIELD_NAMES, simplified
@@ -97,6 +97,7 @@ def read_attributes(table: UserTable, record: Record) -> AttributeTable:
     """Each attribute as floats or as text, by asset and by the day from which it holds."""
     columns = table.columns(_ATTRIBUTES)
     table.keep(np.any([(table.cells[at] != "").to_numpy() for at in [*columns, *table.columns(DATE)]], axis=0))
+    _drop_unpublished(table, record)
     assets = table.assets()
     if (assets == "").any():
         line = table.line_numbers[(assets == "").argmax()]
@@ -110,6 +111,20 @@ def read_attributes(table: UserTable, record: Record) -> AttributeTable:
         unknown = np.full(len(lapses), None if column.dtype == object else np.nan)
         values[name] = np.append(column, unknown)
     return AttributeTable(table.name, np.append(assets, assets[lapses]), np.append(starts, ends[lapses] + 1), values)
+
+
+def _drop_unpublished(table: UserTable, record: Record) -> None:
+    """A blank date of publication means that it is unknown, and not that the figure was always known."""
+    if not table.columns(DATE):
+        return
+    heading = table.label(table.only(DATE))
+    if not re.fullmatch(_PUBLISHED, simplified(heading)):
+        return
+    is_blank = table.days(table.only(DATE))[0] == NO_DATE
+    if is_blank.any():
+        lines = first_few(map(str, table.line_numbers[is_blank]), int(is_blank.sum()))
+        record.note(f"{table.name}: left out the lines that have no {heading}: {lines}.")
+        table.keep(~is_blank)
 
 
 def _first_and_last_days(table: UserTable) -> tuple[Ints, Ints]:

@@ -217,6 +217,10 @@ def _changes(table: UserTable) -> list[Change]:
 def _lists(table: UserTable) -> dict[int, set[str]]:
     """The members on each day."""
     days = table.days(table.only(DATE))[0]
+    if table.shape != _GRID and (days != NO_DATE).any():
+        names_members = table.texts(_LIST if _LIST in table.roles else ASSET) != ""
+        table.keep(names_members.to_numpy() | (days != NO_DATE))
+        days = table.row_days()
     lists: dict[int, set[str]] = defaultdict(set, {day: set() for day in days.tolist()})
     if table.shape == _GRID:
         for at in table.columns(_FLAG):

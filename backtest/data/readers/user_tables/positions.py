@@ -10,7 +10,6 @@ from backtest.core.arrays import Flags, Floats, Ints, Names
 from backtest.core.errors import DataError, first_few
 from backtest.data.identifiers import match_identifiers
 from backtest.data.readers.cells.dated_header import find_dated_table, with_headings_above
-from backtest.data.readers.cells.dates import NO_DATE
 from backtest.data.readers.cells.header import Header, holds_text
 from backtest.data.readers.cells.headings import is_summary
 from backtest.data.readers.cells.names import identifier
@@ -36,7 +35,6 @@ from backtest.data.readers.user_tables.roles import (
 )
 from backtest.data.readers.user_tables.row_kinds import CLASS, CLASS_HEADINGS
 from backtest.data.readers.user_tables.table import FrameSheet, TieBreaks, UserTable, load_table
-from backtest.data.store.attributes import ALWAYS
 from backtest.data.store.rows import name_array
 
 CASH = ""  # stands for cash among assets: no asset has an empty name
@@ -124,7 +122,7 @@ def _long_positions(table: UserTable, known: Collection[str]) -> Positions:
     hint = _several_portfolios(table)
     table.log_roles()
     amounts.values = amounts.values[kept]
-    return _matched(table.name, _days(table), np.where(is_cash, CASH, assets)[kept], amounts, known, hint)
+    return _matched(table.name, table.row_days(), np.where(is_cash, CASH, assets)[kept], amounts, known, hint)
 
 
 def _choose_assets(table: UserTable, known: Collection[str]) -> None:
@@ -175,22 +173,6 @@ def _several_portfolios(table: UserTable) -> str:
     return f" The column '{table.label(several[0])}' has {first_few(names, len(names))}: keep the rows of one."
 
 
-def _days(table: UserTable) -> Ints:
-    """(rows,) As in a pivot table, each date may stand only in the first of its rows."""
-    days = table.days(table.only(DATE))[0] if table.columns(DATE) else np.full(len(table), NO_DATE)
-    is_dated = days != NO_DATE
-    if not is_dated.any():
-        return np.full(len(table), ALWAYS, "int32")
-    if is_dated.all():
-        return days
-    distinct_dates = len(np.unique(days[is_dated]))
-    may_fill = is_dated[0] and distinct_dates in (1, is_dated.sum())
-    if not may_fill:
-        raise DataError(f"{table.name}, line {table.line_numbers[is_dated.argmin()]}: the date is missing. Add it.")
-    last_dated_row = np.maximum.accumulate(np.where(is_dated, np.arange(len(days)), 0))
-    return days[last_dated_row]
-
-
 def _wide_positions(table: UserTable, dates: list[int], known: Collection[str]) -> Positions:
     table.roles[DATE] = dates
     table.set_notes_aside()
@@ -206,7 +188,7 @@ def _wide_positions(table: UserTable, dates: list[int], known: Collection[str]) 
     table.roles[WEIGHT] = columns.tolist()
     values = np.column_stack([table.numbers(at) for at in table.columns(WEIGHT)])
     _refuse_spreadsheet_errors(table)
-    days = _days(table)
+    days = table.row_days()
     rows, places = np.nonzero(~np.isnan(values))
     if not len(rows):
         raise DataError(f"{table.name} has a header but no positions.")

@@ -25,6 +25,7 @@ from backtest.data.readers.detection.layout import ASSET, DATE, Layout
 from backtest.data.readers.files.opening import first_table, open_sheets
 from backtest.data.readers.files.sheets import GridSheet, Sheet, as_grid, as_strings, cell
 from backtest.data.readers.user_tables.roles import Roles, roles_in
+from backtest.data.store.attributes import ALWAYS
 from backtest.data.store.provenance import log
 from backtest.data.store.rows import name_array
 
@@ -156,6 +157,21 @@ class UserTable(Layout):
             raise DataError(f"{self.name}: '{wrong[0]}' is not a date. Write dates as YYYY-MM-DD.")
         by_row = texts.replace_strict(distinct, pl.Series(days), return_dtype=pl.Int32).cast(pl.Int32)
         return by_row.to_numpy().reshape(len(columns), len(self))
+
+    def row_days(self) -> Ints:
+        """(rows,) ALWAYS if none is dated. As in a pivot table, each date may stand only in the first of its rows."""
+        days = self.days(self.only(DATE))[0] if self.columns(DATE) else np.full(len(self), NO_DATE)
+        is_dated = days != NO_DATE
+        if not is_dated.any():
+            return np.full(len(self), ALWAYS, "int32")
+        if is_dated.all():
+            return days
+        distinct_dates = len(np.unique(days[is_dated]))
+        may_fill = is_dated[0] and distinct_dates in (1, is_dated.sum())
+        if not may_fill:
+            raise DataError(f"{self.name}, line {self.line_numbers[is_dated.argmin()]}: the date is missing. Add it.")
+        last_dated_row = np.maximum.accumulate(np.where(is_dated, np.arange(len(days)), 0))
+        return days[last_dated_row]
 
     def assets(self) -> Names:
         """(rows,) identifiers, cleaned, as the table spells them."""
