@@ -63,8 +63,8 @@ def account_for(job: Job, earnings: Earnings, holdings: list[Holding]) -> Accoun
         movers.append(largest_moves(old, held))
 
     shape = {name: np.concatenate([one[name] for one in shapes]) for name in shapes[0]}
-    growth = 1 + total - (rf if job.settings.accounting == "paper" else 0)  # trades are a share of the wealth by then
     total, fates = book_stakes(earnings, stakes, total, [one.stop for one in holdings])
+    growth = 1 + total - (rf if job.settings.accounting == "paper" else 0)  # trades are a share of the wealth by then
     shorts = np.maximum(shape["gross_exposure"] - shape["net_exposure"], 0) / 2
     fee = job.settings.borrow_bps * BASIS_POINT / calendar.per_year * shorts
 

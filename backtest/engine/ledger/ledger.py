@@ -47,7 +47,7 @@ class Ledger:
 def standing(job: Job, earnings: Earnings, holding: Holding, stop: Stop) -> Holding:
     """The holding at a later stop without a trade."""
     drifted = holding._replace(stop=stop, weights=drift(job, earnings, holding, stop).final)
-    return without_ended(job, earnings, drifted)
+    return without_ended(job, earnings, drifted) if stop.sells_ended else drifted
 
 
 def without_ended(job: Job, earnings: Earnings, holding: Holding) -> Holding:

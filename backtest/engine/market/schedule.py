@@ -24,7 +24,9 @@ class Stop(NamedTuple):
         day: its label.
         known: the last day that is over, since nothing more trades before it ends. See `core/time/known.py`.
         month: the latest month that is over, whose caps and flags are known.
-        trades: whether the portfolio is rebalanced. If not, only positions that ended are sold.
+        trades: whether the portfolio is rebalanced.
+        sells_ended: whether delisted and halted positions leave, as they do at a trade or a review. A run's last
+            stop may be neither.
     """
 
     elapsed: int
@@ -32,6 +34,7 @@ class Stop(NamedTuple):
     known: int
     month: int
     trades: bool
+    sells_ended: bool = True
 
     def periods_over(self, calendar: Calendar) -> int:
         """How many periods of any calendar are over at this close. Only their returns may be read."""
@@ -117,8 +120,8 @@ def make_schedule(ledger: Calendar, rebalance: Span, bounds: Bounds, closed_mont
         trades = list(range(start, finish + 1, rebalance.count))
     if ledger.frequency == "monthly":  # days and weeks have no periods in a closure
         trades = _after_closures(trades, ends, closed_months)
-    reviews = [stop.elapsed for stop in ends] if rebalance.years > MONTH.years else [finish]
-    return with_reviews(ledger, trades, reviews)
+    reviews = [stop.elapsed for stop in ends] if rebalance.years > MONTH.years else []
+    return with_reviews(ledger, trades, reviews, finish)
 
 
 def _after_closures(trades: list[int], ends: list[Stop], closed_months: Ints) -> list[int]:
@@ -128,8 +131,9 @@ def _after_closures(trades: list[int], ends: list[Stop], closed_months: Ints) ->
     return [trades[0], *open_ends[positions[positions < len(open_ends)]].tolist()]
 
 
-def with_reviews(ledger: Calendar, trades: list[int] | Ints, reviews: list[int] | Ints) -> list[Stop]:
-    """The stops at which so many periods are over, in order. A review is a stop without a trade."""
-    is_trade = set(np.asarray(trades).tolist())
-    stops = stops_at(ledger, sorted(is_trade.union(np.asarray(reviews).tolist())))
-    return [stop._replace(trades=stop.elapsed in is_trade) for stop in stops]
+def with_reviews(ledger: Calendar, trades: list[int], reviews: list[int], finish: int) -> list[Stop]:
+    """The stops at which so many periods are over, in order. At a review, only the positions that ended are sold."""
+    trading = set(trades)
+    selling = trading.union(reviews)
+    stops = stops_at(ledger, sorted(selling | {finish}))
+    return [stop._replace(trades=stop.elapsed in trading, sells_ended=stop.elapsed in selling) for stop in stops]

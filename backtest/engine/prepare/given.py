@@ -17,6 +17,7 @@ from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.ledger import standing, without_ended
 from backtest.engine.market.eligibility import Eligibility
 from backtest.engine.market.given import GivenPortfolio, GivenWeights
+from backtest.engine.market.loading import NEVER
 from backtest.engine.market.schedule import Bounds, Stop, month_ends, with_reviews
 from backtest.engine.market.timing import Timing
 from backtest.engine.market.universe import Formation
@@ -115,16 +116,17 @@ def _stops(name: str, history: GivenWeights, job: Job, notes: list[str]) -> list
     ledger = job.timing.of_ledger
     first = universe.stops[0]
     last = universe.stops[-1]
-    closes = counts_from(history.days, job.market.trading_days)
-    closes = closes[(closes > first.known) & (closes <= last.known)]
+    every_close = counts_from(history.days, job.market.trading_days)
+    closes = every_close[(every_close > first.known) & (every_close <= last.known)]
     trades = np.unique(np.append(ledger.ends.searchsorted(closes) + 1, first.elapsed))
     notes += _notes_on_dates(name, history, job, closes)
 
     ends = np.array([one.elapsed for one in month_ends(ledger, universe.bounds.first, universe.bounds.last)])
-    edges = np.append(trades, last.elapsed)
-    is_rare = np.diff(ledger.ends[edges - 1]) > _A_MONTH_APART
+    # The trade after the run's last counts too, or a shorter run would have other reviews.
+    after_the_run = every_close[every_close > last.known].min(initial=NEVER)
+    is_rare = np.diff(ledger.ends[trades - 1], append=after_the_run) > _A_MONTH_APART
     reviews = ends[is_rare[trades.searchsorted(ends, "right") - 1]]
-    return with_reviews(ledger, trades, np.append(reviews, last.elapsed))
+    return with_reviews(ledger, trades.tolist(), reviews.tolist(), last.elapsed)
 
 
 def _notes_on_dates(name: str, history: GivenWeights, job: Job, closes: Ints) -> list[str]:

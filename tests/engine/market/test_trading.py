@@ -52,6 +52,25 @@ def test_a_halted_stake_earns_each_return_until_the_first_trade_after_it_reopens
     assert any("Could not be sold while halted: B" in note for note in result.info["notes"])
 
 
+def test_costs_are_paid_on_wealth_that_includes_a_stakes_return():
+    table = noise("ABC")
+    table.loc["2018-03-12":"2018-06-28", "B"] = np.nan
+    table.loc["2018-06-29", "B"] = -0.4
+    day = run(table, "ew", start="2018-03", **DAILY).returns.set_index("date").loc["2018-06-29"]
+    assert day["gross"] < -0.1
+    assert day["gross"] - day["net"] == pytest.approx(0.005 * (1 + day["gross"]) * day["turnover"])
+
+
+def test_a_run_that_ends_between_trades_sells_nothing_that_a_longer_one_keeps():
+    table = noise("ABC")
+    table.loc["2018-05-28":"2018-06-15", "B"] = np.nan
+    fridays = pd.date_range("2018-03-30", "2018-06-22", freq="W-FRI")
+    given = pd.DataFrame([(day, asset, 0.5) for day in fridays for asset in "AB"], columns=["date", "asset", "weight"])
+    options = DAILY | {"rebalance": "1w", "start": "2018-05", "weights": {"fund": given}}
+    whole, part = (run(table, "ew", end=end, **options).returns for end in ("2018-06", "2018-05"))
+    pd.testing.assert_frame_equal(whole[whole["date"] < "2018-06"].reset_index(drop=True), part)
+
+
 @pytest.mark.parametrize(("fill", "is_booked"), [(np.nan, False), (0.0, True)])
 def test_the_ten_month_limit_is_for_blanks_alone(fill, is_booked):
     table = noise("AB")
