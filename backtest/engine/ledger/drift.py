@@ -13,6 +13,14 @@ from backtest.engine.market.schedule import Stop
 _NOTHING_LEFT = 1e-12  # of the wealth at the last stop: zero, but for rounding
 
 
+class Ruin(EstimationError):
+    """Nothing is left to hold. `fact` says when, and the message adds the `remedy` for a strategy."""
+
+    def __init__(self, fact: str, remedy: str = "") -> None:
+        super().__init__(f"{fact}. {remedy}" if remedy else fact)
+        self.fact = fact
+
+
 class Holding(NamedTuple):
     """The portfolio after a stop.
 
@@ -66,12 +74,12 @@ def drift(job: Job, earnings: Earnings, holding: Holding, until: Stop) -> Drift:
     return Drift(returns, weights, total, drifted[-1])
 
 
-def _ruin(job: Job, holding: Holding, wealth: Floats) -> EstimationError:
+def _ruin(job: Job, holding: Holding, wealth: Floats) -> Ruin:
     calendar = job.timing.of_ledger
     step = int(np.argmax(wealth <= _NOTHING_LEFT))
     when = calendar.name(calendar.ends[holding.stop.elapsed + step])
     before = wealth[step - 1] if step else 1
-    return EstimationError(
-        f"the portfolio lost everything in {when} (a return of {wealth[step] / before - 1:.0%}). "
-        "Limit its positions with --long-only, --gross or --max-weight"
+    return Ruin(
+        f"the portfolio lost everything in {when} (a return of {wealth[step] / before - 1:.0%})",
+        "Limit its positions with --long-only, --gross or --max-weight",
     )

@@ -1,9 +1,8 @@
 """What one strategy holds at one size, from stop to stop."""
 
-from backtest.core.errors import EstimationError
 from backtest.engine.forecasts.decisions import Decision
 from backtest.engine.job import Job
-from backtest.engine.ledger.drift import Holding, drift
+from backtest.engine.ledger.drift import Holding, Ruin, drift
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.trades import counted_exits, hand_over
 from backtest.engine.market.schedule import Stop
@@ -62,5 +61,5 @@ def without_ended(job: Job, earnings: Earnings, holding: Holding) -> Holding:
     elif invested < 1 - _ROUNDING:  # nothing else can take up the proceeds, so they join the cash
         scale = 1.0
     else:
-        raise EstimationError(f"nothing of value is left to hold in {job.timing.of_ledger.name(holding.stop.day)}")
+        raise Ruin(f"nothing of value is left to hold in {job.timing.of_ledger.name(holding.stop.day)}")
     return holding._replace(assets=holding.assets[goes_on], weights=holding.weights[goes_on] * scale)

@@ -7,18 +7,18 @@ from itertools import pairwise
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints, Names
-from backtest.core.errors import DataError, EstimationError, SettingsError, first_few
+from backtest.core.errors import DataError, SettingsError, first_few
 from backtest.core.time.calendar import month_of_day
 from backtest.core.time.known import counts_from, trading_days
-from backtest.core.time.months import day_name, month_name
+from backtest.core.time.months import day_name, first_day, month_name
 from backtest.engine.job import Job
-from backtest.engine.ledger.drift import Holding, drift
+from backtest.engine.ledger.drift import Holding, Ruin, drift
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.ledger import standing, without_ended
 from backtest.engine.market.eligibility import Eligibility
 from backtest.engine.market.given import GivenPortfolio, GivenWeights
 from backtest.engine.market.loading import NEVER
-from backtest.engine.market.schedule import Bounds, Stop, month_ends, with_reviews
+from backtest.engine.market.schedule import Bounds, Stop, month_ends, stops_at, with_reviews
 from backtest.engine.market.timing import Timing
 from backtest.engine.market.universe import Formation
 from backtest.engine.settings import Settings
@@ -70,24 +70,31 @@ def start_with_given(
     return bounds
 
 
+def first_month_held(histories: dict[str, GivenWeights], bounds: Bounds) -> int:
+    """The earliest month whose returns the histories need: weights from before the run drift up to its start."""
+    months = [bounds.first]
+    for history in histories.values():
+        earlier = history.days[history.days < first_day(bounds.first)]
+        if history.is_dated and len(earlier):
+            months.append(month_of_day(earlier[-1]))
+    return min(months)
+
+
 def given_portfolio(
     name: str, history: GivenWeights, job: Job, earnings: Earnings, eligibility: Eligibility, notes: list[str]
 ) -> GivenPortfolio:
     """It trades at the first close that may read each of its dates, and drifts in between."""
-    holdings: list[Holding] = []
+    first, *later = _stops(name, history, job, notes)
     try:
-        for stop in _stops(name, history, job, notes):
+        holdings = [_opening(name, history, job, earnings, first, notes)]
+        for stop in later:
             if stop.trades:
-                portfolio = history.known_at(stop, job.market.trading_days)
-                assert portfolio is not None  # `start_with_given` saw to it
-                holding = Holding(stop, *portfolio, np.nan)
-                is_benchmark = history is job.rule.benchmark  # an index holds only what is trading
-                holdings.append(without_ended(job, earnings, holding) if is_benchmark else holding)
+                holdings.append(_bought(history, job, earnings, stop))
             else:
                 holdings.append(standing(job, earnings, holdings[-1], stop))
         at_trades = [_holding_at(job, earnings, holdings, one.stop) for one in job.universe.formations]
-    except EstimationError as error:
-        raise DataError(f"With the weights of {name}, {str(error).partition('. ')[0]}. Check the weights.") from None
+    except Ruin as error:
+        raise DataError(f"With the weights of {name}, {error.fact}. Check the weights.") from None
     notes += _check_priced(name, job, earnings, holdings)
     formations = [
         Formation(
@@ -106,6 +113,37 @@ def given_portfolio(
         formations=formations,
         weights=[one.weights for one in at_trades],
     )
+
+
+def _bought(history: GivenWeights, job: Job, earnings: Earnings, stop: Stop) -> Holding:
+    """The latest weights that are known at the stop."""
+    portfolio = history.known_at(stop, job.market.trading_days)
+    assert portfolio is not None  # `start_with_given` saw to it
+    holding = Holding(stop, *portfolio, np.nan)
+    is_benchmark = history is job.rule.benchmark  # an index holds only what is trading
+    return without_ended(job, earnings, holding) if is_benchmark else holding
+
+
+def _opening(name: str, history: GivenWeights, job: Job, earnings: Earnings, stop: Stop, notes: list[str]) -> Holding:
+    """At the run's first stop: the latest weights as they have drifted, so that no return depends on --start."""
+    if not history.is_dated:
+        notes.append(
+            f"The weights of {name} have no dates, so every trade restores them. "
+            "If they are today's, its results have look-ahead."
+        )
+        return _bought(history, job, earnings, stop)
+    ledger = job.timing.of_ledger
+    closes = counts_from(history.days, job.market.trading_days)
+    close = int(closes[closes <= stop.known][-1])
+    elapsed = int(ledger.ends.searchsorted(close)) + 1
+    if elapsed >= stop.elapsed:
+        return _bought(history, job, earnings, stop)
+    rf = job.market.returns[job.timing.ledger].rf[elapsed : stop.elapsed]
+    if close <= ledger.opens_after or np.isnan(rf).any():
+        notes.append(f"The weights of {name} on {day_name(close)} are older than the data, so they start undrifted.")
+        return _bought(history, job, earnings, stop)
+    [then] = stops_at(ledger, [elapsed])
+    return standing(job, earnings, _bought(history, job, earnings, then), stop)
 
 
 def _stops(name: str, history: GivenWeights, job: Job, notes: list[str]) -> list[Stop]:

@@ -22,7 +22,13 @@ from backtest.engine.market.trading.own_calendar import own_calendar
 from backtest.engine.market.universe import Selection, chosen_assets, defer_start, select_universe, universe_of
 from backtest.engine.prepare import sources
 from backtest.engine.prepare.coverage import check_factors, check_finer_data, notes_on_closed_months
-from backtest.engine.prepare.given import given_portfolio, read_given, start_with_given, with_given_assets
+from backtest.engine.prepare.given import (
+    first_month_held,
+    given_portfolio,
+    read_given,
+    start_with_given,
+    with_given_assets,
+)
 from backtest.engine.prepare.inputs import first_month_read, load_market
 from backtest.engine.prepare.mandate import cost_attribute, make_rule, notes_on_rule
 from backtest.engine.settings import Settings
@@ -82,6 +88,7 @@ def prepare(
     notes += check_finer_data(panel, timing, readers, bounds)
 
     reads_from = first_month_read(panel, timing_of_readers, readers, sources.record_bounds(strategies, timing, bounds))
+    reads_from = min(reads_from, first_month_held(histories, bounds))
     wanted = None if chosen is None or held is not None else with_given_assets(chosen, histories)
     loader = Loader(panel, timing, reads_from, bounds.last, wanted)
     if timing.ledger == "monthly":

@@ -63,6 +63,15 @@ def test_a_weight_is_first_used_at_the_close_of_its_date():
     assert any("wait for its end" in note for note in by_month.info["notes"])
 
 
+@pytest.mark.parametrize("options", [DAILY, {"window": 3, "jobs": 1}])
+def test_weights_from_before_the_run_drift_up_to_its_start(options):
+    weights = {"fund": table(("1990-06-14", "S00000", 0.5), ("1990-06-14", "S00001", 0.5))}
+    early, late = (
+        own(run(frames()["daily"], "ew", weights=weights, start=start, **options)) for start in (None, "1990-10")
+    )
+    assert late["gross"].to_numpy() == pytest.approx(early["gross"]["1990-10":].to_numpy(), abs=1e-12)
+
+
 def test_it_may_hold_assets_outside_the_universe_and_stands_beside_every_size(tmp_path):
     weights = table(*(("1990-05-31", f"S0000{number}", 0.2) for number in range(5)))
     options = {"assets": ["S00000", "S00001", "S00002"], "top": [2, 3], "weights": {"fund": weights}}
@@ -79,6 +88,7 @@ def test_a_benchmark_is_a_row_that_holds_only_what_is_trading():
     benchmark = pd.Series({"A": 0.6, "B": 0.3, "C": 0.1})
     result = run(returns, "ew", window=3, benchmark=benchmark, jobs=1)
     assert list(own(result, "benchmark")["gross"]) == pytest.approx([0.15 / 0.9, 0.19])
+    assert "have no dates" in " ".join(result.info["notes"])
 
 
 @pytest.mark.parametrize(
