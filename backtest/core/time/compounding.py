@@ -10,6 +10,8 @@ import numpy as np
 from backtest.core.arrays import Floats, Ints
 from backtest.core.factor_names import MARKET, RISK_FREE
 
+MONTH_ROUNDING = 1e-3  # by which a month's return may differ from its days' compounded ones, in rounded files
+
 
 def growth(returns: Floats) -> Floats:
     """What 1 grows to over all the rows of (n, ...) returns. A missing return earns nothing."""

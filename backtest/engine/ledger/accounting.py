@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from backtest.core.arrays import Floats
-from backtest.core.errors import EstimationError
+from backtest.core.time.calendar import Calendar
 from backtest.core.units import BASIS_POINT
 from backtest.engine.job import Job
-from backtest.engine.ledger.drift import Drift, Holding, drift
+from backtest.engine.ledger.drift import Drift, Holding, Ruin, drift
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.movers import Movers, largest_moves
 from backtest.engine.ledger.stakes import Fates, Stake, book_stakes, stakes_in
@@ -36,9 +36,9 @@ class Account:
 def account_for(job: Job, earnings: Earnings, holdings: list[Holding]) -> Account:
     """From the holding after each stop. The first purchase is free, and the last period pays for its trade."""
     calendar = job.timing.of_ledger
-    first = holdings[0].stop.elapsed
-    last = holdings[-1].stop.elapsed
-    rf = job.market.returns[job.timing.ledger].rf[first:last]
+    stops = [one.stop for one in holdings]
+    first = stops[0].elapsed
+    rf = job.market.returns[job.timing.ledger].rf[first : stops[-1].elapsed]
     total: Floats = np.zeros(len(rf))  # Rp
     turnover = np.zeros(len(rf))  # the sum of |w_next - w+|
     cost = np.zeros(len(rf))  # the sum of c |w_next - w+|
@@ -62,20 +62,18 @@ def account_for(job: Job, earnings: Earnings, holdings: list[Holding]) -> Accoun
         shapes.append(_shape(held))
         movers.append(largest_moves(old, held))
 
+    total, fates = book_stakes(earnings, stakes, total, stops)
     shape = {name: np.concatenate([one[name] for one in shapes]) for name in shapes[0]}
-    total, fates = book_stakes(earnings, stakes, total, [one.stop for one in holdings])
-    growth = 1 + total - (rf if job.settings.accounting == "paper" else 0)  # trades are a share of the wealth by then
-    shorts = np.maximum(shape["gross_exposure"] - shape["net_exposure"], 0) / 2
+    shorts = shape.pop("shorts")  # the sum of max(-w, 0)
+
     fee = job.settings.borrow_bps * BASIS_POINT / calendar.per_year * shorts
-
     gross = total - rf
+    # Trades are a share of the wealth at the period's end. The paper's grows by the excess return.
+    growth = 1 + total - rf if job.settings.accounting == "paper" else 1 + total
     net = gross - growth * cost - fee
+    _check_solvent(net + rf, calendar, first)
 
-    is_ruined = net + rf <= -1
-    if is_ruined.any():
-        when = calendar.name(calendar.ends[first + int(is_ruined.argmax())])
-        raise EstimationError(f"the portfolio lost everything after costs in {when}")
-    lengths = np.diff([one.stop.elapsed for one in holdings])
+    lengths = np.diff([stop.elapsed for stop in stops])
     columns = {
         "gross": gross,
         "net": net,
@@ -84,22 +82,29 @@ def account_for(job: Job, earnings: Earnings, holdings: list[Holding]) -> Accoun
         "cost_base": growth * turnover,
         "borrow_cost": fee,
         "predicted_variance": np.repeat([one.variance for one in holdings[:-1]], lengths) / calendar.per_year,
-        "gross_exposure": shape["gross_exposure"],
-        "max_weight": shape["max_weight"],
-        "min_weight": shape["min_weight"],
-        "effective_assets": shape["gross_exposure"] ** 2 / np.maximum(shape["sum_of_squares"], np.finfo(float).tiny),
+        **shape,
         "assets": np.repeat([float(len(one.assets)) for one in holdings[:-1]], lengths),
     }
     return Account(columns, fates, Movers.joined(movers))
 
 
+def _check_solvent(net_total: Floats, calendar: Calendar, first: int) -> None:
+    """From the (n,) total returns after costs, in the periods from `first` on."""
+    is_ruined = net_total <= -1
+    if is_ruined.any():
+        when = calendar.name(calendar.ends[first + int(is_ruined.argmax())])
+        raise Ruin(f"the portfolio lost everything after costs in {when}")
+
+
 def _shape(held: Drift) -> Columns:
     """The portfolio's shape at the start of each period."""
     weights = held.weights if held.weights.size else np.zeros((len(held.total), 1))  # all is cash
+    gross_exposure = np.abs(weights).sum(axis=1)
+    squares = np.maximum((weights * weights).sum(axis=1), np.finfo(float).tiny)  # so that cash alone has 0 assets
     return {
-        "gross_exposure": np.abs(weights).sum(axis=1),
-        "net_exposure": weights.sum(axis=1),
-        "sum_of_squares": (weights * weights).sum(axis=1),
+        "shorts": np.maximum(gross_exposure - weights.sum(axis=1), 0) / 2,
+        "gross_exposure": gross_exposure,
         "max_weight": weights.max(axis=1),
         "min_weight": weights.min(axis=1),
+        "effective_assets": gross_exposure**2 / squares,
     }

@@ -27,7 +27,10 @@ def largest_moves(holding: Holding, held: Drift) -> Movers:
     """By |R|, whatever the weight, so that strategies with one universe have the same movers."""
     count = min(MOVERS_A_PERIOD, len(holding.assets))
     steps = np.arange(len(held.total)).repeat(count)
-    columns = np.abs(held.returns).argpartition(-count, axis=1)[:, -count:].ravel() if count else steps
+    columns = np.zeros(0, int)
+    if count:
+        by_size = np.abs(held.returns).argpartition(-count, axis=1)
+        columns = by_size[:, -count:].ravel()
     returns = held.returns[steps, columns]
     return Movers(
         holding.stop.elapsed + steps, holding.assets[columns], returns, held.weights[steps, columns] * returns

@@ -52,7 +52,7 @@ def book_stakes(earnings: Earnings, stakes: list[Stake], total: Floats, stops: l
     """The portfolio's (n,) returns from the first stop to the last, with the stakes' gains added."""
     first = stops[0].elapsed
     fates = Fates([], [])
-    gains = []
+    gains: list[_Gain] = []
     for stake in stakes:
         left = stake.stop.elapsed - first
         returns = _until_sold(earnings, stake, stops)
@@ -67,8 +67,8 @@ def book_stakes(earnings: Earnings, stakes: list[Stake], total: Floats, stops: l
 
     total = total.copy()
     for gain in sorted(gains):
-        wealth_since = growth(total[gain.left : gain.period])
-        total[gain.period] += gain.amount / wealth_since
+        wealth = growth(total[gain.left : gain.period])  # W, with the gains of earlier periods
+        total[gain.period] += gain.amount / wealth  # V R / W
     return total, fates
 
 
@@ -80,7 +80,8 @@ def _until_sold(earnings: Earnings, stake: Stake, stops: list[Stop]) -> Floats:
     if not len(moves):
         return returns
     for stop in stops:
-        is_sold = stop.trades and stop.elapsed > start and not earnings.are_halted(np.array([stake.asset]), stop)[0]
+        is_later_trade = stop.trades and stop.elapsed > start
+        is_sold = is_later_trade and not earnings.are_halted(np.array([stake.asset]), stop)[0]
         if is_sold or stop.elapsed > moves[-1]:
             return returns[: stop.elapsed - start]
     return returns

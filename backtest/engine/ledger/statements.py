@@ -1,4 +1,4 @@
-"""An account over weeks or months, and a book's scores beside it."""
+"""An account over weeks or months, and a strategy's scores beside it."""
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Periods:
         self.dates: Ints = calendar.dates[self.numbers] if calendar.frequency == "monthly" else last_days
 
 
-def compounded(columns: Columns, periods: Periods, ledger_per_year: float) -> Columns:
+def over_periods(columns: Columns, periods: Periods, ledger_per_year: float) -> Columns:
     """The same portfolio over longer periods. Its shape is that at the start of each."""
     starts = periods.starts
     if len(starts) == len(columns["rf"]):
@@ -65,9 +65,10 @@ def score_columns(job: Job, decisions: list[Decision], top: int | None, periods:
     for formation, decision in zip(job.universe.formations, decisions, strict=False):
         if "losses" in decision.details:
             later = later_periods(job, formation, job.timing.window_spec.frequency)
-            own = later_excess(job, formation, top) @ decision.weights / np.sqrt(decision.variance / periods.per_year)
+            predicted_sd = np.sqrt(decision.variance / periods.per_year)
+            standardised = later_excess(job, formation, top) @ decision.weights / predicted_sd
             rows = periods.numbers.searchsorted(later)
-            table[rows] = np.column_stack([decision.details["losses"], own])
+            table[rows] = np.column_stack([decision.details["losses"], standardised])
     return dict(zip((*LOSSES, STANDARDISED), table.T, strict=True))
 
 

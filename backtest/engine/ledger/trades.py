@@ -26,7 +26,7 @@ def hand_over(assets: Ints, drifted: Floats, next_assets: Ints) -> Handover:
     if np.array_equal(assets, next_assets):
         return Handover(drifted, assets[:0], drifted[:0])
     position = next_assets.searchsorted(assets)
-    stays = np.append(next_assets, -1)[position] == assets
+    stays = np.append(next_assets, -1)[position] == assets  # -1 is no code, for a position past the end
     kept = np.zeros(len(next_assets))
     kept[position[stays]] = drifted[stays]
     leaves = ~stays & (drifted != 0)

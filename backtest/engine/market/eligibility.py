@@ -89,13 +89,14 @@ class Eligibility:
         )
         for reason, test in tests:
             remaining = np.flatnonzero(codes > _CODES[reason])
-            codes[remaining[test(assets[remaining], stop)]] = _CODES[reason]
+            fails = test(assets[remaining], stop)
+            codes[remaining[fails]] = _CODES[reason]
         self._refine_stopped(codes, rows, stop)
 
         is_eligible = codes == _ELIGIBLE
-        absent = self._absent.get(stop.month, np.zeros((2, 0), np.int32))
-        left_out = np.concatenate([assets[~is_eligible], absent[0]])
-        reasons = np.concatenate([codes[~is_eligible], absent[1].astype(np.int8)])
+        absent, reasons_absent = self._absent.get(stop.month, np.zeros((2, 0), np.int32))
+        left_out = np.concatenate([assets[~is_eligible], absent])
+        reasons = np.concatenate([codes[~is_eligible], reasons_absent.astype(np.int8)])
         return Verdict(assets[is_eligible], self._caps[rows[is_eligible]], left_out, reasons)
 
     def reasons(self, stop: Stop) -> dict[int, str]:
@@ -126,7 +127,8 @@ class Eligibility:
         if self._timing.ledger != "monthly":
             month_began = earned.calendar.ended_by(int(first_day(stop.month)) - 1)
             has_no_days = is_unborn | (self._loader.attendance.halts.silent_since(assets, stop.elapsed) <= month_began)
-            codes[stopped[has_no_days & (np.abs(self._rows["ret"][rows[stopped]]) > 0)]] = _CODES[ONLY_MONTHLY]
+            month_moved = np.abs(self._rows["ret"][rows[stopped]]) > 0
+            codes[stopped[has_no_days & month_moved]] = _CODES[ONLY_MONTHLY]
 
 
 def _blame(codes: Ints, fails: Flags, reason: str) -> None:
@@ -136,7 +138,7 @@ def _blame(codes: Ints, fails: Flags, reason: str) -> None:
 
 def _by_month(months: Ints) -> dict[int, Ints]:
     """The positions that have each month, in order."""
-    order = np.argsort(months.astype("int16"), kind="stable")
+    order = np.argsort(months.astype("int16"), kind="stable")  # far quicker on 16 bits
     edges = np.flatnonzero(np.diff(months[order], prepend=np.iinfo(np.int16).min, append=np.iinfo(np.int16).max))
     return {int(months[order[start]]): order[start:end] for start, end in pairwise(edges.tolist())}
 
@@ -152,10 +154,12 @@ def _absentees(rows: Rows, codes: Ints, is_member: Flags, settings: Settings) ->
     months_between_trades = int(np.ceil(settings.rebalance.years * PERIODS_A_YEAR["monthly"]))
     lengths = np.where(is_delisted[lasts], months_between_trades - 1, max(LONGEST_GAP, months_between_trades))
     following = np.minimum(lasts + 1, len(rows) - 1)
-    returns = ~rows.ends_asset()[lasts]
-    lengths[returns] = np.minimum(lengths, rows.time[following] - rows.time[lasts] - 1)[returns]
+    months_away = rows.time[following] - rows.time[lasts] - 1
+    comes_back = ~rows.ends_asset()[lasts]
+    lengths[comes_back] = np.minimum(lengths, months_away)[comes_back]
 
-    origins = lasts.repeat(lengths)
-    months = rows.time[origins] + np.arange(len(origins)) - (lengths.cumsum() - lengths).repeat(lengths) + 1
+    origins = lasts.repeat(lengths)  # each last row, once for every month in which it is reported
+    months_since = 1 + np.arange(len(origins)) - (lengths.cumsum() - lengths).repeat(lengths)
+    months = rows.time[origins] + months_since
     table = np.array([rows.asset[origins], np.minimum(codes[origins], _CODES[STOPPED])], np.int32)
     return {month: table[:, positions] for month, positions in _by_month(months).items()}

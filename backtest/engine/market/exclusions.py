@@ -10,7 +10,7 @@ from backtest.engine.market import eligibility
 from backtest.engine.market.eligibility import REASONS, Verdict
 from backtest.engine.market.schedule import Stop
 
-_NAMES_SHOWN = 4
+NAMES_SHOWN = 4  # in a note, which should fit on a line or two
 _REMEDIES = {
     eligibility.ONLY_MONTHLY: "Import the days or weeks that are missing.",
     eligibility.STOPPED: "If the data is only out of date, import the rest with --append.",
@@ -63,4 +63,4 @@ def who(assets: Ints, names: Names, trades: int) -> str:
     at_a_time = round(len(assets) / trades)
     if 0 < at_a_time < len(distinct) and trades > 1:
         text += f", about {at_a_time:,} at a time"
-    return f"{text} ({first_few(names[distinct], len(distinct), _NAMES_SHOWN)})"
+    return f"{text} ({first_few(names[distinct], len(distinct), NAMES_SHOWN)})"

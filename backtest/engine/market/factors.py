@@ -16,7 +16,7 @@ from backtest.engine.market.series import ReturnSeries
 
 MONTHS_CARRIED = 3  # after the end of RF. The usual files lag by one or two.
 FF3 = (MARKET, "SMB", "HML")
-_LONGEST_CLOSURE = DAYS_A_WEEK + 4  # days: a week and a long weekend. A longer step is a hole in the factors.
+_LONGEST_STEP = DAYS_A_WEEK + 4  # days: a week and a long weekend. A longer step is a hole in the factors.
 
 
 def available_factors(panel: Panel, frequency: str) -> list[str]:
@@ -68,9 +68,9 @@ def _with_rate_carried(table: pd.DataFrame, calendar: Calendar) -> pd.DataFrame:
     known = np.flatnonzero(table[RISK_FREE].notna())
     rates = table[RISK_FREE].to_numpy(float, copy=True)
     last_month = month_of_day(calendar.ends[known[-1]]) + MONTHS_CARRIED
-    rates[known[-1] + 1 : calendar.ended_by(int(last_day(last_month)))] = rates[
-        known[-calendar.periods(MONTH) :]
-    ].mean()
+    carried_to = calendar.ended_by(int(last_day(last_month)))
+    latest = known[-calendar.periods(MONTH) :]
+    rates[known[-1] + 1 : carried_to] = rates[latest].mean()
     return table.assign(**{RISK_FREE: rates})
 
 
@@ -101,7 +101,7 @@ def _on_trading_days(factors: pd.DataFrame, calendar: Calendar) -> pd.DataFrame:
     before = days.searchsorted(ends, "right") - 1
     after = days.searchsorted(ends)
     is_covered = (before >= 0) & (after < len(days))
-    is_covered &= days[np.minimum(after, len(days) - 1)] - days[before] <= _LONGEST_CLOSURE
+    is_covered &= days[np.minimum(after, len(days) - 1)] - days[before] <= _LONGEST_STEP
     table[~is_covered] = np.nan
     return table
 
@@ -110,4 +110,5 @@ def _spread_evenly(monthly: pd.Series, days: Ints) -> Floats:
     """Each month's rate, in equal logs over its trading days."""
     months = month_of(days)
     rates = monthly.set_axis(months_of(monthly.index)).reindex(months).to_numpy(float)
-    return np.expm1(np.log1p(rates) / np.bincount(months - months[0])[months - months[0]])
+    days_in_month = np.bincount(months - months[0])[months - months[0]]
+    return np.expm1(np.log1p(rates) / days_in_month)

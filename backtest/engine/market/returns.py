@@ -97,4 +97,5 @@ class Market:
         """With the excess returns that each process adds in double precision."""
         totals = [one.total.values for one in self.returns.values()]
         bars = sum(one.values.nbytes for one in (self.bars or {}).values())
-        return bars + sum(values.nbytes + values.size * np.dtype(float).itemsize for values in totals)
+        excess = sum(values.size for values in totals) * np.dtype(float).itemsize
+        return bars + sum(values.nbytes for values in totals) + excess

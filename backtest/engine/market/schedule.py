@@ -58,10 +58,11 @@ def find_bounds(timing: Timing, settings: Settings, only_month: int | None) -> B
         calendar = timing.calendars[window_spec.frequency]
         is_ever_full = window_spec.periods <= len(calendar)
         filled = month_of_day(calendar.ends[window_spec.periods - 1]) if is_ever_full else latest + 1
-        if filled + (only_month is None) > latest:
+        months_held = 1 if only_month is None else 0
+        if filled + months_held > latest:
             raise SettingsError(
                 f"The store has {calendar.count(len(calendar))}, too few for a window of {window_spec.periods:,}"
-                f"{' and a month to hold' if only_month is None else ''}. Use a shorter --window."
+                f"{' and a month to hold' if months_held else ''}. Use a shorter --window."
             )
         if filled > earliest:
             earliest = filled

@@ -146,7 +146,8 @@ class ReturnSeries:
 
     def running_checksums(self) -> NDArray[np.uint64]:
         """For `sums_between`: a sum that changes with any value or its date."""
-        by_period = mixed(self.calendar.ends.astype(np.int64).view(np.uint64) + np.uint64(1 << 40)) | np.uint64(1)
+        dates = self.calendar.ends.astype(np.int64).view(np.uint64) + np.uint64(1 << 40)  # so that none is 0
+        by_period = mixed(dates) | np.uint64(1)  # odd, so that a product loses no bit
         running = np.zeros(len(self.values) + 1, np.uint64)
         for asset in np.flatnonzero(self.end > self.first).tolist():
             values = self.of_asset(asset)
@@ -154,5 +155,5 @@ class ReturnSeries:
             end = self.end[asset]
             bits = values.astype(float).view(np.uint64)
             terms = ((bits ^ (bits >> np.uint64(32))) + np.uint64(1)) * by_period[first:end]
-            running[self.origin[asset] + first + 1 : self.origin[asset] + end + 1] = terms * (values == values)
+            running[self.origin[asset] + first + 1 : self.origin[asset] + end + 1] = terms * ~np.isnan(values)
         return np.cumsum(running, out=running)

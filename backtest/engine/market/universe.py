@@ -84,7 +84,8 @@ class Selection:
         self._settings = settings
         self._draws: Ints | None = None
         if settings.random:  # each asset keeps its draw, so the universe changes only as assets come and go
-            self._draws = np.array([digest(settings.seed, name) for name in names]).argsort().argsort()
+            digests = np.array([digest(settings.seed, name) for name in names])
+            self._draws = digests.argsort().argsort()  # their ranks
 
     def formation(self, stop: Stop, until: Stop) -> Formation:
         """It may have fewer assets than were asked for, or none."""
@@ -208,7 +209,11 @@ def _too_few(
     eligibility: Eligibility, timing: Timing, settings: Settings, stop: Stop, trades: list[Stop]
 ) -> SettingsError:
     counts = {one: len(eligibility.at(one).assets) for one in trades}
-    option = "--random" if settings.random else "--top" if settings.top else ""
+    option = ""
+    if settings.random:
+        option = "--random"
+    elif settings.top:
+        option = "--top"
     wanted = f", fewer than {option} {_fewest(settings)}" if option else ""
     said = [
         f"Only {counts[stop]} assets are eligible in {timing.of_ledger.name(stop.day)}{wanted} (the most at any trade "
@@ -216,13 +221,15 @@ def _too_few(
     ]
     reasons = Counter(eligibility.reasons(stop).values())
     if reasons:
-        said.append(f"Each of the others {' or '.join(f'{why} ({count:,})' for why, count in reasons.most_common())}.")
+        causes = [f"{why} ({count:,})" for why, count in reasons.most_common()]
+        said.append(f"Each of the others {' or '.join(causes)}.")
     if TOO_YOUNG in reasons or GAPS in reasons:
         gaps = (
             "with no gap" if timing.window_spec.frequency == "monthly" else f"of which it may lack {MISSING_SHARE:.1%}"
         )
         said.append(f"An asset needs {timing.of_run.count(timing.min_history)} of returns {gaps}: see --min-history.")
-    said.append(f"Change {f'{option}, ' if option else ''}--start or --end, or import what is missing.")
+    options = f"{option}, --start" if option else "--start"
+    said.append(f"Change {options} or --end, or import what is missing.")
     last_short = max(one.month for one, count in counts.items() if count < _fewest(settings))
     if last_short + 1 < trades[-1].month:
         said.append(f"There are enough from --start {month_name(last_short + 2)}.")

@@ -5,7 +5,7 @@ import numpy as np
 from backtest.core.arrays import Ints
 from backtest.core.errors import DataError, first_few
 from backtest.core.time.calendar import DAYS_A_WEEK, LONGEST_CLOSURE, ORDINARY_CLOSURE, Calendar, month_of_day
-from backtest.core.time.compounding import compound, run_starts
+from backtest.core.time.compounding import MONTH_ROUNDING, compound, run_starts
 from backtest.core.time.months import day_name, last_day, month_name, month_of
 from backtest.data.panel import Panel
 from backtest.data.store.rows import Rows, look_up, row_keys
@@ -14,8 +14,6 @@ from backtest.engine.job import Job
 from backtest.engine.market.schedule import Bounds, last_whole_month
 from backtest.engine.market.timing import Timing, reads_within_months
 from backtest.strategies.strategy import Strategy
-
-_ROUNDING = 1e-3  # of a month's daily returns against its monthly one
 
 
 def check_finer_data(panel: Panel, timing: Timing, strategies: list[Strategy], bounds: Bounds) -> list[str]:
@@ -30,8 +28,9 @@ def check_finer_data(panel: Panel, timing: Timing, strategies: list[Strategy], b
     ordinary = ORDINARY_CLOSURE + (DAYS_A_WEEK if calendar.frequency == "weekly" else 0)
     notes = []
     for at in np.flatnonzero(np.diff(days) > ordinary).tolist():
-        closed, reopened = days[at : at + 2].tolist()
-        if at + 2 == len(days) and last_whole_month(calendar, closed) >= bounds.last:
+        closed = int(days[at])
+        reopened = int(days[at + 1])
+        if reopened == days[-1] and last_whole_month(calendar, closed) >= bounds.last:
             continue  # it begins after the run's last month
         whole_months = month_of_day(reopened) - month_of_day(closed) - 1
         if whole_months > LONGEST_CLOSURE or _months_moved(panel, closed, reopened):
@@ -67,8 +66,8 @@ def _months_moved(panel: Panel, closed: int, reopened: int) -> bool:
         returns = compound(fine["ret"].astype(float), starts)
         compounded = Rows(fine.names, fine.asset[starts], month_of(fine.time[starts]), {"ret": returns})
         by_day = np.nan_to_num(look_up(monthly, compounded, "ret"))
-    differs = np.abs(monthly["ret"] - by_day) > _ROUNDING
-    return any(2 * differs[monthly.time == month].mean() > 1 for month in np.unique(monthly.time))
+    differs = np.abs(monthly["ret"] - by_day) > MONTH_ROUNDING
+    return any(differs[monthly.time == month].mean() > 0.5 for month in np.unique(monthly.time))
 
 
 def _stops(asker: str, calendar: Calendar, day: int) -> DataError:

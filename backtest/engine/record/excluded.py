@@ -47,7 +47,7 @@ class Screened:
 
     def notes(self) -> list[str]:
         """One for each screen that did anything."""
-        names = self._job.market.names.copy()
+        names = self._job.market.names
         trades = len(self._job.universe.formations)
         notes = []
         for reason, text in _NOTES.items():
@@ -56,7 +56,8 @@ class Screened:
                 if reason == COPY:
                     for (_, copy), original in self._originals.items():
                         shown[copy] = f"{names[copy]} with {names[original]}"
-                notes.append(text.format(who(np.array([asset for _, asset in self._found[reason]]), shown, trades)))
+                assets = np.array([asset for _, asset in self._found[reason]])
+                notes.append(text.format(who(assets, shown, trades)))
         return notes
 
     def rows(self) -> list[tuple[int, int, str]]:
@@ -72,7 +73,8 @@ def excluded_table(job: Job, screened: Screened) -> pa.Table:
     exclusions = job.universe.exclusions
     assert exclusions is not None
     rows = screened.rows()
-    codes = {reason: code for code, reason in enumerate(dict.fromkeys([*REASONS, *sorted({row[2] for row in rows})]))}
+    of_screens = sorted({reason for _, _, reason in rows})
+    codes = {reason: code for code, reason in enumerate([*REASONS, *of_screens])}
     days = np.append(exclusions.days, np.array([day for day, _, _ in rows], np.int32))
     assets = np.append(exclusions.assets, np.array([asset for _, asset, _ in rows], np.int32))
     reasons = np.append(exclusions.reasons, np.array([codes[reason] for _, _, reason in rows], np.int32))

@@ -6,10 +6,9 @@ import numpy as np
 
 from backtest.core.errors import first_few
 from backtest.engine.job import Job
+from backtest.engine.market.exclusions import NAMES_SHOWN
 from backtest.engine.prepare.mandate import excess_note
 from backtest.engine.record.tracks import Track
-
-_NAMES_SHOWN = 4
 
 
 def counts_of(track: Track) -> dict[str, Any]:
@@ -67,13 +66,13 @@ def _stakes(job: Job, tracks: list[Track]) -> list[str]:
     notes = []
     if moved:
         notes.append(
-            f"Could not be sold while halted: {first_few(job.market.names[moved], len(moved), _NAMES_SHOWN)}. "
+            f"Could not be sold while halted: {first_few(job.market.names[moved], len(moved), NAMES_SHOWN)}. "
             "Each stake left at its last price, and all that it earned until it could be sold was booked."
         )
     if still:
         notes.append(
             f"Stopped trading while held, with no later return: "
-            f"{first_few(job.market.names[still], len(still), _NAMES_SHOWN)}. Each left at its last price. "
+            f"{first_few(job.market.names[still], len(still), NAMES_SHOWN)}. Each left at its last price. "
             "If any failed, import its delisting return, or the results are too good."
         )
     return notes

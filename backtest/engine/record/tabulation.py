@@ -12,7 +12,7 @@ from backtest.data.panel import Panel
 from backtest.engine.forecasts.choices import choices_of
 from backtest.engine.forecasts.diagnostics import GRID
 from backtest.engine.job import Job
-from backtest.engine.ledger.statements import Periods, compounded, score_columns, scores_by_month
+from backtest.engine.ledger.statements import Periods, over_periods, score_columns, scores_by_month
 from backtest.engine.market import factors
 from backtest.engine.record.exposures import exposures
 from backtest.engine.record.risk_forecasts import risk_forecasts
@@ -30,10 +30,10 @@ def tabulate(panel: Panel, job: Job, tracks: list[Track]) -> dict[str, pa.Table]
     parts: dict[str, list[pa.Table]] = defaultdict(list)
     for track in tracks:
         scores = score_columns(job, track.decisions, track.top, own) if job.settings.score else {}
-        columns = compounded(track.account.columns, own, ledger_per_year)
+        columns = over_periods(track.account.columns, own, ledger_per_year)
         parts["returns"].append(track.table(own.dates, columns | scores))
         if not is_monthly:
-            columns = compounded(track.account.columns, months, ledger_per_year)
+            columns = over_periods(track.account.columns, months, ledger_per_year)
             monthly_scores = scores_by_month(scores, month_of(own.dates))
             parts["monthly-returns"].append(track.table(months.dates, columns | monthly_scores))
         parts["weights"].append(_weights(track, names))
@@ -110,9 +110,8 @@ def _factor_tables(panel: Panel, job: Job, own: Periods, months: Periods | None)
     stops = job.universe.stops
     fine = factors.on_calendar(panel, ledger, ledger).iloc[stops[0].elapsed : stops[-1].elapsed]
     by_period = factors.compounded(fine, own.numbers.searchsorted(own.of_ledger), len(own.numbers))
-    return _dated("factor-returns", own, by_period) | _dated(
-        "monthly-factor-returns", months, by_month.iloc[months.numbers]
-    )
+    in_months = by_month.iloc[months.numbers]
+    return _dated("factor-returns", own, by_period) | _dated("monthly-factor-returns", months, in_months)
 
 
 def _dated(name: str, periods: Periods, table: pd.DataFrame) -> dict[str, pa.Table]:

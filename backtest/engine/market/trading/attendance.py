@@ -39,7 +39,9 @@ class Attendance:
             markets = self.holidays.markets(assets[may_be], start, elapsed, traded_to)
             is_silent = traded_to[markets.others] <= elapsed - BLANKS_TO_HALT[frequency]
             peers = markets.is_peer.sum(axis=1)
-            may_be[may_be] = markets.is_alone | ((peers > 0) & (2 * (markets.is_peer & is_silent).sum(axis=1) >= peers))
+            silent_peers = (markets.is_peer & is_silent).sum(axis=1)
+            is_shared = (peers > 0) & (2 * silent_peers >= peers)
+            may_be[may_be] = markets.is_alone | is_shared
         return may_be
 
 

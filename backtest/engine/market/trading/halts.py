@@ -109,7 +109,8 @@ class Halts:
         for at in np.flatnonzero(is_halt & (moves > 0)).tolist():
             origin = series.origin[assets[at]]
             before = series.values[origin + since[at] : origin + starts[at]]
-            is_halt[at] = np.nansum(before**2) / moves[at] * calendar.per_year >= _CASH_MOVES**2
+            yearly_squares = np.nansum(before**2) / moves[at] * calendar.per_year
+            is_halt[at] = yearly_squares >= _CASH_MOVES**2
         halted_from = np.full(len(lengths), _NEVER, np.int64)
         halted_from[~is_brief] = np.where(is_halt, moments, _NEVER)
         return halted_from

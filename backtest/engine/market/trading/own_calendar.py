@@ -59,9 +59,7 @@ def _days_of(panel: "Panel", chosen: Flags) -> tuple[Ints, Ints]:
 
 def _are_closed(panel: "Panel", settings: Settings, chosen: Flags | None, days: Ints, counts: Ints) -> Flags:
     """For each day, whether over half of the universe has no row. `counts` has the rows of all assets."""
-    by_day = np.zeros(days[-1] - days[0] + 1 + DAYS_A_WEEK, int)
-    by_day[days - days[0] + DAYS_A_WEEK] = counts
-    busiest = np.lib.stride_tricks.sliding_window_view(by_day, DAYS_A_WEEK + 1).max(axis=1)[days - days[0]]
+    busiest = _most_in_the_last_week(days, counts)
     absent = busiest - counts  # of those that traded in the last week, so that the dead do not count for long
     least_absent = max(settings.top, default=0) / 2
     if absent.max() <= least_absent:
@@ -70,7 +68,8 @@ def _are_closed(panel: "Panel", settings: Settings, chosen: Flags | None, days: 
     universe = _universe_by_month(panel, settings, chosen)
     months = month_of(days)
     sizes = np.bincount(universe.time - panel.first_month, minlength=panel.last_month - panel.first_month + 2)
-    sizes = np.append(sizes, 0)[np.clip(months - panel.first_month, -1, len(sizes))]
+    positions = np.clip(months - panel.first_month, -1, len(sizes))
+    sizes = np.append(sizes, 0)[positions]  # for each day, and 0 for one outside the store's months
     is_closed = (sizes == 0) & (2 * counts < busiest)  # no month-end has shown a universe yet
     may_be = (sizes > 0) & (absent > np.maximum(sizes / 2, least_absent))
     if may_be.any():
@@ -83,11 +82,20 @@ def _are_closed(panel: "Panel", settings: Settings, chosen: Flags | None, days: 
     return is_closed
 
 
+def _most_in_the_last_week(days: Ints, counts: Ints) -> Ints:
+    """For each day, the highest of the counts on it and on the seven dates before it."""
+    by_date = np.zeros(DAYS_A_WEEK + days[-1] - days[0] + 1, int)
+    by_date[DAYS_A_WEEK + days - days[0]] = counts
+    weeks = np.lib.stride_tricks.sliding_window_view(by_date, DAYS_A_WEEK + 1)
+    return weeks.max(axis=1)[days - days[0]]
+
+
 def _universe_by_month(panel: "Panel", settings: Settings, chosen: Flags | None) -> Rows:
     """Each month's universe, as far as the monthly rows of the month before can tell it."""
     rows = panel.rows(wanted=chosen)
     months_needed = round((settings.min_history or settings.run_window).years * PERIODS_A_YEAR["monthly"])
-    is_old = rows.time - rows.time[rows.bounds()[rows.asset]] + 1 >= months_needed
+    first_months = rows.time[rows.bounds()[rows.asset]]
+    is_old = rows.time - first_months + 1 >= months_needed
     passes = ~np.logical_or.reduce(list(row_failures(rows, needs_cap=bool(settings.top)).values()))
     rows = rows.take(passes)
     is_old = is_old[passes]
