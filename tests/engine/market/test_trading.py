@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backtest import Panel, Result, run, weights
+from backtest import Panel, Result, import_data, run, weights
 from backtest.core.errors import DataError, SettingsError
 from backtest.strategies.covariance import Dense
 from tests.helpers import by_month
@@ -231,6 +231,14 @@ def test_days_and_weeks_pass_over_a_closed_month(frequency):
     assert result.excluded.empty
     with pytest.raises(SettingsError, match="Nothing traded in 2018-07"):
         run(table, "ew", start="2018-07", end="2018-07", **options)
+
+
+def test_a_file_of_prices_that_skips_a_closed_month_runs_monthly(tmp_path):
+    prices = 100 * (1 + closed_in_july("zeros")).cumprod()
+    prices.drop(prices.loc["2018-06-28":"2018-07-31"].index).rename_axis("date").to_csv(tmp_path / "prices.csv")
+    result = run(import_data(tmp_path / "prices.csv", kind="adjusted"), "ew", window=12, start="2018-01", jobs=1)
+    expected = prices.resample("ME").last().pct_change().mean(axis=1)["2018":]
+    assert result.returns["gross"].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)
 
 
 def test_days_that_the_monthly_returns_show_to_be_missing_are_refused():

@@ -4,6 +4,7 @@ Every price stands still. Such a month earns 0, halts nobody, is no gap in any h
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,16 +12,26 @@ from backtest.core.arrays import Flags, Ints
 from backtest.core.time.calendar import LONGEST_CLOSURE
 from backtest.data.store.rows import Rows, concatenate, distinct
 
+_FEWEST_ZEROS = 3  # assets. One or two may stand still for a month by chance.
+
 
 def closed_months(rows: Rows, wanted: Flags | None) -> Ints:
     """The months of each closure: none of the `wanted` assets moves in them, and some move before and after."""
-    moves = np.abs(rows["ret"]) > 0
+    rows = rows.only(["ret"])
     if wanted is not None:
-        moves &= wanted[rows.asset]
-    open_months = distinct(rows.time[moves])
-    lengths = np.diff(open_months) - 1
-    closures = np.flatnonzero((lengths > 0) & (lengths <= LONGEST_CLOSURE))
-    return np.array([month for at in closures for month in range(open_months[at] + 1, open_months[at + 1])], np.int32)
+        rows = rows.take(wanted[rows.asset])
+    open_months = distinct(rows.time[np.abs(rows["ret"]) > 0])
+    closed = []
+    for last_open, reopened in pairwise(open_months.tolist()):
+        months = range(last_open + 1, reopened)
+        if len(months) <= LONGEST_CLOSURE:
+            closed += [month for month in months if not _may_be_chance(rows, month)]
+    return np.array(closed, np.int32)
+
+
+def _may_be_chance(rows: Rows, month: int) -> bool:
+    zeros = np.count_nonzero(rows["ret"][rows.time == month] == 0)
+    return bool(0 < zeros < _FEWEST_ZEROS)
 
 
 def with_closures_filled(rows: Rows, closed: Ints, wanted: Flags | None) -> Rows:
