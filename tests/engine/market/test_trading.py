@@ -236,7 +236,7 @@ def test_days_and_weeks_pass_over_a_closed_month(frequency):
 def test_a_file_of_prices_that_skips_a_closed_month_runs_monthly(tmp_path):
     prices = 100 * (1 + closed_in_july("zeros")).cumprod()
     prices.drop(prices.loc["2018-06-28":"2018-07-31"].index).rename_axis("date").to_csv(tmp_path / "prices.csv")
-    result = run(import_data(tmp_path / "prices.csv", kind="adjusted"), "ew", window=12, start="2018-01", jobs=1)
+    result = run(import_data(tmp_path / "prices.csv", kind="prices"), "ew", window=12, start="2018-01", jobs=1)
     expected = prices.resample("ME").last().pct_change().mean(axis=1)["2018":]
     assert result.returns["gross"].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)
 
