@@ -90,6 +90,8 @@ def prepare(
     reads_from = first_month_read(panel, timing_of_readers, readers, sources.record_bounds(strategies, timing, bounds))
     reads_from = min(reads_from, first_month_held(histories, bounds))
     wanted = None if chosen is None or held is not None else with_given_assets(chosen, histories)
+    if wanted is not None and rule.benchmark is not None:  # active risk reads its members outside the universe too
+        wanted[rule.benchmark.assets] = True
     loader = Loader(panel, timing, reads_from, bounds.last, wanted)
     if timing.ledger == "monthly":
         notes += notes_on_closed_months(loader.closed_months)
