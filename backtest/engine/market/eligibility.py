@@ -8,7 +8,7 @@ import numpy as np
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.time.months import first_day
 from backtest.core.time.spans import PERIODS_A_YEAR
-from backtest.data.store.eligibility import row_failures
+from backtest.data.store.eligibility import DELISTED, FILTERED, NO_CAP, NO_MEMBER, row_failures
 from backtest.data.store.rows import LONGEST_GAP, Rows
 from backtest.engine.market.cash import CashFinder
 from backtest.engine.market.loading import Loader
@@ -20,14 +20,10 @@ from backtest.engine.settings import Settings
 MISSING_SHARE = 0.025  # of the days or weeks in `min_history`
 
 NOT_CHOSEN = "is not in --assets"
-DELISTED = "was delisted"
-FILTERED = "fails the source's filters"
-NO_MEMBER = "is not a member"
 ONLY_MONTHLY = "has only monthly returns"
 STOPPED = "has stopped trading"
 TOO_YOUNG = "has too short a history"
 GAPS = "has gaps in its history"
-NO_CAP = "has no market cap"
 CASH = "is cash"
 REASONS = (NOT_CHOSEN, DELISTED, FILTERED, NO_MEMBER, ONLY_MONTHLY, STOPPED, TOO_YOUNG, GAPS, NO_CAP, CASH)
 _CODES = {reason: code for code, reason in enumerate(REASONS)}  # an asset gets the first reason that applies

@@ -6,6 +6,7 @@ import numpy as np
 
 from backtest.core.arrays import Ints, Names
 from backtest.core.errors import first_few
+from backtest.data.store.eligibility import DELISTED, NO_CAP
 from backtest.engine.market import eligibility
 from backtest.engine.market.eligibility import REASONS, Verdict
 from backtest.engine.market.schedule import Stop
@@ -16,7 +17,7 @@ _REMEDIES = {
     eligibility.STOPPED: "If the data is only out of date, import the rest with --append.",
     eligibility.TOO_YOUNG: "A shorter --min-history admits them sooner.",
     eligibility.GAPS: "A shorter --min-history admits them sooner.",
-    eligibility.NO_CAP: "Import caps with --caps.",
+    NO_CAP: "Import caps with --caps.",
     eligibility.CASH: "--keep-cash holds them.",
 }
 
@@ -46,7 +47,7 @@ class Exclusions(NamedTuple):
             reason = REASONS[code]
             assets = self.assets[self.reasons == code]
             # The dead stay on the list for a while, so their number at a trade says little.
-            has_ended = reason in (eligibility.STOPPED, eligibility.DELISTED)
+            has_ended = reason in (eligibility.STOPPED, DELISTED)
             text = f"Left out, since each {reason}: {who(assets, names, 1 if has_ended else trades)}."
             notes.append(f"{text} {_REMEDIES[reason]}" if reason in _REMEDIES else text)
         return notes
