@@ -237,5 +237,5 @@ def test_the_record_says_what_each_strategy_read():
 
 def test_equal_and_cap_weights_build_no_window(monkeypatch):
     expected = run(with_bars(), "ew,vw,lw", window=27, jobs=1).weights.query("strategy != 'lw'")
-    monkeypatch.delattr("backtest.engine.forecasts.windows.WindowSource._completed")
+    monkeypatch.delattr("backtest.engine.forecasts.windows.WindowMaker._completed")
     assert run(with_bars(), "ew,vw", window=27, jobs=1).weights["weight"].tolist() == expected["weight"].tolist()

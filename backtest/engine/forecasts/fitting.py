@@ -10,7 +10,7 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.engine.forecasts.diagnostics import examine
-from backtest.engine.forecasts.windows import WindowSources, later_periods
+from backtest.engine.forecasts.windows import WindowMakers, later_periods
 from backtest.engine.job import Book, Job, Place
 from backtest.execution.checkpoint import Piece
 from backtest.strategies import plugins
@@ -36,34 +36,34 @@ def is_examined(job: Job, book: Book) -> bool:
     return isinstance(job.strategies[book.strategy].fit, Network) and book.top == job.settings.sizes[-1]
 
 
-def make_fits(job: Job, sources: WindowSources, places: Iterable[Place]) -> Fits:
+def make_fits(job: Job, makers: WindowMakers, places: Iterable[Place]) -> Fits:
     """The per-asset fits of those places, with the networks' diagnostics where they are examined."""
     groups = defaultdict(list)
     for place in places:
         groups[fit_identity(job, place.book.strategy)].append(place)
     fits: Fits = {}
     for group in groups.values():
-        fits |= _fit_together(job, sources, group)
+        fits |= _fit_together(job, makers, group)
     return fits
 
 
-def _fit_together(job: Job, sources: WindowSources, places: list[Place]) -> Fits:
+def _fit_together(job: Job, makers: WindowMakers, places: list[Place]) -> Fits:
     try:
         with plugins.named_failures():
-            return _fit_group(job, sources, places)
+            return _fit_group(job, makers, places)
     except EstimationError as error:
         if len(places) == 1:
             return {places[0]: error}
     fits: Fits = {}
     for place in places:  # one at a time, to find which fail
-        fits |= _fit_together(job, sources, [place])
+        fits |= _fit_together(job, makers, [place])
     return fits
 
 
-def _fit_group(job: Job, sources: WindowSources, places: list[Place]) -> Fits:
+def _fit_group(job: Job, makers: WindowMakers, places: list[Place]) -> Fits:
     strategy = job.strategy_at(places[0])
     assert strategy.fit is not None
-    batch, columns_of = _distinct_assets(job, sources, places)
+    batch, columns_of = _distinct_assets(job, makers, places)
     trained = strategy.fit.train(batch, job.settings.device) if isinstance(strategy.fit, Network) else None
     fitted = [one.fitted for one in trained] if trained else strategy.fit.fit(batch, job.settings.device)
     fits: Fits = {}
@@ -71,7 +71,7 @@ def _fit_group(job: Job, sources: WindowSources, places: list[Place]) -> Fits:
         columns = columns_of[place.formation, place.book.top]
         piece = {FITTED: _compact(np.array([fitted[one.window][:, one.column] for one in columns]))}
         if trained and is_examined(job, place.book):
-            piece |= _diagnostics(job, sources, place, trained[columns[0].window])
+            piece |= _diagnostics(job, makers, place, trained[columns[0].window])
         fits[place] = piece
     return fits
 
@@ -82,7 +82,7 @@ class _InBatch(NamedTuple):
 
 
 def _distinct_assets(
-    job: Job, sources: WindowSources, places: list[Place]
+    job: Job, makers: WindowMakers, places: list[Place]
 ) -> tuple[list[Window], dict[tuple[int, int | None], list[_InBatch]]]:
     """Windows in which each date's assets appear once, and where each formation and size finds its own in them."""
     strategy = job.strategy_at(places[0])
@@ -92,7 +92,7 @@ def _distinct_assets(
     for place in sorted(places, key=lambda place: (place.formation, -(place.book.top or 0))):
         if (place.formation, place.book.top) in columns_of:
             continue
-        window = shown_to(strategy, sources.of(place).seen_by(strategy)[0])
+        window = shown_to(strategy, makers.of(place).seen_by(strategy)[0])
         keys = [(place.formation, column.tobytes()) for column in window.returns.T]
         new = [column for column, key in enumerate(keys) if key not in found]
         if new:
@@ -114,11 +114,11 @@ def _compact(values: Floats) -> Floats:
     return narrow if np.array_equal(narrow, values) else values
 
 
-def _diagnostics(job: Job, sources: WindowSources, place: Place, trained: Trained) -> Piece:
-    source = sources.of(place)
-    frequency = source.window_spec.frequency
+def _diagnostics(job: Job, makers: WindowMakers, place: Place, trained: Trained) -> Piece:
+    maker = makers.of(place)
+    frequency = maker.window_spec.frequency
     returns = job.market.returns[frequency]
-    window, screen = source.seen_by(job.strategy_at(place))
+    window, screen = maker.seen_by(job.strategy_at(place))
     later = later_periods(job, job.universe.formations[place.formation], frequency)
-    earned = screen.combine(returns.excess.block(source.assets, later.start, later.stop))
+    earned = screen.combine(returns.excess.block(maker.assets, later.start, later.stop))
     return {"shown": screen.shown, **examine(trained, window, returns.factors[later.start : later.stop], earned)}

@@ -10,7 +10,7 @@ from backtest.engine.forecasts.choices import as_details
 from backtest.engine.forecasts.decisions import Decision, decide
 from backtest.engine.forecasts.fitting import FITTED
 from backtest.engine.forecasts.scores import scores_of
-from backtest.engine.forecasts.windows import WindowSources
+from backtest.engine.forecasts.windows import WindowMakers
 from backtest.engine.job import Job, Place
 from backtest.engine.market.universe import Formation
 from backtest.execution.checkpoint import Piece
@@ -57,18 +57,18 @@ def holdings_key(formation: Formation) -> bytes:
     return formation.assets.tobytes()
 
 
-def make_forecast(job: Job, sources: WindowSources, place: Place, fit: Piece | EstimationError | None) -> Forecast:
+def make_forecast(job: Job, makers: WindowMakers, place: Place, fit: Piece | EstimationError | None) -> Forecast:
     """`fit` has the place's per-asset fits, where they were made beforehand. Raises one of FAILURES."""
     if isinstance(fit, EstimationError):
         raise fit
     strategy = job.strategy_at(place)
-    source = sources.of(place)
-    window, screen = source.seen_by(strategy)
+    maker = makers.of(place)
+    window, screen = maker.seen_by(strategy)
     diagnostics = dict(fit or {})
     fitted = diagnostics.pop(FITTED).T.astype(float) if fit else None
     choices: dict[str, float] = {}
     estimate = forecast(strategy, window, fitted, choices)
-    unscreened = None if strategy.estimator.ignores_risk else source.whole.returns
+    unscreened = None if strategy.estimator.ignores_risk else maker.whole.returns
     return Forecast(estimate, screen, window.per_year, unscreened, choices, diagnostics)
 
 

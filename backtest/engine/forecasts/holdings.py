@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from backtest.engine.forecasts.forecasts import FAILURES, Forecast, holdings_key, make_forecast
-from backtest.engine.forecasts.windows import window_sources
+from backtest.engine.forecasts.windows import window_makers
 from backtest.engine.job import Book, Job, Place
 from backtest.engine.market.universe import Formation
 
@@ -26,4 +26,4 @@ def forecasts_of_holdings(jobs: list[Job], source: Place) -> dict[bytes, Forecas
 def _forecast(job: Job, formation: Formation, strategy: int) -> Forecast:
     own = replace(job, universe=replace(job.universe, formations=[formation]))
     place = Place(0, Book(strategy, None))
-    return make_forecast(own, window_sources(own, [place]), place, None)
+    return make_forecast(own, window_makers(own, [place]), place, None)

@@ -110,8 +110,8 @@ class MarketPast:
         return replace(self, known=day)
 
 
-class WindowSource:
-    """One universe on one date through one window spec. Strategies that share it share its screen and its moments."""
+class WindowMaker:
+    """Makes the window of one universe, date and window spec. Strategies that share it share its screen and moments."""
 
     def __init__(
         self,
@@ -119,11 +119,11 @@ class WindowSource:
         formation: Formation,
         top: int | None,
         window_spec: WindowSpec,
-        sources: "WindowSources | None" = None,
+        makers: "WindowMakers | None" = None,
     ) -> None:
         self._job = job
         self._formation = formation
-        self._sources = sources
+        self._makers = makers
         self._returns = job.market.returns[window_spec.frequency]
         self.top = top
         self.window_spec = window_spec
@@ -238,11 +238,11 @@ class WindowSource:
 
     @lazy
     def _screened(self) -> tuple[Window, Screen]:
-        sources = self._sources or WindowSources(self._job, [self._formation])
+        makers = self._makers or WindowMakers(self._job, [self._formation])
         gappy = self._excess if self.has_gap.any() else None
-        screen = sources.screener.screen(self.whole, self.window_spec, self.assets, self.periods, gappy)
+        screen = makers.screener.screen(self.whole, self.window_spec, self.assets, self.periods, gappy)
         window = screened(self.whole, screen)
-        sources.link(self, window, screen)
+        makers.link(self, window, screen)
         return window, screen
 
 
@@ -261,7 +261,7 @@ def rolls(job: Job, window_spec: WindowSpec) -> bool:
     return all(one.fit or (one.estimator.low_rank and one.estimator.is_built_in) for one in seers)
 
 
-class WindowSources:
+class WindowMakers:
     """The windows of some formations, each made once, and what successive ones have in common."""
 
     def __init__(self, job: Job, formations: list[Formation]) -> None:
@@ -270,31 +270,31 @@ class WindowSources:
         for formation in formations:
             is_held[formation.assets] = True
         self.screener = Screener(job, is_held)
-        self._made: dict[tuple[int, int | None, WindowSpec], WindowSource] = {}
+        self._made: dict[tuple[int, int | None, WindowSpec], WindowMaker] = {}
         self._rolling = {window_spec for window_spec in job.timing.window_specs if rolls(job, window_spec)}
         self._last: dict[tuple[int | None, WindowSpec], _Seen] = {}
 
-    def of(self, place: Place) -> WindowSource:
+    def of(self, place: Place) -> WindowMaker:
         window_spec = self._job.timing.window_specs[place.book.strategy]
         key = place.formation, place.book.top, window_spec
         if key not in self._made:
             formation = self._job.universe.formations[place.formation]
-            self._made[key] = WindowSource(self._job, formation, place.book.top, window_spec, self)
+            self._made[key] = WindowMaker(self._job, formation, place.book.top, window_spec, self)
         return self._made[key]
 
     def forget(self, formation: int) -> None:
-        self._made = {key: source for key, source in self._made.items() if key[0] != formation}
+        self._made = {key: maker for key, maker in self._made.items() if key[0] != formation}
 
-    def link(self, source: WindowSource, window: Window, screen: Screen) -> None:
-        """Let the source's screened window update its moments from those of the window before it."""
-        if source.window_spec not in self._rolling or len(window.returns) != len(source.periods):
+    def link(self, maker: WindowMaker, window: Window, screen: Screen) -> None:
+        """Let the maker's screened window update its moments from those of the window before it."""
+        if maker.window_spec not in self._rolling or len(window.returns) != len(maker.periods):
             return
-        is_own = ~source.has_gap
+        is_own = ~maker.has_gap
         is_own[list(screen.failed_bids)] = False
         is_own = is_own[screen.shown] & (screen.copies == 1)
-        seen = _Seen(window, np.where(is_own, source.assets[screen.shown], -1), source.periods)
-        last = self._last.get((source.top, source.window_spec))
-        self._last[source.top, source.window_spec] = seen
+        seen = _Seen(window, np.where(is_own, maker.assets[screen.shown], -1), maker.periods)
+        last = self._last.get((maker.top, maker.window_spec))
+        self._last[maker.top, maker.window_spec] = seen
         if last is None or seen.periods.start not in last.periods:
             return
         column_of = np.full(len(self._job.market.names), -1)
@@ -304,6 +304,6 @@ class WindowSources:
         moments.follow(window, last.window, seen.periods.start - last.periods.start, columns)
 
 
-def window_sources(job: Job, places: list[Place]) -> WindowSources:
-    """For those places."""
-    return WindowSources(job, [job.universe.formations[index] for index in {place.formation for place in places}])
+def window_makers(job: Job, places: list[Place]) -> WindowMakers:
+    """The makers of the windows at those places."""
+    return WindowMakers(job, [job.universe.formations[index] for index in {place.formation for place in places}])

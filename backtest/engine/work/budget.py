@@ -15,7 +15,7 @@ _PENDING_TASKS = 8  # for each core
 _BYTES_PER_WEIGHT = 50  # in the ledger and the result's table
 
 
-def affordable_jobs(job: Job, cores: int, beside: Sequence[Job] = ()) -> int:
+def affordable_cores(job: Job, cores: int, beside: Sequence[Job] = ()) -> int:
     """At most `cores`. A job that does not fit on one is refused. Those `beside` it share its forecasts."""
     jobs = [job, *beside]
     assets = job.universe.largest

@@ -8,10 +8,10 @@ from contextlib import closing
 from backtest.core.errors import EstimationError
 from backtest.engine.forecasts.fitting import Fits, make_fits
 from backtest.engine.forecasts.members import Member
-from backtest.engine.forecasts.windows import window_sources
+from backtest.engine.forecasts.windows import window_makers
 from backtest.engine.job import Job, Place
 from backtest.engine.settings import Execution
-from backtest.engine.work.budget import affordable_jobs
+from backtest.engine.work.budget import affordable_cores
 from backtest.engine.work.keys import ForecastKeys
 from backtest.engine.work.planning import plan, uses_threads
 from backtest.engine.work.purity import check_pure
@@ -61,13 +61,13 @@ class Dispatcher:
     """Runs the tasks of some jobs that share their forecasts. It saves fits and members, and keeps the track record."""
 
     def __init__(self, jobs: list[Job], checkpoint: Checkpoint, execution: Execution, progress: bool) -> None:
-        assert len({_offered(job) for job in jobs}) == 1, "an option does not declare that it affects the universe"
+        assert len({_universes(job) for job in jobs}) == 1, "an option does not declare that it affects the universe"
         self._jobs = jobs
         self._forecasting = jobs[0].forecasting
         self._checkpoint = checkpoint
         self._scheduler = execution.scheduler
         self._progress = progress
-        self._cores = affordable_jobs(jobs[0], core_count(execution.jobs), beside=jobs[1:])
+        self._cores = affordable_cores(jobs[0], core_count(execution.jobs), beside=jobs[1:])
         self.keys = ForecastKeys(self._forecasting) if checkpoint.is_kept else None
         self.track_record = TrackRecord(jobs[0])
 
@@ -136,7 +136,7 @@ class Dispatcher:
             if cells >= _CENTRAL_CELLS:
                 break
         saved = self._saved_fits(places)
-        new = make_fits(job, window_sources(job, places), [place for place in places if place not in saved])
+        new = make_fits(job, window_makers(job, places), [place for place in places if place not in saved])
         self._save(new, {})
         return saved | new
 
@@ -164,7 +164,7 @@ class Dispatcher:
         self._checkpoint.put(pieces)
 
 
-def _offered(job: Job) -> tuple[tuple[int, bytes], ...]:
+def _universes(job: Job) -> tuple[tuple[int, bytes], ...]:
     return tuple((formation.stop.day, formation.assets.tobytes()) for formation in job.universe.formations)
 
 

@@ -10,12 +10,12 @@ from backtest.core.digests import digest
 from backtest.core.time.spans import Frequency
 from backtest.engine.forecasts.fitting import fit_identity, is_examined
 from backtest.engine.forecasts.signals import facts_of
-from backtest.engine.forecasts.windows import WindowSource, later_periods
+from backtest.engine.forecasts.windows import WindowMaker, later_periods
 from backtest.engine.job import Book, Job, Place
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.market.universe import Formation
 from backtest.engine.settings import Settings
-from backtest.engine.work.track_record import Months, PastMonth, record_returns
+from backtest.engine.work.track_record import MonthsBehind, PastMonth, record_returns
 from backtest.strategies.screens.takeovers import LOOKBACK
 from backtest.strategies.strategy import Strategy
 
@@ -68,41 +68,41 @@ class ForecastKeys:
         """For each strategy, parts that change with anything that it reads."""
         job = self.job
         names = digest(self._options, formation.stop.day, "\0".join(job.market.names[formation.held(top)]))
-        sources = {one: WindowSource(job, formation, top, one) for one in dict.fromkeys(job.timing.window_specs)}
-        windows = {window_spec: digest(names, *self._window(source)) for window_spec, source in sources.items()}
+        makers = {one: WindowMaker(job, formation, top, one) for one in dict.fromkeys(job.timing.window_specs)}
+        windows = {window_spec: digest(names, *self._window(maker)) for window_spec, maker in makers.items()}
         return [
-            [windows[window_spec], *self._declared(number, sources[window_spec])]
+            [windows[window_spec], *self._declared(number, makers[window_spec])]
             for number, window_spec in enumerate(job.timing.window_specs)
         ]
 
-    def _window(self, source: WindowSource) -> list[object]:
-        frequency = source.window_spec.frequency
-        periods = source.periods
-        longer = source.past.periods(frequency, LOOKBACK)  # the screen for takeovers looks this far back
+    def _window(self, maker: WindowMaker) -> list[object]:
+        frequency = maker.window_spec.frequency
+        periods = maker.periods
+        longer = maker.past.periods(frequency, LOOKBACK)  # the screen for takeovers looks this far back
         read = range(min(periods.start, longer.start), periods.stop)
         returns = self.job.market.returns[frequency]
         rf = returns.rf[periods.start : periods.stop]
-        return [frequency, returns.calendar.per_year, rf.tobytes(), self.returns(frequency, source.assets, read)]
+        return [frequency, returns.calendar.per_year, rf.tobytes(), self.returns(frequency, maker.assets, read)]
 
-    def _declared(self, number: int, source: WindowSource) -> list[object]:
+    def _declared(self, number: int, maker: WindowMaker) -> list[object]:
         """The inputs that only some strategies get."""
         job = self.job
         strategy = job.strategies[number]
-        past = source.past
+        past = maker.past
         parts: list[object] = []
         if "factors" in strategy.inputs:
-            returns = job.market.returns[source.window_spec.frequency]
-            parts += [returns.factor_names, returns.factors[source.periods.start : source.periods.stop].tobytes()]
+            returns = job.market.returns[maker.window_spec.frequency]
+            parts += [returns.factor_names, returns.factors[maker.periods.start : maker.periods.stop].tobytes()]
         for frequency in job.frequencies_read(number) if strategy.reads_history else ():
             own = past.periods(frequency, None)
             longest = past.periods(frequency, strategy.estimator.history)
             read = range(min(own.start, longest.start), own.stop)
-            parts += [frequency, self.returns(frequency, source.assets, read)]
+            parts += [frequency, self.returns(frequency, maker.assets, read)]
             if frequency == "daily" and "bars" in strategy.inputs:
                 for series, checksums in self._bars:
-                    parts.append(series.sums_between(checksums, source.assets, read.start, read.stop).tobytes())
+                    parts.append(series.sums_between(checksums, maker.assets, read.start, read.stop).tobytes())
         if strategy.reads_attributes:
-            attributes = source.attributes
+            attributes = maker.attributes
             parts += [list(attributes), *map(_content, attributes.values())]
         return parts
 
@@ -127,7 +127,7 @@ def portfolio_keys(job: Job, earnings: Earnings, forecast_keys: ForecastKeys) ->
     options = job.settings.affecting("portfolio")
     # Costs shape a portfolio only through the rule and its facts.
     rule = digest(job.rule, [options[name] for name in Settings.names_affecting_only("portfolio")])
-    months = Months(job)
+    months = MonthsBehind(job)
 
     @cache
     def of_month(month: PastMonth, book: Book) -> str:

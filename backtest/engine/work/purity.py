@@ -10,7 +10,7 @@ import numpy as np
 from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
 from backtest.engine.forecasts.forecasts import FAILURES
-from backtest.engine.forecasts.windows import window_periods, window_sources
+from backtest.engine.forecasts.windows import window_makers, window_periods
 from backtest.engine.job import Job, Place
 from backtest.strategies.covariance import Covariance
 from backtest.strategies.forecast import forecast
@@ -48,9 +48,9 @@ def _has_full_window(job: Job, place: Place) -> bool:
 
 def _check(job: Job, places: list[Place]) -> None:
     strategy = job.strategy_at(places[0])
-    sources = window_sources(job, places)
+    makers = window_makers(job, places)
     try:
-        windows = [sources.of(place).seen_by(strategy)[0] for place in places]
+        windows = [makers.of(place).seen_by(strategy)[0] for place in places]
     except FAILURES:
         return  # the backtest reports it, with its date
     check_one_answer(strategy, windows[0], windows[-1], f"the window of {windows[-1].date}")

@@ -14,7 +14,7 @@ from backtest.engine.forecasts.forecasts import FAILURES, Forecast, make_forecas
 from backtest.engine.forecasts.holdings import forecasts_of_holdings
 from backtest.engine.forecasts.members import Member
 from backtest.engine.forecasts.signals import facts_of
-from backtest.engine.forecasts.windows import WindowSources, window_sources
+from backtest.engine.forecasts.windows import WindowMakers, window_makers
 from backtest.engine.job import Book, Job, Place
 from backtest.strategies.covariance import Covariance
 from backtest.strategies.networks.network import check_device
@@ -62,11 +62,11 @@ def run_task(jobs: list[Job], task: Task) -> Done:
     started = time.perf_counter()
     forecasting = jobs[0].forecasting
     places = [order.place for order in task.orders]
-    sources = window_sources(forecasting, places)
+    makers = window_makers(forecasting, places)
     unfitted = [place for place in places if forecasting.strategy_at(place).fit and place not in task.fits]
     if unfitted or any("device" in forecasting.strategy_at(place).inputs for place in places):
         check_device(forecasting.settings.device)  # a cluster's client cannot check for its workers
-    new_fits = make_fits(forecasting, sources, unfitted)
+    new_fits = make_fits(forecasting, makers, unfitted)
     fits = task.fits | new_fits
     has_given = any(job.scores_given for job in jobs)
     deciders = [Decider(job) for job in jobs]
@@ -78,7 +78,7 @@ def run_task(jobs: list[Job], task: Task) -> Done:
             portfolios = [(decider, place) for decider, place in portfolios if place.book not in decider.failed]
             if not portfolios and not order.is_member:
                 continue
-            made = _attempt(forecasting, sources, order.place, fits)
+            made = _attempt(forecasting, makers, order.place, fits)
             strategy = order.place.book.strategy
             if has_given and isinstance(made, Forecast) and isinstance(made.estimate, Covariance):
                 if strategy not in of_holdings:
@@ -88,13 +88,13 @@ def run_task(jobs: list[Job], task: Task) -> Done:
                 decider.decide(place, made)
             if order.is_member:
                 members[order.place] = _as_member(forecasting, order, made)
-        sources.forget(formation)
+        makers.forget(formation)
     return Done([decider.decisions for decider in deciders], members, new_fits, time.perf_counter() - started)
 
 
-def _attempt(job: Job, sources: WindowSources, place: Place, fits: Fits) -> Forecast | Exception:
+def _attempt(job: Job, makers: WindowMakers, place: Place, fits: Fits) -> Forecast | Exception:
     try:
-        return make_forecast(job, sources, place, fits.get(place))
+        return make_forecast(job, makers, place, fits.get(place))
     except FAILURES as error:
         return error
 

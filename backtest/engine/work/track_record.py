@@ -37,7 +37,7 @@ def record_returns(job: Job, book: Book) -> Returns:
     return job.market.returns[record_frequency(strategy, job.timing)]
 
 
-class Months:
+class MonthsBehind:
     """Which months lie behind each choice of a job's combinations."""
 
     def __init__(self, job: Job) -> None:
@@ -86,7 +86,7 @@ class TrackRecord:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._months = Months(job)
+        self._months = MonthsBehind(job)
         self.wanted: dict[Place, bool] = {}
         self._awaited: Counter[int] = Counter()  # by formation
         self._first_awaited = math.inf
