@@ -58,7 +58,7 @@ def backtests(
 
     A backtest in which every strategy fails gives its error, with a line for each.
     """
-    core_count(execution.jobs)
+    core_count(execution.jobs)  # refuses a bad --jobs before any data is read
     device = variants[0].device
     if not (execution.scheduler and device == "cuda"):  # the workers' GPUs are used, and their tasks check them
         check_device(device)

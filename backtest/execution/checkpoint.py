@@ -15,7 +15,7 @@ from backtest.core.errors import OutputError
 from backtest.core.output.folders import write_failure
 from backtest.execution.fingerprint import code_fingerprint
 
-Piece = dict[str, Any]
+Piece = dict[str, Any]  # one saved result, as plain arrays by name
 Key = TypeVar("Key", bound=Hashable)
 
 _PLAIN_KINDS = "biufcSUMm"  # flags, numbers, text and times: their bytes are their value

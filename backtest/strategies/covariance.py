@@ -44,6 +44,11 @@ class Covariance(ABC):
 Estimate = Covariance | Floats  # a covariance, or (J,) weights that sum to one
 
 
+def as_array(estimate: Estimate) -> Floats:
+    """A copy of its (J, J) covariance, or of its (J,) weights."""
+    return np.array(estimate.matrix() if isinstance(estimate, Covariance) else estimate)
+
+
 def _factorised(matrix: Floats) -> Cholesky:
     """This is the one check that every estimate passes."""
     try:

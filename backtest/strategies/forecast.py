@@ -9,7 +9,7 @@ from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.core.time.spans import Span
 from backtest.strategies import plugins
-from backtest.strategies.covariance import Covariance, Dense, Estimate, Precision, symmetric
+from backtest.strategies.covariance import Covariance, Dense, Estimate, Precision, as_array, symmetric
 from backtest.strategies.registry import built_in
 from backtest.strategies.strategy import Strategy, one_strategy
 from backtest.strategies.window import Access, Window
@@ -94,14 +94,16 @@ def forecast_within(window: Window, choice: Any) -> Floats:
     """`window.forecast`: a (J, J) covariance or (J,) weights, in an array that the caller may change."""
     strategy = one_strategy(choice, built_in() | dict(window.access.neighbours))
     _check_declared(window, strategy)
+    for name in strategy.estimator.needs:
+        if not _has_input(window, name):
+            raise EstimationError(f"it asks for a forecast by {strategy.label}, which needs {name} data. There is none")
     if strategy.frequency not in (None, window.frequency):
         raise EstimationError(f"window.forecast cannot change the frequency from {window.frequency}")
     own = window if strategy.window is None else window.latest(strategy.window)
     if own.fitted is not None:  # those fits are the caller's
         own = replace(own, fitted=None)
     try:
-        estimate = forecast(strategy, own)
-        return np.array(estimate.matrix() if isinstance(estimate, Covariance) else estimate)
+        return as_array(forecast(strategy, own))
     except EstimationError as error:
         raise EstimationError(f"in its forecast by {strategy.label}, {error}") from error
 
@@ -119,16 +121,19 @@ def _check_declared(window: Window, strategy: Strategy) -> None:
             f"it asks for a forecast by {strategy.label}, which reads more than it declares. "
             f"Add {', '.join(declarations)} to its @estimator(...)"
         )
-    is_there = {
-        "factors": lambda: window.factors is not None,
-        "daily": lambda: window.has("daily"),
-        "bars": lambda: window.bars() is not None,
-        "caps": lambda: "mcap" in window.attributes,
-        "device": lambda: True,
-    }
-    for name in entry.needs:
-        if not is_there[name]():
-            raise EstimationError(f"it asks for a forecast by {strategy.label}, which needs {name} data. There is none")
+
+
+def _has_input(window: Window, name: str) -> bool:
+    """For one of an estimator's `needs`."""
+    if name == "factors":
+        return window.factors is not None
+    if name == "daily":
+        return window.has("daily")
+    if name == "bars":
+        return window.bars() is not None
+    if name == "caps":
+        return "mcap" in window.attributes
+    return True  # there is always a device
 
 
 def _check(values: Floats, shape: tuple[int, ...]) -> None:

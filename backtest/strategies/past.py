@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol
 from backtest.core.arrays import Floats
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency, Span
 
+_ROUNDING = 5e-7  # periods, by which a whole number may come out too high
+
 
 class Bars(NamedTuple):
     """(days, J) arrays whose rows are those of the daily returns, NaN where an asset has no bar that day.
@@ -66,7 +68,7 @@ class GivenPast:
     def earlier(self, years: float, day: int | None) -> "GivenPast":
         def cut(table: Floats, frequency: Frequency) -> Floats:
             # A period that was only partly over was not yet known.
-            unknown = math.ceil(round(years * PERIODS_A_YEAR[frequency], 6))
+            unknown = math.ceil(years * PERIODS_A_YEAR[frequency] - _ROUNDING)
             return table[: max(len(table) - unknown, 0)]
 
         tables = {frequency: cut(table, frequency) for frequency, table in self.tables.items()}

@@ -35,7 +35,7 @@ class ForecastKeys:
         options = job.settings.affecting("forecast", "inputs")
         for_all = {name: value for name, value in options.items() if name not in _KEYED_BY_STRATEGY}
         self._options = digest(for_all, job.market.has_rf)
-        self._strategies = [digest(one.fingerprint, *_chance(one, job.settings)) for one in job.strategies]
+        self._strategies = [digest(one.fingerprint, *_seed_and_device(one, job.settings)) for one in job.strategies]
         self.forecasts: dict[Place, str] = {}
         self.fits: dict[Place, str] = {}
         for index in range(len(job.universe.formations)):
@@ -55,7 +55,8 @@ class ForecastKeys:
             if is_examined(job, place.book):
                 seen.append(self.later(formation, top, job.timing.window_specs[number].frequency, with_factors=True))
             if strategy.fit:
-                self.fits[place] = digest("fit", fit_identity(job, number), _chance(strategy, job.settings), *seen)
+                seed_and_device = _seed_and_device(strategy, job.settings)
+                self.fits[place] = digest("fit", fit_identity(job, number), seed_and_device, *seen)
             self.forecasts[place] = digest(self._strategies[number], *seen)
 
     def of_holdings(self, formation: Formation, weights: Floats) -> list[str]:
@@ -145,9 +146,10 @@ def portfolio_keys(job: Job, earnings: Earnings, forecast_keys: ForecastKeys) ->
         given = [own_keys.of_holdings(*one) for one in job.given_on(formation.stop.day)]
         for top in job.settings.sizes:
             facts = facts_of(job, formation, top)
-            portfolio = [rule, *map(_content, [*facts.values.values(), facts.costs])]
+            portfolio = [rule, *facts.content()]
             if job.settings.score:
-                portfolio.append(forecast_keys.later(formation, top, job.timing.window_spec.frequency, False))
+                frequency = job.timing.window_spec.frequency
+                portfolio.append(forecast_keys.later(formation, top, frequency, with_factors=False))
             path = _path(job, earnings, index, top) if job.rule.depends_on_path and index else None
             for number, strategy in enumerate(job.strategies):
                 place = Place(index, Book(number, top))
@@ -156,7 +158,7 @@ def portfolio_keys(job: Job, earnings: Earnings, forecast_keys: ForecastKeys) ->
                 forecast += [one[source.book.strategy] for one in given for source in sources]
                 if strategy.is_combination:
                     forecast += [strategy.fingerprint, *(of_month(month, place.book) for month in months.behind(place))]
-                before = path and (path, keys[Place(index - 1, place.book)])
+                before = None if path is None else (path, keys[Place(index - 1, place.book)])
                 keys[place] = digest(forecast, before, *portfolio)
     return keys
 
@@ -169,14 +171,12 @@ def _path(job: Job, earnings: Earnings, index: int, top: int | None) -> str:
     return digest(job.settings.affecting("accounting"), rf.tobytes(), *earned)
 
 
-def _content(values: NDArray[Any] | None) -> object:
-    if values is None:
-        return None
+def _content(values: NDArray[Any]) -> object:
     return values.tolist() if values.dtype == object else values.tobytes()
 
 
-def _chance(strategy: Strategy, settings: Settings) -> tuple[object, object]:
-    """The run's seed and device, where the strategy may depend on them."""
+def _seed_and_device(strategy: Strategy, settings: Settings) -> tuple[object, object]:
+    """The run's, each None unless the strategy may depend on it."""
     takes_seed = strategy.seed is None and (strategy.fit or not strategy.estimator.is_built_in)
     takes_device = strategy.fit or "device" in strategy.inputs
     return settings.seed if takes_seed else None, settings.device if takes_device else None

@@ -7,12 +7,11 @@ from itertools import islice
 
 import numpy as np
 
-from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
 from backtest.engine.forecasts.forecasts import FAILURES
 from backtest.engine.forecasts.windows import window_makers, window_periods
 from backtest.engine.job import Job, Place
-from backtest.strategies.covariance import Covariance
+from backtest.strategies.covariance import as_array
 from backtest.strategies.forecast import forecast
 from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Window
@@ -61,9 +60,9 @@ def check_one_answer(strategy: Strategy, first: Window, second: Window, name: st
     try:
         used = _fresh_copy(strategy)
         unused = _fresh_copy(strategy)
-        _answer(used, first)
-        after_another = _answer(used, second)
-        alone = _answer(unused, second)
+        forecast(used, first)
+        after_another = as_array(forecast(used, second))
+        alone = as_array(forecast(unused, second))
     except FAILURES:
         return  # the work itself reports it, and says where
     if np.abs(after_another - alone).max() > _TOLERANCE * np.abs(alone).max():
@@ -83,8 +82,3 @@ def _fresh_copy(strategy: Strategy) -> Strategy:
     except (pickle.PicklingError, TypeError, ImportError):  # it can run in this process alone
         return strategy
     return replace(strategy, estimator=replace(strategy.estimator, function=function), arguments=arguments)
-
-
-def _answer(strategy: Strategy, window: Window) -> Floats:
-    estimate = forecast(strategy, window)
-    return np.array(estimate.matrix() if isinstance(estimate, Covariance) else estimate)

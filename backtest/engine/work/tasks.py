@@ -49,7 +49,12 @@ class Task:
 
 @dataclass
 class Done:
-    """`decisions` has a table for each job, with nothing of a book after its first failure. `fits` are the new ones."""
+    """What a task sends back.
+
+    Attributes:
+        decisions: a table for each job, with nothing of a book after its first failure.
+        fits: only those that the task made.
+    """
 
     decisions: list[Decisions]
     members: dict[Place, Member | EstimationError]
@@ -123,7 +128,7 @@ class Decider:
         try:
             if isinstance(made, Exception):
                 raise made
-            self.decisions[place] = self._portfolio(place, made)
+            self.decisions[place] = self.portfolio(place, made)
         except FAILURES as error:
             self.decisions[place] = self._job.failure(place, error)
             self.failed.add(place.book)
@@ -132,16 +137,19 @@ class Decider:
         """Have the solver begin that book's next portfolio at this one."""
         job = self._job
         if not job.rule.is_plain and not decision.pending:
+            assets = job.universe.formations[place.formation].held(place.book.top)
             self._latest[place.book] = np.zeros(len(job.market.names))
-            self._latest[place.book][job.universe.formations[place.formation].held(place.book.top)] = decision.weights
+            self._latest[place.book][assets] = decision.weights
 
-    def _portfolio(self, place: Place, made: Forecast) -> Decision:
+    def portfolio(self, place: Place, made: Forecast) -> Decision:
+        """Raises one of FAILURES."""
         job = self._job
         formation = job.universe.formations[place.formation]
         top = place.book.top
         if top not in self._facts or self._facts[top][0] != place.formation:
             self._facts[top] = place.formation, facts_of(job, formation, top)
+        _, facts = self._facts[top]
         warm = self._latest[place.book][formation.held(top)] if place.book in self._latest else None
-        decision = portfolio_of(job, place, made, self._facts[top][1], warm)
+        decision = portfolio_of(job, place, made, facts, warm)
         self.start_from(place, decision)
         return decision

@@ -69,10 +69,9 @@ class Walk:
         if earlier:
             self._decider.start_from(Place(place.formation - 1, place.book), earlier[-1])
         try:
-            self._decider.decide(place, track_record.forecast(place))
+            return self._decider.portfolio(place, track_record.forecast(place))
         except FAILURES as error:
             return self.job.failure(place, error)
-        return self._decider.decisions.pop(place)
 
     def _enter(self, place: Place, decision: Decision) -> None:
         job = self.job

@@ -10,8 +10,10 @@ from backtest.strategies.registry import combination
 MEMORY: dict[Frequency, Span] = {"daily": Span(3, "y"), "weekly": Span(3, "y"), "monthly": Span(10, "y")}
 _LEAST_SPAN = Span(3, "m")  # a record shorter than this, or than _LEAST_PERIODS, says nothing yet
 _LEAST_PERIODS = 12
+_SHARE_OF_SPAN = 0.9  # that will do, since holidays take days from a quarter
 _NEAR_SPAN = Span(10, "d")  # on each side of a period, to measure its turbulence
-_LEAST_NEAR = 3
+_LEAST_NEAR = 3  # periods, where ten days hold fewer
+_STEPS_A_MEMBER = 100  # of the solver: far above its own limit of 3, at which it would raise an error
 
 
 @combination("best", citation="This project: docs/choosing.md")
@@ -21,7 +23,8 @@ def best(record: Floats, per_year: float) -> Floats:
     Before there is a record, that is the first one.
     """
     shares = np.zeros(record.shape[1])
-    shares[record.var(axis=0).argmin() if _is_long_enough(record, per_year) else 0] = 1
+    chosen = record.var(axis=0).argmin() if _is_long_enough(record, per_year) else 0
+    shares[chosen] = 1
     return shares
 
 
@@ -39,8 +42,7 @@ def mix(record: Floats, per_year: float) -> Floats:
 
 def least_record(per_year: float) -> float:
     """The number of periods that a record needs before it counts."""
-    # A little short of the span will do, since holidays take days from a quarter.
-    return max(_LEAST_PERIODS, 0.9 * _LEAST_SPAN.periods(per_year))
+    return max(_LEAST_PERIODS, _SHARE_OF_SPAN * _LEAST_SPAN.periods(per_year))
 
 
 def _is_long_enough(record: Floats, per_year: float) -> bool:
@@ -68,5 +70,6 @@ def _least_variance_shares(returns: Floats) -> Floats:
 
     centred = (returns - returns.mean(axis=0)) / np.sqrt(len(returns))
     rows = np.vstack([centred, np.ones(returns.shape[1])])
-    amounts = nnls(rows, np.append(np.zeros(len(returns)), 1), maxiter=100 * returns.shape[1])[0]
+    target = np.append(np.zeros(len(returns)), 1)
+    amounts, _ = nnls(rows, target, maxiter=_STEPS_A_MEMBER * returns.shape[1])
     return amounts / amounts.sum()
