@@ -25,6 +25,7 @@ COMMON_PARAMETERS = {
     "window": Parameter("window", str, None),
     "seed": Parameter("seed", Annotated[int, Between(0, 2**32 - 1)], None),
 }
+_LABELLED_FUNCTION = "unnamed"  # its estimator's name: the function's own might be that of a built-in
 
 
 @dataclass(frozen=True)
@@ -188,7 +189,7 @@ def one_strategy(item: Any, known: Mapping[str, Estimator], label: str | None = 
     if hasattr(item, "fit") and not isinstance(item, type):
         entry = plugins.from_sklearn(item)
     elif callable(item) and not isinstance(item, type):
-        entry = plugins.from_function(item, label and "unnamed")
+        entry = plugins.from_function(item, _LABELLED_FUNCTION if label else None)
     else:
         raise SettingsError(f"{item!r} is not a strategy name, a function or an estimator object.")
     return Strategy(entry.name, entry, fit=entry.fit)
@@ -256,16 +257,28 @@ def with_members_for(strategy: Strategy, data: DataAtHand) -> Strategy:
 def _with_parameters(spec: str, known: Mapping[str, Estimator]) -> Strategy:
     """From 'name:key=value'."""
     name, *assignments = expressions.split_at_colons(spec)
-    bad = [one for one in assignments if "=" not in one]
-    if bad:
-        raise SettingsError(f"'{bad[0]}' in '{spec}' needs a value. Write parameters as poet:k=3:c=1.")
-    given = {key.strip(): value.strip() for key, _, value in (one.partition("=") for one in assignments)}
+    given = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise SettingsError(f"'{assignment}' in '{spec}' needs a value. Write parameters as poet:k=3:c=1.")
+        given[key.strip()] = value.strip()
     suffix = "".join(f":{key}={value}" for key, value in given.items())
     if name.startswith(plugins.SKLEARN_PACKAGES):
-        own = {key: guess_value(given.pop(key)) for key in list(given) if key not in COMMON_PARAMETERS}
+        own = {key: guess_value(value) for key, value in given.items() if key not in COMMON_PARAMETERS}
+        given = {key: value for key, value in given.items() if key not in own}
         entry = plugins.sklearn_by_name(name, own)
     else:
-        entry = find_estimator(name, known)
+        entry = _find_estimator(name, known)
+    values = _parsed(given, entry, spec)
+    common = {key: values.pop(key) for key in COMMON_PARAMETERS if key in values and key not in entry.parameters}
+    for_fit = {key: values.pop(key) for key in entry.fit_parameters if key in values}
+    fit: Any = entry.fit
+    return Strategy(entry.name + suffix, entry, values, replace(fit, **for_fit) if fit else None, **common)
+
+
+def _parsed(given: Mapping[str, str], entry: Estimator, spec: str) -> dict[str, Any]:
+    """The values of the estimator's parameters and the common ones, from their texts in `spec`."""
     parameters = COMMON_PARAMETERS | entry.parameters
     values = {}
     for key, value in given.items():
@@ -285,13 +298,10 @@ def _with_parameters(spec: str, known: Mapping[str, Estimator]) -> Strategy:
             raise SettingsError(
                 f"'{value}' lists candidates, which work only inside best or mix, as in 'best({spec.strip()})'."
             ) from None
-    common = {key: values.pop(key) for key in COMMON_PARAMETERS if key in values and key not in entry.parameters}
-    for_fit = {key: values.pop(key) for key in entry.fit_parameters if key in values}
-    fit: Any = entry.fit
-    return Strategy(entry.name + suffix, entry, values, replace(fit, **for_fit) if fit else None, **common)
+    return values
 
 
-def find_estimator(name: str, known: Mapping[str, Estimator]) -> Estimator:
+def _find_estimator(name: str, known: Mapping[str, Estimator]) -> Estimator:
     entry = known.get(name) or known.get(name.lower()) or combinations().get(name.lower())
     if entry and entry.is_built_in:
         return entry
