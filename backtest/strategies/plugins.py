@@ -71,7 +71,7 @@ def _load_file(path: Path) -> dict[str, Estimator]:
         files = _with_their_imports({path, *loaded})
     except BacktestError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise SettingsError(f"The plug-in {path.name} failed to load: {describe(error)}") from error
     finally:
         sys.dont_write_bytecode = skipped_bytecode

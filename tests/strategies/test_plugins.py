@@ -106,7 +106,12 @@ def test_a_labelled_matrix_may_come_in_any_order(market):
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [("def (", "SyntaxError"), ("x = 1", "registers no estimator"), (HEADER + "estimator('lw')(len)", "built-in")],
+    [
+        ("def (", "SyntaxError"),
+        ("x = 1", "registers no estimator"),
+        (HEADER + "estimator('lw')(len)", "built-in"),
+        ("import sys\nsys.exit(0)", "failed to load: SystemExit"),
+    ],
 )
 def test_a_plugin_that_cannot_load_is_refused(market, write, source, message):
     with pytest.raises(SettingsError, match=message):
