@@ -163,7 +163,7 @@ def _model(
 ) -> Model:
     _, prepared = prepare_at(panel, choice, settings, execution, date, coverage.codes[coverage.is_modelled])
     try:
-        made = forecast_on_only_date(prepared.job, execution.jobs)
+        made = forecast_on_only_date(prepared.job, jobs=execution.jobs)
     except EstimationError as error:
         raise EstimationError(
             f"{error} It was shown the universe as well as the holdings; --assets or --top narrows the universe."

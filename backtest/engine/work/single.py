@@ -13,11 +13,11 @@ from backtest.execution.pool import one_thread
 from backtest.strategies.networks.network import check_device
 
 
-def forecast_on_only_date(job: Job, cores: int | None = 1) -> Forecast:
-    """What a backtest would forecast on that date. A combination's track record is made on that many `cores`."""
+def forecast_on_only_date(job: Job, jobs: int | None = 1) -> Forecast:
+    """What a backtest would forecast on that date. A combination's track record is made on `jobs` cores."""
     [place] = job.places
     check_device(job.settings.device)
-    dispatcher = Dispatcher([job], Checkpoint(), Execution(jobs=cores), progress=False)  # refuses what cannot fit
+    dispatcher = Dispatcher([job], Checkpoint(), Execution(jobs=jobs), progress=False)  # refuses what cannot fit
     makers = window_makers(job, [place])
     try:
         with one_thread():
