@@ -50,7 +50,7 @@ class RecordMonth(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sources:
+class ForecastSources:
     """Where the forecasts of a job with combinations come from.
 
     Attributes:
@@ -79,7 +79,7 @@ class Job:
     universe: Universe
     market: Market
     rule: Rule
-    sources: Sources | None = None
+    sources: ForecastSources | None = None
     given: dict[str, GivenPortfolio] = field(default_factory=dict)
 
     @property

@@ -51,7 +51,7 @@ class Window:
         date: when the portfolio is formed: 'YYYY-MM' for months, or else 'YYYY-MM-DD'. Empty if unknown.
         seed: the strategy's seed.
         fitted: (n, J) fitted values, for an estimator registered with a per-asset `fit`.
-        frequency, per_year: of the rows: 12, 52, 252, or 365 where weekends trade.
+        frequency, per_year: of the rows: 12, 52 or 252, and more days where Saturdays or weekends trade.
         holding: the time until the next rebalancing.
         attributes: (J,) values known at `date`, by name, 'mcap' among them. Unknown ones are NaN or None.
         ends: (n,) the last day of each row, in days since 1970, or None if unknown.

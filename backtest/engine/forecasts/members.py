@@ -119,7 +119,7 @@ class _Mixed(Covariance):
         return symmetric(self.screen.combine(self.screen.combine(member.matrix).T))
 
 
-def mixed(members: list[Member], shares: Floats, per_year: float, choices: dict[str, float]) -> Forecast:
+def combined_forecast(members: list[Member], shares: Floats, per_year: float, choices: dict[str, float]) -> Forecast:
     """From the members that have a share, and those (M,) shares."""
     under_bid = tuple(sorted({asset for member in members for asset in member.screen.under_bid}))
     screen = _screen_of(np.array([member.screen.group for member in members]), under_bid)
@@ -135,7 +135,7 @@ def mixed(members: list[Member], shares: Floats, per_year: float, choices: dict[
     for key in {key for member in members for key in member.of_holdings}:
         works = np.array([key in member.of_holdings for member in members])
         own = [member.of_holdings[key] for member in members if key in member.of_holdings]
-        of_holdings[key] = mixed(own, shares[works] / shares[works].sum(), per_year, {})
+        of_holdings[key] = combined_forecast(own, shares[works] / shares[works].sum(), per_year, {})
     return Forecast(estimate, screen, per_year, choices=choices, of_holdings=of_holdings)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from backtest.core.errors import SettingsError
 from backtest.core.time.calendar import month_of_day
 from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, Frequency
-from backtest.engine.job import Job, RecordMonth, Sources
+from backtest.engine.job import ForecastSources, Job, RecordMonth
 from backtest.engine.market.schedule import Bounds, Stop, month_ends
 from backtest.engine.market.timing import Timing, WindowSpec
 from backtest.engine.market.universe import Formation, Selection, Universe
@@ -135,4 +135,4 @@ def with_sources(job: Job, timing: Timing, record: Record) -> Job:
         for one, end in record
     ]
     trades = [index_of[formation.stop.day] for formation in job.universe.formations]
-    return replace(job, sources=Sources(forecasting, trades, sources, months))
+    return replace(job, sources=ForecastSources(forecasting, trades, sources, months))

@@ -7,11 +7,11 @@ from backtest.engine.work.planning import carried_cells, most_dates
 from backtest.execution.memory import jobs_that_fit
 
 _FLOAT_BYTES = 8
-_PYTHON_BYTES = 150e6
+_PYTHON_BYTES = 150e6  # a process with NumPy and SciPy loaded
 _TORCH_BYTES = 500e6
 _DENSE_MATRICES = 8  # (J, J) arrays that an estimator or the solver holds at once
-_WINDOW_COPIES = 12
-_PENDING_TASKS = 8  # for each core
+_WINDOW_COPIES = 12  # (n, J) arrays likewise: a rough allowance for screening, centring and fitting
+_PENDING_TASKS = 8  # for each core, as many as the workers draw ahead
 _BYTES_PER_WEIGHT = 50  # in the ledger and the result's table
 
 

@@ -10,11 +10,11 @@ from backtest.engine.job import Job
 from backtest.engine.work.tasks import Order
 
 _TASKS_PER_CORE = 8  # so that the last to finish keeps no core waiting long
-_MOST_DATES = 12
-_MOST_FITTED_CELLS = 4e6
+_MOST_DATES = 12  # in a task, whose results are saved only when it ends
+_MOST_FITTED_CELLS = 4e6  # of the returns that a task fits at once: 32 MB
 _MOST_CARRIED_CELLS = 1e7  # of the matrices that a task sends back
 _THREADED_CELLS = 1e5  # in a window: with fewer, Python's own work outweighs the linear algebra
-_MOST_THREADS = 4
+_MOST_THREADS = 4  # with more cores, processes are used, since threads queue for the GIL
 
 
 def plan(jobs: list[Job], orders: list[Order], cores: int) -> list[list[Order]]:

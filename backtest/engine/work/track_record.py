@@ -12,7 +12,7 @@ from backtest.core.arrays import Floats
 from backtest.core.errors import EstimationError
 from backtest.engine.forecasts.choices import FAILED
 from backtest.engine.forecasts.forecasts import Forecast
-from backtest.engine.forecasts.members import Member, mixed
+from backtest.engine.forecasts.members import Member, combined_forecast
 from backtest.engine.forecasts.windows import periods_between
 from backtest.engine.job import Book, Job, Place, RecordMonth
 from backtest.engine.market.returns import Returns
@@ -146,7 +146,7 @@ class TrackRecord:
         choices = dict(zip(labels, shares.tolist(), strict=True))
         choices |= {FAILED + labels[index]: 1.0 for index in np.flatnonzero(~works)}
         held = [one for one, share in zip(outcomes, shares, strict=True) if share > 0 and isinstance(one, Member)]
-        return mixed(held, shares[shares > 0], job.timing.of_run.per_year, choices)
+        return combined_forecast(held, shares[shares > 0], job.timing.of_run.per_year, choices)
 
     def _record(self, place: Place) -> Floats:
         """(periods, M) excess returns of the members' minimum-variance portfolios. NaN where a member had none."""
