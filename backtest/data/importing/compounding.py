@@ -8,8 +8,9 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Ints
 from backtest.core.time import trading_days
+from backtest.core.time.calendar import DAYS_A_WEEK
 from backtest.core.time.compounding import compound
-from backtest.core.time.months import day_name, month_name, month_of
+from backtest.core.time.months import day_name, first_day, month_name, month_of
 from backtest.core.time.spans import Frequency
 from backtest.data.fields import FIELDS, Compounding
 from backtest.data.importing.dating import note_incomplete
@@ -147,13 +148,13 @@ def _to_months(fine: Rows, calendar: _Months) -> Rows:
 def _covers_month(fine: Rows, firsts: Ints, months: Ints, calendar: _Months) -> Flags:
     """For first returns that come after other assets' in their month, whether only a holiday of their own was missed.
 
-    One that runs from an earlier month's price misses nothing. In the file's first month, an asset is judged as it
-    would be in a file of its own.
+    One that runs from a price in the last week of the month before misses nothing. In the file's first month, an
+    asset is judged as it would be in a file of its own.
     """
     before = firsts - 1
     follows_price = (firsts > 0) & (fine.asset[before] == fine.asset[firsts]) & fine["priced"][before]
-    months_later = months[firsts] - months[before]
-    covers = follows_price & (months_later > 0) & (months_later <= LONGEST_GAP)
+    days_early = first_day(months[firsts]) - fine.time[before]
+    covers = follows_price & (days_early > 0) & (days_early <= DAYS_A_WEEK)
     bounds = fine.bounds()
     for one in np.flatnonzero(~follows_price & (months[firsts] == calendar.first)).tolist():
         own = slice(firsts[one], bounds[fine.asset[firsts[one]] + 1])

@@ -74,6 +74,7 @@ def test_nothing_is_replaced_unless_asked(tmp_path, market, write):
         "store.json",
         "monthly.parquet",
         "factors.parquet",
+        "exchanges_tail.parquet",
         "notes.txt",
     }
     with pytest.raises(OutputError, match="replaced"):
