@@ -40,6 +40,7 @@ _VOLATILITY_LAGS = 60  # months, by when that memory has faded
 _LOG_VOLATILITY_SD = 0.3
 _OVERNIGHT_SHARE = 0.2  # of a day's variance
 _BAR_HALF_LIFE = 10  # days
+_LOG_TRADED = (16, 0.4)  # its mean and SD on a day without a move: about 9 million in money
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,7 @@ def _bars(rng: np.random.Generator, days: Rows) -> dict[str, Floats]:
         "open": np.expm1(-in_session),
         "high": np.expm1((reach[0] - in_session) / 2),
         "low": np.expm1((-reach[1] - in_session) / 2),
-        "traded": rng.lognormal(16, 0.4, len(days)) * (1 + np.abs(moves) / np.sqrt(variances)),
+        "traded": rng.lognormal(*_LOG_TRADED, len(days)) * (1 + np.abs(moves) / np.sqrt(variances)),
     }
     return {name: values.astype("float32") for name, values in bars.items()}
 

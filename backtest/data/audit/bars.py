@@ -19,12 +19,12 @@ _LOOK_BACK = 20  # rows that show whether the source records real opens and rang
 _REAL_OPENS = 0.2  # of those rows. Dividends alone part a copied open from the adjusted close far less often.
 
 
-def drop_impossible(rows: Rows, record: Record) -> None:
+def drop_impossible_bars(rows: Rows, record: Record) -> None:
     """For sorted rows with returns. A row without a return has no bar."""
     if rows.columns.keys().isdisjoint(BAR_FIELDS) or not len(rows):
         return
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        count = sum(_drop_impossible(chunk) for chunk in rows.chunks(PIECE))
+        count = sum(_blank_impossible(chunk) for chunk in rows.chunks(PIECE))
     if count:
         record.note(f"Read {count:,} impossible bars as missing, such as those whose high is below the close.")
 
@@ -36,7 +36,7 @@ def mark_untraded(rows: Rows) -> None:
     """
     if "traded" not in rows.columns:
         return
-    rows.columns["untraded"] = rows["untraded"]
+    rows.add_flag("untraded")
     for chunk in rows.only(["traded", "untraded"]).chunks(PIECE):
         zeros = np.flatnonzero(chunk["traded"] == 0)
         if len(zeros):
@@ -78,7 +78,7 @@ def _is_previous_close(opens: Floats, returns: Floats) -> Flags:
     return np.abs(overnight) <= np.minimum(_COPY_GAP, _COPY_SHARE * np.abs(returns))
 
 
-def _drop_impossible(rows: Rows) -> int:
+def _blank_impossible(rows: Rows) -> int:
     returns = rows["ret"].astype("float32")
     opens, highs, lows = (_column(rows, name) for name in _PRICES)
     _blank(rows, tuple(BAR_FIELDS), np.flatnonzero(np.isnan(returns)))

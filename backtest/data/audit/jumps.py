@@ -243,7 +243,7 @@ def _drop_spikes(rows: Rows, starts: Ints, ends: Ints, audit: Audit) -> None:
             "both are real. If not, import the whole history again with --drop-invalid."
         )
     audit.reject("price spikes that reverse", audit.cells(rows, starts), _IF_REAL)
-    rows.columns["spans_gap"] = rows["spans_gap"]
+    rows.add_flag("spans_gap")
     for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
         rows["ret"][end] = growth(rows["ret"][start : end + 1]) - 1
         rows["ret"][start:end] = np.nan

@@ -61,7 +61,7 @@ class _Assembly:
         self.options = options
         self.record = record
         self.stored = stored
-        self.past = ExistingStore(stored, options, record) if stored else None
+        self.existing = ExistingStore(stored, options, record) if stored else None
         self.merge = Merger(options.restate, record)
         self.source = inputs.main[0].name if inputs.main else "the store"
         self.matcher = side_files.SideFiles(options, record, is_update=stored is not None)
@@ -119,11 +119,11 @@ class _Assembly:
 
     def _main_rows(self, factors: Factors) -> Contents:
         inputs = self.inputs
-        past = self.past
+        existing = self.existing
         held = self.stored.copy() if self.stored else None
         if held and not inputs.main:
             return held
-        series = import_returns(inputs.main, factors, past, self.options, self.record)
+        series = import_returns(inputs.main, factors, existing, self.options, self.record)
         if inputs.crsp.formats:
             if held:
                 crsp_tails.recall(held.tails, inputs.crsp)
@@ -135,9 +135,9 @@ class _Assembly:
         dating.cut(monthly, self.options, "monthly")
         exchanges = monthly.only(["exchange"])
         monthly.columns = monthly.only(saved_in("monthly")).columns
-        if held and past:
-            past.refuse_lost_columns(monthly, series.name)
-            completes = None if fine is None else past.completed_months(monthly, fine)
+        if held and existing:
+            existing.refuse_lost_columns(monthly, series.name)
+            completes = None if fine is None else existing.completed_months(monthly, fine)
             held.monthly = self.merge.rows(held.monthly, monthly, "monthly", completes)
         contents = held or Contents(monthly=monthly)
         contents.tails[series.frequency] = series.tail
@@ -177,7 +177,7 @@ class _Assembly:
     def _attach_daily(self, contents: Contents, factors: Factors) -> None:
         options = self.options.for_daily_files()
         until = int(contents.monthly.time.max())
-        series = import_returns(self.inputs.daily, factors, self.past, options, self.record, until)
+        series = import_returns(self.inputs.daily, factors, self.existing, options, self.record, until)
         fine = self.matcher.daily(contents.monthly, series, self.source, is_crsp=bool(self.inputs.crsp.formats))
         self._add_fine_rows(contents, fine, "daily")
         contents.tails["daily"] = series.tail
@@ -266,7 +266,7 @@ def _finish_months(rows: Rows, source: str, keeps_blanks: bool) -> None:
     _end_eligibility_at_delisting(rows)
     values.trim_to_returns(rows, source)
     for name in ("eligible", "delisted", "spans_gap"):
-        rows.columns[name] = rows[name]
+        rows.add_flag(name)
     _drop_silent_flags(rows, ("member", "untraded", "padding", "dead"))
     rows.drop_unused_names()
 

@@ -43,7 +43,7 @@ def returns_from_prices(rows: Rows, frequency: Frequency) -> None:
 
 def mark_gaps(rows: Rows, calendar: Ints, frequency: Frequency) -> None:
     """Set `spans_gap` for each return that follows a period without a price. `calendar` has the periods' times."""
-    rows.columns["spans_gap"] = rows["spans_gap"]
+    rows.add_flag("spans_gap")
     first = rows.time.min()
     period_of = calendar.searchsorted(np.arange(first, rows.time.max() + 1), "right").astype("int32")
     for chunk in rows.only(["ret", "priced", "spans_gap"]).chunks(_CHUNK_ROWS):

@@ -157,7 +157,7 @@ def _apply_legacy(rows: Rows, events: Rows, tables: CrspTables, options: ImportO
         for name, column in rows.columns.items():
             rows.columns[name] = np.insert(column, at[is_new], np.nan if column.dtype.kind == "f" else 0)
         at += np.cumsum(is_new) - is_new
-    rows.columns["delisted"] = rows["delisted"]
+    rows.add_flag("delisted")
     rows["delisted"][at] = True
     if options.delistings_included:
         return

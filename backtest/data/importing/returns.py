@@ -57,7 +57,7 @@ class ImportedReturns:
 def import_returns(
     files: list[Observed],
     factors: Factors,
-    past: ExistingStore | None,
+    existing: ExistingStore | None,
     options: ImportOptions,
     record: Record,
     until: int | None = None,
@@ -71,11 +71,11 @@ def import_returns(
     files = _sorted_and_filled(files, name)
     origin = Origin.of(files)
     frequency = dating.shared_frequency(files)
-    if past:
-        frequency = past.frequency_of_update(frequency, files, is_attached=until is not None)
+    if existing:
+        frequency = existing.frequency_of_update(frequency, files, is_attached=until is not None)
     audit = Audit(name, frequency or "monthly", options, record, is_attached=until is not None)
-    dead = _called_dead(files, past)
-    rows = _in_one_table(files, past, audit)
+    dead = _called_dead(files, existing)
+    rows = _in_one_table(files, existing, audit)
     calendar = distinct(rows.time)
     is_mid_month = audit.frequency == "monthly" and dating.is_mid_month(calendar)
     if is_mid_month and origin.is_prices:
@@ -83,10 +83,10 @@ def import_returns(
     dating.to_periods(rows, calendar, all(one.dates_are_exact for one in files), audit)
     dating.cut(rows, options, audit.frequency, margin=1)
     _to_total_returns(rows, files, factors, audit)
-    if past and len(rows):
-        rows = past.continued_by(rows, origin, audit)
+    if existing and len(rows):
+        rows = existing.continued_by(rows, origin, audit)
 
-    bar_audit.drop_impossible(rows, record)
+    bar_audit.drop_impossible_bars(rows, record)
     bar_audit.mark_untraded(rows)
     jumps.drop_false_jumps(rows, origin, audit)
     values.drop_impossible(rows, "ret", audit)
@@ -103,12 +103,12 @@ def import_returns(
         mark_gaps(rows, np.arange(rows.time.min(), rows.time.max() + 1), "monthly")
         imported = ImportedReturns(rows, None, _tail(rows, int(rows.time.max())), origin, dead, audit)
     else:
-        monthly, last_month = _whole_months(rows, past, origin, until, audit)
+        monthly, last_month = _whole_months(rows, existing, origin, until, audit)
         tail = _tail(rows, int(last_day(last_month)))
         _keep_fine_columns(rows, origin)
         imported = ImportedReturns(monthly, rows, tail, origin, dead, audit)
-    if past:
-        past.drop_stored(imported.monthly, imported.fine)
+    if existing:
+        existing.drop_stored(imported.monthly, imported.fine)
     return imported
 
 
@@ -127,15 +127,15 @@ def _sorted_and_filled(files: list[Observed], name: str) -> list[Observed]:
     return files
 
 
-def _called_dead(files: list[Observed], past: ExistingStore | None) -> frozenset[str]:
+def _called_dead(files: list[Observed], existing: ExistingStore | None) -> frozenset[str]:
     """By a file's description or by their names, which are spelt as the store spells them."""
     names = {name for one in files for name in one.rows.names}
     dead = {name for one in files for name in one.dead} | set(filter(padding.says_dead, names))
-    spellings = past.spellings(names) if past and dead else {}
+    spellings = existing.spellings(names) if existing and dead else {}
     return frozenset(spellings.get(name, name) for name in dead)
 
 
-def _in_one_table(files: list[Observed], past: ExistingStore | None, audit: Audit) -> Rows:
+def _in_one_table(files: list[Observed], existing: ExistingStore | None, audit: Audit) -> Rows:
     units.refuse_mixed_files(files, audit)
     for one in files:
         if "ret" in one.rows.columns:
@@ -147,9 +147,9 @@ def _in_one_table(files: list[Observed], past: ExistingStore | None, audit: Audi
             units.refuse_other_prices(one, audit)
     rows = concatenate([one.rows for one in files])
     has_moved = values.unify_letter_case(rows, audit.record) or len(files) > 1
-    if past:
-        past.adopt_names(rows, audit)
-    if has_moved or past:
+    if existing:
+        existing.adopt_names(rows, audit)
+    if has_moved or existing:
         rows.sort()
     return rows
 
@@ -200,10 +200,10 @@ def _add_back_rf(rows: Rows, factors: Factors, was_log: bool, audit: Audit) -> N
 
 
 def _whole_months(
-    rows: Rows, past: ExistingStore | None, origin: Origin, until: int | None, audit: Audit
+    rows: Rows, existing: ExistingStore | None, origin: Origin, until: int | None, audit: Audit
 ) -> tuple[Rows, int]:
     """Monthly rows from daily or weekly ones, and the last month that they finish, up to `until`."""
-    stored_days = past.fine_days if past else rows.time[:0]
+    stored_days = existing.fine_days if existing else rows.time[:0]
     calendar = np.union1d(distinct(rows.time), stored_days)
     has_value = rows["priced"] | ~np.isnan(rows["ret"])
     open_days = calendar if has_value.all() else np.union1d(distinct(rows.time[has_value]), stored_days)
@@ -226,7 +226,7 @@ def _keep_fine_columns(rows: Rows, origin: Origin) -> None:
         rows.columns["ends_listing"] = rows.ends_asset()
     rows.columns = rows.only([*saved_in("fine"), *saved_in("bars"), "stored", "ends_listing"]).columns
     rows.columns["ret"] = rows["ret"].astype("float32")
-    rows.columns["delisted"] = rows["delisted"]
+    rows.add_flag("delisted")
     rows.keep(~np.isnan(rows["ret"]) | rows["delisted"] | rows.columns.get("ends_listing", False))
 
 

@@ -40,6 +40,10 @@ class Rows:
             return np.full(len(self), _DEFAULTS[column])
         return self.columns[column]
 
+    def add_flag(self, name: str) -> None:
+        """Give a flag a column of its default, if it has none. What is written to an absent flag is lost."""
+        self.columns[name] = self[name]
+
     def take(self, chosen: Any) -> "Rows":
         columns = {name: values[chosen] for name, values in self.columns.items()}
         return Rows(self.names, self.asset[chosen], self.time[chosen], columns)
