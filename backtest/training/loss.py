@@ -5,13 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-LIKELIHOOD_WEIGHT = 3.0
+from backtest.strategies.learned.tensors import TINY, diagonal_of
+
+LIKELIHOOD_WEIGHT = 3.0  # it sees every direction, so it is far less noisy than one portfolio's risk
 SUMS_SHARE = 0.1  # of the realised variance, which is measured on sums of periods
+_LEAST_VARIANCE = 1e-9  # of the assets' mean, added before a logarithm
 
 
 def risk_and_likelihood(shape: Tensor, future: Tensor, summed: int) -> tuple[Tensor, Tensor]:
     """(B,) losses and (B, J) weights, from (B, J, J) covariances of any level and the (B, J, T) returns that follow."""
-    future = future / (future.square().mean((1, 2), keepdim=True).sqrt() + 1e-12)
+    future = future / (future.square().mean((1, 2), keepdim=True).sqrt() + TINY)
     solved, log_determinant = _Solve.apply(shape, torch.cat([torch.ones_like(future[..., :1]), future], dim=-1))
     weights = solved[..., 0] / solved[..., 0].sum(1, keepdim=True)
     earned = (weights[:, None] @ future)[:, 0]
@@ -19,8 +22,8 @@ def risk_and_likelihood(shape: Tensor, future: Tensor, summed: int) -> tuple[Ten
     realised = (1 - SUMS_SHARE) * earned.square().mean(1) + SUMS_SHARE * sums.square().mean(1) / summed
     distance = (solved[..., 1:] * future).mean((1, 2))
     # The Gaussian negative log likelihood for each asset, at the level that makes it least.
-    likelihood = (distance + 1e-9).log() + log_determinant / shape.shape[-1]
-    return (realised + 1e-9).log() + LIKELIHOOD_WEIGHT * likelihood, weights
+    likelihood = (distance + _LEAST_VARIANCE).log() + log_determinant / shape.shape[-1]
+    return (realised + _LEAST_VARIANCE).log() + LIKELIHOOD_WEIGHT * likelihood, weights
 
 
 class _Solve(torch.autograd.Function):
@@ -32,7 +35,7 @@ class _Solve(torch.autograd.Function):
         inverse = torch.cholesky_inverse(factor).mT
         solved = inverse @ right
         context.save_for_backward(inverse, solved)
-        return solved, 2 * factor.diagonal(dim1=1, dim2=2).log().sum(1)
+        return solved, 2 * diagonal_of(factor).log().sum(1)
 
     @staticmethod
     def backward(context: Any, by_solved: Tensor, by_determinant: Tensor) -> tuple[Tensor, None]:

@@ -11,6 +11,6 @@ from backtest.core.options import Options, option
 class TrainingOptions(Options):
     fine_tune: bool = option(False, "Start from the latest shipped weights that do not pass --until.")
     model: Path | None = option(None, "Fine-tune this file of weights, which must not pass --until.", metavar="FILE")
-    steps: int = option(1500, "Gradient steps for each frequency's model.", low=1)
+    steps: int = option(800, "Gradient steps for each frequency's model.", low=1)
     seed: int = option(0, "Seeds the choice of universes.", low=0)
     device: Literal["cpu", "cuda"] = option("cpu", "Where to train.")

@@ -1,11 +1,13 @@
 """2/trained holds a file that `backtest train` wrote in 0.2.0, and its forecasts there. Never write them again."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from backtest.core.time.spans import Span
+from backtest.strategies.past import Bars
 from tests.helpers import distance, estimate
 from tests.strategies.windows import window_of
 
@@ -23,3 +25,10 @@ def test_a_file_trained_with_0_2_0_gives_the_same_forecasts(case):
     found = estimate(SPEC, window).matrix()
     assert distance(found, SAVED[case]) < SINGLE_PRECISION
     assert distance(np.linalg.inv(found), np.linalg.inv(SAVED[case])) < 10 * SINGLE_PRECISION
+
+
+def test_and_it_reads_no_bars():
+    window = window_of(DAILY, "daily", date="2001-06")
+    sizes = np.abs(DAILY)
+    past = replace(window.past, daily_bars=Bars(DAILY / 2, sizes, -sizes, sizes))
+    assert distance(estimate(SPEC, replace(window, past=past)).matrix(), SAVED["daily daily 1m"]) < SINGLE_PRECISION

@@ -1,5 +1,7 @@
 """`backtest train`: what it may read, what it learns, and how it resumes."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,11 +11,14 @@ from backtest import Panel, run, synthetic_market, train
 from backtest.cli.app import app
 from backtest.core.errors import EstimationError, OutputError, SettingsError
 from backtest.core.time.months import day_name, parse_day, parse_month
+from backtest.core.time.spans import Span
 from backtest.strategies.learned import weights
+from backtest.strategies.learned.designs import DESIGNS
 from backtest.training import runner
 from backtest.training.episodes import TrainingData
 from backtest.training.fitting import Fit
-from tests.helpers import by_month, market_frames, panel_of
+from tests.helpers import by_month, estimate, market_frames, panel_of
+from tests.strategies.windows import window_of
 
 UNTIL = "1992-09"
 QUICK = {"until": UNTIL, "steps": 3}
@@ -34,6 +39,10 @@ def model(frames, tmp_path_factory):
     return train(panel_of(frames), out=tmp_path_factory.mktemp("model") / "mine.npz", **QUICK)
 
 
+def episodes_of(panel, until, frequency):
+    return {one.month: one for one in TrainingData.of(panel, parse_day(until), 0).episodes(DESIGNS[frequency])}
+
+
 def test_nothing_from_the_cut_off_on_is_read(frames, model, tmp_path):
     daily = frames["daily"].copy()
     daily.loc["1992-09-30":] *= -2
@@ -48,7 +57,7 @@ def test_nothing_from_the_cut_off_on_is_read(frames, model, tmp_path):
 
 
 def test_the_last_targets_end_before_the_cut_off(monthly):
-    episodes = dict(TrainingData.of(monthly, parse_day("1995-06"), 0).episodes("monthly"))
+    episodes = episodes_of(monthly, "1995-06", "monthly")
     assert max(episodes) == parse_month("1994-05")
     assert episodes[max(episodes)].future == pytest.approx(monthly.returns.loc["1994-06":"1995-05"].to_numpy())
 
@@ -56,21 +65,22 @@ def test_the_last_targets_end_before_the_cut_off(monthly):
 @pytest.mark.parametrize("frequency", ["daily", "weekly", "monthly"])
 def test_an_episode_is_split_at_its_month_end(frames, frequency):
     daily = frames["daily"]
-    episodes = dict(TrainingData.of(panel_of(frames), parse_day(UNTIL), 0).episodes(frequency))
+    episodes = episodes_of(panel_of(frames), UNTIL, frequency)
     assert max(episodes) == parse_month("1992-08" if len(daily.loc["1992-09"]) > 21 else "1992-07")
     rule = {"daily": "B", "weekly": "W-FRI", "monthly": "ME"}[frequency]
     expected = ((1 + daily).resample(rule).prod() - 1).loc[:"1992-03-31"]
     episode = episodes[parse_month("1992-03")]
     assert episode.history == pytest.approx(expected.to_numpy(), abs=1e-5)
-    assert episode.future == pytest.approx(daily.loc["1992-04-01":].to_numpy()[:21], abs=1e-7)
+    assert episode.future == pytest.approx(daily.loc["1992-04-01":].to_numpy()[:63], abs=1e-7)
+    assert episodes[parse_month("1992-07")].future == pytest.approx(daily.loc["1992-08":"1992-09-29"], abs=1e-7)
 
 
 def test_a_stock_that_is_about_to_die_is_in_the_pool_and_a_dead_one_is_not(frames):
     daily = frames["daily"].copy()
     daily.loc["1992-04-03", "S00000"], daily.loc["1992-04-06":, "S00000"] = -0.6, np.nan
-    episodes = dict(TrainingData.of(panel_of(frames | {"daily": daily}), parse_day(UNTIL), 0).episodes("daily"))
+    episodes = episodes_of(panel_of(frames | {"daily": daily}), UNTIL, "daily")
     assert episodes[parse_month("1992-03")].future[2, 0] == pytest.approx(-0.6)
-    assert episodes[parse_month("1992-05")].future.shape == (21, 7)
+    assert episodes[parse_month("1992-05")].future.shape == (63, 7)
 
 
 def test_the_model_serves_from_its_cut_off_and_not_before(frames, model):
@@ -165,3 +175,83 @@ def test_the_command_equals_the_function_and_keeps_an_existing_file(monthly, tmp
     expected = train(monthly, until="1995-06", steps=2, out=tmp_path / "b.npz")
     assert (tmp_path / "a.npz").read_bytes() == expected.read_bytes()
     assert "--overwrite" in str(CliRunner().invoke(app, command).exception)
+
+
+def test_an_episode_has_the_bars_of_its_last_days_and_no_later_ones():
+    panel = synthetic_market(6, 44, seed=1, churn=0, daily=True, bars=True)
+    episode = episodes_of(panel, "1993-08", "daily")[parse_month("1993-03")]
+    for table, name in zip(episode.bars, ("overnight", "high", "low"), strict=True):
+        assert table == pytest.approx(panel.bars[name].loc[:"1993-03-31"].to_numpy()[-756:], nan_ok=True)
+
+
+def test_a_price_that_a_bid_has_pinned_is_not_trained_on(frames):
+    daily = frames["daily"].copy()
+    daily.loc["1992-01":, "S00002"] /= 30
+    episodes = episodes_of(panel_of(frames | {"daily": daily}), UNTIL, "daily")
+    assert 2 in episodes[parse_month("1991-12")].assets
+    assert 2 not in episodes[parse_month("1992-04")].assets
+
+
+def test_several_stores_all_count_and_none_is_read_from_the_cut_off_on(monthly, tmp_path):
+    ended = synthetic_market(6, 50, seed=2, churn=0).returns
+
+    def trained(*stores):
+        return train(stores, until="1995-06", steps=6, out=tmp_path / "m.npz", overwrite=True).read_bytes()
+
+    both = trained(ended, monthly.returns)
+    assert day_name(weights.load(tmp_path / "m.npz").cut_off) == "1995-06-30"
+    assert len({both, trained(ended), trained(monthly.returns), trained(ended / 2 + 0.01, monthly.returns)}) == 4
+    changed = monthly.returns.copy()
+    changed.loc["1995-06":] *= -1
+    assert trained(ended, changed) == both
+
+
+def test_the_command_takes_several_stores_and_names_one_that_cannot_serve(monthly, frames, tmp_path):
+    panels = {
+        "first": monthly,
+        "second": synthetic_market(6, 60, seed=2, churn=0),
+        "late": synthetic_market(6, 30, start="1995-01"),
+        "days": panel_of(frames),
+    }
+    for name, panel in panels.items():
+        panel.save(tmp_path / name)
+
+    def invoked(*names):
+        options = ["--until", "1995-06", "--steps", "1", "--out", str(tmp_path / "m.npz")]
+        return CliRunner().invoke(app, ["train", *(str(tmp_path / name) for name in names), *options])
+
+    assert f"too little to train on in {tmp_path / 'late'}" in str(invoked("first", "late").exception)
+    assert "days has daily ones" in str(invoked("first", "days").exception)
+    assert "Give each store once" in str(invoked("first", "second", "first").exception)
+    assert invoked("first", "second").exit_code == 0
+
+
+def test_the_level_of_a_longer_holding_period_is_learned_from_its_own_days(tmp_path):
+    """Here every month starts with ten calm days."""
+    days = pd.bdate_range("1955-01", "1960-12")
+    is_wild = days.day > 10
+    noise = np.where(is_wild, 0.02, 0.005)[:, None] * np.random.default_rng(0).normal(size=(len(days), 8))
+    file = train(pd.DataFrame(noise, days).rename(columns="S{}".format), until="1960-12", out=tmp_path / "m", steps=5)
+    past = noise[days < "1960-07"]
+    week, month, quarter = (
+        estimate(f"learned:model={file}", window_of(past, "daily", date="1961-01", holding=Span.parse(held))).matrix()
+        for held in ("1w", "1m", "3m")
+    )
+    assert np.sqrt(week.trace() / 8) == pytest.approx(0.005, rel=0.35)
+    assert np.sqrt([month.trace() / 8, quarter.trace() / 8]) == pytest.approx(noise.std(), rel=0.15)
+
+
+def test_fine_tuning_a_file_of_an_earlier_release_keeps_its_design(monthly, tmp_path):
+    released = Path(__file__).parents[1] / "formats/2/trained/model.npz"
+    tuned = weights.load(train(monthly, until="1995-06", model=released, steps=1, out=tmp_path / "m.npz"))
+    assert tuned.format == 1
+    assert np.array_equal(tuned.arrays["daily"]["readout"], weights.load(released).arrays["daily"]["readout"])
+    assert len(run(monthly, f"learned:model={tmp_path / 'm.npz'}", window=36, start="1995-07", jobs=1).returns)
+
+
+def test_a_frozen_price_leaves_the_pool_and_is_not_taken_for_a_safe_one(frames):
+    daily = frames["daily"].copy()
+    daily.loc["1992-04-01":"1992-05-15", "S00001"] = 0.0
+    episodes = episodes_of(panel_of(frames | {"daily": daily}), UNTIL, "daily")
+    assert np.isnan(episodes[parse_month("1992-03")].future[4:21, 1]).all()
+    assert 1 not in episodes[parse_month("1992-04")].assets

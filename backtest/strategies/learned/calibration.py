@@ -8,19 +8,20 @@ The first part is all of w's risk, the first two are all of e's, and each part i
 may be scaled by any positive number, and w stays the minimum.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
+from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, Frequency, Span
 from backtest.strategies.learned.designs import STEADIEST, Design
 from backtest.strategies.learned.model import Parameters
 from backtest.strategies.learned.summary import Summary
 from backtest.strategies.learned.tensors import decay, diagonal_of
 
 LEVELS = ("assets", "minimum", "equal")  # whose variance is forecast: a typical asset's, w's and e's
-_FEATURES = 10
+_OTHER_FEATURES = 6  # beside the context and the climate: the gap, and five measures of the risk of late
 _LEAD_LAG_FEATURES = 2
 _QUICK_HALF_LIVES = 3  # how many of the design's half-lives measure the risk of late
 _LEAST_RATIO = 0.02  # added before a logarithm, since prices may stand still
@@ -37,25 +38,42 @@ class Portfolios(NamedTuple):
 
     Attributes:
         weights: (B, J) of least variance.
-        variances: (B, 3) for the `LEVELS`, in the units of returns. That of assets is a geometric mean.
+        variances: (B, 3) for the `LEVELS`, in the shape's units. That of assets is a geometric mean.
+        unit: (B, 1) the shape's unit, as a variance of returns.
         features: (B, 3, F) from which each is corrected.
         lead_lag: (B, 3, 2) a constant, and the log variance ratio of the market's sums to its single periods.
     """
 
     weights: Tensor
     variances: Tensor
+    unit: Tensor
     features: Tensor
     lead_lag: Tensor
 
 
-def uncalibrated() -> Parameters:
-    """`levels` corrects every forecast, and each frequency's weights allow for lead and lag within its period."""
+def uncalibrated(design: Design) -> Parameters:
+    """Weights that correct nothing.
+
+    `levels` corrects every forecast for a month, and a horizon's weights change that for its own holding period.
+    Each frequency's weights allow for lead and lag within its period.
+    """
+    features = len(design.context) + len(_climate_places(design)) + _OTHER_FEATURES
+    levels = {name: torch.zeros(len(LEVELS), features) for name in ("levels", *map(held_for, design.horizons))}
     periods: Parameters = {period: torch.zeros(len(LEVELS), _LEAD_LAG_FEATURES) for period in PERIODS_A_YEAR}
-    return {"levels": torch.zeros(len(LEVELS), _FEATURES), **periods}
+    return levels | periods
 
 
-def _minimum(shape: Tensor) -> tuple[Tensor, Tensor]:
-    """The weights of least variance, and the variances of the `LEVELS`."""
+def held_for(horizon: Span) -> str:
+    """The name of a horizon's weights."""
+    return f"held_{horizon}"
+
+
+def _climate_places(design: Design) -> list[int]:
+    return [place for place, name in enumerate(design.climate) if name not in design.context]
+
+
+def minimum(shape: Tensor) -> tuple[Tensor, Tensor]:
+    """The (B, J) weights of least variance, and the (B, 3) variances of the `LEVELS`, under (B, J, J) shapes."""
     direction = torch.cholesky_solve(torch.ones_like(shape[..., :1]), torch.linalg.cholesky(shape))[..., 0]
     weights = direction / direction.sum(1, keepdim=True)
     typical = diagonal_of(shape).log().mean(1).exp()
@@ -64,21 +82,22 @@ def _minimum(shape: Tensor) -> tuple[Tensor, Tensor]:
 
 def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: Design) -> Portfolios:
     """From (B, J, J) shapes, the batch of summaries that they came from, and their (B, C) context."""
-    weights, variances = _minimum(shape)
+    weights, variances = minimum(shape)
     unit = summary.volatility.mean(1)
     recent = (summary.recent / unit[:, None, None]).to(shape.dtype)
     past = level_squares(recent, weights, diagonal_of(shape)) / variances[..., None]
     ages = decay(past.shape[-1], design.half_lives[:_QUICK_HALF_LIVES], past)
     lately = (past @ (ages / ages.sum(1, keepdim=True)).T + _LEAST_RATIO).log()
     gap = (variances[:, 1] / variances[:, 2]).log()
-    shared = torch.cat([context, gap[:, None], lately[:, 0, ::2]], dim=1)
+    climate = summary.climate.mean(1)[:, _climate_places(design)]
+    shared = torch.cat([context, climate, gap[:, None], lately[:, 0, ::2]], dim=1)
     features = torch.cat([shared[:, None].expand(-1, len(LEVELS), -1), lately], dim=-1)
 
     spreads = summary.spreads.mT[:, :, None]
     market = (spreads @ summary.correlations @ spreads.mT)[..., 0, 0].log()
     ratio = (market[:, -1] - market[:, STEADIEST]).clamp(-_LARGEST_LEAD_LAG, _LARGEST_LEAD_LAG).to(shape.dtype)
     lead_lag = torch.stack([torch.ones_like(ratio), ratio], dim=1)[:, None].expand(-1, len(LEVELS), -1)
-    return Portfolios(weights, variances * unit.to(shape.dtype).square()[:, None], features, lead_lag)
+    return Portfolios(weights, variances, unit.to(shape.dtype).square()[:, None], features, lead_lag)
 
 
 def level_squares(returns: Tensor, weights: Tensor, asset_variances: Tensor) -> Tensor:
@@ -93,15 +112,22 @@ def corrections(weights: Tensor, features: Tensor) -> Tensor:
     return (features * weights).sum(-1).clamp(-_LARGEST_CORRECTION, _LARGEST_CORRECTION).exp()
 
 
-def forecast_variances(parameters: Parameters, found: Portfolios, period: Frequency) -> Tensor:
-    """(B, 3) variances of a return over `period`, divided by its length in the design's own periods."""
+def forecast_variances(
+    parameters: Parameters, found: Portfolios, design: Design, *, period: Frequency, holding: Span
+) -> Tensor:
+    """(B, 3) variances of a return over `period`, on average over `holding`, for each of the design's periods in it."""
     by_period = corrections(parameters[period], found.lead_lag)
-    return found.variances * corrections(parameters["levels"], found.features) * by_period
+    variances = found.variances * found.unit * corrections(parameters["levels"], found.features) * by_period
+    for horizon in design.horizons:
+        # In logs, how far the holding period is along the way from a month to this horizon.
+        way = math.log(holding.years / MONTH.years) / math.log(horizon.years / MONTH.years)
+        variances = variances * corrections(parameters[held_for(horizon)], found.features) ** min(max(way, 0), 1)
+    return variances
 
 
-def with_variances(shape: Tensor, wanted: Tensor) -> Tensor:
-    """The (B, J, J) covariances with the same minimum that give the `LEVELS` the (B, 3) variances `wanted`."""
-    typical, least, mean = _minimum(shape)[1].unbind(1)
+def with_variances(shape: Tensor, variances: Tensor, wanted: Tensor) -> Tensor:
+    """(B, J, J) covariances with the same minimum, whose `LEVELS` have `wanted` in place of the (B, 3) `variances`."""
+    typical, least, mean = variances.unbind(1)
     wanted_typical, wanted_least, wanted_mean = wanted.unbind(1)
     scale = wanted_typical / typical
     excess = (mean - least).clamp(min=_LEAST_EXCESS * mean)

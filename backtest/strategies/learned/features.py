@@ -3,6 +3,7 @@
 Each function gives (n, J): n features of J assets. A design names those that it reads, from `FEATURES`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from backtest.core.time.spans import MONTH, YEAR, Span
+from backtest.strategies.learned.bars import Days
 from backtest.strategies.learned.designs import HISTORY, Design
 from backtest.strategies.learned.standardised import CLIP, PRIOR_PERIODS, Standardised
 from backtest.strategies.learned.tensors import TINY, decay
@@ -23,20 +25,23 @@ _SLOW_BETA = 6  # times as slow
 _QUARTER = Span(3, "m")
 _SEASONS = Span(3, "y")  # firms move their reporting dates, so older ones mislead
 _LARGEST_REPORT = 2 * CLIP  # in SDs; here the jumps are what is sought
+_BAR_HALF_LIVES = (2, 5, 20, 60, 250)  # days; a bar is exact enough for a shorter one than a return is
+_QUICK_AND_SLOW = (10, 120)  # days, for what is noisier
 
 
 class Evidence(NamedTuple):
     """What features are made from. `holding` is the time that the forecast is for."""
 
     history: Standardised
+    days: Days
     design: Design
     holding: Span
 
 
-def features_of(evidence: Evidence) -> Tensor:
-    """(J, F) the features that the design names, in its order."""
-    groups = []
-    for name in evidence.design.features:
+def features_of(evidence: Evidence, names: Sequence[str]) -> Tensor:
+    """(J, F) the features under those names, in their order."""
+    groups = [evidence.history.seen[:0]]
+    for name in names:
         feature = FEATURES[name]
         groups.append(feature.scale * feature.compute(evidence))
     return torch.cat(groups).T.contiguous().clamp_(-LARGEST_FEATURE, LARGEST_FEATURE)
@@ -78,8 +83,8 @@ def _squared_sums(evidence: Evidence) -> Tensor:
     """Variances of sums, which see the lead and lag that single periods miss."""
     variances = []
     for view in evidence.design.summed:
-        sums, weights = weighted_sums(evidence.history.scaled, view)
-        known, _ = weighted_sums(evidence.history.seen, view)
+        sums, weights = weighted_sums(evidence.history.scaled, view, evidence.design)
+        known, _ = weighted_sums(evidence.history.seen, view, evidence.design)
         variances.append(_log((weights @ sums.square() + 1) / (weights @ known + 1)))
     return torch.stack(variances)
 
@@ -122,10 +127,14 @@ def _lagged_beta(evidence: Evidence) -> Tensor:
 
 def _seasons(evidence: Evidence) -> Tensor:
     """The asset's own risk over the holding period in past quarters and years, when it tends to report earnings."""
+    span = evidence.design.periods(_SEASONS)
+    return _due_over_usual(evidence.history.own[-span:], evidence.history.seen[-span:], evidence)
+
+
+def _due_over_usual(own: Tensor, seen: Tensor, evidence: Evidence) -> Tensor:
+    """(2, J) log mean squares of the (T, J) `own` at this time of the quarter and of the year, over their usual."""
     design = evidence.design
-    span = design.periods(_SEASONS)
-    squares = evidence.history.own[-span:].square().clamp(max=_LARGEST_REPORT**2)
-    seen = evidence.history.seen[-span:]
+    squares = own.square().clamp(max=_LARGEST_REPORT**2)
     usual = squares.sum(0) / seen.sum(0).clamp(min=1) + TINY
     offsets = torch.arange(-len(squares), 0, device=squares.device)
     held = max(design.periods(evidence.holding), design.periods(MONTH))
@@ -141,6 +150,83 @@ def _age(evidence: Evidence) -> Tensor:
     history = evidence.history
     least = 1 / evidence.design.periods(HISTORY)
     return (history.counts / len(history.seen) + least).log()[None]
+
+
+def _lull(evidence: Evidence) -> Tensor:
+    """How far the reference volatility is below the mean of its own past, to which it tends to return."""
+    return evidence.history.references.mean(0, keepdim=True).log()
+
+
+def _heat(evidence: Evidence) -> Tensor:
+    """How far the last moves are above the last years'."""
+    history = evidence.history
+    reference = evidence.design.reference
+    quick, slow = _log_means(history.scaled.abs(), history, [reference / _QUICK_BETA, reference * _SLOW_BETA])
+    return (quick - slow)[None]
+
+
+def _month(evidence: Evidence) -> Tensor:
+    """The last month's return, in its SDs. Risk rises after a fall."""
+    month = evidence.design.periods(MONTH)
+    return evidence.history.scaled[-month:].sum(0, keepdim=True) / month**0.5
+
+
+# The features of bars are all 0 for an asset that has none, and fade to 0 as its last bar recedes.
+
+
+def _log_means_of_bars(values: Tensor, days: Days, half_lives: Sequence[float], typical: float) -> Tensor:
+    """`values` is (D, J), and 0 without a bar. `typical` is their usual mean for a stock."""
+    weights = decay(len(values), half_lives, values)
+    return ((weights @ values / typical + _MEAN_PRIOR) / (weights @ days.has_bar + _MEAN_PRIOR)).log()
+
+
+def _bar_volatility(evidence: Evidence) -> Tensor:
+    return _log_means_of_bars(evidence.days.volatilities, evidence.days, _BAR_HALF_LIVES, typical=0.9)
+
+
+def _last_bars(evidence: Evidence) -> Tensor:
+    return _log_means_of_bars(evidence.days.volatilities, evidence.days, _BAR_HALF_LIVES[:1], typical=0.9)
+
+
+def _own_bar_volatility(evidence: Evidence) -> Tensor:
+    overnight, intraday, wick = evidence.days.own.square()
+    references = evidence.history.references[-len(overnight) :]
+    sizes = (overnight + (intraday + wick) / 2).sqrt_().mul_(references)
+    return _log_means_of_bars(sizes, evidence.days, _BAR_HALF_LIVES, typical=0.7)
+
+
+def _range(evidence: Evidence) -> Tensor:
+    return _log_means_of_bars(evidence.days.ranges, evidence.days, (1, *_QUICK_AND_SLOW), typical=1.3)
+
+
+def _own_overnight(evidence: Evidence) -> Tensor:
+    return _log_means_of_bars(evidence.days.own[0].abs(), evidence.days, _QUICK_AND_SLOW, typical=0.3)
+
+
+def _own_wick(evidence: Evidence) -> Tensor:
+    return _log_means_of_bars(evidence.days.own[2].abs(), evidence.days, _QUICK_AND_SLOW, typical=0.6)
+
+
+def _bar_betas(evidence: Evidence) -> Tensor:
+    """How far each part's slope on the market's is above the slope of returns, of late and over a year."""
+    days = evidence.days
+    weights = decay(len(days.has_bar), _QUICK_AND_SLOW, days.has_bar)
+    against = weights * days.markets[:, None]
+    squares = (against * days.markets[:, None]) @ days.has_bar
+    return (against @ days.own / (squares + _MEAN_PRIOR)).flatten(0, 1)
+
+
+def _overnight_seasons(evidence: Evidence) -> Tensor:
+    """Most firms report while the market is closed."""
+    days = evidence.days
+    return _due_over_usual(days.own[0], days.has_bar, evidence) - math.log(1 + _LEAST_RATIO)
+
+
+def _cover(evidence: Evidence) -> Tensor:
+    """The share of the asset's recent returns that have a bar."""
+    has_bar = evidence.days.has_bar
+    weights = decay(len(evidence.history.seen), [evidence.design.reference], has_bar)
+    return weights[:, -len(has_bar) :] @ has_bar / (weights @ evidence.history.seen + TINY)
 
 
 class Feature(NamedTuple):
@@ -162,4 +248,16 @@ FEATURES = {
     "lagged beta": Feature(_lagged_beta, scale=2),
     "seasons": Feature(_seasons),
     "age": Feature(_age, scale=0.5),
+    "lull": Feature(_lull, scale=2),
+    "heat": Feature(_heat, scale=2),
+    "month": Feature(_month, scale=0.5),
+    "bar volatility": Feature(_bar_volatility, scale=3),
+    "last bars": Feature(_last_bars, scale=2),
+    "own bar volatility": Feature(_own_bar_volatility, scale=3),
+    "range": Feature(_range, scale=2),
+    "own overnight": Feature(_own_overnight),
+    "own wick": Feature(_own_wick, scale=2),
+    "bar betas": Feature(_bar_betas),
+    "overnight seasons": Feature(_overnight_seasons),
+    "cover": Feature(_cover),
 }

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,8 +12,8 @@ from backtest.core.time.spans import Frequency, Span
 from backtest.strategies.covariance import inverse
 from backtest.strategies.learned import calibration, model
 from backtest.strategies.learned.designs import Design
-from backtest.strategies.learned.summary import batched, summarise
-from backtest.strategies.learned.tensors import symmetric
+from backtest.strategies.learned.summary import batched, summary_on
+from backtest.strategies.learned.tensors import symmetric, warm_up
 from backtest.strategies.learned.universe import universe_of
 from backtest.strategies.numerics.completion import completed, mostly_listed
 from backtest.strategies.numerics.kernels.threads import one_torch_thread
@@ -23,7 +22,7 @@ from backtest.strategies.numerics.shrinkage import LEAST_PERIODS, analytical, sh
 
 def starting_parameters(design: Design, arrays: Mapping[str, Floats] | None, device: str) -> model.Parameters:
     """Copies of trained `arrays`, or without them the untrained start."""
-    start: Mapping[str, Any] = {**model.untrained(design), **calibration.uncalibrated()}
+    start: Mapping[str, Any] = {**model.untrained(design), **calibration.uncalibrated(design)}
     if arrays is not None:
         shapes = {name: values.shape for name, values in arrays.items()}
         if shapes != {name: tuple(values.shape) for name, values in start.items()}:
@@ -39,6 +38,7 @@ def forecast(
     design: Design,
     arrays: Mapping[str, Floats] | None,
     *,
+    bars: Floats | None,
     period: Frequency,
     holding: Span,
     device: str,
@@ -46,19 +46,21 @@ def forecast(
     """The (J, J) covariance of a return over `period`, divided by the number of rows of `history` that it spans.
 
     `history` is (T, J) returns at the design's frequency, in decimals and oldest first, with NaN where unknown.
-    `arrays` are trained weights, or None for the untrained start.
+    `arrays` are trained weights, or None for the untrained start. `bars` are those of `summarise`.
     """
+    warm_up(device)
     with one_torch_thread(), torch.inference_mode():
         parameters = starting_parameters(design, arrays, device)
-        returns = torch.from_numpy(np.array(history, np.float32, order="C")).to(device)
-        summary = batched([summarise(returns, design, holding)])
+        summary = batched([summary_on(device, history, design, holding, bars)])
         universe = universe_of(summary, design)
-        shape = symmetric(model.shape(parameters, summary, universe).double())
+        shape = symmetric(model.shape(parameters, summary, universe, design).double())
         found = calibration.portfolios(shape, summary, universe.context, design)
+        variances = found.variances
         if design.anchor_share:
             shape = _anchored(shape, history, design.anchor_share)
-        wanted = calibration.forecast_variances(parameters, found, period)
-        return symmetric(calibration.with_variances(shape, wanted))[0].cpu().numpy()
+            _, variances = calibration.minimum(shape)
+        wanted = calibration.forecast_variances(parameters, found, design, period=period, holding=holding)
+        return symmetric(calibration.with_variances(shape, variances, wanted))[0].cpu().numpy()
 
 
 def _anchored(shape: Tensor, history: Floats, share: float) -> Tensor:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from backtest.strategies.learned.designs import QUICKEST, STEADIEST, Design
+from backtest.strategies.learned.hedges import with_hedges
 from backtest.strategies.learned.summary import Summary, batched, summarise
 from backtest.strategies.learned.tensors import constant, diagonal_of, inverse_of
 from backtest.strategies.learned.universe import TYPICAL_SIZE, Universe, universe_of
@@ -24,6 +25,8 @@ _GAINS = {"volatility": 0.3, "own": 0.3, "diagonal": 0.3, "loading": 0.2, "shift
 _MATRIX_MIXES = ("plain", "thresholded", "spectral", "filter", "filtered")
 _MIXES = (*_MATRIX_MIXES, "own", "loading")
 _TERMS = ("plain", "thresholded", "spectral", "filtered", "diagonal")
+
+
 _RIDGES = {"spectral": 1.0, "filter": 5.0}  # eigenvalues that pass by half, untrained and at the typical size
 _FILTERED_GAIN = 2  # makes up for what the filter takes from the directions that it keeps
 _PACE = 2.0  # of the few weights that all assets share, beside the readout's
@@ -39,8 +42,9 @@ def untrained(design: Design) -> Mapping[str, Tensor]:
     always = mixes[design.context.index("constant")]
     always[_MIXES.index("filter"), STEADIEST] = 1.0
     always[_MIXES.index("filtered"), QUICKEST] = 1.0
+    readouts = ("readout", "bar_readout") if design.reads_bars else ("readout",)
     return {
-        "readout": torch.zeros(example.features.shape[-1], len(_GAINS)),
+        **{name: torch.zeros(example.features.shape[-1], len(_GAINS)) for name in readouts},
         "offsets": torch.zeros(traits, len(_GAINS)),
         "mixes": mixes,
         "terms": torch.zeros(traits, len(_TERMS)),
@@ -48,9 +52,9 @@ def untrained(design: Design) -> Mapping[str, Tensor]:
     }
 
 
-def shape(parameters: Parameters, summary: Summary, universe: Universe) -> Tensor:
+def shape(parameters: Parameters, summary: Summary, universe: Universe, design: Design) -> Tensor:
     """(B, J, J) covariances, in units of the square of the universe's mean reference volatility."""
-    output = _readout(parameters, universe)
+    output = _readout(parameters, summary, universe, design)
     mixes = (_PACE * torch.einsum("bc,cmk->bmk", universe.context, parameters["mixes"])).softmax(-1)
 
     def mixed(name: str, by_view: Tensor) -> Tensor:
@@ -64,13 +68,17 @@ def shape(parameters: Parameters, summary: Summary, universe: Universe) -> Tenso
     residual = _residual(parameters, universe, mixes[:, : len(_MATRIX_MIXES)])
     diagonal = (1 - diagonal_of(residual)).clamp(min=_LEAST_DIAGONAL) * output["diagonal"].exp()
     rest = (residual + diagonal.diag_embed()) * (own[..., None] * own[:, None])
-    return torch.baddbmm(rest, loading[..., None], loading[:, None])
+    total = torch.baddbmm(rest, loading[..., None], loading[:, None])
+    return with_hedges(total, summary, design) if design.finds_hedges else total
 
 
-def _readout(parameters: Parameters, universe: Universe) -> dict[str, Tensor]:
+def _readout(parameters: Parameters, summary: Summary, universe: Universe, design: Design) -> dict[str, Tensor]:
     """(B, J) adjustments, by the names of `_GAINS`. All but the shift are in logs."""
     gains = constant(list(_GAINS.values()), universe.features)
     by_asset = universe.features @ parameters["readout"] * gains
+    if design.reads_bars:  # closes count for less where there are bars
+        cover = summary.climate[..., design.climate.index("cover"), None]
+        by_asset = by_asset + cover * (universe.features @ parameters["bar_readout"]) * gains
     shared = universe.context @ parameters["offsets"]
     return dict(zip(_GAINS, (by_asset + shared[:, None]).unbind(-1), strict=True))
 

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from backtest.core.arrays import Floats
 from backtest.core.time.spans import MONTH, YEAR, Span
+from backtest.strategies.learned.bars import days_of
 from backtest.strategies.learned.designs import HISTORY, Design
 from backtest.strategies.learned.features import Evidence, features_of
 from backtest.strategies.learned.standardised import standardise
 from backtest.strategies.learned.views import views_of
 
-_BY_ASSET = ("volatility", "features", "spreads", "recent")
+_BY_ASSET = ("volatility", "features", "climate", "spreads", "recent")
 
 
 class Summary(NamedTuple):
@@ -20,7 +23,8 @@ class Summary(NamedTuple):
 
     Attributes:
         volatility: (J,) the reference volatility, an SD of one period's return.
-        features: (J, F).
+        features: (J, F), which count by how they differ among the assets.
+        climate: (J, G) features that count by their mean over the assets.
         spreads: (J, K) each view's SD, as a multiple of the reference.
         recent: (J, T) the last year's log returns, completed.
         correlations: (K, J, J), one for each view.
@@ -29,6 +33,7 @@ class Summary(NamedTuple):
 
     volatility: Tensor
     features: Tensor
+    climate: Tensor
     spreads: Tensor
     recent: Tensor
     correlations: Tensor
@@ -47,17 +52,32 @@ def batched(summaries: Sequence[Summary]) -> Summary:
     return Summary(*map(torch.stack, zip(*summaries, strict=True)))
 
 
-def summarise(returns: Tensor, design: Design, holding: Span = MONTH) -> Summary:
-    """`returns` is (T, J), in decimals and oldest first, with NaN where unknown. Every asset needs one return."""
+def summarise(returns: Tensor, design: Design, holding: Span = MONTH, bars: Tensor | None = None) -> Summary:
+    """`returns` is (T, J), in decimals and oldest first, with NaN where unknown. Every asset needs one return.
+
+    `bars` is (3, D, J): the overnight return, high and low of the last D rows, as in `window.bars`.
+    """
     history = standardise(returns, design)
-    correlations, spreads = views_of(history, design)
+    days = days_of(bars, history)
+    evidence = Evidence(history.latest(design.periods(design.feature_history)), days, design, holding)
+    correlations, spreads = views_of(history, days, design)
     year = design.periods(YEAR)
     recent = torch.where(history.seen[-year:] > 0, history.scaled[-year:], history.completed[-year:])
     return Summary(
         volatility=history.volatility,
-        features=features_of(Evidence(history, design, holding)),
+        features=features_of(evidence, design.features),
+        climate=features_of(evidence, design.climate),
         spreads=spreads.T.contiguous(),
         recent=(recent * history.volatility).T.contiguous(),
         correlations=correlations,
         length=returns.new_full((), len(history.seen) / design.periods(HISTORY)),
     )
+
+
+def summary_on(device: str, returns: Floats, design: Design, holding: Span, bars: Floats | None) -> Summary:
+    """`summarise` for NumPy arrays, in single precision."""
+
+    def tensor(values: Floats) -> Tensor:
+        return torch.from_numpy(np.array(values, np.float32, order="C")).to(device)
+
+    return summarise(tensor(returns), design, holding, None if bars is None else tensor(bars))

@@ -1,6 +1,8 @@
 """Small steps on tensors, which the parts of the model share."""
 
 from collections.abc import Sequence
+from functools import cache
+from threading import Lock
 from typing import Any
 
 import torch
@@ -8,8 +10,21 @@ from torch import Tensor
 
 TINY = 1e-12  # added to a divisor that may be zero
 _OLDEST = 40  # half-lives. Smaller weights would be subnormal numbers, which are slow
-_WIDEST_PLAIN_PRODUCT = 400  # columns. Beyond this, skipping the upper triangle pays for the extra calls
-_STRIP = 96  # columns, the quickest width that was measured
+_FIRST_FACTORISATION = Lock()
+
+
+def warm_up(device: str) -> None:
+    """Call this before any linear algebra that may run on several threads.
+
+    torch loads its CUDA solvers on first use, and fails if two threads get there together (pytorch#90613).
+    """
+    with _FIRST_FACTORISATION:
+        _factorise_once(device)
+
+
+@cache
+def _factorise_once(device: str) -> None:
+    torch.linalg.cholesky(torch.eye(2, device=device))
 
 
 def constant(values: Sequence[float], like: Tensor) -> Tensor:
@@ -19,22 +34,16 @@ def constant(values: Sequence[float], like: Tensor) -> Tensor:
 
 def decay(length: int, half_lives: Sequence[float], like: Tensor) -> Tensor:
     """(half-lives, length) exponential weights, oldest first. The latest is 1."""
-    ages = torch.arange(length - 1, -1, -1, device=like.device)
-    return 0.5 ** (ages / constant(half_lives, like)[:, None]).clamp(max=_OLDEST)
+    times = torch.arange(1 - length, 1, dtype=like.dtype, device=like.device)
+    return (times / constant(half_lives, like)[:, None]).clamp_(min=-_OLDEST).exp2_()
 
 
 def gram(rows: Tensor) -> Tensor:
-    """(J, J) rows' rows. torch has no symmetric product, so a wide one is made in strips that stop at the diagonal."""
-    assets = rows.shape[1]
-    if assets <= _WIDEST_PLAIN_PRODUCT:
+    """(J, J) rows' rows, from (n, J) rows. NumPy computes only half of a symmetric product, and torch all of it."""
+    if not rows.is_cpu:
         return rows.T @ rows
-    product = rows.new_empty(assets, assets)
-    for start in range(0, assets, _STRIP):
-        end = start + _STRIP
-        strip = rows[:, start:end].T @ rows[:, :end]
-        product[start:end, :end] = strip
-        product[:start, start:end] = strip[:, :start].T
-    return product
+    values = rows.numpy()
+    return torch.from_numpy(values.T @ values)
 
 
 def diagonal_of(matrices: Tensor) -> Tensor:

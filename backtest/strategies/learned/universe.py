@@ -16,6 +16,7 @@ _SMALLEST_SIZE = 10  # trends in size are not followed far beyond the sizes that
 _LARGEST_SIZE = 1000
 _LEAST_LENGTH = 0.05  # of a full history, for the same reason
 _ALIKE = 0.42  # stocks' mean correlation is below this, and portfolios' above
+_VARIED = 0.15  # the SD of stocks' correlations with their market is below this, and that of mixed assets' above
 _LEAST_OWN = 1e-3  # share of a variance, for an asset that is the market
 _LEAST_LINK = 0.01  # added before a logarithm, since a lone asset has no links
 _FEW_NEIGHBOURS = 0.05  # in squared correlation. With less in all, neighbours' features fade to nothing
@@ -33,6 +34,9 @@ _SCALES = {
     "size": 1,
     "likeness": 4,
     "length": 0.5,
+    "variety": 4,
+    "heat": 1,
+    "cover": 1,
 }
 
 
@@ -106,5 +110,7 @@ def _context(summary: Summary, market: Tensor, design: Design) -> Tensor:
         "size": torch.full_like(mean_correlation, math.log(size / TYPICAL_SIZE)),
         "likeness": (mean_correlation - _ALIKE).clamp(min=0),
         "length": summary.length.clamp(min=_LEAST_LENGTH).log(),
+        "variety": (market[:, STEADIEST].std(-1, correction=0) - _VARIED).clamp(min=0),
+        **dict(zip(design.climate, summary.climate.mean(1).unbind(1), strict=True)),
     }
     return torch.stack([_SCALES[name] * traits[name] for name in design.context], dim=1)

@@ -13,8 +13,8 @@ from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
 from backtest.core.time.months import day_name, parse_day
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
+from backtest.strategies.learned.designs import DESIGNS_BY_FORMAT, Design
 
-FORMAT = 1
 SHIPPED = Path(__file__).parent / "shipped"
 
 
@@ -24,19 +24,26 @@ class Weights:
     Attributes:
         cut_off: a day number. Training read only returns dated before it, so a portfolio may be formed on it.
         arrays: a model's parameters, by the frequency of the returns that it reads.
+        format: says which designs the parameters belong to.
     """
 
     name: str
     cut_off: int
     arrays: Mapping[Frequency, Mapping[str, Floats]]
+    format: int
+
+    @property
+    def designs(self) -> Mapping[Frequency, Design]:
+        return DESIGNS_BY_FORMAT[self.format]
 
     def save(self, path: Path) -> None:
         named = {f"{frequency}.{name}": one for frequency, group in self.arrays.items() for name, one in group.items()}
         with path.open("wb") as file:
-            np.savez(file, format=FORMAT, cut_off=day_name(self.cut_off), **named)  # type: ignore[arg-type]
+            np.savez(file, format=self.format, cut_off=day_name(self.cut_off), **named)  # type: ignore[arg-type]
 
 
 def load(path: Path) -> Weights:
+    """A file that this release or an earlier one wrote."""
     try:
         return _parsed(path.name, path.read_bytes())
     except OSError as error:
@@ -50,20 +57,22 @@ def load(path: Path) -> Weights:
 @lru_cache(maxsize=16)
 def _parsed(name: str, content: bytes) -> Weights:
     with np.load(BytesIO(content), allow_pickle=False) as file:
-        if file["format"] != FORMAT:
+        number = int(file["format"])
+        if number not in DESIGNS_BY_FORMAT:
             raise ValueError("another format")
         arrays = {
             frequency: {key.partition(".")[2]: file[key] for key in file if key.startswith(f"{frequency}.")}
             for frequency in PERIODS_A_YEAR
         }
-        return Weights(name, parse_day(file["cut_off"]), {key: group for key, group in arrays.items() if group})
+        trained = {frequency: group for frequency, group in arrays.items() if group}
+        return Weights(name, parse_day(file["cut_off"]), trained, number)
 
 
 def shipped_name(cut_off: int) -> str:
-    return f"us-{day_name(cut_off)}.npz"
+    return f"markets-{day_name(cut_off)}.npz"
 
 
 def latest_shipped(day: int) -> Weights | None:
     """The newest whose data ended before `day`. Names carry the cut-offs, so no later file is even opened."""
-    allowed = [path for path in SHIPPED.glob("us-*.npz") if path.name <= shipped_name(day)]
+    allowed = [path for path in SHIPPED.glob("markets-*.npz") if path.name <= shipped_name(day)]
     return load(max(allowed)) if allowed else None

@@ -13,7 +13,7 @@ from backtest.core.time.months import day_name
 from backtest.core.time.spans import Span
 from backtest.strategies.learned import weights
 from backtest.strategies.learned.designs import DESIGNS
-from backtest.strategies.window import GivenPast
+from backtest.strategies.past import GivenPast
 from tests.helpers import distance, estimate
 from tests.strategies.screens.test_takeovers import weight_of_first, with_bid
 from tests.strategies.windows import DAYS, correlation, market_returns, summed, window_of
@@ -41,9 +41,9 @@ def test_shipped_files_come_at_least_every_five_years_and_are_named_by_their_cut
         ("", "untrained"),
         ("1989-11", "untrained"),
         ("1989-12-28", "untrained"),
-        ("1989-12-29", "us-1989-12-29.npz"),
-        ("2009-12-30", "us-2004-12-31.npz"),
-        ("2009-12", "us-2009-12-31.npz"),
+        ("1989-12-29", "markets-1989-12-29.npz"),
+        ("2009-12-30", "markets-2004-12-31.npz"),
+        ("2009-12", "markets-2009-12-31.npz"),
         ("2040-01", SHIPPED[-1].name),
     ],
 )
@@ -64,7 +64,7 @@ def test_no_later_file_is_touched_and_the_run_records_the_rest(tmp_path, monkeyp
 
 
 def test_a_given_model_refuses_earlier_dates_and_unknown_ones():
-    daily, spec = market_returns(300, 4), f"learned:model={weights.SHIPPED / 'us-2009-12-31.npz'}"
+    daily, spec = market_returns(300, 4), f"learned:model={weights.SHIPPED / 'markets-2009-12-31.npz'}"
     given = estimate(spec, window_of(daily, "daily", date=LATE))
     assert np.array_equal(given.matrix(), learned(daily, date="2009-12-31").matrix())
     assert not np.allclose(given.matrix(), learned(daily).matrix(), rtol=1e-3, atol=0)

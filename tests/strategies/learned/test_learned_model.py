@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from backtest.core.time.spans import MONTH, Span
 from backtest.strategies.learned import calibration, model
 from backtest.strategies.learned.designs import DESIGNS
 from backtest.strategies.learned.forecast import starting_parameters
 from backtest.strategies.learned.summary import batched, summarise
-from backtest.strategies.learned.tensors import gram
 from backtest.strategies.learned.universe import universe_of
 from backtest.training import loss
 from backtest.training.scenes import reinvested
@@ -37,6 +37,7 @@ def test_the_reference_volatility_and_a_view_equal_plain_loops():
         total, count = (total + np.abs(row)) * 0.5 ** (1 / 60), (count + 1) * 0.5 ** (1 / 60)
     turbulence = np.square(standard).mean(axis=1)
     weights = 0.5 ** (np.arange(200)[::-1] / 40) / (turbulence + 2 * turbulence.mean())
+    weights[:-160] = 0  # beyond four half-lives
     moments = sum(weight * np.outer(row, row) for weight, row in zip(weights, standard, strict=True))
     found = summary_of(returns)
     assert found.volatility.numpy() == pytest.approx(1.35 * total / count, rel=1e-4)
@@ -57,7 +58,7 @@ def test_any_weights_give_a_positive_definite_shape(seed):
     returns = market_returns(30, 60, seed)
     returns[:, 1] = returns[:, 0]
     summary = batched([summary_of(returns)])
-    shape = model.shape(random_parameters(seed, 0.3), summary, universe_of(summary, DAILY))
+    shape = model.shape(random_parameters(seed, 0.3), summary, universe_of(summary, DAILY), DAILY)
     assert torch.linalg.eigvalsh(shape.double()).min() > 0
 
 
@@ -91,12 +92,13 @@ def test_the_loss_and_its_gradient_equal_the_plain_form():
 def test_calibration_sets_both_variances_and_leaves_the_minimum_where_it_was(seed):
     parameters, summary = random_parameters(seed, 0.03), batched([summary_of(market_returns(400, 25, seed))])
     views = universe_of(summary, DAILY)
-    shape = model.shape(parameters, summary, views).double()
+    shape = model.shape(parameters, summary, views, DAILY).double()
     shape = (shape + shape.mT) / 2
     found = calibration.portfolios(shape, summary, views.context, DAILY)
-    matrix = calibration.with_variances(shape, calibration.forecast_variances(parameters, found, "weekly"))[0].numpy()
+    wanted = calibration.forecast_variances(parameters, found, DAILY, period="weekly", holding=MONTH)
+    matrix = calibration.with_variances(shape, found.variances, wanted)[0].numpy()
     logs = (found.features * parameters["levels"]).sum(-1) + (found.lead_lag * parameters["weekly"]).sum(-1)
-    _, least, mean = (found.variances * logs.exp())[0].tolist()
+    _, least, mean = (found.variances * found.unit * logs.exp())[0].tolist()
     direction = np.linalg.solve(matrix, np.ones(25))
     assert direction / direction.sum() == pytest.approx(found.weights[0].numpy(), abs=1e-8)
     assert (1 / direction.sum(), matrix.mean()) == pytest.approx((least, mean), rel=1e-5)
@@ -104,7 +106,7 @@ def test_calibration_sets_both_variances_and_leaves_the_minimum_where_it_was(see
 
 def test_it_stays_a_covariance_when_equal_weights_are_forecast_below_the_minimum():
     shape = torch.tensor(np.cov(market_returns(400, 25).T))[None]
-    matrix = calibration.with_variances(shape, torch.tensor([[1.0, 0.5, 0.1]], dtype=torch.float64))
+    matrix = calibration.with_variances(shape, calibration.minimum(shape)[1], shape.new_tensor([[1.0, 0.5, 0.1]]))
     assert torch.linalg.eigvalsh(matrix).min() > 0
 
 
@@ -113,6 +115,14 @@ def test_a_delisted_stock_keeps_its_last_return_and_then_earns_what_the_others_d
     assert reinvested(future) == pytest.approx(np.array([[-0.3, 0.01, 0.03], [0.03, 0.02, 0.04]]))
 
 
-def test_a_wide_product_in_strips_equals_the_plain_one():
-    rows = torch.tensor(market_returns(20, 450))
-    assert torch.allclose(gram(rows), rows.T @ rows)
+@pytest.mark.parametrize(
+    ("holding", "expected"),
+    [("1d", 0.5), ("1w", 0.5), ("1m", 1), ("21d", 1), ("2m", 2), ("3m", 3), ("1y", 3)],
+)
+def test_the_level_moves_from_a_months_to_a_horizons_and_no_further(holding, expected):
+    parameters, summary = starting_parameters(DAILY, None, "cpu"), batched([summary_of(market_returns(300, 5))])
+    parameters["held_1w"][:, 0], parameters["held_3m"][:, 0] = np.log(0.5), np.log(3)
+    universe = universe_of(summary, DAILY)
+    found = calibration.portfolios(model.shape(parameters, summary, universe, DAILY), summary, universe.context, DAILY)
+    variances = calibration.forecast_variances(parameters, found, DAILY, period="daily", holding=Span.parse(holding))
+    assert (variances / found.variances / found.unit).numpy() == pytest.approx(expected, rel=1e-5)

@@ -8,32 +8,41 @@ from backtest.core.time.months import day_name, parse_day
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency, Span
 from backtest.strategies.covariance import Covariance, Dense
 from backtest.strategies.learned import weights
-from backtest.strategies.learned.designs import DESIGNS, HISTORY, Design
-from backtest.strategies.numerics.completion import completed, well_known
+from backtest.strategies.learned.designs import BAR_HISTORY, DESIGNS, HISTORY, Design
+from backtest.strategies.numerics.completion import completed, is_well_known
 from backtest.strategies.registry import estimator
 from backtest.strategies.screens.takeovers import per_year_at, unpinned
 from backtest.strategies.window import Window
 
 UNTRAINED = "untrained"
-_LEAST_SHARE_OF_REFERENCE = 0.5
-_LATELY, _LEAST_COVERAGE = Span(1, "y"), 0.5
+_LEAST_SHARE_OF_REFERENCE = 0.5  # of its half-life: the history that the newest asset is given
+_LATELY = Span(1, "y")
+_LEAST_COVERAGE = 0.5  # finer returns must cover this much of what an asset has lately at the window's frequency
 
 
-@estimator("learned", citation="This project: docs/learned.md", uses=("daily", "device"), history=str(HISTORY))
+@estimator("learned", citation="This project: docs/learned.md", uses=("bars", "device"), history=str(HISTORY))
 def learned(window: Window, *, model: Path | None = None) -> Covariance:
     """Our own: a small model trained on realised portfolio risk, with weights from before each formation date.
 
-    It reads ten years of the finest returns that the store has, whatever the window. `model` is a file from
-    `backtest train`, in place of the shipped weights.
+    It reads ten years of the finest returns that the store has, whatever the window, and daily bars where there
+    are any. `model` is a file from `backtest train`, in place of the shipped weights.
     """
     from backtest.strategies.learned.forecast import forecast
 
     trained = _weights_for(window.date, model)
     frequency, history = _finest_history(window, trained)
+    design = (trained.designs if trained else DESIGNS)[frequency]
+    returns = unpinned(window, history, frequency)
+    bars = _bars(window, history, returns) if design.reads_bars else None
+    is_kept = is_well_known(returns)
+    if not is_kept.all():  # the others are holidays for nearly all
+        returns = returns[is_kept]
+        bars = None if bars is None else bars[:, is_kept[-bars.shape[1] :]]
     matrix = forecast(
-        _with_least_history(unpinned(window, history, frequency), DESIGNS[frequency]),
-        DESIGNS[frequency],
+        _with_least_history(returns, design),
+        design,
         trained.arrays[frequency] if trained else None,
+        bars=bars,
         period=window.frequency,
         holding=window.holding,
         device=window.device,
@@ -80,9 +89,21 @@ def _finest_history(window: Window, trained: weights.Weights | None) -> tuple[Fr
     )
 
 
+def _bars(window: Window, history: Floats, returns: Floats) -> Floats | None:
+    """(3, days, J) for the last days of `history`. A day whose return was replaced in `returns` has no bar."""
+    found = window.bars(BAR_HISTORY)
+    if found is None:
+        return None
+    bars = np.array([found.overnight, found.high, found.low], np.float32)
+    if returns is not history:
+        days = bars.shape[1]
+        bars[:, returns[-days:] != history[-days:]] = np.nan
+    return bars
+
+
 def _with_least_history(history: Floats, design: Design) -> Floats:
-    """Without others' holidays, and with a few periods completed for the newest assets. Training saw none so young."""
-    history, least = well_known(history), round(_LEAST_SHARE_OF_REFERENCE * design.reference)
+    """With a few periods completed for the newest assets. Training saw none so young."""
+    least = round(_LEAST_SHARE_OF_REFERENCE * design.reference)
     is_new = np.isfinite(history).sum(axis=0) < min(least, len(history))
     if not is_new.any():
         return history
