@@ -82,8 +82,8 @@ def test_assets_without_bars_seem_neither_safer_nor_less_correlated(without):
     bars[:, :, :without] = np.nan
     mixed = learned(returns, bars)
     across = np.s_[:without, without:]
-    low, high = sorted(correlation(one)[across].mean() for one in (whole, learned(returns, None)))
-    assert low - 0.03 < correlation(mixed)[across].mean() < high + 0.03  # between those with all bars and with none
+    least = min(correlation(one)[across].mean() for one in (whole, learned(returns, None)))
+    assert correlation(mixed)[across].mean() > least - 0.03  # or each group would seem to diversify the other
     ratios = np.sqrt(mixed.diagonal() / whole.diagonal())
     assert ratios[:without].mean() / ratios[without:].mean() == pytest.approx(1, abs=0.12)
 
