@@ -14,7 +14,16 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from backtest.api.risk.history import REST
-from backtest.api.risk.tables import Source, notes_of, screen_of, short, sources_of, summary_table, title_of
+from backtest.api.risk.tables import (
+    Breakdown,
+    dates_of,
+    notes_of,
+    screen_of,
+    short,
+    sources_of,
+    summary_table,
+    title_of,
+)
 from backtest.core.time.spans import PERIOD_NAMES
 from backtest.reports.figures.style import journal_style
 from backtest.reports.tables.cells import plain_text
@@ -145,7 +154,7 @@ def _draw_summary(axes: Axes, table: pd.DataFrame) -> None:
     axes.set(xlim=(0, 1), ylim=(-len(summary.rows), 1))
 
 
-def _draw_source(axes: Axes, source: Source, is_active: bool) -> None:
+def _draw_source(axes: Axes, source: Breakdown, is_active: bool) -> None:
     shares = source.active_shares if is_active else source.shares
     assert shares is not None
     bars = {_colour(number): column for number, (_, column) in enumerate(shares.items())}
@@ -167,7 +176,7 @@ def _draw_crises(axes: Axes, table: pd.DataFrame) -> None:
     names = []
     for name, crisis in crises.items():
         unlisted = f", {crisis['estimated']:.0%} unlisted" if crisis["estimated"] else ""
-        names.append(f"{name}\n{crisis['first']} to {crisis['last']}\nreturn {crisis['return']:+.0%}{unlisted}")
+        names.append(f"{name}\n{dates_of(crisis)}\nreturn {crisis['return']:+.0%}{unlisted}")
     bars = {colour: falls[column] for colour, column in zip((_DARK, _GREY), falls, strict=False)}
     _draw_bars(axes, bars, names, labelled=len(bars))
     axes.margins(x=0.35)

@@ -1,7 +1,7 @@
 """The answer of `risk` as tables that fit on one screen."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -20,7 +20,7 @@ _FEW_LOSSES = 5  # beyond a value at risk
 _LEAST_CASH = 5e-4  # less is the rounding of weights
 
 
-class Source(NamedTuple):
+class Breakdown(NamedTuple):
     """One way to split the risk, with the largest shares first.
 
     Attributes:
@@ -34,7 +34,7 @@ class Source(NamedTuple):
     active_shares: pd.DataFrame | None
 
 
-def sources_of(table: pd.DataFrame, most_rows: int, most_attributes: int) -> Iterator[Source]:
+def sources_of(table: pd.DataFrame, most_rows: int, most_attributes: int) -> Iterator[Breakdown]:
     """By asset, by the attributes that have the fewest groups but several, and by factor."""
     models = table.attrs["models"]
     by_asset = {str(label): rows.set_index("asset") for label, rows in table.groupby("strategy", sort=False)}
@@ -49,7 +49,7 @@ def sources_of(table: pd.DataFrame, most_rows: int, most_attributes: int) -> Ite
         yield _source("factor", dict.fromkeys(models, factors), most_rows)
 
 
-def _source(title: str, by_model: dict[str, pd.DataFrame], most_rows: int) -> Source:
+def _source(title: str, by_model: dict[str, pd.DataFrame], most_rows: int) -> Breakdown:
     first = next(iter(by_model.values()))
     has_benchmark = "active_weight" in first
     sizes = first[["risk_share", "active_risk_share"] if has_benchmark else ["risk_share"]].abs().max(axis=1)
@@ -71,7 +71,7 @@ def _source(title: str, by_model: dict[str, pd.DataFrame], most_rows: int) -> So
         return brief(pd.DataFrame({label: rows[column] for label, rows in by_model.items()}))
 
     weights = brief(first[["weight", "active_weight"] if has_benchmark else ["weight"]], adds_up=not is_by_factor)
-    return Source(title, weights, shares("risk_share"), shares("active_risk_share") if has_benchmark else None)
+    return Breakdown(title, weights, shares("risk_share"), shares("active_risk_share") if has_benchmark else None)
 
 
 def short(name: str) -> str:
@@ -146,15 +146,19 @@ def sources_table(table: pd.DataFrame) -> Table:
     return found
 
 
+def dates_of(crisis: Mapping[str, Any]) -> str:
+    return f"{crisis['first']} to {crisis['last']}" + ("" if crisis["is_whole"] else " (part)")
+
+
 def crises_table(table: pd.DataFrame) -> Table:
     columns = {"Return": "return", "Drawdown": "drawdown"}
     if "tracking_error" in table.attrs:
         columns |= {"Benchmark's return": "benchmark_return", "Its drawdown": "benchmark_drawdown"}
     columns["Unlisted"] = "estimated"
-    found = Table("crises", "The same holdings in past crises, in percent", ["", *columns])
+    found = Table("crises", "The same holdings in past crises, peak to trough, in percent", ["", *columns])
     for title, crisis in table.attrs["crises"].items():
         numbers: list[Cell] = [Number(100 * crisis[key], 1) for key in columns.values()]
-        found.rows.append([f"{title}, {crisis['first']} to {crisis['last']}", *numbers])
+        found.rows.append([f"{title}, {dates_of(crisis)}", *numbers])
     return found
 
 
