@@ -20,6 +20,7 @@ from backtest.core.time.spans import MONTH, Frequency, Span
 from backtest.simulation.draws import Cell, Draw, estimators_seed, numbered_factors
 from backtest.simulation.dynamic import dynamic
 from backtest.simulation.paper import paper_draw
+from backtest.strategies.expressions import split_at_colons
 from backtest.strategies.parameters import parameters_of
 from backtest.strategies.plugins import describe, own_source
 
@@ -101,8 +102,9 @@ def design(name: str, *, frequency: Frequency = "monthly", holding: Span = MONTH
 
     def register(function: Function) -> Function:
         entry = Design(name, function, frequency.lower(), Span.parse(holding))  # type: ignore[arg-type]
+        passed = [one for one in _FROM_THE_GRID if one != "factors" or entry.takes_factors]
         try:
-            inspect.signature(function).bind(**dict.fromkeys(_FROM_THE_GRID[: 4 if entry.takes_factors else 3]))
+            inspect.signature(function).bind(**dict.fromkeys(passed))
         except TypeError as error:
             raise SettingsError(f"The design {name} must begin as in `{_SIGNATURE}`: {error}.") from None
         _registries[-1][name] = entry
@@ -124,7 +126,7 @@ def collecting() -> Iterator[dict[str, Design]]:
 def choose_design(text: str, extra: Mapping[str, Design]) -> Design:
     """From 'name' or 'name:key=value'. `extra` holds the plug-ins' designs."""
     known = _SHIPPED | _registries[0] | dict(extra)
-    name, *assignments = (part.strip() for part in text.split(":"))
+    name, *assignments = (part.strip() for part in split_at_colons(text))
     if name not in known:
         raise unknown("design", name, ["1", "2", "3", *known])
     parameters = {key: one for key, one in parameters_of(known[name].function).items() if key not in _FROM_THE_GRID}

@@ -38,8 +38,9 @@ class Recipe:
 def recipe_of(info: Info, strategies: Mapping[str, Any], plugins: Sequence[Path], options: Info) -> Recipe:
     """`strategies`, `plugins` and `options` are the user's, and stand in for those recorded."""
     record = info.get("replication") or _from_older_run(info)
-    for label in strategies.keys() - record["strategies"].keys():
-        raise unknown("strategy of this run", label, record["strategies"])
+    strangers = sorted(strategies.keys() - record["strategies"].keys())
+    if strangers:
+        raise unknown("strategy of this run", strangers[0], record["strategies"])
     recipe = Recipe(_working_folder(record), record["options"] | dict(options), list(plugins))
     _check_options(recipe.options)
     hashes = {entry["file"]: entry["sha256"] for entry in (*record["plugins"], *record["modules"])}
