@@ -4,23 +4,27 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from backtest.core.arrays import Ints
 from backtest.core.errors import DataError
 from backtest.core.factor_names import RISK_FREE
-from backtest.core.time.months import last_day, month_name, parse_day, parse_month
+from backtest.core.time.calendar import timestamps
+from backtest.core.time.months import day_name, last_day, month_name, parse_day, parse_month
 from backtest.data.panel import Panel
 from backtest.engine.job import Job
 from backtest.engine.market.returns import MissingFactors
 from backtest.engine.market.timing import frequencies_of
 from backtest.engine.prepare.preparation import Prepared, name_strategies, prepare
 from backtest.engine.record.exposures import UNKNOWN_GROUP
+from backtest.engine.record.run_record import bias_labels
 from backtest.engine.settings import Execution, Settings
 
 log = logging.getLogger("backtest")
 
 _MOST_GROUPS = 50  # an attribute with more is no summary
+_LONG_WEEKEND = 3  # days by which a month's last close may come before its end
 
 
 def prepare_at(
@@ -53,12 +57,33 @@ def _day_of(date: str | None, panel: Panel, settings: Settings) -> int:
         return int(last_day(panel.last_month))
     frequency = settings.frequency or frequencies_of(panel)[0]
     is_by_month = frequency == "monthly" and settings.rebalance.unit in "my"
-    return int(last_day(parse_month(date))) if is_by_month else parse_day(date)
+    if not is_by_month:
+        return parse_day(date)
+    month_end = int(last_day(parse_month(date)))
+    if month_end - parse_day(date) > _LONG_WEEKEND:
+        log.info(f"Monthly returns end at month-ends, so this is as of {day_name(month_end)}, and not of {date}.")
+    return month_end
 
 
 def codes_of(job: Job, names: pd.Index) -> Ints:
     """The store's codes for its identifiers."""
     return job.market.names.searchsorted(names.to_numpy(object))
+
+
+def add_date_and_caveat(table: pd.DataFrame, job: Job, panel: Panel) -> None:
+    """In place: the job's date as the first column and, if the data has any, its caveats as the last."""
+    table.insert(0, "date", timestamps(np.array([job.universe.stops[0].day]))[0])
+    caveats = bias_labels(panel.provenance.caveats)
+    if caveats:
+        table["caveat"] = "; ".join(caveats)
+
+
+def with_row_names(matrix: pd.DataFrame) -> pd.DataFrame:
+    """A covariance as it is saved. The first column is headed 'asset', unless an asset has that name."""
+    heading = "asset"
+    while heading in matrix.columns:
+        heading += "_"
+    return matrix.rename_axis(heading).reset_index()
 
 
 def groups_of(job: Job, table: pd.DataFrame, most: int = _MOST_GROUPS) -> dict[str, dict[str, dict[str, float]]]:

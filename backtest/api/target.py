@@ -13,11 +13,17 @@ from backtest.core.time.spans import MONTH
 from backtest.data.panel import Panel
 from backtest.engine.forecasts.decisions import Decision, rule_for
 from backtest.engine.forecasts.forecasts import FAILURES, Forecast, portfolio_of
-from backtest.engine.forecasts.signals import benchmark_coverage, facts_of, values_of
+from backtest.engine.forecasts.signals import (
+    facts_of,
+    outside_risk,
+    share_outside,
+    values_of,
+    with_given_benchmark,
+)
 from backtest.engine.job import Job
 from backtest.engine.ledger.earnings import Earnings
 from backtest.engine.ledger.ledger import standing
-from backtest.engine.prepare.mandate import LEAST_COVERAGE, coverage_notes
+from backtest.engine.prepare.mandate import MOST_OUTSIDE, check_outside
 from backtest.engine.prepare.preparation import prepare
 from backtest.engine.settings import Execution
 from backtest.engine.work.dispatch import walk_forward
@@ -26,11 +32,10 @@ from backtest.engine.work.walk import Walk
 from backtest.execution.checkpoint import Checkpoint
 from backtest.execution.pool import one_thread
 from backtest.strategies.covariance import Covariance
-from backtest.strategies.portfolio.facts import GIVEN_BENCHMARK, Facts
+from backtest.strategies.portfolio.benchmark import Replica
+from backtest.strategies.portfolio.facts import Facts
 
 log = logging.getLogger("backtest")
-
-_SCREENED = {"stale": "has a price that has stopped moving", "under_bid": "is under a takeover bid"}
 
 
 @dataclass(frozen=True)
@@ -40,14 +45,14 @@ class Target:
     Attributes:
         weights: shares of wealth. What they leave of 1 is cash.
         matrix: the annual covariance of the whole universe, if the strategy has one.
-        benchmark: the given one or cap weights, over the universe, if there are any.
+        replica: of the given benchmark or of cap weights, over the rows of `matrix`, if there is a tracking error.
         screened: why each asset of the universe that the screen hid has no weight.
         excess_turnover: by how much the trade from the holdings is over --max-turnover.
     """
 
     weights: pd.Series
     matrix: pd.DataFrame | None
-    benchmark: pd.Series | None
+    replica: Replica | None
     screened: dict[str, str]
     excess_turnover: float
 
@@ -66,7 +71,8 @@ def target_of(panel: Panel, strategy: Any, job: Job, execution: Execution, held:
             matrix = whole.matrix() * made.per_year if isinstance(whole, Covariance) else None
     except FAILURES as error:
         raise job.failure(place, error) from error
-    screened = {names[at]: reason for kind, reason in _SCREENED.items() for at in getattr(decision, kind)}
+    screened = dict.fromkeys(names[decision.stale], "has a price that has stopped moving")
+    screened |= dict.fromkeys(names[decision.under_bid], "is under a takeover bid")
     _describe(made, decision, list(screened))
 
     weights = pd.Series(decision.weights, names)
@@ -76,7 +82,7 @@ def target_of(panel: Panel, strategy: Any, job: Job, execution: Execution, held:
     return Target(
         weights=weights,
         matrix=None if matrix is None else pd.DataFrame(matrix, names, names),
-        benchmark=_benchmark(job, facts, names),
+        replica=_replica(job, facts, made),
         screened=screened,
         excess_turnover=decision.excess_turnover,
     )
@@ -101,22 +107,25 @@ def _describe(made: Forecast, decision: Decision, hidden: list[str]) -> None:
         log.info(f"It chose: {', '.join(f'{name} {value:.3g}' for name, value in made.choices.items())}.")
 
 
-def _benchmark(job: Job, facts: Facts, names: pd.Index) -> pd.Series | None:
+def _replica(job: Job, facts: Facts, made: Forecast) -> Replica | None:
+    if not isinstance(made.estimate, Covariance):
+        return None
+    facts = replace(facts, covariance=made.estimate, per_year=made.per_year)
+    if job.rule.reads_tracking_error:
+        return facts.replica
     formation = job.universe.formations[0]
     top = job.settings.sizes[0]
     if job.rule.benchmark is None:
-        values = values_of(job, formation, top, {"mcap"})
-        if not (values["mcap"][facts.visible] > 0).all():
-            return None
-    else:
-        values = values_of(job, formation, top, {GIVEN_BENCHMARK})
-        coverage = benchmark_coverage(job, formation, top)
-        if coverage < LEAST_COVERAGE:
-            log.info(f"{1 - coverage:.0%} of --benchmark is outside the universe. For tracking error, use `risk`.")
-            return None
-        for note in [] if job.rule.reads_benchmark else coverage_notes(job):
-            log.info(note)
-    return pd.Series(replace(facts, values=values).benchmark, names)
+        facts = replace(facts, values=values_of(job, formation, top, {"mcap"}))
+        return facts.replica if (facts.values["mcap"][facts.visible] > 0).all() else None
+    share = share_outside(job, formation, top)
+    if share > MOST_OUTSIDE:
+        log.info(f"{share:.0%} of --benchmark is outside the universe. For tracking error, use `risk`.")
+        return None
+    for note in check_outside(job):
+        log.info(note)
+    facts = with_given_benchmark(facts, job, formation, top)
+    return replace(facts, outside_risk=outside_risk(job, formation, top)).replica
 
 
 def _has_begun(job: Job) -> bool:

@@ -1,27 +1,28 @@
 """The portfolio to hold at one date, its risk, and the trades that lead to it."""
 
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from backtest.api.dated import groups_of, prepare_at
+from backtest.api.dated import add_date_and_caveat, groups_of, prepare_at, with_row_names
 from backtest.api.holdings import reasons_to_sell, with_trades
 from backtest.api.target import Target, target_of
+from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
 from backtest.core.options import takes
 from backtest.core.output.folders import refuse_existing
 from backtest.core.output.spreadsheets import save_csv
-from backtest.core.time.calendar import timestamps
 from backtest.data.panel import PanelSource, as_panel
 from backtest.data.readers.user_tables.holdings import read_holdings
 from backtest.engine.job import Job
 from backtest.engine.prepare.preparation import name_strategies
-from backtest.engine.record.run_record import bias_labels
 from backtest.engine.settings import ONLY_FOR_RUNS, Execution, Settings, files_read
-from backtest.strategies.portfolio.risk import risk_shares
+from backtest.strategies.portfolio.benchmark import Replica
+from backtest.strategies.portfolio.risk import risk_shares, sd_of
 from backtest.strategies.strategy import Strategy
 
 log = logging.getLogger("backtest")
@@ -75,15 +76,12 @@ def weights(
         table, traded = with_trades(job, table, held, reasons | target.screened)
         totals |= traded | {"excess_turnover": target.excess_turnover}
     table = table.rename_axis("asset").reset_index()
-    table.insert(0, "date", timestamps(np.array([job.universe.stops[0].day]))[0])
-    caveats = bias_labels(panel.provenance.caveats)
-    if caveats:
-        table["caveat"] = "; ".join(caveats)
+    add_date_and_caveat(table, job, panel)
     table.attrs = totals
     if out:
         save_csv(table, out, overwrite, inputs)
     if covariance and target.matrix is not None:
-        save_csv(_with_row_names(target.matrix), covariance, overwrite, inputs)
+        save_csv(with_row_names(target.matrix), covariance, overwrite, inputs)
     return table
 
 
@@ -113,22 +111,19 @@ def _with_risk(job: Job, target: Target) -> tuple[pd.DataFrame, dict[str, Any]]:
     matrix = target.matrix
     # Holdings that have drifted out of the universe have no forecast, and then neither has the portfolio.
     if matrix is not None and table.index[table["weight"] != 0].isin(matrix.index).all():
-        held = target.weights.reindex(matrix.index, fill_value=0.0)
-        shares = pd.Series(risk_shares(matrix.to_numpy(), held.to_numpy()), matrix.index)
+        held = target.weights.reindex(matrix.index, fill_value=0.0).to_numpy()
+        shares = pd.Series(risk_shares(matrix.to_numpy(), held), matrix.index)
         table["risk_share"] = shares.reindex(table.index, fill_value=0.0)
-        totals["predicted_sd"] = _sd(held, matrix)
-        if target.benchmark is not None:
-            totals["tracking_error"] = _sd(held - target.benchmark, matrix)
+        totals["predicted_sd"] = sd_of(matrix.to_numpy(), held)
+        if target.replica is not None:
+            totals["tracking_error"] = _tracking_error(matrix.to_numpy(), held, target.replica)
     return table, totals | {"groups": groups_of(job, table)}
 
 
-def _sd(weights: pd.Series, matrix: pd.DataFrame) -> float:
-    return float(np.sqrt(abs(weights @ matrix @ weights)))
-
-
-def _with_row_names(matrix: pd.DataFrame) -> pd.DataFrame:
-    """The first column is headed 'asset', unless an asset has that name."""
-    heading = "asset"
-    while heading in matrix.columns:
-        heading += "_"
-    return matrix.rename_axis(heading).reset_index()
+def _tracking_error(matrix: Floats, held: Floats, replica: Replica) -> float:
+    """Against the whole benchmark, for a year. NaN where it cannot be forecast well."""
+    error = math.sqrt(sd_of(matrix, held - replica.weights) ** 2 + replica.floor)
+    if error >= replica.least_reliable:
+        return error
+    log.info("Much of the tracking error is from members of --benchmark outside the universe. For it, use `risk`.")
+    return np.nan

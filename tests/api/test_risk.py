@@ -83,19 +83,38 @@ def test_value_at_risk_is_the_past_tail_at_the_forecast():
 
 
 def test_crises_are_bought_and_held(found):
-    wealth = 1 + ((1 + frames()[0]["2007-10":"2009-03"]).cumprod() - 1) @ over(HELD)
+    wealth = 1 + ((1 + frames()[0]["2007-11":"2009-02"]).cumprod() - 1) @ over(HELD)
     crisis = found.attrs["crises"]["Financial crisis"]
     assert crisis["return"] == pytest.approx(wealth.iloc[-1] - 1, abs=1e-6)
     assert crisis["drawdown"] == pytest.approx((1 - wealth / wealth.cummax().clip(lower=1)).max(), abs=1e-6)
     assert found.attrs["crises"]["Dot-com crash"]["first"] == "2001-01"
+    assert [one["is_whole"] for one in found.attrs["crises"].values()] == [False, True]
     assert "Covid-19" not in found.attrs["crises"]
+
+
+@pytest.mark.parametrize(("date", "last"), [("2020-06-30", "2020-03-23"), ("2020-03-10", "2020-03-10")])
+def test_a_daily_replay_runs_from_the_peak_to_the_trough_or_the_date(date, last):
+    days = pd.bdate_range("2019-01-01", "2020-06-30")
+    returns = pd.DataFrame(np.random.default_rng(0).normal(0, 0.01, (len(days), 4)), days, list("ABCD"))
+    found = backtest.risk(returns, "lw", holdings={"A": 1}, frequency="daily", window="6m", date=date)
+    crisis = found.attrs["crises"]["Covid-19"]
+    assert crisis["return"] == pytest.approx((1 + returns["A"]["2020-02-20":last]).prod() - 1, abs=1e-6)
+    assert (crisis["first"], crisis["last"], crisis["is_whole"]) == ("2020-02-20", last, last != date)
+
+
+def test_a_day_that_is_moved_to_its_month_end_is_reported(caplog):
+    caplog.set_level("INFO", "backtest")
+    backtest.risk(panel(), "lw", holdings=HELD, date="2012-06")
+    assert "as of" not in caplog.text
+    backtest.risk(panel(), "lw", holdings=HELD, date="2012-06-12")
+    assert "as of 2012-06-30" in caplog.text
 
 
 def test_an_asset_listed_after_a_crisis_moves_with_its_beta():
     returns = frames()[0].copy()
     returns.loc[:"2009-06", "F"] = np.nan
     crisis = backtest.risk(panel(returns), "lw", holdings={"F": 1}).attrs["crises"]["Financial crisis"]
-    market = returns.drop(columns="F")["2007-10":"2009-03"].mean(axis=1)
+    market = returns.drop(columns="F")["2007-11":"2009-02"].mean(axis=1)
     low, high = sorted((1 + beta * market).prod() - 1 for beta in (1.4, 2.1))
     assert crisis["estimated"] == 1
     assert low < crisis["return"] < high
@@ -203,7 +222,7 @@ def test_the_command_prints_one_screen_and_writes_its_files(cli, tmp_path, monke
         backtest.risk("store", "lw", holdings="held.csv", out="held.csv", overwrite=True)
 
 
-def test_a_delisted_holding_is_refused_and_a_delisted_member_is_cash(market):
+def test_a_delisted_holding_is_refused_and_a_delisted_member_leaves_its_weight_to_the_rest(market):
     table = market.table
     died = table[table["delisted"] & (table["date"] > "2005-06")].iloc[0]
     alive = market.returns.dropna(axis=1).columns[0]
@@ -211,7 +230,7 @@ def test_a_delisted_holding_is_refused_and_a_delisted_member_is_cash(market):
     with pytest.raises(DataError, match=f"{died['asset']} was delisted"):
         backtest.risk(market, "lw", holdings=both, date=date)
     attrs = backtest.risk(market, "lw", holdings={alive: 1}, benchmark=both, date=date).attrs
-    assert attrs["tracking_error"] == pytest.approx(attrs["predicted_sd"] / 2)
+    assert attrs["tracking_error"] == 0
 
 
 def test_daily_risk_covers_a_stale_holding():

@@ -6,24 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backtest.api.dated import groups_of
+from backtest.api.dated import add_date_and_caveat, groups_of
 from backtest.api.risk.coverage import Coverage
 from backtest.api.risk.crises import replay
 from backtest.api.risk.history import by_factor, factor_returns, market_beta
 from backtest.api.risk.models import Model
 from backtest.core.arrays import Floats
-from backtest.core.time.calendar import timestamps
 from backtest.data.panel import Panel
 from backtest.engine.forecasts.tails import tail_of
-from backtest.engine.record.run_record import bias_labels
-from backtest.strategies.portfolio.risk import risk_shares
+from backtest.strategies.portfolio.risk import risk_shares, sd_of
 
 LEVELS = (95, 99)  # percent, of value at risk and expected shortfall
 _SAME_WEIGHT = 1e-12  # an active weight below this is rounding
 
 
 @dataclass(frozen=True)
-class Positions:
+class Portfolios:
     """(J,) weights over the covered assets. What they lack of 1 is cash. `value` is the holdings' worth, if known."""
 
     held: Floats
@@ -39,11 +37,10 @@ class Positions:
 
 
 def analyse(
-    panel: Panel, coverage: Coverage, positions: Positions, models: dict[str, Model], factors: tuple[str, ...] | None
+    panel: Panel, coverage: Coverage, positions: Portfolios, models: dict[str, Model], factors: tuple[str, ...] | None
 ) -> pd.DataFrame:
     """A row for each model and position, with all else in `attrs`."""
     job = coverage.job
-    day = job.universe.stops[0].day
     past = coverage.completed @ positions.held
     factor_table = factor_returns(panel, coverage, factors)
     beta, market = market_beta(past, factor_table, coverage)
@@ -52,17 +49,12 @@ def analyse(
     measures = {}
     for label, model in models.items():
         rows = _by_asset(coverage, positions, model)
-        measures[label] = {"beta": beta, "market_beta": beta} | _measures(
-            model, positions, past, job.timing.of_run.per_year
-        )
+        measures[label] = {"market_beta": beta} | _measures(model, positions, past, job.timing.of_run.per_year)
         measures[label]["groups"] = groups_of(job, rows, most=len(rows))
         rows.insert(2, "strategy", label)
         tables.append(rows.assign(note=coverage.notes(model.apart)[rows.index]).rename_axis("asset").reset_index())
     table = pd.concat(tables, ignore_index=True)
-    table.insert(0, "date", timestamps(np.array([day]))[0])
-    caveats = bias_labels(panel.provenance.caveats)
-    if caveats:
-        table["caveat"] = "; ".join(caveats)
+    add_date_and_caveat(table, job, panel)
 
     portfolios = {"": positions.held}
     if positions.benchmark is not None:
@@ -81,7 +73,7 @@ def analyse(
     return table
 
 
-def _by_asset(coverage: Coverage, positions: Positions, model: Model) -> pd.DataFrame:
+def _by_asset(coverage: Coverage, positions: Portfolios, model: Model) -> pd.DataFrame:
     """The assets that are held or are in the benchmark."""
     columns = {"weight": positions.held, "risk_share": _shares(model.matrix, positions.held)}
     is_listed = positions.held != 0
@@ -98,15 +90,15 @@ def _shares(matrix: Floats, weights: Floats) -> Floats:
     return risk_shares(matrix, weights) if weights.any() else np.full(len(weights), np.nan)
 
 
-def _measures(model: Model, positions: Positions, past: Floats, per_year: float) -> dict[str, Any]:
+def _measures(model: Model, positions: Portfolios, past: Floats, per_year: float) -> dict[str, Any]:
     """SDs are for a year. Value at risk and expected shortfall are for one period, as shares of the portfolio."""
     matrix = model.matrix
-    sd = _sd(matrix, positions.held)
+    sd = sd_of(matrix, positions.held)
     found = {"predicted_sd": sd, "repair": model.repair}
     active = positions.active
     if positions.benchmark is not None and active is not None:
-        benchmark_sd = _sd(matrix, positions.benchmark)
-        found["tracking_error"] = _sd(matrix, active)
+        benchmark_sd = sd_of(matrix, positions.benchmark)
+        found["tracking_error"] = sd_of(matrix, active)
         found["benchmark_sd"] = benchmark_sd
         found["beta"] = float(positions.held @ matrix @ positions.benchmark) / benchmark_sd**2
     for level in LEVELS:
@@ -115,11 +107,7 @@ def _measures(model: Model, positions: Positions, past: Floats, per_year: float)
     return found
 
 
-def _sd(matrix: Floats, weights: Floats) -> float:
-    return max(float(weights @ matrix @ weights), 0) ** 0.5
-
-
-def _factors(coverage: Coverage, positions: Positions, factor_table: pd.DataFrame) -> dict[Any, Any]:
+def _factors(coverage: Coverage, positions: Portfolios, factor_table: pd.DataFrame) -> dict[Any, Any]:
     if factor_table.columns.empty:
         return {}
     table = by_factor(coverage.completed @ positions.held, factor_table)

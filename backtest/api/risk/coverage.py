@@ -1,6 +1,5 @@
 """Which assets the estimators forecast, which are covered from their own past, and which cannot be priced."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +10,15 @@ from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.errors import DataError, SettingsError, first_few
 from backtest.core.time.months import month_name
 from backtest.data.panel import Panel
+from backtest.data.store.eligibility import DELISTED
 from backtest.data.store.rows import LONGEST_GAP
 from backtest.engine.forecasts.windows import window_periods
 from backtest.engine.job import Job
 from backtest.engine.prepare.preparation import Prepared
 from backtest.engine.settings import Execution, Settings
 from backtest.strategies.numerics.completion import completed, is_well_known
+from backtest.strategies.portfolio.one_factor import ENOUGH_PERIODS
 
-ENOUGH_PERIODS = 24  # for an estimator to be shown an asset, whose shorter history is then completed
 _RISKLESS = 0.1  # of the median asset's SD. Shrinking such an asset toward stocks would multiply its risk.
 _FEW_MISSING = 0.1  # of the window. Holidays and short halts leave less, and their completion moves no figure much.
 _NEEDS_NO_ESTIMATE = "ew"
@@ -26,7 +26,6 @@ _NEEDS_NO_ESTIMATE = "ew"
 HALTED = "is not trading"
 YOUNG = "has a short history"
 RISKLESS = "has almost no risk"
-DELISTED = "was delisted"
 COMPLETED = "has its history completed"
 
 
@@ -63,11 +62,13 @@ class Coverage:
 
 def universe_at(panel: Panel, settings: Settings, execution: Execution, date: str | None) -> Ints:
     """The codes that `weights` would choose among. If the user chose no universe, there may be none."""
-    was_chosen = settings.top or settings.random or settings.assets
-    with suppress(*(() if was_chosen else (SettingsError,))):
+    try:
         job = prepare_at(panel, _NEEDS_NO_ESTIMATE, settings, execution, date)[1].job
-        return job.universe.formations[0].held(settings.sizes[0])
-    return np.zeros(0, int)
+    except SettingsError:
+        if settings.top or settings.random or settings.assets:
+            raise
+        return np.zeros(0, int)
+    return job.universe.formations[0].held(settings.sizes[0])
 
 
 def prepared_for(panel: Panel, codes: Ints, settings: Settings, execution: Execution, date: str | None) -> Prepared:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from backtest.api.dated import with_row_names
 from backtest.core.errors import SettingsError
 from backtest.core.output.folders import output_file, refuse_existing
 from backtest.core.output.spreadsheets import save_csv
@@ -42,8 +43,7 @@ class RiskFiles:
         if self.out:
             save_csv(table, self.out, self.overwrite, self.inputs)
         if self.covariance:
-            named = matrix.rename_axis("asset").reset_index(allow_duplicates=True)
-            save_csv(named, self.covariance, self.overwrite, self.inputs)
+            save_csv(with_row_names(matrix), self.covariance, self.overwrite, self.inputs)
         if self.breakdown:
             rows = pd.DataFrame(_figures(table.attrs), columns=["strategy", "by", "name", "measure", "value"])
             rows.insert(0, "date", table["date"].iloc[0])

@@ -5,15 +5,15 @@ other assets, whose risk the estimator forecasts, and a variance of its own that
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from backtest.api.risk.coverage import ENOUGH_PERIODS, Coverage
+from backtest.api.risk.coverage import Coverage
 from backtest.core.arrays import Flags, Floats
 from backtest.engine.forecasts.forecasts import Forecast
 from backtest.strategies.covariance import Covariance, cholesky
+from backtest.strategies.portfolio.one_factor import OneFactor
 
 STALE = "has a stale price"
 UNDER_BID = "is under a takeover bid"
@@ -28,32 +28,9 @@ class Model:
     repair: float
 
 
-class OneFactor(NamedTuple):
-    """(J,) betas on the mean of the reference assets, and (J,) residual variances for one period."""
-
-    betas: Floats
-    variances: Floats
-
-
 def one_factor(coverage: Coverage, is_reference: Flags) -> OneFactor:
-    """By least squares on each asset's own periods. With few of them, it is drawn toward a typical asset."""
-    market = coverage.completed[:, is_reference].mean(axis=1, keepdims=True)
-    is_known = np.isfinite(coverage.own)
-    counts = is_known.sum(axis=0)
-    own = _centred(np.nan_to_num(coverage.own), is_known)
-    markets = _centred(market * is_known, is_known)
-    market_squares = (markets**2).sum(axis=0)
-    betas = np.divide((own * markets).sum(axis=0), market_squares, out=np.ones(len(counts)), where=market_squares > 0)
-    freedom = np.maximum(counts - 2, 0)
-    variances = ((own - markets * betas) ** 2).sum(axis=0) / np.maximum(freedom, 1)
-    trust = np.minimum(freedom / max(min(ENOUGH_PERIODS, len(own)) - 2, 1), 1)
-    # A lone reference asset is its own market, and has no residual to be typical of others.
-    typical = np.median(variances[is_reference]) if is_reference.sum() > 1 else market.var()
-    return OneFactor(trust * betas + (1 - trust), trust * variances + (1 - trust) * typical)
-
-
-def _centred(values: Floats, is_known: Flags) -> Floats:
-    return (values - values.sum(axis=0) / np.maximum(is_known.sum(axis=0), 1)) * is_known
+    """Every covered asset, on the mean of the reference assets."""
+    return OneFactor.fit(coverage.own, coverage.completed[:, is_reference].mean(axis=1), is_reference)
 
 
 def model_of(made: Forecast, coverage: Coverage) -> Model:

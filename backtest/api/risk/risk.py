@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from backtest.api.dated import prepare_at
-from backtest.api.risk.analysis import Positions, analyse
-from backtest.api.risk.coverage import DELISTED, Coverage, cover, prepared_for, refuse, universe_at, unpriced
+from backtest.api.risk.analysis import Portfolios, analyse
+from backtest.api.risk.coverage import Coverage, cover, prepared_for, refuse, universe_at, unpriced
 from backtest.api.risk.files import RiskFiles
 from backtest.api.risk.models import Model, model_of
 from backtest.core.errors import DataError, EstimationError, SettingsError, first_few
@@ -19,6 +19,7 @@ from backtest.core.options import takes
 from backtest.core.time.months import day_name
 from backtest.data.panel import Panel, PanelSource, as_panel
 from backtest.data.readers.user_tables.holdings import read_holdings
+from backtest.data.store.eligibility import DELISTED
 from backtest.engine.forecasts.forecasts import FAILURES
 from backtest.engine.job import Job
 from backtest.engine.market.given import GivenWeights
@@ -54,9 +55,9 @@ def risk(
     Returns a row for each strategy and position: date, asset, weight, risk_share, strategy and note. A benchmark adds
     benchmark_weight, active_weight and active_risk_share. Shares are of variance, and sum to 1.
 
-    Its `attrs` have the first strategy's `predicted_sd` and `tracking_error` for a year, `beta`, `groups`, and
-    `value_at_risk_95` and the like for one period. `models` has those by strategy. There are also `factors` and
-    `crises`. docs/risk.md defines each.
+    Its `attrs` have the first strategy's `predicted_sd` and `tracking_error` for a year, `beta` to the benchmark,
+    `market_beta`, `groups`, and `value_at_risk_95` and the like for one period. `models` has those by strategy.
+    There are also `factors` and `crises`. docs/risk.md defines each.
 
     Args:
         strategy: one or several estimators that give a covariance, as for `run`.
@@ -105,7 +106,7 @@ def _estimators(choice: StrategyChoice, settings: Settings, execution: Execution
 
 def _positions(
     panel: Panel, holdings: Any, benchmark: Any, settings: Settings, execution: Execution, date: str | None
-) -> tuple[Coverage, Positions]:
+) -> tuple[Coverage, Portfolios]:
     read = read_holdings(_as_table(holdings), panel.assets, decimal=settings.decimal, date_order=settings.date_order)
     held = pd.Series(read.weights.to_numpy(), panel.assets.searchsorted(read.weights.index.to_numpy(object)))
     held = held[held != 0].sort_index()
@@ -124,7 +125,7 @@ def _positions(
         index = _still_listed(index, unpriced(panel, prepared, index.index.to_numpy()), panel)
         codes = np.union1d(codes, index.index)
         index_weights = index.reindex(codes, fill_value=0.0).to_numpy()
-    positions = Positions(held.reindex(codes, fill_value=0.0).to_numpy(), index_weights, read.value)
+    positions = Portfolios(held.reindex(codes, fill_value=0.0).to_numpy(), index_weights, read.value)
     return cover(prepared, codes, universe), positions
 
 
@@ -147,14 +148,16 @@ def _benchmark_at(history: GivenWeights, job: Job) -> pd.Series:
 
 
 def _still_listed(index: pd.Series, reasons: dict[str, str], panel: Panel) -> pd.Series:
-    """A benchmark's member that has been delisted since its weights were given has become cash."""
+    """A benchmark's member that has been delisted since its weights were given leaves its weight to the rest."""
     refuse({name: why for name, why in reasons.items() if why != DELISTED}, "the benchmark's assets")
     listed = index[~np.isin(panel.assets[index.index], list(reasons))]
-    if listed.empty:
+    if reasons and listed.sum() <= 0:
         refuse(reasons, "the benchmark's assets")
     if reasons:
+        names = first_few(reasons, len(reasons))
         lost = index.sum() - listed.sum()
-        log.info(f"{lost:.1%} of the benchmark was delisted, and counts as cash: {first_few(reasons, len(reasons))}.")
+        log.info(f"{lost:.1%} of the benchmark was delisted, and the rest take its weight: {names}.")
+        listed *= index.sum() / listed.sum()
     return listed
 
 

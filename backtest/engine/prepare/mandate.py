@@ -1,5 +1,6 @@
 """The portfolio rule that settings ask for, and the facts about a universe that it reads."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,20 +8,22 @@ from backtest.core.errors import DataError, SettingsError, first_few, unknown
 from backtest.core.units import BASIS_POINT
 from backtest.data.panel import Panel
 from backtest.engine.forecasts.decisions import Decision, is_benchmark
-from backtest.engine.forecasts.signals import benchmark_coverage
+from backtest.engine.forecasts.signals import outside_risk, share_outside
 from backtest.engine.job import Job
 from backtest.engine.market.given import GivenWeights
 from backtest.engine.settings import Settings
-from backtest.strategies.portfolio.facts import GIVEN_BENCHMARK
 from backtest.strategies.portfolio.leverage import VolatilityTarget
 from backtest.strategies.portfolio.limit_table import ASSET, EACH, TableLimit, limits_from_table
-from backtest.strategies.portfolio.limits import OPTION_LIMITS
+from backtest.strategies.portfolio.limits import OPTION_LIMITS, MaxTrackingError
 from backtest.strategies.portfolio.rules import Rule
 
 # Variance given up per unit of cost saved: 2 / (risk aversion x months that a trade pays off for).
 PENALTY_PER_COST = 0.01
-# With more than a fifth outside, what is left out adds visibly to a typical cap on tracking error.
-LEAST_COVERAGE = 0.8
+MOST_OUTSIDE = 0.2  # of a benchmark. With more outside the universe, tracking error was up to 19% off that of `risk`.
+_WIDEN = (
+    "Widen the universe: raise or drop --top, drop --assets, or shorten --min-history. To hold few of its assets, use "
+    "--max-names. To bar one, give it a max of 0 in --limits."
+)
 _UNSEEN_SHARE = 0.0005  # it would be printed as 0.0%
 COMPUTED = ("momentum", "beta")  # from returns, unless the store has an attribute of that name
 
@@ -56,7 +59,7 @@ def make_rule(settings: Settings, panel: Panel) -> Rule:
     rule = plain_rule(settings)
     rule = replace(
         rule,
-        limits=_matched(_read_limits(settings, panel), panel),
+        limits=_spelled_as_stored(_read_limits(settings, panel), panel),
         signal=rule.signal and attribute_named(rule.signal, panel),
     )
     if settings.benchmark is not None:
@@ -71,37 +74,58 @@ def make_rule(settings: Settings, panel: Panel) -> Rule:
 
 
 def notes_on_rule(job: Job) -> list[str]:
-    """What the rule leaves alone. A benchmark that the universe does not cover is refused."""
+    """What the rule leaves alone. Tracking a benchmark that is far outside the universe is refused."""
     rule = job.rule
-    notes = coverage_notes(job) if GIVEN_BENCHMARK in rule.needs else []
+    notes = check_outside(job) if rule.benchmark is not None and rule.reads_tracking_error else []
     benchmarks = [one.label for one in job.strategies if is_benchmark(one)]
     if benchmarks and rule.without_covariance().every_limit:
         notes.append(f"The limits leave {', '.join(benchmarks)} unchanged: a benchmark is never constrained.")
-    needing = [str(limit).split()[0] for limit in rule.option_limits if limit.needs_covariance]
-    needing += ["--cost-aware"] if rule.trade_penalty else []
-    needing += ["--objective"] if rule.objective != "variance" else []
-    needing += ["--target-vol"] if rule.target else []
+    needing = _flags_that_need_a_covariance(rule)
     direct = ", ".join(one.label for one in job.strategies if one.estimator.gives == "weights")
     if direct:
         notes += [f"{flag} needs a covariance, so it leaves {direct} unchanged." for flag in needing]
     return notes
 
 
-def coverage_notes(job: Job) -> list[str]:
-    """The most of the given benchmark that is ever outside the universe, if any is. Too much is refused."""
+def _flags_that_need_a_covariance(rule: Rule) -> list[str]:
+    flags = [limit.flag for limit in rule.option_limits if limit.needs_covariance]
+    if rule.trade_penalty:
+        flags.append("--cost-aware")
+    if rule.objective != "variance":
+        flags.append("--objective")
+    if rule.target:
+        flags.append("--target-vol")
+    return flags
+
+
+def check_outside(job: Job) -> list[str]:
+    """Refuse a given benchmark with too much outside the universe. Else, a note on the most that ever is."""
     smallest = job.settings.sizes[0]
-    coverage, date = min((benchmark_coverage(job, one, smallest), one.date) for one in job.universe.formations)
-    fact = f"{1 - coverage:.1%} of --benchmark is outside the universe on {date}"
-    if coverage < LEAST_COVERAGE:
-        raise SettingsError(
-            f"{fact}, so active weights and tracking error would be against something else. Widen the universe: raise "
-            "or drop --top, drop --assets, or shorten --min-history. To hold few of its assets, use --max-names."
-        )
-    if coverage > 1 - _UNSEEN_SHARE:
+    share, date = max((share_outside(job, one, smallest), one.date) for one in job.universe.formations)
+    fact = f"{share:.1%} of --benchmark is outside the universe on {date}"
+    if share > MOST_OUTSIDE:
+        raise SettingsError(f"{fact}. Above {MOST_OUTSIDE:.0%}, tracking error cannot be forecast well. {_WIDEN}")
+    _check_tracking_cap(job)
+    if share < _UNSEEN_SHARE:
         return []
     if len(job.universe.formations) > 1:
         fact += ", and never more"
-    return [f"{fact}. Tracking error and groups' active weights are against the rest, scaled to 100%."]
+    return [f"{fact}. Tracking error includes that part, from its own returns in the window."]
+
+
+def _check_tracking_cap(job: Job) -> None:
+    """Refuse a cap so tight that the benchmark's members outside the universe would decide whether it is met."""
+    cap = job.rule.value_of(MaxTrackingError)
+    smallest = job.settings.sizes[0]
+    incomplete = [one for one in job.universe.formations if share_outside(job, one, smallest)]
+    if cap is None or not incomplete:
+        return
+    least, date = max((outside_risk(job, one, smallest).least_reliable, one.date) for one in incomplete)
+    if cap < least:
+        raise SettingsError(
+            f"On {date}, the members of --benchmark outside the universe are too risky to forecast a tracking error "
+            f"as low as {cap:.2%}. {_WIDEN} Or use --max-tracking-error {math.ceil(1000 * least) / 10:g}% or more."
+        )
 
 
 def excess_note(label: str, decisions: Sequence[Decision]) -> list[str]:
@@ -157,7 +181,7 @@ def _read_limits(settings: Settings, panel: Panel) -> tuple[TableLimit, ...]:
     return limits_from_table(read_limits(settings.limits, decimal=settings.decimal), panel.attributes.names)
 
 
-def _matched(limits: tuple[TableLimit, ...], panel: Panel) -> tuple[TableLimit, ...]:
+def _spelled_as_stored(limits: tuple[TableLimit, ...], panel: Panel) -> tuple[TableLimit, ...]:
     if not limits:
         return limits
     from backtest.data.identifiers import match_identifiers

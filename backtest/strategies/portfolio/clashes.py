@@ -23,8 +23,16 @@ def clash(limits: list[Limit], facts: Facts, target: VolatilityTarget | None) ->
     return SettingsError(
         f"On {facts.date}, {verdict} for {len(facts.assets):,} assets whose weights sum to {total}: "
         f"{first_few(limits, len(limits), _MOST_NAMED)}. Loosen {'it' if len(limits) == 1 else 'one of them'}."
+        + (_floor_note(facts) if MaxTrackingError in kinds else "")
         + _screen_notes(facts)
     )
+
+
+def _floor_note(facts: Facts) -> str:
+    floor = facts.replica.floor
+    if not floor:
+        return ""
+    return f" The benchmark's members that cannot be held leave a tracking error of at least {floor**0.5:.2%}."
 
 
 def _screen_notes(facts: Facts) -> str:

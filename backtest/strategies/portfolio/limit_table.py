@@ -14,7 +14,7 @@ from backtest.core.arrays import Flags, Floats
 from backtest.core.errors import SettingsError, unknown
 from backtest.strategies.portfolio.facts import Facts, group_label, is_unknown
 from backtest.strategies.portfolio.limits import Limit
-from backtest.strategies.portfolio.solver.region import Exposure, Region
+from backtest.strategies.portfolio.solver.region import ROUNDING, Exposure, Region
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,34 +88,42 @@ class TableLimit(Limit):
             return
         at = slice(None) if self.name == EACH else facts.positions.get(self.name)
         if at is None:
-            self._check_absence(facts.positions, facts.date)
+            self._check_absence(self.name, facts.positions, facts.date)
             return
-        centre = facts.benchmark_as_given[at] if self.is_active else 0.0
+        centre = (facts.benchmark * facts.visible)[at] if self.is_active else 0.0
         lower[at] = np.maximum(lower[at], centre + self.least)
         upper[at] = np.minimum(upper[at], centre + self.most)
 
     def restrict(self, region: Region, facts: Facts) -> Region:
-        exposures = []
-        for loadings in self._loadings(facts, facts.visible | (region.pinned != 0)):
-            centre = float(loadings @ facts.benchmark) if self.is_active else 0.0
-            exposures.append(Exposure(loadings, centre + self.least, centre + self.most))
-        return region.with_exposures(exposures)
-
-    def _loadings(self, facts: Facts, holdable: Flags) -> list[Floats]:
-        """The (J,) x of each w'x that is bounded. Only the `holdable` assets can have weight."""
         if self.on == ASSET:
-            return []
-        if not self.name:
-            return [facts.numbers(self.on, holdable)]
+            return region
+        holdable = facts.visible | (region.pinned != 0)
+        if self.is_on_groups:
+            return region.with_exposures(self._on_groups(facts, holdable))
+        loadings = facts.numbers(self.on, holdable)
+        centre = facts.benchmark_exposure(self.on) if self.is_active else 0.0
+        return region.with_exposures([Exposure(loadings, centre + self.least, centre + self.most)])
+
+    def _on_groups(self, facts: Facts, holdable: Flags) -> list[Exposure]:
+        """A bound for each group that the row covers. Only the `holdable` assets can have weight."""
         labels = facts.groups(self.on, holdable)
         present = sorted(set(labels[holdable]))
+        in_benchmark = facts.benchmark_groups(self.on) if self.is_active else {}
         by_spelling = defaultdict(list)
-        for group in present:
+        for group in dict.fromkeys([*present, *in_benchmark]):
             by_spelling[_spelling(group)].append(group)
-        bounded = [groups for spelling, groups in by_spelling.items() if _spelling(self.name) in (EACH, spelling)]
-        if not bounded and self.name != EACH:
-            self._check_absence(present, facts.date)
-        return [np.sum([labels == group for group in groups], axis=0, dtype=float) for groups in bounded]
+        bounded = (
+            list(by_spelling.values()) if self.name == EACH else [by_spelling[_spelling(self.name)] or [self.name]]
+        )
+        exposures = []
+        for spellings in bounded:
+            loadings = np.sum([labels == group for group in spellings], axis=0, dtype=float)
+            centre = sum(in_benchmark.get(group, 0.0) for group in spellings)
+            if loadings.any():
+                exposures.append(Exposure(loadings, centre + self.least, centre + self.most))
+            else:
+                self._check_absence(spellings[0], present, facts.date, centre)
+        return exposures
 
     def check_group(self, values: Iterable[object]) -> None:
         """Refuse a group that is not among all the `values` that the attribute ever takes."""
@@ -123,14 +131,15 @@ class TableLimit(Limit):
         if self.name != EACH and _spelling(self.name) not in map(_spelling, groups):
             raise unknown(self.on, self.name, groups)
 
-    def _check_absence(self, present: Iterable[str], date: str) -> None:
-        """What cannot be held has a weight of 0, in the benchmark too, which most limits allow."""
-        if self.least <= 0 <= self.most:
+    def _check_absence(self, name: str, present: Iterable[str], date: str, in_benchmark: float = 0.0) -> None:
+        """What cannot be held has a weight of 0, which most limits allow."""
+        if self.least - ROUNDING <= -in_benchmark <= self.most + ROUNDING:
             return
-        near = get_close_matches(self.name, list(present), n=1)
+        near = [] if in_benchmark else get_close_matches(name, list(present), n=1)
         suggestion = f"Did you mean '{near[0]}'? If not, drop" if near else "Drop"
+        share = f", which is {in_benchmark:.1%} of the benchmark" if in_benchmark else ""
         raise SettingsError(
-            f"On {date}, the limit '{self}' cannot be met: the universe has no {self.on} '{self.name}' to hold. "
+            f"On {date}, the limit '{self}' cannot be met: the universe has no {self.on} '{name}' to hold{share}. "
             f"{suggestion} that bound, or choose other assets or dates with --top, --assets or --start."
         )
 

@@ -40,9 +40,12 @@ class OptionLimit(Limit):
     option: ClassVar[str]
     value: float
 
+    @property
+    def flag(self) -> str:
+        return "--" + self.option.replace("_", "-")
+
     def __str__(self) -> str:
-        flag = "--" + self.option.replace("_", "-")
-        return flag if self.value is True else f"{flag} {self.value:g}"
+        return self.flag if self.value is True else f"{self.flag} {self.value:g}"
 
     def check_fraction(self, most: float = 1) -> None:
         if not 0 < self.value <= most:
@@ -81,14 +84,13 @@ class MaxGross(OptionLimit):
     option = "gross"
 
     def __post_init__(self) -> None:
-        if not 1 <= self.value <= _MOST_GROSS:
-            too_low = "is infeasible: weights sum to 1, so gross exposure is at least 1"
-            fault = "looks like a percentage" if self.value > 1 else too_low
-            raise SettingsError(f"{self} {fault}. A 130/30 portfolio is --gross 1.6.")
-
-    def narrow(self, lower: Floats, upper: Floats, facts: Facts) -> None:
-        if self.value == 1:  # the solver finds bounds easier than a cap that always binds
-            np.maximum(lower, 0.0, out=lower)
+        if self.value > _MOST_GROSS:
+            raise SettingsError(f"{self} looks like a percentage. A 130/30 portfolio is --gross 1.6.")
+        if not self.value >= 1:
+            raise SettingsError(
+                f"{self} is infeasible when fully invested: it must be at least 1, and a 130/30 portfolio is "
+                "--gross 1.6. To invest less, use --target-vol with --max-leverage."
+            )
 
     def restrict(self, region: Region, facts: Facts) -> Region:
         return replace(region, gross=self.value - float(np.abs(region.pinned).sum()))
@@ -113,7 +115,7 @@ class MaxTurnover(OptionLimit):
 
 @dataclass(frozen=True)
 class MaxTrackingError(OptionLimit):
-    """sqrt((w - v)'S(w - v)) <= value, for a year, where v is the benchmark."""
+    """sqrt((w - v)'S(w - v) + floor) <= value, for a year. `benchmark.py` defines v and the floor."""
 
     option = "max_tracking_error"
     needs_covariance = True
@@ -126,8 +128,12 @@ class MaxTrackingError(OptionLimit):
         return True
 
     def restrict(self, region: Region, facts: Facts) -> Region:
-        for_a_period = self.value / facts.per_year**0.5
-        return replace(region, tracking=Tracking(facts.matrix, facts.screen.gather(facts.benchmark), for_a_period))
+        replica = facts.replica
+        room = self.value**2 - replica.floor
+        if room <= 0:
+            raise InfeasibleError
+        for_a_period = (room / facts.per_year) ** 0.5
+        return replace(region, tracking=Tracking(facts.matrix, facts.screen.gather(replica.weights), for_a_period))
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ def mean_variance(choice: Choice) -> Optimum:
 
 
 def tracking_error(choice: Choice) -> Optimum:
-    return choice.track(choice.facts.screen.gather(choice.facts.benchmark) * choice.region.total)
+    return choice.track(choice.facts.screen.gather(choice.facts.replica.weights) * choice.region.total)
 
 
 def risk_parity(choice: Choice) -> Optimum:

@@ -22,6 +22,11 @@ def minimum_variance(covariance: Covariance, assets: int) -> tuple[Floats, float
     return direction / total, float(1 / total)
 
 
+def sd_of(matrix: Floats, weights: Floats) -> float:
+    """sqrt(w'Sw), for (J, J) S and (J,) w. Rounding may leave w'Sw just below 0."""
+    return max(float(weights @ matrix @ weights), 0) ** 0.5
+
+
 def risk_shares(matrix: Floats, weights: Floats) -> Floats:
     """(J,) shares of the variance, w_i (Sw)_i / w'Sw, for a (J, J) S. They sum to 1, and a hedge's is negative."""
     parts = weights * (matrix @ weights)

@@ -18,7 +18,9 @@ from backtest.strategies.portfolio.limits import (
     OPTION_LIMITS,
     Limit,
     LongOnly,
+    MaxGross,
     MaxNames,
+    MaxTrackingError,
     MaxTurnover,
     MaxWeight,
     MinPosition,
@@ -37,6 +39,13 @@ _SD_ROUNDING = 5e-5  # it would be printed as 0.00%
 class _NoShortsForParity(LongOnly):
     def __str__(self) -> str:
         return "--objective risk-parity (no shorts)"
+
+
+class _NoShortsForGross(LongOnly):
+    """What --gross 1 means where weights sum to 1. The solver finds bounds easier than a cap that always binds."""
+
+    def __str__(self) -> str:
+        return "--gross 1"
 
 
 @dataclass(frozen=True)
@@ -82,6 +91,10 @@ class Rule:
     @property
     def reads_benchmark(self) -> bool:
         return self.objective == "tracking-error" or any(limit.reads_benchmark for limit in self.every_limit)
+
+    @property
+    def reads_tracking_error(self) -> bool:
+        return self.objective == "tracking-error" or self.value_of(MaxTrackingError) is not None
 
     @property
     def needs(self) -> set[str]:
@@ -217,6 +230,8 @@ class Rule:
     def _limits_in_force(self) -> list[Limit]:
         if self.objective == "risk-parity" and not self.value_of(LongOnly):
             return [_NoShortsForParity(True), *self.every_limit]
+        if self.value_of(MaxGross) == 1 and not self.holds_cash:
+            return [_NoShortsForGross(True), *self.every_limit]
         return self.every_limit
 
     def _clash(self, facts: Facts) -> SettingsError:

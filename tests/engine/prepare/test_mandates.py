@@ -219,7 +219,7 @@ def test_a_dated_benchmark_is_tracked_from_its_own_date(write):
 
 def test_a_benchmark_must_be_mostly_in_the_universe():
     benchmark = pd.DataFrame({"asset": base().returns.columns, "weight": 0.05})
-    options = {"benchmark": benchmark, "max_tracking_error": 0.02, **OPTIONS}
+    options = {"benchmark": benchmark, "max_tracking_error": 0.04, **OPTIONS}
     with pytest.raises(SettingsError, match=r"50\.0% of --benchmark.*--max-names"):
         run(panel_with(), "lw", top=10, **options)
     assert any("10.0% of --benchmark" in note for note in run(panel_with(), "lw", top=18, **options).info["notes"])
@@ -252,12 +252,6 @@ def test_an_assets_active_bound_is_on_the_weight_that_the_benchmark_gives():
     assert (held - benchmark).abs().max() == pytest.approx(0.02)
 
 
-def test_a_benchmarks_cash_is_outside_the_universe():
-    benchmark = pd.DataFrame({"asset": ["S00001", "cash"], "weight": [0.6, 0.4]})
-    with pytest.raises(SettingsError, match=r"40\.0% of --benchmark"):
-        run(panel_with(), "lw", benchmark=benchmark, objective="tracking-error", **OPTIONS)
-
-
 def test_a_run_from_saved_work_trades_and_counts_as_the_first_did(market, tmp_path):
     options = {"top": 15, "long_only": True, "max_turnover": 0.04, "jobs": 1, "out": tmp_path / "run"}
     run(market, "lw", end=f"{market.returns.index[-12]:%Y-%m}", **options)
@@ -266,3 +260,10 @@ def test_a_run_from_saved_work_trades_and_counts_as_the_first_did(market, tmp_pa
     assert [note for note in resumed.info["notes"] if "--max-turnover" in note] == [
         next(note for note in fresh.info["notes"] if "--max-turnover" in note)
     ]
+
+
+@pytest.mark.parametrize("target", [0.03, 0.5])
+def test_a_gross_of_one_allows_shorts_beside_cash(target):
+    exact, looser = (weights(panel_with(), "lw", gross=one, target_vol=target, **OPTIONS) for one in (1, 1 + 1e-6))
+    assert exact["weight"].to_numpy() == pytest.approx(looser["weight"].to_numpy(), abs=1e-5)
+    assert (exact["weight"].min() < 0) == (exact.attrs["cash"] > 0)
