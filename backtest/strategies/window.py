@@ -13,7 +13,7 @@ from backtest.core.errors import EstimationError
 from backtest.core.time.calendar import month_of_day
 from backtest.core.time.months import day_name, month_name
 from backtest.core.time.spans import MONTH, PERIOD_NAMES, PERIODS_A_YEAR, YEAR, Frequency, Span
-from backtest.strategies.past import Bars, GivenPast, Past, ShorterPast  # noqa: F401
+from backtest.strategies.past import Bars, Past, ShorterPast
 
 Value = TypeVar("Value")
 
