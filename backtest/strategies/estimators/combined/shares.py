@@ -18,7 +18,7 @@ _STEPS_A_MEMBER = 100  # of the solver: far above its own limit of 3, at which i
 
 @combination("best", citation="This project: docs/choosing.md")
 def best(record: Floats, per_year: float) -> Floats:
-    """The member with the lowest past risk, as in best(lw,poet:k=1|3|5).
+    """The member with the lowest past risk. Members go in brackets: best(A,B,...).
 
     Before there is a record, that is the first one.
     """
@@ -30,7 +30,7 @@ def best(record: Floats, per_year: float) -> Floats:
 
 @combination("mix", citation="This project: docs/choosing.md")
 def mix(record: Floats, per_year: float) -> Floats:
-    """The members in the shares that had the lowest past risk, as in mix(nl-lw:window=126d|252d,dcc-nl).
+    """The members in the shares that had the lowest past risk. They go in brackets: mix(A,B,...).
 
     Before there is a record, the shares are equal.
     """
