@@ -88,6 +88,7 @@ class FileOptions(Options):
     excess: bool = option(False, "Returns are in excess of RF, which is added back.", group=_VALUES)
     daily_kind: Kind | None = option(None, "--kind for --daily, if it differs.", group=_VALUES)
     daily_unit: Unit | None = option(None, "--unit for --daily, if it differs.", group=_VALUES)
+    daily_excess: bool = option(False, "--excess for --daily.", group=_VALUES)
     factor_unit: Unit | None = option(None, "The unit of factors, if their size does not say.", group=_VALUES)
     date_column: str | None = option(None, "The column of dates.", metavar="NAME", group=_LAYOUT)
     asset_column: str | None = option(
@@ -125,6 +126,7 @@ class ImportOptions(CrspOptions, AuditOptions, FileOptions):
     def for_daily_files(self) -> "ImportOptions":
         """Daily files are like the main ones, unless their own options or headings say otherwise."""
         alike = {"kind": self.daily_kind or self.kind, "unit": self.daily_unit or self.unit, "shift": self.daily_shift}
+        alike |= {"excess": self.daily_excess}  # excess months often come with total days
         if self.daily_kind is None:
             alike |= {"log_returns": self.log_returns}
         return self.among(vars(self.for_side_files()) | alike)

@@ -20,6 +20,8 @@ _FEWEST = 5  # months of an asset, or assets in a month, from which a majority c
 _MOSTLY = 0.6  # of all months are off where the whole file is at fault
 _STRETCH = 12  # months
 _OFF_IN_STRETCH = 10
+_LEAST_RF = 2e-4  # a month. A lower rate is lost in the rounding of returns
+_NEAR_RF = 0.5  # of RF, so that such a gap is nearer to RF than to zero
 
 
 def drop_disagreements(
@@ -51,6 +53,29 @@ def drop_disagreements(
     else:
         advice = "Correct them, or pass --drop-invalid to leave those daily returns out."
     audit.record.fault(f"{finding} {advice}")
+
+
+def refuse_gap_of_rf(monthly: Rows, compounded: Rows, rf: pd.Series, source: str, audit: Audit) -> None:
+    """Where RF was added back to only one of the two, or to one that had it. `rf` is by month number.
+
+    That gap is too small for `drop_disagreements` to see, yet it is in every return.
+    """
+    rows = _comparable(monthly, compounded)
+    rates = rf.reindex(rows.time).to_numpy()
+    is_telling = rows["is_whole"] & (rates >= _LEAST_RF)
+    if np.count_nonzero(is_telling) < _FEWEST:
+        return
+    gaps_in_rf = rows["gap"][is_telling] / rates[is_telling]
+    if (np.abs(gaps_in_rf + 1) < _NEAR_RF).mean() > _MOSTLY:
+        audit.record.fault(
+            f"{audit.source} compounds to about RF less than the total returns from {source}. If its days are excess "
+            "returns, pass --daily-excess. If the months are total returns already, drop --excess."
+        )
+    elif (np.abs(gaps_in_rf - 1) < _NEAR_RF).mean() > _MOSTLY:
+        audit.record.fault(
+            f"{audit.source} compounds to about RF more than the total returns from {source}. If the months are excess "
+            "returns, pass --excess. If its days are total returns already, drop --daily-excess."
+        )
 
 
 def _comparable(monthly: Rows, compounded: Rows) -> Rows:

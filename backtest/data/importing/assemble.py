@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from backtest.core.errors import DataError, first_few
 from backtest.core.factor_names import RISK_FREE, factors_among
@@ -178,10 +179,19 @@ class _Assembly:
         options = self.options.for_daily_files()
         until = int(contents.monthly.time.max())
         series = import_returns(self.inputs.daily, factors, self.existing, options, self.record, until)
-        fine = self.matcher.daily(contents.monthly, series, self.source, is_crsp=bool(self.inputs.crsp.formats))
+        is_crsp = bool(self.inputs.crsp.formats)
+        fine = self.matcher.daily(contents.monthly, series, self.source, is_crsp, self._rf_added_back(factors))
         self._add_fine_rows(contents, fine, "daily")
         contents.tails["daily"] = series.tail
         _settle_padding(_within_months(contents), None, series)
+
+    def _rf_added_back(self, factors: Factors) -> pd.Series | None:
+        """By month number. None unless some returns came in excess of it, now or when the store was made."""
+        has_excess = any(one.meaning.is_excess for one in self.inputs.main + self.inputs.daily)
+        had_excess = self.stored is not None and self.stored.provenance.read_as.get("excess")
+        if not (has_excess or had_excess) or RISK_FREE not in factors.monthly:
+            return None
+        return factors.monthly[RISK_FREE].set_axis(months_of(factors.monthly.index))
 
     def _apply_membership(self, contents: Contents) -> None:
         monthly = contents.monthly

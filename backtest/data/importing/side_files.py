@@ -9,7 +9,7 @@ from backtest.core.arrays import Floats
 from backtest.core.errors import DataError, first_few
 from backtest.core.time.months import day_name, first_day, month_name, month_of
 from backtest.data.audit import values
-from backtest.data.audit.agreement import drop_disagreements
+from backtest.data.audit.agreement import drop_disagreements, refuse_gap_of_rf
 from backtest.data.audit.cells import Audit
 from backtest.data.identifiers import match_identifiers, matched, renamed
 from backtest.data.importing.returns import ImportedReturns
@@ -56,8 +56,11 @@ class SideFiles:
             raise DataError(f"{audit.source} shares no asset and month with the returns. Check its dates.")
         return caps
 
-    def daily(self, monthly: Rows, daily: ImportedReturns, source: str, is_crsp: bool) -> Rows:
-        """The daily rows under the names of the monthly ones, which came from `source`."""
+    def daily(self, monthly: Rows, daily: ImportedReturns, source: str, is_crsp: bool, rf: pd.Series | None) -> Rows:
+        """The daily rows under the names of the monthly ones, which came from `source`.
+
+        `rf` is by month number, and is given if it was added back to either.
+        """
         if daily.frequency != "daily" or daily.fine is None:
             raise DataError(f"{daily.name} is {daily.frequency}, and --daily takes daily data.")
         audit = self._audit(daily.name)
@@ -65,6 +68,8 @@ class SideFiles:
         values.collapse_duplicates(fine, audit)
         daily.tail = _with_new_listings(daily, monthly)
         compounded = renamed(daily.monthly, monthly.names)
+        if rf is not None and not daily.origin.is_prices:
+            refuse_gap_of_rf(monthly, compounded, rf, source, audit)
         drop_disagreements(monthly, compounded, fine, is_crsp and daily.origin.is_crsp, source, audit)
         if not np.isin(distinct(month_of(fine.time)), distinct(monthly.time)).any() and not self.is_update:
             raise DataError(f"{daily.name} shares no month with {source}. Check its dates.")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backtest import Panel, import_data
+from backtest import Panel, import_data, synthetic_market
 from backtest.core.errors import DataError
 from backtest.core.time.months import days_of
 from backtest.data.identifiers import match_identifiers
@@ -299,3 +299,38 @@ def test_members_on_a_day_however_it_is_written(save, tmp_path, day):
     members.write_text("ticker,from,to\nS00,2000-01-01,2004-12-20\nS01,2000-01-01,\n")
     table = import_data(save(market()[0]), members=members, members_on=day).table
     assert set(table.query("member")["asset"]) == {"S00", "S01"}
+
+
+@pytest.mark.parametrize(
+    ("are_excess", "said", "advice"),
+    [
+        ("months days", "months days", None),
+        ("months", "months", None),
+        ("days", "days", None),
+        ("months days", "months", "pass --daily-excess"),
+        ("", "months", "drop --excess"),
+        ("months days", "days", "pass --excess"),
+        ("months", "months days", "drop --daily-excess"),
+    ],
+)
+def test_days_and_months_may_not_differ_by_the_risk_free_rate(save, are_excess, said, advice):
+    total = synthetic_market(6, 24, daily=True, churn=0)
+    months = total.returns.sub(total.factors["RF"] * ("months" in are_excess), axis=0)
+    days = total.daily.sub(total.fine_factors["RF"] * ("days" in are_excess), axis=0).round(4)
+
+    def imported():
+        return import_data(
+            save(months, "months.csv"),
+            daily=save(days, "days.csv"),
+            factors=[save(total.factors, "factors.csv"), save(total.fine_factors, "daily_factors.csv")],
+            excess="months" in said,
+            daily_excess="days" in said,
+        )
+
+    if advice:
+        with pytest.raises(DataError, match=advice):
+            imported()
+    else:
+        panel = imported()
+        np.testing.assert_allclose(panel.returns, total.returns, atol=1e-12)
+        assert abs((panel.daily - total.daily).to_numpy().mean()) < 5e-6  # a day's RF is twenty times that
