@@ -16,9 +16,9 @@ from backtest.strategies.portfolio.one_factor import OneFactor, centred
 from backtest.strategies.screens.screen import Screen
 
 _FEW_MISSING = 0.1  # of the window, as holidays and short halts leave
-# Errors against `risk` were about a tenth of the left-out SD. At half of the tracking error, that is 5% of it.
-_MOST_LEFT_OUT = 0.5
-_UNSEEN_SD = 0.001  # a tenth of it is the last digit printed
+# Of the tracking error. With a left-out SD below this, the forecast was within 2.5% of that of `risk` on US stocks.
+_MOST_LEFT_OUT = 0.25
+_UNSEEN_SD = 0.001  # the error is about a tenth of the left-out SD, and so the last digit printed
 
 
 class Replica(NamedTuple):
@@ -63,7 +63,8 @@ class OutsideRisk:
         freedom = max(len(returns) - 1, 1)
         # A young member's variance in the periods that it lacks is taken as independent of all else.
         unseen = np.maximum(model.variances[~is_inside] - (residuals**2).sum(axis=0) / freedom, 0)
-        is_old = np.isnan(returns[:, ~is_inside]).mean(axis=0) <= _FEW_MISSING
+        is_missing = np.isnan(returns[:, ~is_inside])
+        is_old = ~is_missing[0] & (is_missing.mean(axis=0) <= _FEW_MISSING)
         left_out = residuals @ (weights * is_old)
         return cls(
             beta=float(weights @ model.betas[~is_inside]),

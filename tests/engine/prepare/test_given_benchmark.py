@@ -48,7 +48,7 @@ def sample_error(portfolio, index):
     return (returns().tail(60) @ (portfolio - index)).std() * 12**0.5
 
 
-@pytest.mark.parametrize("cap", [None, 0.04])
+@pytest.mark.parametrize("cap", [None, 0.06])
 def test_tracking_error_covers_the_members_outside_the_universe(cap):
     portfolio, error = held(assets=INSIDE, max_tracking_error=cap)
     assert error == pytest.approx(sample_error(portfolio, INDEX), rel=1e-3)
@@ -71,6 +71,13 @@ def test_young_members_are_covered_as_risk_covers_them():
     assert found.attrs["tracking_error"] == pytest.approx(0.025, rel=0.03)
     with pytest.raises(SettingsError, match="cannot be held leave a tracking error of at least"):
         held(panel(young), max_tracking_error=0.002)
+
+
+def test_a_member_that_is_almost_old_enough_refuses_no_cap():
+    young = returns()
+    young.iloc[:6, -2:] = np.nan
+    portfolio, error = held(panel(young), max_tracking_error=0.025)
+    assert (error, sample_error(portfolio, INDEX)) == pytest.approx((0.025, 0.025), rel=0.02)
 
 
 def test_members_that_have_stopped_trading_leave_their_weight_to_the_rest():
@@ -120,7 +127,7 @@ def test_a_group_that_cannot_be_held_or_told_is_refused():
         held(panel(sectors=SECTORS.mask(NAMES == "J")), assets=INSIDE, limits=active("sector", "*", 0.2))
 
 
-@pytest.mark.parametrize("rule", [{"max_tracking_error": 0.05}, {"limits": active("sector", "*", 0.1)}])
+@pytest.mark.parametrize("rule", [{"max_tracking_error": 0.08}, {"limits": active("sector", "*", 0.1)}])
 def test_saved_work_depends_on_the_members_outside(rule):
     def content(data):
         settings = Settings.among({"window": 60, "assets": INSIDE, "benchmark": INDEX.reset_index(), **rule})
@@ -129,3 +136,9 @@ def test_saved_work_depends_on_the_members_outside(rule):
 
     changed = panel(returns().assign(J=lambda table: table["J"] / 2), SECTORS.mask(NAMES == "J", "x"))
     assert content(panel()) == content(panel()) != content(changed)
+
+
+def test_the_members_outside_are_never_more_than_perfectly_hedged():
+    fit = OutsideRisk(0.0, 0.0012, np.array([0.024, 0]), betas=np.ones(2), variances=np.ones(2), left_out_sd=0.0)
+    replica = fit.replica(np.zeros(2), Screen.everything(2), Dense(np.eye(2) / 100), 12)
+    assert (*replica.weights, replica.floor) == pytest.approx((0.1, 0, 0))

@@ -219,7 +219,7 @@ def test_a_dated_benchmark_is_tracked_from_its_own_date(write):
 
 def test_a_benchmark_must_be_mostly_in_the_universe():
     benchmark = pd.DataFrame({"asset": base().returns.columns, "weight": 0.05})
-    options = {"benchmark": benchmark, "max_tracking_error": 0.04, **OPTIONS}
+    options = {"benchmark": benchmark, "max_tracking_error": 0.1, **OPTIONS}
     with pytest.raises(SettingsError, match=r"50\.0% of --benchmark.*--max-names"):
         run(panel_with(), "lw", top=10, **options)
     assert any("10.0% of --benchmark" in note for note in run(panel_with(), "lw", top=18, **options).info["notes"])

@@ -1,5 +1,7 @@
 """Turnover, tracking error, active weights and a target of volatility, against Clarabel and by hand."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -148,3 +150,17 @@ def test_a_cap_on_tracking_error_that_cannot_be_met_is_named():
     rule = Rule.of(long_only=True, max_weight=0.5, max_tracking_error=0.01, max_turnover=0.1)
     with pytest.raises(SettingsError, match=r"1: --max-weight 0.5; --max-tracking-error 0.01\. Loosen"):
         rule.choose(Dense(np.eye(3) / 100), facts_of(3, mcap=[8, 1, 1]), held=np.array([0.4, 0.3, 0.3]))
+
+
+def test_a_hidden_assets_minimum_counts_toward_the_leverage():
+    rule = Rule.of(target=VolatilityTarget(1.0, 1.2), limits=(TableLimit("asset", "A2", 0.1, None),))
+    weights, _ = rule.choose(Dense(np.eye(2) / 1000), facts_of(3, [0, 1, -1]))
+    assert weights == pytest.approx([0.55, 0.55, 0.1])
+
+
+@pytest.mark.parametrize("per_year", [12, 52, 252])
+def test_a_trade_penalty_is_in_monthly_variance_at_every_frequency(per_year):
+    monthly = np.eye(2) / 100
+    facts = replace(facts_of(2), per_year=per_year)
+    weights, _ = Rule.of(trade_penalty=0.002).choose(Dense(monthly * 12 / per_year), facts, held=np.array([1.0, 0]))
+    assert weights == pytest.approx([0.6, 0.4])  # where 0.01 (4w - 2) = 2 x 0.002

@@ -128,3 +128,8 @@ def test_too_few_names_for_the_other_limits_are_named():
         rule.choose(Dense(np.eye(6)), facts_of(6, sector=list("xyzxyz")))
     with pytest.raises(SettingsError, match="--max-names 10"):
         Rule.of(max_names=10, max_weight=0.05).check_feasible(100)
+
+
+def test_each_near_copy_has_the_least_position():
+    weights, _ = Rule.of(min_position=0.15).choose(Dense(np.diag([3.0, 1])), facts_of(3, [0, 0, 1]))
+    assert weights == pytest.approx([0.15, 0.15, 0.7])
