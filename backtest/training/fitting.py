@@ -51,15 +51,15 @@ class Fit:
         self.sampler = Sampler(scenes, in_pairs=design.turnover_weight > 0)
         self.dates = len({(scene.store, scene.month) for scene in scenes})
         self.start = starting_parameters(design, start, str(scenes[0].future.device))
-        self.shape = {name: self.start[name].clone().requires_grad_() for name in model.untrained(design)}
-        self.optimiser = torch.optim.Adam(self.shape.values(), fused=True)
+        self.trained = {name: self.start[name].clone().requires_grad_() for name in model.untrained(design)}
+        self.optimiser = torch.optim.Adam(self.trained.values(), fused=True)
 
     def step(self) -> None:
         """One gradient step, on a new batch."""
         loss = self._loss(self._batch(self.done)) + self._pull()
         self.optimiser.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.shape.values(), _LARGEST_GRADIENT, error_if_nonfinite=True)
+        torch.nn.utils.clip_grad_norm_(self.trained.values(), _LARGEST_GRADIENT, error_if_nonfinite=True)
         progress = (self.done + 0.5) / self.steps
         rate = _PEAK_RATE * min(progress / _WARM_UP_SHARE, (1 - progress) / (1 - _WARM_UP_SHARE))
         self.optimiser.param_groups[0]["lr"] = rate
@@ -70,14 +70,14 @@ class Fit:
         """All that `restore` needs, after at least one step."""
         tensors = {
             f"{name}.{part}": tensor
-            for name, values in self.shape.items()
+            for name, values in self.trained.items()
             for part, tensor in {"values": values, **self.optimiser.state[values]}.items()
         }
         return _arrays(tensors)
 
     def restore(self, state: Mapping[str, Floats]) -> None:
         """Go on from where `state` was taken."""
-        for name, values in self.shape.items():
+        for name, values in self.trained.items():
             parts = {
                 key.partition(".")[2]: torch.tensor(array, device=values.device)
                 for key, array in state.items()
@@ -91,7 +91,7 @@ class Fit:
         """The trained weights, with their level calibrated on batches that no step has seen."""
         count = 1 + round(_CALIBRATION_BATCHES_A_STEP * self.steps)
         batches = map(self._batch, range(self.steps, self.steps + count))
-        parameters = self.start | self.shape
+        parameters = self.start | self.trained
         with torch.no_grad():
             levels = calibrated(parameters, batches, self.design, targets=self.targets, dates=self.dates)
         return _arrays(parameters | levels)
@@ -100,7 +100,7 @@ class Fit:
         return self.sampler.draw(np.random.default_rng([self.seed, number]))
 
     def _loss(self, batch: Batch) -> Tensor:
-        shape = model.shape(self.shape, batch.summary, universe_of(batch.summary, self.design), self.design)
+        shape = model.shape(self.trained, batch.summary, universe_of(batch.summary, self.design), self.design)
         losses, weights = risk_and_likelihood(shape, *self._judged(batch.future))
         if not len(batch.pairs):
             return losses.mean()
@@ -110,7 +110,7 @@ class Fit:
     def _pull(self) -> Tensor:
         """Toward the starting weights, over the number of dates, so that a short store moves them less."""
         pulls = []
-        for name, values in self.shape.items():
+        for name, values in self.trained.items():
             strength = self.design.readout_pull if name.endswith("readout") else _SHARED_PULL
             pulls.append(strength * (values - self.start[name]).square().sum())
         return torch.stack(pulls).sum() / self.dates

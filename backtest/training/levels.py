@@ -59,13 +59,13 @@ def _regressed(start: Tensor, features: Tensor, ratios: Tensor, importance: Floa
     """A gamma regression makes realised over forecast variance 1 on average, which is a bias statistic of 1."""
     missed = (ratios / calibration.corrections(start, features)).cpu().double().numpy() + _LEAST_RATIO
     inputs = features.cpu().double().numpy()
-    is_over = np.isfinite(missed).all(axis=1)  # a long horizon may reach the cut-off
+    has_outcome = np.isfinite(missed).all(axis=1)  # a long horizon may reach the cut-off
     weights = start.clone()
-    if not is_over.any():
+    if not has_outcome.any():
         return weights
     for level in range(len(weights)):
         regression = GammaRegressor(alpha=pull, fit_intercept=False, max_iter=_MOST_ITERATIONS)
-        regression.fit(inputs[is_over, level], missed[is_over, level], importance[is_over])
+        regression.fit(inputs[has_outcome, level], missed[has_outcome, level], importance[has_outcome])
         weights[level] += weights.new_tensor(regression.coef_)
     return weights
 

@@ -66,14 +66,23 @@ def scenes_of(
     summary = summary_on(device, history, design, MONTH, _thinned(episode.bars, rng))
     if summary.recent.shape[1] < design.periods(YEAR):
         return
-    yield Scene(store, episode.month, summary, torch.tensor(future.T, device=device), False, assets)
+    yield Scene(
+        store, episode.month, summary, torch.tensor(future.T, device=device), holds_portfolios=False, assets=assets
+    )
 
     if len(episode.assets) >= _LEAST_FOR_PORTFOLIOS:
         members = _random_portfolios(episode.fine_history, rng)
         with np.errstate(invalid="ignore"):
             past = (np.nan_to_num(history) @ members) / (np.isfinite(history).astype(members.dtype) @ members)
         summary = summary_on(device, past, design, MONTH, None)
-        yield Scene(store, episode.month, summary, torch.tensor(members.T @ future.T, device=device), True, None)
+        yield Scene(
+            store,
+            episode.month,
+            summary,
+            torch.tensor(members.T @ future.T, device=device),
+            holds_portfolios=True,
+            assets=None,
+        )
 
 
 def reinvested(future: Floats) -> Floats:

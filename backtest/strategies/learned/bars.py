@@ -13,6 +13,7 @@ from torch import Tensor
 
 from backtest.strategies.learned.standardised import CLIP, WORST_RETURN, Standardised
 
+OVERNIGHT, INTRADAY, WICK = range(3)  # places among the parts of a day
 _WICK_VARIANCE = 3 - 4 * math.log(2)  # of a Brownian motion's, over its own
 _CLOSE_IN_RANGE = 2 * math.log(2) - 1  # Garman and Klass's weight on the squared intraday return
 
@@ -46,7 +47,8 @@ def days_of(bars: Tensor | None, history: Standardised) -> Days:
     count = min(bars.shape[1], len(history.seen))
     bars = bars[:, -count:]
     seen = history.seen[-count:]
-    has_bar = seen * (bars[1] + bars[2]).isfinite()
+    _, highs, lows = bars
+    has_bar = seen * (highs + lows).isfinite()
 
     # Without an open, the day starts at the previous close, and its range reaches that price.
     logs = bars.nan_to_num(0.0).clamp_(min=WORST_RETURN).log1p_()
@@ -65,7 +67,7 @@ def days_of(bars: Tensor | None, history: Standardised) -> Days:
     own = (parts - explained).mul_(has_bar)
 
     # An asset without a bar follows the market's parts, and its own return stands for both of its own by day.
-    own_by_day = (history.completed[-count:] - explained[0] - explained[1]).mul_(1 - has_bar)
+    own_by_day = (history.completed[-count:] - explained[OVERNIGHT] - explained[INTRADAY]).mul_(1 - has_bar)
     completed = explained.add_(own)
-    completed[1:] += own_by_day
+    completed[INTRADAY : WICK + 1] += own_by_day
     return Days(has_bar, ranges, variances.sqrt_(), completed, markets, own, is_shared=2 * with_bars > seen.sum(1))

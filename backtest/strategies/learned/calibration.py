@@ -21,9 +21,10 @@ from backtest.strategies.learned.summary import Summary
 from backtest.strategies.learned.tensors import decay, diagonal_of
 
 LEVELS = ("assets", "minimum", "equal")  # whose variance is forecast: a typical asset's, w's and e's
-_OTHER_FEATURES = 6  # beside the context and the climate: the gap, and five measures of the risk of late
 _LEAD_LAG_FEATURES = 2
 _QUICK_HALF_LIVES = 3  # how many of the design's half-lives measure the risk of late
+_SHARED_LATELY = [0, _QUICK_HALF_LIVES - 1]  # the assets' risk at these of them helps to forecast every level
+_OTHER_FEATURES = 1 + len(_SHARED_LATELY) + _QUICK_HALF_LIVES  # beside the context and the climate; 1 is the gap
 _LEAST_RATIO = 0.02  # added before a logarithm, since prices may stand still
 _LARGEST_LEAD_LAG = 1.0  # in logs; beyond it the ratio is noise
 _LARGEST_CORRECTION = 2.5  # in logs
@@ -90,7 +91,8 @@ def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: Design)
     lately = (past @ (ages / ages.sum(1, keepdim=True)).T + _LEAST_RATIO).log()
     gap = (variances[:, 1] / variances[:, 2]).log()
     climate = summary.climate.mean(1)[:, _climate_places(design)]
-    shared = torch.cat([context, climate, gap[:, None], lately[:, 0, ::2]], dim=1)
+    of_assets = lately[:, LEVELS.index("assets")][:, _SHARED_LATELY]
+    shared = torch.cat([context, climate, gap[:, None], of_assets], dim=1)
     features = torch.cat([shared[:, None].expand(-1, len(LEVELS), -1), lately], dim=-1)
 
     spreads = summary.spreads.mT[:, :, None]

@@ -37,7 +37,8 @@ class View(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """
+    """All that a model is, but for its weights.
+
     Attributes:
         reference: half-life of the volatility that standardises returns, and that the features are ratios to.
         views: one correlation matrix each. The last has the longest sums.

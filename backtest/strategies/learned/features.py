@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from backtest.core.time.spans import MONTH, YEAR, Span
-from backtest.strategies.learned.bars import Days
+from backtest.strategies.learned.bars import OVERNIGHT, WICK, Days
 from backtest.strategies.learned.designs import HISTORY, Design
 from backtest.strategies.learned.standardised import CLIP, PRIOR_PERIODS, Standardised
 from backtest.strategies.learned.tensors import TINY, decay
@@ -27,6 +27,8 @@ _SEASONS = Span(3, "y")  # firms move their reporting dates, so older ones misle
 _LARGEST_REPORT = 2 * CLIP  # in SDs; here the jumps are what is sought
 _BAR_HALF_LIVES = (2, 5, 20, 60, 250)  # days; a bar is exact enough for a shorter one than a return is
 _QUICK_AND_SLOW = (10, 120)  # days, for what is noisier
+# Rough means for a stock, in reference volatilities, so that an asset without bars counts as a typical one.
+_TYPICAL = {"volatility": 0.9, "own volatility": 0.7, "range": 1.3, "own overnight": 0.3, "own wick": 0.6}
 
 
 class Evidence(NamedTuple):
@@ -175,36 +177,38 @@ def _month(evidence: Evidence) -> Tensor:
 
 
 def _log_means_of_bars(values: Tensor, days: Days, half_lives: Sequence[float], typical: float) -> Tensor:
-    """`values` is (D, J), and 0 without a bar. `typical` is their usual mean for a stock."""
+    """`values` is (D, J), and 0 without a bar."""
     weights = decay(len(values), half_lives, values)
     return ((weights @ values / typical + _MEAN_PRIOR) / (weights @ days.has_bar + _MEAN_PRIOR)).log()
 
 
 def _bar_volatility(evidence: Evidence) -> Tensor:
-    return _log_means_of_bars(evidence.days.volatilities, evidence.days, _BAR_HALF_LIVES, typical=0.9)
+    return _log_means_of_bars(evidence.days.volatilities, evidence.days, _BAR_HALF_LIVES, _TYPICAL["volatility"])
 
 
 def _last_bars(evidence: Evidence) -> Tensor:
-    return _log_means_of_bars(evidence.days.volatilities, evidence.days, _BAR_HALF_LIVES[:1], typical=0.9)
+    return _log_means_of_bars(evidence.days.volatilities, evidence.days, _BAR_HALF_LIVES[:1], _TYPICAL["volatility"])
 
 
 def _own_bar_volatility(evidence: Evidence) -> Tensor:
     overnight, intraday, wick = evidence.days.own.square()
     references = evidence.history.references[-len(overnight) :]
     sizes = (overnight + (intraday + wick) / 2).sqrt_().mul_(references)
-    return _log_means_of_bars(sizes, evidence.days, _BAR_HALF_LIVES, typical=0.7)
+    return _log_means_of_bars(sizes, evidence.days, _BAR_HALF_LIVES, _TYPICAL["own volatility"])
 
 
 def _range(evidence: Evidence) -> Tensor:
-    return _log_means_of_bars(evidence.days.ranges, evidence.days, (1, *_QUICK_AND_SLOW), typical=1.3)
+    return _log_means_of_bars(evidence.days.ranges, evidence.days, (1, *_QUICK_AND_SLOW), _TYPICAL["range"])
 
 
 def _own_overnight(evidence: Evidence) -> Tensor:
-    return _log_means_of_bars(evidence.days.own[0].abs(), evidence.days, _QUICK_AND_SLOW, typical=0.3)
+    return _log_means_of_bars(
+        evidence.days.own[OVERNIGHT].abs(), evidence.days, _QUICK_AND_SLOW, _TYPICAL["own overnight"]
+    )
 
 
 def _own_wick(evidence: Evidence) -> Tensor:
-    return _log_means_of_bars(evidence.days.own[2].abs(), evidence.days, _QUICK_AND_SLOW, typical=0.6)
+    return _log_means_of_bars(evidence.days.own[WICK].abs(), evidence.days, _QUICK_AND_SLOW, _TYPICAL["own wick"])
 
 
 def _bar_betas(evidence: Evidence) -> Tensor:
@@ -219,7 +223,7 @@ def _bar_betas(evidence: Evidence) -> Tensor:
 def _overnight_seasons(evidence: Evidence) -> Tensor:
     """Most firms report while the market is closed."""
     days = evidence.days
-    return _due_over_usual(days.own[0], days.has_bar, evidence) - math.log(1 + _LEAST_RATIO)
+    return _due_over_usual(days.own[OVERNIGHT], days.has_bar, evidence) - math.log(1 + _LEAST_RATIO)
 
 
 def _cover(evidence: Evidence) -> Tensor:

@@ -20,7 +20,8 @@ SHIPPED = Path(__file__).parent / "shipped"
 
 @dataclass(frozen=True)
 class Weights:
-    """
+    """What a file holds.
+
     Attributes:
         cut_off: a day number. Training read only returns dated before it, so a portfolio may be formed on it.
         arrays: a model's parameters, by the frequency of the returns that it reads.

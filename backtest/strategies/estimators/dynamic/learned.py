@@ -1,3 +1,5 @@
+"""`learned` in a window: which weights its date may use, and which history the model reads."""
+
 from pathlib import Path
 
 import numpy as np
@@ -78,7 +80,8 @@ def _finest_history(window: Window, trained: weights.Weights | None) -> tuple[Fr
             continue
         if frequency == window.frequency:
             return frequency, own
-        if PERIODS_A_YEAR[frequency] > window.per_year and (finer := window.history(frequency, HISTORY)) is not None:
+        finer = window.history(frequency, HISTORY) if PERIODS_A_YEAR[frequency] > window.per_year else None
+        if finer is not None:
             covered = _years_known(finer, per_year_at(window, frequency))
             if np.all(covered >= _LEAST_COVERAGE * _years_known(own, window.per_year)):
                 return frequency, finer
