@@ -118,7 +118,7 @@ class RunRecord:
 
     @cached_property
     def movers(self) -> pd.DataFrame:
-        """The assets that moved each portfolio most, in the periods that matter most to its risk."""
+        """For each portfolio and period, the five held assets with the largest returns, up or down."""
         return self._frame("movers", ("date", "strategy", "top", "asset", "asset_return", "contribution"))
 
     @cached_property

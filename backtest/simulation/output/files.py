@@ -50,12 +50,16 @@ def _digits(values: pd.Series) -> int:
 
 def overview(simulation: Simulation) -> list[Table]:
     """For the terminal: each design's properties, and each strategy's typical scores."""
-    columns = {
-        "GMV ratio": "gmv_ratio_median", "unrepaired": "gmv_ratio_unrepaired_median", "Function": "function_error",
-        "Covariance": "covariance_error", "Precision": "precision_error_median",
-        "unrepaired ": "precision_error_unrepaired_median", "Zero matrix": "zero_matrix_error_median",
-        "Indefinite": "indefinite_unrepaired",
-    }  # fmt: skip
+    headings = {
+        "gmv_ratio_median": "GMV ratio",
+        "gmv_ratio_unrepaired_median": "unrepaired",
+        "function_error": "Function",
+        "covariance_error": "Covariance",
+        "precision_error_median": "Precision",
+        "precision_error_unrepaired_median": "unrepaired",
+        "zero_matrix_error_median": "Zero matrix",
+        "indefinite_unrepaired": "Indefinite",
+    }
     note = (
         "Best GMV ratio first. GMV ratio and precision error are medians; the rest are means. "
         "Several cells are averaged."
@@ -63,13 +67,13 @@ def overview(simulation: Simulation) -> list[Table]:
     table = Table(
         "overview",
         f"Monte Carlo, {simulation.summary['reps'].max()} replications",
-        ["Strategy", *map(str.strip, columns)],
+        ["Strategy", *headings.values()],
         notes=[note],
     )
     for design, rows in simulation.summary.groupby("design"):
         table.rows.append(f"Design {design}")
         cells = rows.groupby("strategy")
-        means = cells[list(columns.values())].mean().sort_values("gmv_ratio_median")
+        means = cells[list(headings)].mean().sort_values("gmv_ratio_median")
         digits = [_digits(means[column]) if "covariance" in column else _PAPER_DIGITS for column in means]
         for name, row in means.iterrows():
             label = f"{name} (some cells)" if cells.size()[name] < cells.size().max() else str(name)
