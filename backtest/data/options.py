@@ -107,6 +107,7 @@ class FileOptions(Options):
         None, "The market's time zone, for dates stamped in UTC.", metavar="AREA/CITY", group=_LAYOUT
     )
     mid_month: bool = option(False, "Accept monthly prices taken in mid-month, without factors.", group=_AUDIT)
+    dated_by_start: bool = option(False, "Weekly prices are dated by their week's first day.", group=_AUDIT)
     weighting: Literal["value", "equal"] | None = option(None, "Of French portfolios. By default value.", group=_VALUES)
     delistings_included: bool = option(False, "CRSP returns already hold all delisting returns.", group=_CRSP)
     restate: bool = option(False, "With --append, let new values replace stored ones that differ.", group=_AUDIT)
@@ -119,7 +120,7 @@ class FileOptions(Options):
 class ImportOptions(CrspOptions, AuditOptions, FileOptions):
     def for_side_files(self) -> "ImportOptions":
         """Side files are recognised afresh, so they get only the options that are not about the main files."""
-        main_only = ("kind", "unit", "log_returns", "excess", "shift", "sheet")
+        main_only = ("kind", "unit", "log_returns", "excess", "shift", "dated_by_start", "sheet")
         columns = ("date_column", "asset_column", "value_column", "cap_column")
         return self.among({name: value for name, value in vars(self).items() if name not in main_only + columns})
 

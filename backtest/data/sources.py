@@ -177,8 +177,8 @@ class Sources:
                 found.append(BarFile(observed, layout.opening_weekdays))
         if self.files[role] and not found and not crsp.columns:
             raise DataError("None of the files holds returns or prices.")
-        if options.shift != 0:
-            date_by_closes(found, self.record)
+        if found:
+            date_by_closes(found, options, self.record)
         return [one.observed for one in found]
 
 

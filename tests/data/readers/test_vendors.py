@@ -113,7 +113,7 @@ def weekly_bars(asset, weekday):
 @pytest.mark.parametrize("weekday", range(5))
 def test_a_weekly_bar_is_dated_by_its_close_whatever_day_it_began(save, weekday):
     bars, closes = weekly_bars("S00", weekday)
-    found = fine_table(import_data(save(bars, "S00.csv")))
+    found = fine_table(import_data(save(bars, "S00.csv"), dated_by_start=weekday == 4))
     same(found, closes.pct_change().to_frame().loc[found.index], 1e-7)
     kept = fine_table(import_data(save(bars.set_axis(closes.index), "S00.csv"), shift=0))
     same(kept, found, 1e-7)

@@ -72,7 +72,7 @@ def _close(fields: Fields, value: int, vendor: Vendor, is_adjusted: bool) -> int
 
 def opening_weekdays(names: Iterable[str], vendor: Vendor) -> tuple[int, ...]:
     """The weekdays on which a weekly bar of this source may begin. Others date theirs by the close, on Fridays."""
-    if vendor.any_day_starts_weeks:
-        return tuple(range(MONDAY, FRIDAY + 1))
     has_opens = any(field_of(name, vendor) == "open" for name in set(names))
+    if vendor.any_day_starts_weeks:
+        return tuple(range(MONDAY, FRIDAY + 1 if has_opens else FRIDAY))
     return tuple(range(MONDAY, FRIDAY)) if has_opens and not vendor.name else ()
