@@ -147,6 +147,53 @@ def test_a_halt_is_no_holiday_where_the_assets_market_is_open():
     }
 
 
+SHUT = slice("2018-03-26", "2018-05-04")
+
+
+@pytest.mark.parametrize("frequency", ["daily", "weekly"])
+@pytest.mark.parametrize("fill", [np.nan, 0.0])
+@pytest.mark.parametrize("has_own_holidays", [True, False])
+def test_the_closure_of_one_market_is_no_gap_once_it_trades_again(frequency, fill, has_own_holidays):
+    abroad = market("AU", 8, assets=3) if has_own_holidays else noise(["AU0", "AU1", "AU2"], seed=1)
+    abroad.loc[SHUT] = fill
+    home = noise([f"US{number}" for number in range(40 if has_own_holidays else 8)])
+    home.loc[SHUT, "US0"] = fill if has_own_holidays else home["US0"]
+    result = run(together(home, abroad), "ew", start="2018-05", end="2018-07", **DAILY | {"frequency": frequency})
+    assert all(reasons(result, asset) == {"2018-04-30": "has stopped trading"} for asset in abroad)
+    if has_own_holidays:
+        assert reasons(result, "US0")["2018-06-29"] == "has gaps in its history"
+
+
+def test_a_long_halt_is_no_closure_where_most_of_its_market_trades():
+    table = together(market("US", 9, assets=12), market("AU", 8, assets=9))
+    table.loc[SHUT, ["AU0", "AU1", "AU2"]] = np.nan
+    result = run(table, "ew", start="2018-07", end="2018-07", **DAILY)
+    assert set(result.excluded["asset"]) == {"AU0", "AU1", "AU2"}
+
+
+def test_weeks_tell_a_closure_by_the_assets_that_stop_and_resume_together():
+    table = noise("ABCDEFGH", pd.date_range("2016-01-01", "2018-12-28", freq="W-FRI"))
+    table.loc[SHUT, ["A", "B", "C"]] = np.nan
+    table.loc["2018-03-26":"2018-05-11", "D"] = np.nan
+    result = run(table, "ew", frequency="weekly", window="1y", start="2018-07", end="2018-07", jobs=1)
+    assert set(result.excluded["asset"]) == {"D"}
+
+
+def test_where_the_data_begins_and_the_run_starts_move_no_later_weight():
+    table = together(market("US", 9, assets=8), market("IN", 20, assets=5))
+    ragged = table.copy()
+    ragged.loc[:"2016-01-31", "US0":"US7"] = np.nan  # as when one market's first month is incomplete
+
+    def last_weights(returns, start):
+        held = run(returns, "lw", start=start, end="2017-09", **DAILY).weights
+        return held[held["date"] == "2017-08-31"]["weight"].to_numpy()
+
+    expected = last_weights(table, "2017-09")
+    assert len(expected) == 13
+    for returns, start in [(ragged, "2017-09"), (table["2016-04":], "2017-09"), (ragged, "2017-04")]:
+        np.testing.assert_allclose(last_weights(returns, start), expected, atol=1e-12)
+
+
 def test_a_return_on_a_day_outside_the_calendar_compounds_into_the_next():
     coin = noise(["COIN"], pd.date_range(DAYS[0], DAYS[-1]), seed=1)
     result = run(together(noise("ABC"), coin), "ew", rebalance="1d", start="2018-06", end="2018-06", **DAILY)

@@ -79,12 +79,30 @@ class History:
         fails = lacking > self._allowed
         if not fails.any():
             return fails
+        lacking[fails] -= self._shut_periods(assets[fails], start, stop)
+        fails = lacking > self._allowed
         may_pass = fails & (lacking - self._holidays.short_gaps.count(assets, start, traded_to) <= self._allowed)
         if may_pass.any():
             everyone = self._traded_to(np.arange(len(self._first)), stop)
             holidays = self._holidays.markets(assets[may_pass], start, end, everyone).holidays
             fails[may_pass] = lacking[may_pass] - holidays > self._allowed
         return fails
+
+    def _shut_periods(self, assets: Ints, start: int, stop: Stop) -> Ints:
+        """(J,): how many of the run's periods from `start` fell in a finished closure of each asset's market."""
+        ledger = self._attendance.calendar
+        holidays = self._attendance.holidays
+        first = ledger.ended_by(int(self._calendar.ends[start - 1])) if start > 0 else 0
+        suspects = assets[holidays.long_gaps.count(assets, first, stop.elapsed) > 0]
+        if not len(suspects):
+            return np.zeros(len(assets), int)
+        traded_to = self._attendance.halts.silent_since(np.arange(len(self._first)), stop.elapsed)
+        shut = holidays.closures(suspects, first, stop.elapsed, traded_to)
+        if ledger.frequency != self._calendar.frequency:
+            shut = _whole_periods(shut, ledger, self._calendar)
+            # Two weeks or less are counted with the holidays.
+            shut = shut.take(~np.isin(shut.keys, self._holidays.short_gaps.keys))
+        return shut.count(assets, start, stop.periods_over(self._calendar))
 
     def _before_first(self, assets: Ints, end: int) -> Ints:
         return np.maximum(self._first[assets] - (end - self._length), 0)

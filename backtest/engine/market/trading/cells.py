@@ -59,12 +59,12 @@ class Cells:
         low, high = self._bounds(assets, start, stop)
         return high - low
 
-    def table(self, assets: Ints, start: int, stop: int | Ints) -> Flags:
+    def table(self, assets: Ints, start: int, stop: int | Ints, least_width: int = 0) -> Flags:
         """(J, periods): the same cells as flags, with a column for each period from `start` to the latest `stop`."""
         low, high = self._bounds(assets, start, stop)
         rows = np.arange(len(assets)).repeat(high - low)
         positions = np.arange(len(rows)) + (high - np.cumsum(high - low))[rows]
-        table = np.zeros((len(assets), max(int(np.max(stop)) - start, 0)), bool)
+        table = np.zeros((len(assets), max(int(np.max(stop)) - start, least_width)), bool)
         table[rows, Cells(self.keys[positions]).periods - start] = True
         return table
 

@@ -2,6 +2,9 @@
 
 An asset's peers are those whose short gaps best match its own. A gap that half of them share is a holiday. An asset
 without peers is a market of its own if it trades when the others do not, and then all its short gaps are holidays.
+
+A longer gap is a closure of the asset's market if half of its peers share it. Without peers, many assets must have
+stopped on one day and resumed on one day.
 """
 
 from typing import NamedTuple
@@ -9,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
-from backtest.core.time.calendar import MEAN_YEAR
+from backtest.core.time.calendar import LONGEST_CLOSURE, MEAN_YEAR
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 from backtest.core.time.trading_days import weekday_of
+from backtest.data.store.rows import row_keys
 from backtest.engine.market.series import ReturnSeries
 from backtest.engine.market.trading.cells import Cells
 
@@ -19,6 +23,8 @@ LONGEST_HOLIDAY: dict[Frequency, int] = {"daily": 15, "weekly": 2, "monthly": 0}
 _TELLING_SHARE = 0.01  # of the periods. Markets differ on more days than this, and chance on fewer.
 _NEARLY_BEST = 0.95  # of the best match. Markets that share only their weekends fall short of it.
 _LEAST_OPEN = 0.9  # of 252 days or 52 weeks. No exchange is shut more often.
+_FEWEST_SHUT = 3  # assets with the very same gap. Two may be the shares of one company.
+_LEAST_SHUT_SHARE = 0.1  # of the assets that trade. Among thousands, a few halts coincide by chance.
 
 
 class Markets(NamedTuple):
@@ -47,8 +53,19 @@ class Holidays:
         self._first = series.first
         self._exists = series.end > 0
         self._off_calendar = off_calendar
-        lengths = missing.runs()[1]
-        self.short_gaps = missing.take((lengths <= LONGEST_HOLIDAY[self._calendar.frequency]).repeat(lengths))
+        starts, lengths = missing.runs()
+        is_short = lengths <= LONGEST_HOLIDAY[self._calendar.frequency]
+        self.short_gaps = missing.take(is_short.repeat(lengths))
+
+        longest = self._calendar.per_year * (LONGEST_CLOSURE + 1) / PERIODS_A_YEAR["monthly"]
+        has_resumed = starts.periods + lengths < series.end[starts.assets]
+        is_long = ~is_short & (lengths < longest) & has_resumed
+        if self._calendar.frequency == "monthly":  # months cannot tell a shut market from a hole in the data
+            is_long[:] = False
+        self.long_gaps = missing.take(is_long.repeat(lengths))
+        spans = row_keys(starts.periods[is_long], lengths[is_long])
+        _, span_of, counts = np.unique(spans, return_inverse=True, return_counts=True)
+        self._sharers = counts[span_of].repeat(lengths[is_long])  # of each cell's gap, from its first day to its last
 
     def markets(self, assets: Ints, start: int, stop: int, traded_to: Ints) -> Markets:
         """Of the (K,) sorted `assets`, from period `start` up to `stop`.
@@ -64,11 +81,13 @@ class Holidays:
         others = np.union1d(witnesses[has_gaps], assets)
         table = self.short_gaps.table(others, start, traded_to[others])
         rows = others.searchsorted(assets)
-        gaps = table[:, table.any(axis=0)].astype(np.float32)
+        has_any = table.any(axis=0)
+        gaps = table[:, has_any].astype(np.float32)
         own = gaps[rows]
+        is_away = self.long_gaps.table(assets, start, traded_to[assets], table.shape[1])[:, has_any]
 
         shared = own @ gaps.T
-        unshared = gaps.sum(axis=1) - shared  # periods in which the asset traded and the other did not
+        unshared = ((1 - own) * ~is_away) @ gaps.T  # periods in which the asset traded and the other did not
         shared[np.arange(len(rows)), rows] = 0
         unshared[np.arange(len(rows)), rows] = np.inf
         match = shared - unshared
@@ -87,6 +106,23 @@ class Holidays:
         open_periods = stop - start - holidays + off_days
         is_market = open_periods >= _LEAST_OPEN * PERIODS_A_YEAR[self._calendar.frequency] * years
         return Markets(holidays * is_market, others, is_peer & is_market[:, None], is_alone & is_market)
+
+    def closures(self, assets: Ints, start: int, stop: int, traded_to: Ints) -> Cells:
+        """The cells of long gaps in which the asset's whole market was shut. The arguments are those of `markets`."""
+        start = max(start, 0)
+        markets = self.markets(assets, start, stop, traded_to)
+        gaps = self.long_gaps.table(markets.others, start, traded_to[markets.others])
+        peers = markets.is_peer.sum(axis=1)
+        peers_shut = markets.is_peer.astype(np.float32) @ gaps.astype(np.float32)
+        is_shut = gaps[markets.others.searchsorted(assets)] & (2 * peers_shut >= np.maximum(peers, 1)[:, None])
+        rows, columns = np.nonzero(is_shut)
+
+        longest = LONGEST_HOLIDAY[self._calendar.frequency]
+        trading = np.count_nonzero(self._exists & (self._first < stop) & (traded_to >= stop - longest))
+        shared = self.long_gaps.take(self._sharers >= max(_FEWEST_SHUT, _LEAST_SHUT_SHARE * trading))
+        is_past = (shared.periods >= start) & (shared.periods < traded_to[shared.assets])
+        of_peerless = shared.take(is_past & np.isin(shared.assets, assets[peers == 0]))
+        return Cells.of(assets[rows], start + columns) | of_peerless
 
     def _skip_a_weekday(self, gaps: Flags, start: int) -> Flags:
         """For (K, periods) gaps: whether each asset never trades on one of the calendar's days of the week."""

@@ -96,6 +96,8 @@ def _universe_by_month(panel: "Panel", settings: Settings, chosen: Flags | None)
     months_needed = round((settings.min_history or settings.run_window).years * PERIODS_A_YEAR["monthly"])
     first_months = rows.time[rows.bounds()[rows.asset]]
     is_old = rows.time - first_months + 1 >= months_needed
+    # Where the data begins says nothing of an asset's age, and a holiday may cost one market its first month.
+    is_old |= first_months <= first_months.min(initial=panel.last_month) + 1
     passes = ~np.logical_or.reduce(list(row_failures(rows, needs_cap=bool(settings.top)).values()))
     rows = rows.take(passes)
     is_old = is_old[passes]
