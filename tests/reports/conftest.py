@@ -51,3 +51,12 @@ def several(tmp_path_factory, mixed_run):
     strategies = ["a/ew", "a/lw", "a/mix(lw,sample:window=26w|52w)", "b/lw"]
     report(runs, out, ["all", "years"], strategies=strategies, formats=(), draws=99, jobs=1)
     return out
+
+
+@pytest.fixture(scope="session")
+def short_names(tmp_path_factory, mixed_run):
+    """A report whose names leave little room to the left of a figure."""
+    out = tmp_path_factory.mktemp("short")
+    years = mixed_run.returns["date"].dt.year.unique()
+    report(mixed_run, out, ["all", str(years[1]), str(years[2])], strategies=["ew", "lw"], formats=(), draws=99, jobs=1)
+    return out

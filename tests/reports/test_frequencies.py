@@ -1,5 +1,6 @@
 """Daily and weekly runs, and the scores of their forecasts."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +10,11 @@ import pytest
 from backtest import compare, report, run, synthetic_market
 from backtest.core.errors import SettingsError
 from backtest.reports.comparison.lineup import load_lineup
+from backtest.reports.figures.painter import Painter
 from backtest.reports.figures.subplots import SubplotMaker
 from backtest.reports.statistics.blocks import Draws
 from backtest.reports.statistics.inference import Pair, diebold_mariano_p
+from backtest.reports.statistics.multiple import plain_set_p, studentised_set_p
 
 COMMON = {"top": 8, "start": "1999-01", "jobs": 1}
 
@@ -122,7 +125,7 @@ def test_a_scored_run_and_an_unscored_one_share_a_report(daily, panel, tmp_path)
     monthly = run(panel, "ew,lw", window=24, top=[5, 8], jobs=1)
     report({"a": monthly, "b": daily}, tmp_path, "all", formats=(), jobs=1, draws=99)
     scores = pd.read_csv(tmp_path / "tables/scores-all.csv")["Strategy"]
-    assert [name.partition(" [")[0] for name in scores[:3]] == ["J = 8", "b/LW", "Sample (window=12d)"]
+    assert scores[:3].tolist() == ["J = 8", "b/LW", "b/Sample (window=12d)"]
 
 
 def test_thinned_lines_keep_the_last_value_and_the_deepest_drawdown(daily):
@@ -157,3 +160,30 @@ def test_the_figures_of_a_daily_run(daily):
     _, error = Pair(own["gross"].to_numpy(), base["gross"].to_numpy(), months=lineup.months).estimate("variance")
     low, high = view.relative_sd().lines[0].band
     assert np.log(high[-1] / low[-1]) == pytest.approx(2.4 * error, rel=0.35)  # Student's t, with 7 blocks
+
+
+def test_the_scores_of_a_daily_run_get_its_own_confidence_set_when_it_is_compared_by_month(panel):
+    close_rivals = run(panel, "lw,oas,nl-lw", frequency="daily", window="250d", score=True, **COMMON)
+    returns = close_rivals.at_frequency("monthly").returns
+    table = compare(close_rivals, block=6, frequency="monthly")
+    losses = returns.pivot(index="date", columns="strategy", values="frobenius")[table["strategy"]].to_numpy()
+    studentised = studentised_set_p(losses.mean(axis=0), losses, block=6, seed=0)
+    assert table["mcs_p_frobenius"].tolist() == pytest.approx(studentised)
+    assert studentised != pytest.approx(plain_set_p(losses, block=6, seed=0))
+
+
+def test_runs_that_differ_in_several_terms_lend_their_names_and_notes_give_the_terms(cli, daily, weekly, tmp_path):
+    daily.save(tmp_path / "days")
+    weekly.save(tmp_path / "weeks")
+    runs = [tmp_path / "days", tmp_path / "weeks"]
+    key = "Run days: 250-day window; daily data. Run weeks: 52-week window; weekly data."
+    printed = cli("compare", *runs, "--period", "2001", "--rename", "lw=Mine").out
+    names = [line.split("  ")[0] for line in printed.splitlines() if re.search(r"  \d\.\d{3}", line)]
+    assert names == ["days/EW", "days/Mine", "days/Sample (window=12d)", "weeks/OAS"]
+    words = " ".join(printed.split())
+    assert key in words
+    assert "[weeks: 52-week window; weekly data]" in words
+    assert words.lower().count("too short") == 1
+    assert Painter.of(load_lineup(runs)).footnote.startswith(key)
+    twins = load_lineup({"a": daily, "b": replace(daily, info=daily.info | {"data_hash": "other data"})})
+    assert twins.name("b/lw") == "b/LW"

@@ -27,6 +27,7 @@ class Entrant:
         reads: the data that it read, in words, where that is not the run's window at the run's frequency.
         members: the strategies that it chooses among or mixes.
         own_terms: those of its run's terms that differ among the runs shown.
+        is_named_by_run: its run's name stands for those terms, which a note then gives.
     """
 
     label: str
@@ -40,10 +41,14 @@ class Entrant:
     reads: str = ""
     members: tuple[str, ...] = ()
     own_terms: str = ""
+    is_named_by_run: bool = False
     is_factor: bool = False
 
     @property
     def full_name(self) -> str:
+        """Its name, with what sets it apart from strategies on other terms."""
+        if self.is_named_by_run:
+            return f"{self.run}/{self.name.removeprefix(f'{self.run}/')}"
         return f"{self.name} [{self.own_terms}]" if self.own_terms else self.name
 
 
@@ -161,6 +166,13 @@ def chosen(entrants: list[Entrant], requests: Iterable[str], baseline: Entrant |
 
 
 def with_own_terms(entrants: list[Entrant]) -> list[Entrant]:
-    """Each labelled with those of its terms that differ among them."""
+    """Each labelled with those of its terms that differ among them.
+
+    One term fits beside a name. Several would bury it, and a hash of the data tells a reader nothing.
+    """
     topics = differences([one.terms for one in entrants if not one.is_factor])
-    return [one if one.is_factor else replace(one, own_terms=phrases(one.terms, topics)) for one in entrants]
+    by_run = len(topics) > 1 or "data" in topics
+    return [
+        one if one.is_factor else replace(one, own_terms=phrases(one.terms, topics), is_named_by_run=by_run)
+        for one in entrants
+    ]

@@ -106,6 +106,17 @@ class Lineup:
         return [caveat for caveat in self.caveats if caveat.lower().startswith(tuple(self.caveat_labels))]
 
     @property
+    def terms_by_run(self) -> list[str]:
+        """A sentence for each run whose name stands for its terms."""
+        terms = {one.run: one.own_terms for one in self.strategies if one.is_named_by_run}
+        return [f"Run {run}: {own}." for run, own in terms.items()]
+
+    @property
+    def footnotes(self) -> list[str]:
+        """What a figure must say wherever it is shown."""
+        return [*self.terms_by_run, *self.warnings]
+
+    @property
     def are_alike(self) -> bool:
         return len(self.peers(self.entrants)) == 1
 

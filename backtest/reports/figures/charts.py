@@ -38,14 +38,18 @@ class ChartKind(NamedTuple):
 
 KINDS = {
     "cumulative-sd": ChartKind(
-        "Cumulative SD", "Annual SD of all returns up to each date.", SubplotMaker.cumulative_sd, accumulates=True
+        "Cumulative SD",
+        "Annual SD of all returns up to each date, drawn once there are enough of them.",
+        SubplotMaker.cumulative_sd,
+        accumulates=True,
     ),
     "rolling-sd": ChartKind(
         "Rolling SD", "Annual SD over a moving window, which may reach back before the period.", SubplotMaker.rolling_sd
     ),
     "relative-sd": ChartKind(
         "SD relative to the baseline",
-        "SD up to each date over that of the baseline. An interval that lies below 1 marks lower risk.",
+        "SD up to each date over that of the baseline. The interval starts once there are enough months for a test. "
+        "Where it lies below 1, it marks lower risk.",
         SubplotMaker.relative_sd,
         accumulates=True,
     ),

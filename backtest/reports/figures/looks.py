@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from itertools import chain, count
 from typing import NamedTuple
 
+import numpy as np
+
 # Okabe and Ito's colours, less the yellow, then Paul Tol's, then others that stand apart from them.
 _COLOURS = (
     "#000000", "#0072B2", "#56B4E9", "#009E73", "#999933", "#E69F00", "#CC79A7", "#882255", "#D55E00", "#332288",
@@ -43,6 +45,16 @@ class Look(NamedTuple):
     def symbol(self) -> str:
         """The marker as Plotly names it."""
         return _MARKERS[self.marker] + ("-open" if self.is_hollow else "")
+
+    @property
+    def outline(self) -> list[list[float]]:
+        """The marker's corners as x and y, which reach 1 from its centre."""
+        from matplotlib.markers import MarkerStyle
+
+        style = MarkerStyle(self.marker)
+        path = style.get_path().transformed(style.get_transform())
+        corners = np.asarray(path.vertices)[:-1]  # the last only closes the path
+        return (corners / abs(corners).max()).round(2).tolist()
 
 
 def looks_of(estimators: Mapping[str, str]) -> dict[str, Look]:

@@ -45,7 +45,7 @@ _ONLY_POWERS_FROM = 300  # on a log scale that reaches this, ticks at 2 and 5 wo
 
 @dataclass(frozen=True)
 class Painter:
-    """`footnote` holds the caveats that every figure must carry."""
+    """`footnote` holds the terms and caveats that every figure must carry."""
 
     styles: Styles
     member_styles: Styles
@@ -54,7 +54,8 @@ class Painter:
     @classmethod
     def of(cls, lineup: Lineup) -> Self:
         names = {label: one.full_name for label, one in lineup.entrants.items()}
-        return cls(Styles(list(names), names, lineup.estimators), Styles(members_of(lineup)), " ".join(lineup.warnings))
+        styles = Styles(list(names), names, lineup.estimators)
+        return cls(styles, Styles(members_of(lineup)), " ".join(lineup.footnotes))
 
     def figure(self, chart: Chart) -> Figure:
         with journal_style():

@@ -66,7 +66,7 @@ def page_figures(lineup: Lineup, periods: Sequence[Period]) -> dict[str, Any]:
         "recessions": RECESSION_DAYS,
         "isMonthly": lineup.frequency == "monthly",
         "logScaleFrom": LOG_SCALE_FROM,
-        "warnings": lineup.warnings,
+        "footnotes": lineup.footnotes,
     }
 
 
@@ -201,7 +201,7 @@ def _strategies(lineup: Lineup) -> list[dict[str, Any]]:
     """The entrants, and then the members of mixes. A member has no label, since it cannot be hidden."""
 
     def drawn(look: Look) -> dict[str, Any]:
-        return {"colour": look.colour, "dash": look.dash, "symbol": look.symbol}
+        return {"colour": look.colour, "dash": look.dash, "symbol": look.symbol, "outline": look.outline}
 
     looks = looks_of(lineup.estimators)
     entrants = [

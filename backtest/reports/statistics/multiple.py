@@ -54,9 +54,12 @@ def lowest_variance_p(returns: Floats, months: Ints, block: int, seed: int) -> F
     return plain_set_p((returns - returns.mean(axis=0)) ** 2, block, seed)
 
 
-def lowest_loss_p(losses: Floats, months: Ints, block: int, seed: int) -> Floats:
-    """(K,) confidence-set p-values for the lowest mean loss, from (T, K) losses and each row's month."""
-    if has_finer_returns(months):
+def lowest_loss_p(losses: Floats, months: Ints, block: int, seed: int, are_means: bool = False) -> Floats:
+    """(K,) confidence-set p-values for the lowest mean loss, from (T, K) losses and each row's month.
+
+    With `are_means`, each row is a month's mean of daily or weekly losses, and is tested as they would be.
+    """
+    if are_means or has_finer_returns(months):
         return studentised_set_p(losses.mean(axis=0), by_month(losses, months), block, seed)
     return plain_set_p(losses, block, seed)
 

@@ -17,6 +17,7 @@ from backtest.reports.tables.subjects.gaps import gap_in_words
 
 _SET = f"the {1 - MCS_SIZE:.0%} model confidence set"
 _ONE_RETURN = "One return is too little to measure risk."
+_TOO_SHORT = "The period is too short to test the gaps."
 
 
 def finding(lineup: Lineup, records: Sequence[Measures], basis: str, period: Period) -> list[str]:
@@ -35,7 +36,7 @@ def finding(lineup: Lineup, records: Sequence[Measures], basis: str, period: Per
         sharpe = _best_sharpe(lineup, peers, by_label, suffix)
         if len(groups) == 1:
             return list(filter(None, [headline, " ".join(rest), *why, sharpe, scope]))
-        paragraphs.append(" ".join([f"[{lineup.entrants[peers[0]].own_terms}]", headline, *rest, *why, sharpe]).strip())
+        paragraphs.append(" ".join([_terms_of_peers(lineup, peers), headline, *rest, *why, sharpe]).strip())
     topics = listed(differences([one.terms for one in lineup.strategies]))
     return [f"These runs differ in {topics}, so each is ranked on its own.", *paragraphs, scope]
 
@@ -47,13 +48,23 @@ def brief_finding(lineup: Lineup, records: Sequence[Measures], period: Period) -
     by_label = {record["strategy"]: record for record in records}
     paragraphs = []
     for peers in lineup.peers(by_label):
-        terms = lineup.entrants[peers[0]].own_terms
+        terms = _terms_of_peers(lineup, peers)
         count = _asset_count([by_label[label] for label in peers])
-        opening = f"With {count} assets [{terms}]," if terms else f"With {count} assets,"
-        verdict = _verdict(lineup, peers, by_label, BASES["gross"])
+        opening = f"With {count} assets {terms}," if terms else f"With {count} assets,"
+        sentences = _verdict(lineup, peers, by_label, BASES["gross"])
+        verdict = [one for one in sentences if one != _TOO_SHORT]  # the table's note says so, with the months
         why = _why(lineup, peers, records[0]["top"], period, "gross")
         paragraphs.append(" ".join([opening, *verdict, *why]))
     return paragraphs
+
+
+def _terms_of_peers(lineup: Lineup, peers: list[str]) -> str:
+    """Such as '[60-month window]', with the runs first where names use them. Nothing where all runs are alike."""
+    first = lineup.entrants[peers[0]]
+    if first.is_named_by_run:
+        runs = dict.fromkeys(lineup.entrants[label].run for label in peers)
+        return f"[{', '.join(runs)}: {first.own_terms}]"
+    return f"[{first.own_terms}]" if first.own_terms else ""
 
 
 def _asset_count(records: Sequence[Measures]) -> str:
@@ -85,7 +96,7 @@ def _verdict(lineup: Lineup, peers: list[str], records: Mapping[str, Measures], 
 
     set_p = {label: value_of(records[label], f"mcs_p{suffix}") for label in peers}
     if math.isnan(set_p[best]):
-        return [*sentences, "The period is too short to test the gaps."]
+        return [*sentences, _TOO_SHORT]
     if rivals:
         sentences.append(set_verdict([names[label] for label in rivals if set_p[label] > MCS_SIZE]))
     if base in rivals and _do_tests_disagree(paired_p, set_p[base]):

@@ -77,9 +77,10 @@ def unlike_note(lineup: Lineup) -> str:
     topics = differences([one.terms for one in lineup.strategies])
     if not topics:
         return ""
+    how = " ".join(lineup.terms_by_run) or "Each name has its terms in brackets."
     note = (
-        f"These runs differ in {listed(topics)}, as each row says. A strategy is ranked only among those on the same "
-        "terms, and a gap from the baseline may come from the terms."
+        f"These runs differ in {listed(topics)}. {how} A strategy is ranked only among those on the same terms, and a "
+        "gap from the baseline may come from the terms."
     )
     if "data" in topics:
         note += " To test one strategy over several markets, use compare --pool."

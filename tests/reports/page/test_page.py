@@ -289,3 +289,26 @@ def test_the_shares_of_a_mix_are_drawn_over_time(visit, mixed_run):
     assert [one["name"] for one in shares] == ["LW", "Sample (window=26w)", "Sample (window=52w)"]
     chosen = saved["sample:window=26w"].tolist()
     assert shares[1]["y"] == pytest.approx([*chosen, chosen[-1]], abs=1e-6)  # the last holds to the end
+
+
+def test_the_legend_of_points_shows_each_ones_marker(visit):
+    page = drawn(visit())
+    markers = [trace["marker"]["symbol"] for trace in traces(page, "sd-turnover")]
+    samples = page.eval_on_selector_all(
+        "[data-figure=sd-turnover] .legend polygon",
+        "all => all.map(one => [one.points.length, one.getAttribute('fill')])",
+    )
+    assert [fill == "none" for _, fill in samples] == [marker.endswith("-open") for marker in markers]
+    corners = {marker: count for marker, (count, _) in zip(markers, samples, strict=True)}
+    assert (corners["diamond"], corners["pentagon-open"]) == (4, 5)
+
+
+def test_on_a_phone_the_heat_map_names_every_period_beside_short_names(visit, short_names):
+    page = drawn(visit(report="short_names", phone=True))
+    ticks = page.locator("[data-figure=heat-map] .xtick text")
+    assert ticks.count() == 3
+    frame = page.locator("[data-figure=heat-map] .plot").bounding_box()
+    for tick in ticks.all():
+        assert tick.is_visible()
+        assert tick.evaluate("one => getComputedStyle(one).opacity") == "1"
+        assert tick.bounding_box()["x"] >= frame["x"] - 1

@@ -118,8 +118,14 @@ class PeriodTests:
                 raw[scored] = [diebold_mariano_p(known[:, at], known[:, base], months) for at in scored]
                 raw[base] = np.nan
                 adjusted[scored] = holm_over_distinct(raw[scored], first_copies(known[:, scored]), scored.index(base))
-                in_set[scored] = lowest_loss_p(known[:, scored], months, self._block, self._seed)
+                are_means = self._is_finer_run(labels[base])
+                in_set[scored] = lowest_loss_p(known[:, scored], months, self._block, self._seed, are_means)
         return {f"p_{loss}": raw, f"p_{loss}_holm": adjusted, f"mcs_p_{loss}": in_set, "score_baseline": references}
+
+    def _is_finer_run(self, label: str) -> bool:
+        """Whether its run scored finer returns than those that are compared."""
+        info = self._lineup.infos[self._lineup.entrants[label].run]
+        return bool(info["settings"].get("frequency", "monthly") != self._lineup.frequency)
 
     def _note(self, labels: list[str]) -> str:
         baseline = self._lineup.baseline

@@ -51,7 +51,7 @@ function fileName(figure, choice, format) {
 async function imageOf(figure, choice, format) {
   const { traces, layout, keys } = plotOf(figure, choice, IMAGE_WIDTH);
   const named = traces.filter(trace => trace.showlegend);
-  const note = wrapped([scopeOf(figure, choice), ...keys, ...data.warnings].join(" "), NOTE_CHARACTERS);
+  const note = wrapped([scopeOf(figure, choice), ...keys, ...data.footnotes].join(" "), NOTE_CHARACTERS);
   const noteHeight = LINE_HEIGHT * (linesIn(note) + 1);
   const footnote = {
     text: note, xref: "paper", yref: "paper", x: 0, y: 0, xanchor: "left", yanchor: "top", yshift: -layout.margin.b,

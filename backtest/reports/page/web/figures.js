@@ -4,11 +4,17 @@ const LEAST_DRAG = 24;  // pixels: a finger that moves less has tapped
 const SHEET_HEIGHT = 780;  // pixels of a Letter sheet that a heading, a legend and a caption leave
 const LONG_STEP = 12;  // points, with Shift or Page Up and Page Down
 
+// A point that has no room for its name is known by its marker alone.
+function markerSample({ outline, symbol, colour }) {
+  const fill = symbol.endsWith("-open") ? "none" : colour;
+  return `<polygon points="${outline}" transform="translate(24 5) scale(4.5 -4.5)" fill="${fill}" stroke="${colour}" stroke-width="0.25"/>`;
+}
+
 function legendEntry(strategy, form, isStacked) {
   const entry = Object.assign(document.createElement(isStacked ? "span" : "button"), { textContent: strategy.name, title: strategy.summary ?? "" });
   const dashes = strategy.dash.map(length => LINE_WIDTH * length).join(" ");
   let sample = `<path d="M0 5H30" stroke="${strategy.colour}" stroke-width="2" stroke-dasharray="${dashes}"/>`;
-  if (form === "points") sample = `<circle cx="24" cy="5" r="5" fill="${strategy.colour}"/>`;
+  if (form === "points") sample = markerSample(strategy);
   if (isStacked) sample = `<rect x="12" width="18" height="10" fill="${strategy.colour}"/>`;
   entry.insertAdjacentHTML("afterbegin", `<svg aria-hidden="true">${sample}</svg>`);
   if (isStacked) return entry;

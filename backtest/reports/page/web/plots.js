@@ -237,7 +237,7 @@ function heatPlot(view, choice, width) {
   const traces = domains.map((domain, part) => {
     const id = axisId(part);
     const own = values => values.slice(part * columns, (part + 1) * columns);
-    layout[`xaxis${id}`] = { ...ticks(own(periods)), anchor: `y${id}`, range: [-0.5, columns - 0.5], tickangle: -45, automargin: "left" };
+    layout[`xaxis${id}`] = { ...ticks(own(periods)), anchor: `y${id}`, range: [-0.5, columns - 0.5], tickangle: -45, automargin: "left", ticklabeloverflow: "allow" };
     layout[`yaxis${id}`] = { ...ticks(names), anchor: `x${id}`, domain, autorange: "reversed", automargin: true };
     return {
       type: "heatmap", xaxis: `x${id}`, yaxis: `y${id}`, z: rows.map(row => own(row.ratios)), coloraxis: "coloraxis",
