@@ -23,6 +23,13 @@ from backtest.strategies.strategy import StrategyChoice
 log = logging.getLogger("backtest")
 
 
+class AllFailedError(EstimationError):
+    """Every strategy of a backtest failed. Its `args` are their messages."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+
 def backtest(
     panel: Panel,
     strategies: StrategyChoice | None,
@@ -34,7 +41,7 @@ def backtest(
 ) -> RunRecord:
     """`work` is a folder for saved work, which any backtest that reads the same windows can reuse."""
     [outcome] = backtests(panel, strategies, [settings], execution, work=work, progress=progress)
-    if isinstance(outcome, EstimationError):
+    if isinstance(outcome, AllFailedError):
         raise outcome
     return outcome
 
@@ -53,10 +60,10 @@ def backtests(
     *,
     work: Path | None = None,
     progress: bool = False,
-) -> list[RunRecord | EstimationError]:
+) -> list[RunRecord | AllFailedError]:
     """One for each of the variants, which have the same `forecast_options`. Each forecast is made once.
 
-    A backtest in which every strategy fails gives its error, with a line for each.
+    A backtest in which every strategy fails gives its error.
     """
     core_count(execution.jobs)  # refuses a bad --jobs before any data is read
     device = variants[0].device
@@ -77,11 +84,11 @@ def backtests(
     return [_outcome(panel, *parts) for parts in zip(walks, notes, replications, strict=True)]
 
 
-def _outcome(panel: Panel, walk: Walk, notes: list[str], replication: dict[str, Any]) -> RunRecord | EstimationError:
+def _outcome(panel: Panel, walk: Walk, notes: list[str], replication: dict[str, Any]) -> RunRecord | AllFailedError:
     job = walk.job
     failures = [str(walk.failures[book]) for book in job.books if book in walk.failures]
     if not walk.ledgers:
-        return EstimationError("\n".join(failures))
+        return AllFailedError(*failures)
     record = build_record(panel, job, walk, notes + _members_left_out(walk), failures, replication)
     for note in record.info["notes"][len(notes) :]:
         log.info(note)

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backtest.api.result import Result
-from backtest.core.errors import EstimationError, SettingsError, StrategyFailedWarning
+from backtest.core.errors import SettingsError, StrategyFailedWarning
 from backtest.core.options import takes
 from backtest.core.output.folders import WORK, Output, output_folder
 from backtest.core.time.months import month_name, parse_month
 from backtest.data.importer import import_data
 from backtest.data.panel import Panel
-from backtest.engine.backtest import backtest, backtests, forecast_options
+from backtest.engine.backtest import AllFailedError, backtest, backtests, forecast_options
 from backtest.engine.market.factors import chosen_factors
 from backtest.engine.prepare.mandate import plain_rule
 from backtest.engine.prepare.preparation import name_strategies
@@ -52,13 +52,13 @@ class _Work:
         self.save(result, folder)
         return result
 
-    def run_together(self, variants: list[Variant]) -> list[Result | EstimationError]:
+    def run_together(self, variants: list[Variant]) -> list[Result | AllFailedError]:
         """Variants that share their forecasts. The error stands for one in which every strategy failed."""
         settings = [variant.settings for variant in variants]
         outcomes = backtests(
             self.panel, variants[0].strategies, settings, self.execution, work=self.output.work, progress=self.progress
         )
-        return [one if isinstance(one, EstimationError) else Result.like(one) for one in outcomes]
+        return [one if isinstance(one, AllFailedError) else Result.like(one) for one in outcomes]
 
     def save(self, part: Panel | Result, folder: str) -> None:
         part.save(self.output.staged / folder)
@@ -153,20 +153,20 @@ def _inputs(
 
 def _run_grid(work: _Work, variants: list[Variant], cells: Cells) -> Robustness:
     variants = _checked_on_data(work, variants, cells.options)
-    failed: dict[int, EstimationError] = {}
+    failed: dict[int, AllFailedError] = {}
     for group in _sharing_forecasts(variants):
         for number, variant in group.items():
             log.info(f"Run {number} of {len(variants)}: {variant.name}.")
         with naming("; or ".join(variant.name for variant in group.values())):
             outcomes = work.run_together(list(group.values()))
         for number, outcome in zip(group, outcomes, strict=True):
-            if isinstance(outcome, EstimationError):
+            if isinstance(outcome, AllFailedError):
                 failed[number] = outcome
             else:
                 work.save(outcome, f"runs/{number}")
     for number, variant in enumerate(variants, 1):  # read back one by one, since the groups ran in another order
         if number in failed:
-            cells.add_failed(number, variant.name, variant.choices, variant.settings, str(failed[number]).splitlines())
+            cells.add_failed(number, variant.name, variant.choices, variant.settings, list(failed[number].args))
             continue
         with naming(variant.name):
             cells.add(number, variant.name, variant.choices, Result.open(work.output.staged / f"runs/{number}"))

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import textwrap
 from functools import partial
 
 import numpy as np
@@ -164,6 +165,22 @@ def test_a_cell_where_everything_fails_is_shown_and_not_counted(grid):
     with pytest.warns(StrategyFailedWarning, match="window=12"):
         found = grid("[grid]\nwindow = [12, 60]", "sample", report="baseline = 'Mkt-RF'")
     assert found.cells[["failed", "counted_sd"]].to_numpy().tolist() == [[True, False], [False, True]]
+
+
+def test_a_failure_of_two_lines_counts_once(grid, write):
+    source = """
+        from backtest import estimator
+
+        @estimator("picky")
+        def picky(window):
+            if len(window.returns) < 60:
+                raise ValueError("too\\nshort")
+            return window.forecast("lw")
+    """
+    plugin = write(textwrap.dedent(source), "picky.py")
+    with pytest.warns(StrategyFailedWarning):
+        found = grid("[grid]\nwindow = [12, 60]", "picky", f"plugins = ['{plugin}']")
+    assert len(found.failures) == 1
 
 
 def test_the_others_are_ranked_where_the_baseline_fails(grid):

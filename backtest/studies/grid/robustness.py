@@ -110,7 +110,8 @@ class Cells:
         self._failures += [f"With {name}, {message}" for message in record.failures]
         sizes = record.info["settings"]["top"] or [None]
         found = {}
-        present = [one.strategy for one in self.entrants if one.strategy in set(record.returns["strategy"])]
+        finished = set(record.returns["strategy"])
+        present = [one.strategy for one in self.entrants if one.strategy in finished]
         if present:
             options = replace(self.options, strategies=tuple(present), rename=(), baseline=self._baseline_in(present))
             lineup = load_lineup(record, options)
