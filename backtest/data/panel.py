@@ -128,6 +128,7 @@ class Panel:
         )
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write the panel as a store in that folder."""
         with output_folder(path, "store", overwrite) as output:
             self.commit_to(output)
 

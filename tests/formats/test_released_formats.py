@@ -39,3 +39,14 @@ def test_format_2_opens_whole():
             assert len(expected)
             pd.testing.assert_frame_equal(expected, getattr(other, table)[list(expected)], rtol=1e-3, atol=1e-5)
     assert compare(saved)["sd"].tolist() == pytest.approx(pd.read_csv(SAVED[1] / "run/summary.csv")["sd"].tolist())
+
+
+def test_format_3_opens_whole():
+    panel, saved = Panel.open(SAVED[2] / "store"), Result.open(SAVED[2] / "run")
+    assert (len(panel.table), len(panel.fine_rows()), panel.bars.shape) == (32, 700, (175, 16))
+    again = run(panel, "ew,mix(lw,oas)", top=3, frequency="daily", window="60d", score=True)
+    for table in ("returns", "weights", "choices", "movers"):
+        expected = getattr(saved, table)
+        assert len(expected)
+        pd.testing.assert_frame_equal(expected, getattr(again, table)[list(expected)], rtol=1e-6)
+    assert saved.excluded.empty

@@ -50,7 +50,6 @@ _TITLES = {
     "gfc": "Financial crisis",
     "covid": "Covid-19",
 }
-CRISES = {_TITLES[name]: RANGES[name] for name in _GROUPS["crises"]}  # by title
 
 Specs = str | Iterable[str] | None
 
