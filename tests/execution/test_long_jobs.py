@@ -136,7 +136,7 @@ def test_only_new_work_is_computed(job):
         backtest.simulate(
             strategies, assets=4, reps=reps, plugins=[job.plugin], out=job.folder / "simulation", overwrite=True, jobs=1
         )
-    assert len(job.calls()) == 5
+    assert len(job.calls()) == 5 + 2 * PURITY_CALLS
 
 
 @pytest.mark.parametrize("change", ["data", "window", "seed", "limits", "parameter", "plugin", "helper", "package"])
