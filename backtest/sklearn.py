@@ -19,10 +19,11 @@ from backtest.engine.market.timing import own_window
 from backtest.execution.pool import one_thread
 from backtest.strategies.covariance import Covariance, inverse
 from backtest.strategies.forecast import forecast
+from backtest.strategies.naming import choose_strategies
 from backtest.strategies.networks.network import check_device
 from backtest.strategies.past import GivenPast
 from backtest.strategies.screens.applying import for_every_asset, screened_alone
-from backtest.strategies.strategy import Strategy, choose_strategies
+from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Window
 
 _LONGEST_CLOSURE = 2 * DAYS_A_WEEK  # days by which daily returns may stop before X does

@@ -10,7 +10,7 @@ import pytest
 
 from backtest import Panel, Window, synthetic_market
 from backtest.strategies.forecast import forecast
-from backtest.strategies.strategy import choose_strategies
+from backtest.strategies.naming import choose_strategies
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "data" / "samples"

@@ -12,7 +12,7 @@ from backtest.core.output.folders import output_folder
 from backtest.data.panel import PanelSource, as_panel
 from backtest.engine.backtest import backtest
 from backtest.engine.settings import Execution, Settings, files_read
-from backtest.strategies.strategy import StrategyChoice
+from backtest.strategies.naming import StrategyChoice
 
 _FIGURE = "cumulative-sd.png"
 

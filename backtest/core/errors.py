@@ -15,6 +15,10 @@ class DataError(BacktestError):
     """A file or table cannot be read without guessing, or holds impossible values."""
 
 
+class UnclearColumnError(DataError):
+    """Its remedy is an option that names a column."""
+
+
 class SettingsError(BacktestError):
     """An option is invalid, or the data cannot serve it."""
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from backtest.core.errors import DataError, first_few
+from backtest.core.errors import DataError, UnclearColumnError, first_few
 from backtest.core.output.manifests import KINDS, own_manifest
 from backtest.data.importing.assemble import Inputs
 from backtest.data.importing.crsp_rules import CrspTables
@@ -206,9 +206,8 @@ _DETECTORS: dict[str, Callable[[Sheet, ImportOptions, Collection[str]], Layout]]
 def _detect(role: str, options: ImportOptions, known: Collection[str], sheet: Sheet) -> Layout:
     try:
         return _DETECTORS[role](sheet, options, known)
-    except DataError as error:
-        advises_column_option = "-column" in str(error)
-        if role == MAIN or not advises_column_option:
+    except UnclearColumnError as error:
+        if role == MAIN:
             raise
         raise DataError(
             f"{error} Those options reach only the main files: in a --{role} file, keep just the columns "

@@ -17,8 +17,8 @@ from backtest.engine.work.dispatch import walk_forward
 from backtest.engine.work.walk import Walk
 from backtest.execution.checkpoint import open_checkpoint
 from backtest.execution.pool import core_count
+from backtest.strategies.naming import StrategyChoice
 from backtest.strategies.networks.network import check_device
-from backtest.strategies.strategy import StrategyChoice
 
 log = logging.getLogger("backtest")
 

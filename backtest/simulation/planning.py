@@ -16,8 +16,9 @@ from backtest.simulation.designs import Design, choose_design, collecting
 from backtest.simulation.draws import Cell, Draw
 from backtest.simulation.settings import SimulationSettings
 from backtest.simulation.tasks import Experiment, window_of
+from backtest.strategies.naming import StrategyChoice, choose_strategies
 from backtest.strategies.plugins import load_files
-from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
+from backtest.strategies.strategy import Strategy
 
 log = logging.getLogger("backtest")
 

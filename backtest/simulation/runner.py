@@ -27,8 +27,9 @@ from backtest.simulation.results import CELL, Simulation
 from backtest.simulation.scoring import SCORES
 from backtest.simulation.settings import SimulationSettings
 from backtest.simulation.tasks import DESIGN, Experiment, Failure, Outcome, SimulationTask, Trial, run_task
+from backtest.strategies.naming import StrategyChoice
 from backtest.strategies.networks.network import check_device
-from backtest.strategies.strategy import Strategy, StrategyChoice
+from backtest.strategies.strategy import Strategy
 
 log = logging.getLogger("backtest")
 

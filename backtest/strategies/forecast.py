@@ -10,8 +10,9 @@ from backtest.core.errors import EstimationError
 from backtest.core.time.spans import Span
 from backtest.strategies import plugins
 from backtest.strategies.covariance import Covariance, Dense, Estimate, Precision, as_array, symmetric
+from backtest.strategies.naming import one_strategy
 from backtest.strategies.registry import built_in
-from backtest.strategies.strategy import Strategy, one_strategy
+from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Access, Window
 
 _NO_REACH = Span(0, "d")

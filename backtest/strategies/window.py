@@ -10,8 +10,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints, Names
 from backtest.core.errors import EstimationError
-from backtest.core.time.calendar import month_of_day
-from backtest.core.time.months import day_name, month_name
+from backtest.core.time.calendar import period_name
 from backtest.core.time.spans import MONTH, PERIOD_NAMES, PERIODS_A_YEAR, YEAR, Frequency, Span
 from backtest.strategies.past import Bars, Past, ShorterPast
 
@@ -167,7 +166,7 @@ class Window:
     def _name_of(self, day: int | None) -> str:
         if day is None:
             return ""
-        return month_name(month_of_day(day)) if self.frequency == "monthly" else day_name(day)
+        return period_name(day, self.frequency)
 
     def forecast(self, strategy: Any) -> Floats:
         """Another strategy's (J, J) covariance of one period of this window, or its (J,) weights if it gives those.

@@ -15,9 +15,10 @@ from backtest.reports.comparison.entrants import Entrant, chosen, factor_entrant
 from backtest.reports.comparison.names import display_name
 from backtest.reports.options import ReportOptions
 from backtest.strategies.expressions import without_members
+from backtest.strategies.naming import choose_strategies, split_specs
 from backtest.strategies.plugins import load_files
 from backtest.strategies.registry import PAPER_STRATEGIES, registered
-from backtest.strategies.strategy import COMMON_PARAMETERS, Strategy, choose_strategies, split_specs
+from backtest.strategies.strategy import COMMON_PARAMETERS, Strategy
 from backtest.studies.file import plain_key
 
 

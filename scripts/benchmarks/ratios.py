@@ -20,9 +20,9 @@ from backtest.simulation.designs import Cell, draw
 from backtest.strategies.covariance import unit_diagonal
 from backtest.strategies.estimators.factors.deep_factor_models import SPARSE
 from backtest.strategies.forecast import forecast
+from backtest.strategies.naming import choose_strategies
 from backtest.strategies.networks.network import Network
 from backtest.strategies.numerics.regression import regress_on_factors
-from backtest.strategies.strategy import choose_strategies
 from scripts.benchmarks import crsp, peers, plain
 from scripts.benchmarks.harness import CORES, command, heading, measure, process, row, versus
 

@@ -11,7 +11,7 @@ from backtest.simulation.draws import Cell
 from backtest.simulation.dynamic import DynamicMarket
 from backtest.simulation.tasks import window_of
 from backtest.strategies.forecast import forecast
-from backtest.strategies.strategy import choose_strategies
+from backtest.strategies.naming import choose_strategies
 
 PLUGIN = """
 import numpy as np

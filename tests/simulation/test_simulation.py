@@ -12,8 +12,8 @@ from backtest.simulation.draws import Cell
 from backtest.simulation.output.claims import check_claims
 from backtest.simulation.scoring import SCORES, score
 from backtest.strategies.covariance import Dense
+from backtest.strategies.naming import choose_strategies
 from backtest.strategies.networks.network import Network
-from backtest.strategies.strategy import choose_strategies
 
 # Signal and the largest eigenvalue of Sigma_f for d = 1, 3, 5, 7, from the paper's Tables 1 to 3.
 PAPER = {

@@ -6,7 +6,7 @@ import pytest
 
 from backtest import estimator, list_strategies
 from backtest.core.errors import SettingsError
-from backtest.strategies.strategy import choose_strategies
+from backtest.strategies.naming import choose_strategies
 
 
 def members(text):

@@ -10,9 +10,9 @@ from sklearn.covariance import OAS
 from backtest import estimator, list_strategies, run, weights
 from backtest.core.errors import DataError, SettingsError, StrategyFailedWarning
 from backtest.sklearn import CovarianceEstimator
+from backtest.strategies.naming import choose_strategies
 from backtest.strategies.plugins import load_files
 from backtest.strategies.registry import collecting
-from backtest.strategies.strategy import choose_strategies
 from tests.helpers import ROOT, distance, oracle, oracle_window
 
 EXAMPLES = ROOT / "strategies"

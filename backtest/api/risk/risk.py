@@ -26,7 +26,8 @@ from backtest.engine.market.given import GivenWeights
 from backtest.engine.prepare.preparation import name_strategies
 from backtest.engine.settings import NOT_FOR_RISK, Execution, Settings, files_read
 from backtest.engine.work.single import forecast_on_only_date
-from backtest.strategies.strategy import Strategy, StrategyChoice
+from backtest.strategies.naming import StrategyChoice
+from backtest.strategies.strategy import Strategy
 
 log = logging.getLogger("backtest")
 

@@ -91,7 +91,7 @@ class Calendar:
 
     def name(self, day: int) -> str:
         """A date as users of this frequency write it."""
-        return month_name(month_of_day(day)) if self.frequency == "monthly" else day_name(day)
+        return period_name(day, self.frequency)
 
     def count(self, periods: int) -> str:
         """Such as '1,260 days'."""
@@ -131,3 +131,8 @@ def year_of(day: int) -> int:
 def timestamps(days: Ints) -> np.ndarray:
     """Day numbers as the result files hold them."""
     return days.astype("datetime64[D]").astype("datetime64[us]")
+
+
+def period_name(day: int, frequency: Frequency) -> str:
+    """'YYYY-MM' for the month that holds the day, or 'YYYY-MM-DD' for the week or day that ends on it."""
+    return month_name(month_of_day(day)) if frequency == "monthly" else day_name(day)

@@ -9,9 +9,9 @@ from backtest.core.arrays import Ints
 from backtest.core.errors import DataError
 from backtest.core.factor_names import RISK_FREE, canonical_names
 from backtest.core.time import trading_days
-from backtest.core.time.calendar import DAYS_A_WEEK, month_of_day, timestamps
+from backtest.core.time.calendar import DAYS_A_WEEK, period_name, timestamps
 from backtest.core.time.compounding import compound_factors, run_starts
-from backtest.core.time.months import day_name, days_of, last_day, month_name, month_of
+from backtest.core.time.months import day_name, days_of, last_day, month_of
 from backtest.core.time.spans import Frequency
 from backtest.data.audit.rates import Written
 from backtest.data.store.contents import no_factors
@@ -82,7 +82,7 @@ def factor_table(written: Written) -> FactorTable:
     conflicts = (grouped.nunique() > 1).any(axis=1)
     if conflicts.any():
         day = conflicts.idxmax()
-        when = month_name(month_of_day(day)) if frequency == "monthly" else day_name(day)
+        when = period_name(day, frequency)
         raise DataError(f"{source} has conflicting duplicate rows for {when}. Keep one row for each date and factor.")
     return FactorTable(source, _dated(grouped.first()), frequency)
 

@@ -11,6 +11,7 @@ from backtest.core.errors import DataError
 from backtest.core.factor_names import MARKET, RISK_FREE, canonical_name
 from backtest.core.time.months import month_ends, month_of
 from backtest.core.time.spans import PERIODS_A_YEAR
+from backtest.core.units import PERCENT_IN_ONE
 from backtest.data.audit.rates import Written, in_decimals
 from backtest.data.importing.factors import FactorTable, factor_table, table_of_rows
 from backtest.data.options import ImportOptions
@@ -32,7 +33,6 @@ _WRDS = Vendor("WRDS")
 _YEARLY_RATE = f"{RISK_FREE}, as last month's mean / 1200"
 _LONG_TABLE = "a long table of factors"
 _NEVER_A_RATE = (MARKET, "SMB", "HML", "Mom")
-_PERCENT = 100
 
 
 def detect_factors(sheet: Sheet, options: ImportOptions) -> Layout:
@@ -73,10 +73,10 @@ def read_factors(layout: Layout, options: ImportOptions, record: Record) -> Fact
     names = [layout.label(at) for at in columns]
     if layout.vendor is french.FRENCH:
         days, values = french.read_block(layout.header, options)
-        return factor_table(Written(layout.name, names, days, values / _PERCENT))
+        return factor_table(Written(layout.name, names, days, values / PERCENT_IN_ONE))
     days, values, signed = read_columns(layout.header, layout.only(DATE), columns, options)
     if layout.vendor is _FRED:
-        return _bill_returns(layout.name, days, values[:, 0] * (_PERCENT if signed else 1))
+        return _bill_returns(layout.name, days, values[:, 0] * (PERCENT_IN_ONE if signed else 1))
     if layout.vendor is _WRDS:
         options = replace(options, factor_unit="decimal", rf_unit="decimal")
     written = Written(layout.name, names, days, values, np.isin(columns, list(signed)))
@@ -86,6 +86,6 @@ def read_factors(layout: Layout, options: ImportOptions, record: Record) -> Fact
 def _bill_returns(name: str, days: Ints, yields: Floats) -> FactorTable:
     """A month earns a twelfth of the mean yield of the month before. `yields` are in percent a year."""
     means = pd.Series(yields).groupby(month_of(days)).mean()
-    rates = means.to_numpy() / (_PERCENT * PERIODS_A_YEAR["monthly"])
+    rates = means.to_numpy() / (PERCENT_IN_ONE * PERIODS_A_YEAR["monthly"])
     following_months = means.index.to_numpy() + 1
     return FactorTable(name, pd.DataFrame({RISK_FREE: rates}, month_ends(following_months)), is_bill=True)

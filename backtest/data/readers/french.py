@@ -8,6 +8,7 @@ import numpy as np
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError
+from backtest.core.units import PERCENT_IN_ONE
 from backtest.data.audit.units import MISSING_CODES
 from backtest.data.observed import Meaning, Observed
 from backtest.data.options import ImportOptions
@@ -25,7 +26,6 @@ FRENCH = Vendor("French's library")
 _PROSE = re.compile(r"(?i)CRSP database|Missing data are indicated|(Value|Equal) Weighted Returns|Kenneth R\. French")
 _PORTFOLIO = re.compile(r"(?i)SMALL Lo\w+|Agric|NoDur|Cnsmr|Lo (10|20|30)")
 _MILLION = 1e6  # the library's unit of size, in dollars
-_PERCENT = 100
 _PROSE_CELLS = 20  # a sentence is cut at its commas
 _VINTAGE_ROWS = 10
 _ROWS_SAMPLED = 50
@@ -108,7 +108,7 @@ def read_block(header: Header, options: ImportOptions) -> tuple[Ints, Floats]:
     """(T,) day numbers in order, and (T, columns) values as the library writes them: returns are in percent."""
     columns = list(range(1, len(header.cells)))
     days, values, signed = read_columns(header, 0, columns, options)
-    values = values * np.where(np.isin(columns, list(signed)), _PERCENT, 1)
+    values = values * np.where(np.isin(columns, list(signed)), PERCENT_IN_ONE, 1)
     values[np.isin(values.round(6), MISSING_CODES)] = np.nan
     order = np.argsort(days, kind="stable")
     return days[order], values[order]
@@ -138,7 +138,7 @@ def detect_portfolios(sheet: Sheet, options: ImportOptions) -> PortfolioLayout:
 
 def read_portfolios(layout: PortfolioLayout, options: ImportOptions, record: Record) -> Observed:
     days, values = read_block(layout.header, options)
-    columns = {"ret": values / (_PERCENT if layout.meaning.is_percent else 1)}
+    columns = {"ret": values / (PERCENT_IN_ONE if layout.meaning.is_percent else 1)}
     at_start = _opening_caps(layout, days, options)
     if at_start is not None:
         # French dates a size at the start of its month, so the next row holds this month-end's.

@@ -11,6 +11,7 @@ import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.errors import DataError, first_few
+from backtest.core.units import PERCENT_IN_ONE
 from backtest.data.fields import BAR_FIELDS
 from backtest.data.observed import Observed
 from backtest.data.options import ImportOptions
@@ -29,8 +30,6 @@ from backtest.data.readers.detection.wide_tables import detect_wide
 from backtest.data.readers.files.sheets import Sheet
 from backtest.data.store.provenance import Record
 from backtest.data.store.rows import FLAG_DEFAULTS, Rows, concatenate, from_wide
-
-_PERCENT = 100
 
 
 @dataclass
@@ -182,7 +181,7 @@ def _read_assets(layout: Layout, assets: list[AssetColumns], main: str, options:
     tables = {name: body.take(name).reshape(-1, len(assets)) for name in [main, *(["mcap"] if caps else []), *bars]}
     has_signs = np.isin(values, list(body.percent_columns))
     if has_signs.any() and layout.meaning.is_percent:
-        tables[main][:, ~has_signs] /= _PERCENT
+        tables[main][:, ~has_signs] /= PERCENT_IN_ONE
         has_signs[:] = True
     is_empty = np.isnan(tables[main]).all(axis=0)
     rows = from_wide([one.asset for one in assets], body.take_days(), tables)

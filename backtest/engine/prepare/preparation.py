@@ -33,8 +33,9 @@ from backtest.engine.prepare.inputs import first_month_read, load_market
 from backtest.engine.prepare.mandate import cost_attribute, make_rule, notes_on_rule
 from backtest.engine.settings import Settings
 from backtest.strategies import plugins
+from backtest.strategies.naming import StrategyChoice, choose_strategies
 from backtest.strategies.registry import PAPER_STRATEGIES
-from backtest.strategies.strategy import Strategy, StrategyChoice, choose_strategies
+from backtest.strategies.strategy import Strategy
 
 
 @dataclass(frozen=True)

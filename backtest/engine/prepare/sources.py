@@ -18,8 +18,9 @@ from backtest.engine.market.timing import Timing, WindowSpec
 from backtest.engine.market.universe import Formation, Selection, Universe
 from backtest.engine.settings import Settings
 from backtest.strategies.estimators.combined.shares import MEMORY, least_record
+from backtest.strategies.naming import with_members_for
 from backtest.strategies.registry import DataAtHand
-from backtest.strategies.strategy import Strategy, with_members_for
+from backtest.strategies.strategy import Strategy
 
 if TYPE_CHECKING:  # workers load this module, and need no pandas
     from backtest.data.panel import Panel

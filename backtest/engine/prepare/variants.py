@@ -9,7 +9,7 @@ from backtest.engine.prepare.coverage import check_factors
 from backtest.engine.prepare.mandate import cost_attribute, make_rule, notes_on_rule
 from backtest.engine.prepare.preparation import Prepared, prepare
 from backtest.engine.settings import Settings
-from backtest.strategies.strategy import StrategyChoice
+from backtest.strategies.naming import StrategyChoice
 
 
 def prepare_each(

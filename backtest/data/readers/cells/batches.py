@@ -14,7 +14,7 @@ import pandas as pd
 import polars as pl
 
 from backtest.core.arrays import Flags, Floats, Ints
-from backtest.core.errors import DataError
+from backtest.core.errors import DataError, UnclearColumnError
 from backtest.data.options import Decimal
 from backtest.data.readers.cells.header import Header
 from backtest.data.readers.cells.names import without_zero_fraction
@@ -128,7 +128,7 @@ class RowBatch:
         if parsed.unreadable:
             position = parsed.unreadable[0]
             column, row = divmod(position, len(self))
-            raise DataError(
+            raise UnclearColumnError(
                 f"{self.place(row, columns[column])}: '{stacked[position]}' is not a number. "
                 "Correct it, or name the right columns with --asset-column and --value-column."
             )

@@ -13,7 +13,7 @@ from backtest.data.readers.cells.headings import simplified
 from backtest.data.readers.cells.numbers import LIKE_A_NUMBER, MISSING
 from backtest.data.readers.files.sheets import Batches, Grid, Sheet, as_strings, cell
 
-_HEADINGS_SEARCHED = 500  # of a row. Only a wide table has more, and its headings are assets.
+HEADINGS_SEARCHED = 500  # of a row. Only a wide table has more, and its headings are assets.
 _HEADINGS_OFFERED = 50  # in a message
 _CELLS_SAMPLED = 20  # enough to tell text from numbers
 
@@ -112,7 +112,7 @@ class _JoinedSheet(Sheet):
 def header_with(sheet: Sheet, *name_sets: Sequence[str]) -> Header | None:
     """The first row that has a column from each set of names."""
     for row, cells in enumerate(sheet.head):
-        headings = {simplified(text) for text in cells[:_HEADINGS_SEARCHED] if text and text[0] not in "-.0123456789"}
+        headings = {simplified(text) for text in cells[:HEADINGS_SEARCHED] if text and text[0] not in "-.0123456789"}
         if not any(headings.isdisjoint(names) for names in name_sets):
             return Header(sheet, row, cells)
     return None

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from backtest.core.errors import DataError, first_few, unknown
+from backtest.core.errors import DataError, UnclearColumnError, first_few, unknown
 from backtest.data.observed import Meaning
 from backtest.data.options import ImportOptions
 from backtest.data.readers.cells import headings
@@ -34,7 +34,7 @@ def choose_value(
     at = _best(source, fields, offered, vendor)
     rivals = [name for other, name in others.items() if _is_rival(name, filled_cells(rows, other), offered[at], vendor)]
     if rivals:
-        raise DataError(
+        raise UnclearColumnError(
             f"{source}: {_quoted(rivals)} may hold or change the return, and is not understood. Pass --value-column "
             f"with the column that includes splits and dividends, which may be '{fields[at]}' itself. If none does, "
             "adjust the prices first, and head them 'adj close'."
@@ -92,7 +92,7 @@ def _best(source: str, fields: Fields, offered: dict[int, Meaning], vendor: Vend
     if len(tied) > len(set(tied)):
         raise DataError(f"{source} has two columns named '{fields[best]}'. {_NAME_EACH}")
     if len(tied) > 1:
-        raise DataError(f"{source} has {_quoted(tied)}, which are equally good. Pass --value-column with one.")
+        raise UnclearColumnError(f"{source} has {_quoted(tied)}, which are equally good. Pass --value-column with one.")
     return best
 
 
@@ -108,7 +108,7 @@ def _only_candidate(source: str, fields: Fields) -> int:
         if is_change or not says_more:
             return at
     among = f", among {_quoted(list(fields.values()))}" if fields else ""
-    raise DataError(
+    raise UnclearColumnError(
         f"{source}: name the column of returns or prices with --value-column{among}. "
         "Add --kind prices, --log-returns or --excess if that is what it holds."
     )

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from backtest.core.errors import DataError
+from backtest.core.errors import DataError, UnclearColumnError
 from backtest.data.fields import BAR_FIELDS
 from backtest.data.options import ImportOptions
 from backtest.data.readers.cells import headings
@@ -161,7 +161,7 @@ def _is_one_security(
     has_counts = any(_holds_whole_numbers(rows, at) for at in unknown)
     may_number_assets = has_returns and has_counts and len(known) < _FEWEST_FIELDS_BESIDE_COUNTS
     if len(names) > 1 and (dates_repeat or may_number_assets):
-        raise DataError(f"{source} looks like a long table. Pass --asset-column and --value-column.")
+        raise UnclearColumnError(f"{source} looks like a long table. Pass --asset-column and --value-column.")
     if options.value_column:
         return True
     if len(names) > _MOST_FIELDS and 2 * len(known) < len(names):
@@ -171,7 +171,7 @@ def _is_one_security(
     if not all(map(headings.could_be_ticker, telling)) or (has_only_fields and any(map(vendor.meaning_of, names))):
         return True
     if not all(map(headings.could_be_ticker, names)) and _holds_a_range(rows, list(fields)):
-        raise DataError(
+        raise UnclearColumnError(
             f"{source} looks like one security's open, high, low and close ({', '.join(names)}), under headings that "
             "are not understood. Pass --kind prices, and --value-column with the heading of the close."
         )

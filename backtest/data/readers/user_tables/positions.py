@@ -8,6 +8,7 @@ import pandas as pd
 
 from backtest.core.arrays import Flags, Floats, Ints, Names
 from backtest.core.errors import DataError, first_few
+from backtest.core.units import PERCENT_IN_ONE
 from backtest.data.identifiers import match_identifiers
 from backtest.data.readers.cells.dated_header import find_dated_table, with_headings_above
 from backtest.data.readers.cells.header import Header, holds_text
@@ -49,7 +50,6 @@ _PORTFOLIO_HEADINGS = {_PORTFOLIO: ("(account|portfolio|fund|strategy|model|inde
 _DERIVATIVE = r"(?i)^(put|call|opt|fop|war)$|\b(options?|warrants?|puts?|calls?)\b"
 _HIGHEST_FRACTION = 2.0  # of a total under a heading that says percent. Lower ones are fractions all the same.
 _WHOLE_IN_PERCENT = (90.0, 110.0)  # totals that no fractions have
-_PERCENT = 100
 _SUM_TOLERANCE = 1e-4  # of an unlabelled total, relative
 
 
@@ -232,4 +232,4 @@ def _as_fractions(amounts: Amounts, days: Ints) -> Floats:
     typical = float(totals[totals != 0].median())
     lowest, highest = _WHOLE_IN_PERCENT
     is_percent = lowest <= typical <= highest or (amounts.says_percent and typical > _HIGHEST_FRACTION)
-    return amounts.values / _PERCENT if is_percent else amounts.values
+    return amounts.values / PERCENT_IN_ONE if is_percent else amounts.values

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 
 from backtest.data.readers.cells.dates import spelled
-from backtest.data.readers.cells.header import Header
+from backtest.data.readers.cells.header import HEADINGS_SEARCHED, Header
 from backtest.data.readers.cells.headings import ASSET_NAMES, DATE_NAMES, simplified
 from backtest.data.readers.cells.numbers import LIKE_A_NUMBER, MISSING
 from backtest.data.readers.detection.layout import ASSET
@@ -26,7 +26,6 @@ ASSET_HEADINGS = (
 DATE_HEADINGS = ("(asof|effective|rebalance|rebalancing|valuation|position|holdings?)date|asof", *DATE_NAMES)
 START_HEADINGS = ("(valid|effective|known)?from(date)?|start(date)?|begin(date)?",)
 END_HEADINGS = ("(valid|effective)?(to|thru|through|until)(date)?|end(ing|date)?",)
-_HEADINGS_SEARCHED = 500  # of a row. Only a wide table has more, and its headings are assets.
 
 
 def key_of(heading: str) -> str:
@@ -43,7 +42,7 @@ def rank_of(heading: str, patterns: Sequence[str]) -> int | None:
 
 def roles_in(cells: list[str], roles: Roles) -> dict[str, list[int]]:
     """The columns of each role that has any, best first."""
-    free = {at: text for at, text in enumerate(cells[:_HEADINGS_SEARCHED]) if _is_a_word(text)}
+    free = {at: text for at, text in enumerate(cells[:HEADINGS_SEARCHED]) if _is_a_word(text)}
     found = {}
     for role, patterns in roles.items():
         ranks = {at: rank_of(text, patterns) for at, text in free.items()}
@@ -73,7 +72,7 @@ def find_header(sheet: Sheet, roles: Roles, *needs: Sequence[str]) -> Header | N
 
 def holds_data(cells: list[str]) -> bool:
     """Whether a row has a number or a date."""
-    return any(re.match(LIKE_A_NUMBER, text) or spelled(text) for text in cells[:_HEADINGS_SEARCHED])
+    return any(re.match(LIKE_A_NUMBER, text) or spelled(text) for text in cells[:HEADINGS_SEARCHED])
 
 
 def _is_a_word(text: str) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.core.arrays import Floats, Ints
-from backtest.core.time.months import day_name, month_name
+from backtest.core.time.calendar import period_name
 from backtest.engine.record.metrics import annual_sd
 from backtest.reports.comparison.lineup import Lineup
 from backtest.reports.comparison.periods import Period
@@ -125,9 +125,7 @@ def _sds(pair: Floats, per_year: float) -> tuple[float, float]:
 
 
 def _date_name(lineup: Lineup, period: Period, row: int) -> str:
-    if lineup.frequency == "monthly":
-        return month_name(period.months[row])
-    return day_name(lineup.days[period.inside][row])
+    return period_name(lineup.days[period.inside][row], lineup.frequency)
 
 
 def _advantage(deviations: Floats) -> Floats:
