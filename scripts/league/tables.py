@@ -140,11 +140,11 @@ def _draw(stocks: pd.DataFrame, stem: Path) -> None:
     with style.journal_style():
         figure, panels = style.panels(len(sd.columns), 3.4, columns=len(sd.columns), sharex=True, sharey=True)
         for axes, universe in zip(panels, sd, strict=True):
-            excess = 100 * (sd[universe] / sd.loc["learned", universe] - 1)
+            excess = 100 * (sd[universe] / sd[universe].min() - 1)
             bars = axes.barh(sd.index, excess.fillna(0), color=colours)
             labels = ["not run" if pd.isna(value) else f"{value:.1%}" for value in sd[universe]]
             axes.bar_label(bars, labels, padding=2, fontsize=6.5)
-            axes.set(title=universe, xlabel="SD above learned's, %")
+            axes.set(title=universe, xlabel="SD above the lowest, %")
             axes.margins(x=0.3, y=0.02)
             axes.grid(axis="y", visible=False)
         note = "Labels give the annual SD of daily returns from 2010. Each rival has its best window in hindsight."
