@@ -97,7 +97,7 @@ def online(folder: Path, source: Source) -> None:
     market = daily_market(source, 500, _TRADES[500], folder)
     start, end = market.options["start"], market.options["end"]
     daily = market.panel.daily.loc[:end]
-    returns = daily.tail(len(daily.loc[start:]) + _DAYS).dropna(axis="columns").iloc[:, -assets:]
+    returns = daily.tail(len(daily.loc[start:]) + _DAYS + 2 * _DAYS_A_MONTH).dropna(axis="columns").iloc[:, -assets:]
     options = {"frequency": "daily", "start": start, "end": end, "rebalance": "21d", "max_correlation": 1}
     strategy = f"ewma:decay={0.5 ** (_DAYS_A_MONTH / _HALF_LIFE)}:shrink=0"
     ours, result = Market(backtest.Panel.from_frames(returns), options).timed(strategy)
@@ -138,8 +138,9 @@ def own_costs(folder: Path, source: Source) -> None:
         market.timed(members, start=record_starts)[0],
         1.15,
     )
-    one, five = (_timed_grid(market, folder, limits) for limits in ([0.02], [0.02, 0.03, 0.04, 0.05, 0.1]))
-    _beside("A grid of five limits for `learned`", five, "one cell", one, 1.5)
+    one = market.timed("learned,ew", max_weight=0.02)[0]
+    five = _timed_grid(market, folder, [0.02, 0.03, 0.04, 0.05, 0.1])
+    _beside("A grid of five limits for `learned`", five, "`run` of one of them", one, 1.5)
 
 
 def _beside(job: str, seconds: float, other: str, other_seconds: float, most: float) -> None:
@@ -149,7 +150,7 @@ def _beside(job: str, seconds: float, other: str, other_seconds: float, most: fl
 
 def _timed_grid(market: Market, folder: Path, max_weights: list[float]) -> float:
     settings = "\n".join(f"{name} = {json.dumps(value)}" for name, value in market.options.items())
-    file = folder / f"grid-{len(max_weights)}.toml"
+    file = folder / "grid.toml"
     file.write_text(f'[run]\nstrategies = ["learned", "ew"]\n{settings}\n[grid]\nmax_weight = {max_weights}\n')
     return measure(lambda: backtest.study(file, folder / file.stem, store=market.panel.folder))
 
