@@ -28,7 +28,7 @@ from backtest.strategies.strategy import Strategy
 from backtest.studies.entries import entries_of, shown_in_report
 from backtest.studies.file import StudyFile, read_study
 from backtest.studies.grid.cells import Variant, naming, on_months, variants_of
-from backtest.studies.grid.robustness import FILES, Cells, Robustness, check_measures
+from backtest.studies.grid.robustness import FILES, GridCells, Robustness, check_measures
 
 log = logging.getLogger("backtest")
 
@@ -111,7 +111,7 @@ def study(
         outcome: Result | Robustness
         if asked.grid:
             output.claim([*FILES, *(f"figures/robustness.{kind}" for kind in options.formats)])
-            outcome = _run_grid(work, variants, Cells(shown, baseline, options, measures))
+            outcome = _run_grid(work, variants, GridCells(shown, baseline, options, measures))
         else:
             outcome = work.run(None if choice is None else variants[0].strategies, variants[0].settings, "run")
             write_report({"run": outcome}, output, options, jobs)
@@ -151,7 +151,7 @@ def _inputs(
     return list(dict.fromkeys(files))
 
 
-def _run_grid(work: _Work, variants: list[Variant], cells: Cells) -> Robustness:
+def _run_grid(work: _Work, variants: list[Variant], cells: GridCells) -> Robustness:
     variants = _checked_on_data(work, variants, cells.options)
     failed: dict[int, AllFailedError] = {}
     for group in _sharing_forecasts(variants):

@@ -16,7 +16,7 @@ from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, YEAR, Frequency, Spa
 from backtest.data.panel import Panel
 from backtest.data.store.eligibility import history_lengths, investable
 from backtest.data.store.rows import Rows
-from backtest.strategies.learned.designs import BAR_HISTORY, HISTORY, Design
+from backtest.strategies.learned.designs import BAR_HISTORY, HISTORY, ModelDesign
 from backtest.strategies.screens.takeovers import LOOKBACK, pinned_periods
 
 # How long a portfolio is judged for, by the store's finest frequency. Coarse returns need longer to measure a variance.
@@ -57,7 +57,7 @@ def target_periods(finest: Frequency) -> int:
     return _TARGETS[finest].whole_periods(PERIODS_A_YEAR[finest])
 
 
-def future_periods(finest: Frequency, design: Design) -> int:
+def future_periods(finest: Frequency, design: ModelDesign) -> int:
     """How many of them serve that and also the design's horizons."""
     horizons = [horizon.whole_periods(PERIODS_A_YEAR[finest]) for horizon in design.horizons]
     return max([target_periods(finest), *horizons])
@@ -92,13 +92,13 @@ class TrainingData:
             raise TooLittleError(panel, until)
         return cls(panel, int(days[-1]), calendar, pools)
 
-    def episodes(self, design: Design) -> Iterator[Episode]:
+    def episodes(self, design: ModelDesign) -> Iterator[Episode]:
         """By month, read a few years at a time, so that a store of any size fits in memory."""
         months = list(self.pools)
         for at in range(0, len(months), _DATES_A_READ):
             yield from self._episodes_of(months[at : at + _DATES_A_READ], design)
 
-    def _episodes_of(self, months: list[int], design: Design) -> Iterator[Episode]:
+    def _episodes_of(self, months: list[int], design: ModelDesign) -> Iterator[Episode]:
         fine = self.calendar
         coarse = fine.coarser(design.frequency)
         ahead = future_periods(fine.frequency, design)

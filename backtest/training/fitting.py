@@ -9,7 +9,7 @@ from torch import Tensor
 from backtest.core.arrays import Floats
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency, Span
 from backtest.strategies.learned import model
-from backtest.strategies.learned.designs import Design
+from backtest.strategies.learned.designs import ModelDesign
 from backtest.strategies.learned.forecast import starting_parameters
 from backtest.strategies.learned.universe import universe_of
 from backtest.training.episodes import target_periods
@@ -36,7 +36,7 @@ class Fit:
     def __init__(
         self,
         scenes: Sequence[Scene],
-        design: Design,
+        design: ModelDesign,
         start: Mapping[str, Floats] | None,
         *,
         targets: Frequency,

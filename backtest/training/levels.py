@@ -11,7 +11,7 @@ from torch import Tensor
 from backtest.core.arrays import Floats
 from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, UNIT_OF, Frequency, Span
 from backtest.strategies.learned import calibration, model
-from backtest.strategies.learned.designs import Design
+from backtest.strategies.learned.designs import ModelDesign
 from backtest.strategies.learned.tensors import diagonal_of
 from backtest.strategies.learned.universe import universe_of
 from backtest.training.sampling import Batch
@@ -33,7 +33,7 @@ class _Outcomes(NamedTuple):
 
 
 def calibrated(
-    parameters: model.Parameters, batches: Iterable[Batch], design: Design, *, targets: Frequency, dates: int
+    parameters: model.Parameters, batches: Iterable[Batch], design: ModelDesign, *, targets: Frequency, dates: int
 ) -> model.Parameters:
     """The weights of `calibration`, refitted from those in `parameters`.
 
@@ -70,7 +70,9 @@ def _regressed(start: Tensor, features: Tensor, ratios: Tensor, importance: Floa
     return weights
 
 
-def _outcomes(parameters: model.Parameters, batches: Iterable[Batch], design: Design, targets: Frequency) -> _Outcomes:
+def _outcomes(
+    parameters: model.Parameters, batches: Iterable[Batch], design: ModelDesign, targets: Frequency
+) -> _Outcomes:
     measures = _measures(design, targets)
     in_target_periods = PERIODS_A_YEAR[design.frequency] / PERIODS_A_YEAR[targets]
     months = []
@@ -97,7 +99,7 @@ def _outcomes(parameters: model.Parameters, batches: Iterable[Batch], design: De
     )
 
 
-def _measures(design: Design, targets: Frequency) -> dict[str, tuple[int, int]]:
+def _measures(design: ModelDesign, targets: Frequency) -> dict[str, tuple[int, int]]:
     """For each set of weights that the targets can fit: the periods held, and those summed into one return."""
     per_year = PERIODS_A_YEAR[targets]
     measures = {}

@@ -20,7 +20,7 @@ from backtest.execution.checkpoint import Checkpoint, open_checkpoint
 from backtest.execution.progress import progress_bar
 from backtest.execution.tasks import one_thread
 from backtest.strategies.learned import weights
-from backtest.strategies.learned.designs import DESIGNS_BY_FORMAT, FORMAT, Design
+from backtest.strategies.learned.designs import DESIGNS_BY_FORMAT, FORMAT, ModelDesign
 from backtest.strategies.networks.network import check_device
 from backtest.strategies.numerics.kernels.threads import one_torch_thread
 from backtest.training.episodes import TooLittleError, TrainingData, future_periods
@@ -130,7 +130,7 @@ def _work_of(stores: Sequence[TrainingData], chosen: TrainingOptions) -> float:
 
 def train_one(
     stores: Sequence[TrainingData],
-    design: Design,
+    design: ModelDesign,
     start: Mapping[str, Floats] | None,
     chosen: TrainingOptions,
     checkpoint: Checkpoint,
@@ -162,7 +162,9 @@ def train_one(
     return arrays
 
 
-def _scenes(store: TrainingData, place: int, design: Design, chosen: TrainingOptions, advance: Advance) -> list[Scene]:
+def _scenes(
+    store: TrainingData, place: int, design: ModelDesign, chosen: TrainingOptions, advance: Advance
+) -> list[Scene]:
     ahead = future_periods(store.panel.finest, design)
     scenes: list[Scene] = []
     for episode in store.episodes(design):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from backtest.core.arrays import Floats, Ints
 from backtest.core.time.spans import MONTH, YEAR
-from backtest.strategies.learned.designs import HISTORY, Design
+from backtest.strategies.learned.designs import HISTORY, ModelDesign
 from backtest.strategies.learned.summary import Summary, summary_on
 from backtest.strategies.learned.tensors import TINY
 from backtest.training.episodes import Episode
@@ -49,7 +49,7 @@ class Scene(NamedTuple):
 
 
 def scenes_of(
-    episode: Episode, design: Design, rng: np.random.Generator, *, store: int, ahead: int, device: str
+    episode: Episode, design: ModelDesign, rng: np.random.Generator, *, store: int, ahead: int, device: str
 ) -> Iterator[Scene]:
     """The pool itself, and in a large one portfolios of it, which have the fine structure that stocks lack.
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, Frequency, Span
-from backtest.strategies.learned.designs import STEADIEST, Design
+from backtest.strategies.learned.designs import STEADIEST, ModelDesign
 from backtest.strategies.learned.model import Parameters
 from backtest.strategies.learned.summary import Summary
 from backtest.strategies.learned.tensors import decay, diagonal_of
@@ -34,7 +34,7 @@ _MOST_SPREAD = 10.0
 _LEAST_EXCESS = 1e-9  # of e's variance, for when e is the minimum itself
 
 
-class Portfolios(NamedTuple):
+class ImpliedPortfolios(NamedTuple):
     """What a covariance's shape says, before calibration.
 
     Attributes:
@@ -52,7 +52,7 @@ class Portfolios(NamedTuple):
     lead_lag: Tensor
 
 
-def uncalibrated(design: Design) -> Parameters:
+def uncalibrated(design: ModelDesign) -> Parameters:
     """Weights that correct nothing.
 
     `levels` corrects every forecast for a month, and a horizon's weights change that for its own holding period.
@@ -69,7 +69,7 @@ def held_for(horizon: Span) -> str:
     return f"held_{horizon}"
 
 
-def _climate_places(design: Design) -> list[int]:
+def _climate_places(design: ModelDesign) -> list[int]:
     return [place for place, name in enumerate(design.climate) if name not in design.context]
 
 
@@ -81,7 +81,7 @@ def minimum(shape: Tensor) -> tuple[Tensor, Tensor]:
     return weights, torch.stack([typical, 1 / direction.sum(1), shape.mean((1, 2))], dim=1)
 
 
-def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: Design) -> Portfolios:
+def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: ModelDesign) -> ImpliedPortfolios:
     """From (B, J, J) shapes, the batch of summaries that they came from, and their (B, C) context."""
     weights, variances = minimum(shape)
     unit = summary.volatility.mean(1)
@@ -99,7 +99,7 @@ def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: Design)
     market = (spreads @ summary.correlations @ spreads.mT)[..., 0, 0].log()
     ratio = (market[:, -1] - market[:, STEADIEST]).clamp(-_LARGEST_LEAD_LAG, _LARGEST_LEAD_LAG).to(shape.dtype)
     lead_lag = torch.stack([torch.ones_like(ratio), ratio], dim=1)[:, None].expand(-1, len(LEVELS), -1)
-    return Portfolios(weights, variances, unit.to(shape.dtype).square()[:, None], features, lead_lag)
+    return ImpliedPortfolios(weights, variances, unit.to(shape.dtype).square()[:, None], features, lead_lag)
 
 
 def level_squares(returns: Tensor, weights: Tensor, asset_variances: Tensor) -> Tensor:
@@ -115,7 +115,7 @@ def corrections(weights: Tensor, features: Tensor) -> Tensor:
 
 
 def forecast_variances(
-    parameters: Parameters, found: Portfolios, design: Design, *, period: Frequency, holding: Span
+    parameters: Parameters, found: ImpliedPortfolios, design: ModelDesign, *, period: Frequency, holding: Span
 ) -> Tensor:
     """(B, 3) variances of a return over `period`, on average over `holding`, for each of the design's periods in it."""
     by_period = corrections(parameters[period], found.lead_lag)

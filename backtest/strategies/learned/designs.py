@@ -36,7 +36,7 @@ class View(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Design:
+class ModelDesign:
     """All that a model is, but for its weights.
 
     Attributes:
@@ -90,8 +90,8 @@ class Design:
         return span.whole_periods(PERIODS_A_YEAR[self.frequency])
 
 
-_FORMAT_1: dict[Frequency, Design] = {
-    "daily": Design(
+_FORMAT_1: dict[Frequency, ModelDesign] = {
+    "daily": ModelDesign(
         "daily",
         reference=60,
         views=(View(1, 40), View(1, 200), View(1, 1000), View(5, 100), View(5, 500), View(21, 1000)),
@@ -103,7 +103,7 @@ _FORMAT_1: dict[Frequency, Design] = {
         readout_pull=4.0,
         has_neighbours=True,
     ),
-    "weekly": Design(
+    "weekly": ModelDesign(
         "weekly",
         reference=20,
         views=(View(1, 20), View(1, 70), View(1, 250), View(4, 250)),
@@ -114,7 +114,7 @@ _FORMAT_1: dict[Frequency, Design] = {
         turnover_weight=0.1,
         readout_pull=10.0,
     ),
-    "monthly": Design(
+    "monthly": ModelDesign(
         "monthly",
         reference=18,
         views=(View(1, 12), View(1, 36), View(1, 120), View(3, 120)),
@@ -128,7 +128,7 @@ _FORMAT_1: dict[Frequency, Design] = {
     ),
 }
 
-DESIGNS: dict[Frequency, Design] = {
+DESIGNS: dict[Frequency, ModelDesign] = {
     "daily": replace(
         _FORMAT_1["daily"],
         views=(

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from backtest.core.time.spans import MONTH, YEAR, Span
 from backtest.strategies.learned.bars import OVERNIGHT, WICK, Days
-from backtest.strategies.learned.designs import HISTORY, Design
+from backtest.strategies.learned.designs import HISTORY, ModelDesign
 from backtest.strategies.learned.standardised import CLIP, PRIOR_PERIODS, Standardised
 from backtest.strategies.learned.tensors import TINY, decay
 from backtest.strategies.learned.views import weighted_sums
@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
 
     history: Standardised
     days: Days
-    design: Design
+    design: ModelDesign
     holding: Span
 
 

@@ -11,7 +11,7 @@ from backtest.core.errors import SettingsError
 from backtest.core.time.spans import Frequency, Span
 from backtest.strategies.covariance import inverse
 from backtest.strategies.learned import calibration, model
-from backtest.strategies.learned.designs import Design
+from backtest.strategies.learned.designs import ModelDesign
 from backtest.strategies.learned.summary import batched, summary_on
 from backtest.strategies.learned.tensors import symmetric, warm_up
 from backtest.strategies.learned.universe import universe_of
@@ -20,7 +20,7 @@ from backtest.strategies.numerics.kernels.threads import one_torch_thread
 from backtest.strategies.numerics.shrinkage import LEAST_PERIODS, analytical, shrink_around_market
 
 
-def starting_parameters(design: Design, arrays: Mapping[str, Floats] | None, device: str) -> model.Parameters:
+def starting_parameters(design: ModelDesign, arrays: Mapping[str, Floats] | None, device: str) -> model.Parameters:
     """Copies of trained `arrays`, or without them the untrained start."""
     start: Mapping[str, Any] = {**model.untrained(design), **calibration.uncalibrated(design)}
     if arrays is not None:
@@ -35,7 +35,7 @@ def starting_parameters(design: Design, arrays: Mapping[str, Floats] | None, dev
 
 def forecast(
     history: Floats,
-    design: Design,
+    design: ModelDesign,
     arrays: Mapping[str, Floats] | None,
     *,
     bars: Floats | None,

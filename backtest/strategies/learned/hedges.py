@@ -10,7 +10,7 @@ import math
 import torch
 from torch import Tensor
 
-from backtest.strategies.learned.designs import HISTORY, MIDDLING, Design
+from backtest.strategies.learned.designs import HISTORY, MIDDLING, ModelDesign
 from backtest.strategies.learned.summary import Summary
 from backtest.strategies.learned.tensors import diagonal_of
 
@@ -21,7 +21,7 @@ _LEAST_VARIANCE = 1e-3  # of the shape's, in any direction, since prices may hav
 _LEAST_OWN = 1e-4  # of each asset's variance, which no hedge removes. Single precision could not solve with less
 
 
-def with_hedges(shape: Tensor, summary: Summary, design: Design) -> Tensor:
+def with_hedges(shape: Tensor, summary: Summary, design: ModelDesign) -> Tensor:
     """(B, J, J) shapes, with less variance in such directions. Training takes the directions as given."""
     with torch.no_grad():
         edges = _edges(summary, design).to(shape.dtype)[:, None]
@@ -44,7 +44,7 @@ def with_hedges(shape: Tensor, summary: Summary, design: Design) -> Tensor:
     return shape.index_copy(0, hedged, narrowed.to(shape.dtype))
 
 
-def _edges(summary: Summary, design: Design) -> Tensor:
+def _edges(summary: Summary, design: ModelDesign) -> Tensor:
     """(B,) from the number of equally weighted periods that would be as informative as the view."""
     memory = 2 * design.views[MIDDLING].half_life / math.log(2)
     periods = memory * (summary.length * design.periods(HISTORY) / memory).tanh()

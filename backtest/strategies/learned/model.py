@@ -11,11 +11,11 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from backtest.strategies.learned.designs import QUICKEST, STEADIEST, Design
+from backtest.strategies.learned.designs import QUICKEST, STEADIEST, ModelDesign
 from backtest.strategies.learned.hedges import with_hedges
 from backtest.strategies.learned.summary import Summary, batched, summarise
 from backtest.strategies.learned.tensors import constant, diagonal_of, inverse_of
-from backtest.strategies.learned.universe import TYPICAL_SIZE, Universe, universe_of
+from backtest.strategies.learned.universe import TYPICAL_SIZE, SplitViews, universe_of
 
 Parameters = dict[str, Tensor]
 
@@ -34,7 +34,7 @@ _LEAST_DIAGONAL = 0.03  # share of the own variance, which keeps the shape far f
 
 
 @cache
-def untrained(design: Design) -> Mapping[str, Tensor]:
+def untrained(design: ModelDesign) -> Mapping[str, Tensor]:
     """The weights at which no feature counts, and the views and terms have nearly equal shares."""
     example = universe_of(batched([summarise(torch.eye(3), design)]), design)
     traits = len(design.context)
@@ -52,7 +52,7 @@ def untrained(design: Design) -> Mapping[str, Tensor]:
     }
 
 
-def shape(parameters: Parameters, summary: Summary, universe: Universe, design: Design) -> Tensor:
+def shape(parameters: Parameters, summary: Summary, universe: SplitViews, design: ModelDesign) -> Tensor:
     """(B, J, J) covariances, in units of the square of the universe's mean reference volatility."""
     output = _readout(parameters, summary, universe, design)
     mixes = (_PACE * torch.einsum("bc,cmk->bmk", universe.context, parameters["mixes"])).softmax(-1)
@@ -72,7 +72,7 @@ def shape(parameters: Parameters, summary: Summary, universe: Universe, design: 
     return with_hedges(total, summary, design) if design.finds_hedges else total
 
 
-def _readout(parameters: Parameters, summary: Summary, universe: Universe, design: Design) -> dict[str, Tensor]:
+def _readout(parameters: Parameters, summary: Summary, universe: SplitViews, design: ModelDesign) -> dict[str, Tensor]:
     """(B, J) adjustments, by the names of `_GAINS`. All but the shift are in logs."""
     gains = constant(list(_GAINS.values()), universe.features)
     by_asset = universe.features @ parameters["readout"] * gains
@@ -83,7 +83,7 @@ def _readout(parameters: Parameters, summary: Summary, universe: Universe, desig
     return dict(zip(_GAINS, (by_asset + shared[:, None]).unbind(-1), strict=True))
 
 
-def _residual(parameters: Parameters, universe: Universe, mixes: Tensor) -> Tensor:
+def _residual(parameters: Parameters, universe: SplitViews, mixes: Tensor) -> Tensor:
     """(B, J, J) denoised correlations of what the market leaves, before their diagonal is filled."""
     context = universe.context
     assets = universe.residuals.shape[-1]

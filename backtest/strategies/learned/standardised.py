@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from backtest.strategies.learned.designs import HISTORY, Design
+from backtest.strategies.learned.designs import HISTORY, ModelDesign
 from backtest.strategies.learned.tensors import TINY
 
 CLIP = 4.0  # in SDs, so that one jump does not decide a correlation
@@ -57,7 +57,7 @@ class Standardised(NamedTuple):
         return self._replace(counts=rows["seen"].sum(0), **rows)
 
 
-def standardise(returns: Tensor, design: Design) -> Standardised:
+def standardise(returns: Tensor, design: ModelDesign) -> Standardised:
     """`returns` is (T, J), oldest first, with NaN where unknown. Every asset needs one return."""
     seen = torch.eq(returns, returns, out=torch.empty_like(returns))  # ten times as quick as converting isnan
     first_known = int(seen.amax(1).argmax())

@@ -10,7 +10,7 @@ from torch import Tensor
 from backtest.core.arrays import Floats
 from backtest.core.time.spans import MONTH, YEAR, Span
 from backtest.strategies.learned.bars import days_of
-from backtest.strategies.learned.designs import HISTORY, Design
+from backtest.strategies.learned.designs import HISTORY, ModelDesign
 from backtest.strategies.learned.features import Evidence, features_of
 from backtest.strategies.learned.standardised import standardise
 from backtest.strategies.learned.views import views_of
@@ -52,7 +52,7 @@ def batched(summaries: Sequence[Summary]) -> Summary:
     return Summary(*map(torch.stack, zip(*summaries, strict=True)))
 
 
-def summarise(returns: Tensor, design: Design, holding: Span = MONTH, bars: Tensor | None = None) -> Summary:
+def summarise(returns: Tensor, design: ModelDesign, holding: Span = MONTH, bars: Tensor | None = None) -> Summary:
     """`returns` is (T, J), in decimals and oldest first, with NaN where unknown. Every asset needs one return.
 
     `bars` is (3, D, J): the overnight return, high and low of the last D rows, as in `window.bars`.
@@ -74,7 +74,7 @@ def summarise(returns: Tensor, design: Design, holding: Span = MONTH, bars: Tens
     )
 
 
-def summary_on(device: str, returns: Floats, design: Design, holding: Span, bars: Floats | None) -> Summary:
+def summary_on(device: str, returns: Floats, design: ModelDesign, holding: Span, bars: Floats | None) -> Summary:
     """`summarise` for NumPy arrays, in single precision."""
 
     def tensor(values: Floats) -> Tensor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from backtest.strategies.learned.designs import LASTING, STEADIEST, Design
+from backtest.strategies.learned.designs import LASTING, STEADIEST, ModelDesign
 from backtest.strategies.learned.features import LARGEST_FEATURE
 from backtest.strategies.learned.summary import Summary
 from backtest.strategies.learned.tensors import diagonal_of
@@ -40,7 +40,7 @@ _SCALES = {
 }
 
 
-class Universe(NamedTuple):
+class SplitViews(NamedTuple):
     """Each of K views as a market factor and the rest. The market is the mean of the standardised returns.
 
     Attributes:
@@ -58,7 +58,7 @@ class Universe(NamedTuple):
     context: Tensor
 
 
-def universe_of(summary: Summary, design: Design) -> Universe:
+def universe_of(summary: Summary, design: ModelDesign) -> SplitViews:
     """From a batch of summaries."""
     correlations = summary.correlations
     totals = correlations.sum(-1)
@@ -87,7 +87,7 @@ def universe_of(summary: Summary, design: Design) -> Universe:
     features = _centred(features.clamp(-LARGEST_FEATURE, LARGEST_FEATURE))
     if design.has_neighbours:
         features = torch.cat([features, _of_neighbours(features, residuals)], dim=-1)
-    return Universe(loadings, own, residuals, _centred(features), _context(summary, market, design))
+    return SplitViews(loadings, own, residuals, _centred(features), _context(summary, market, design))
 
 
 def _centred(features: Tensor) -> Tensor:
@@ -101,7 +101,7 @@ def _of_neighbours(features: Tensor, residuals: Tensor) -> Tensor:
     return _SCALES["neighbours"] * closeness @ features / (closeness.sum(-1, keepdim=True) + _FEW_NEIGHBOURS)
 
 
-def _context(summary: Summary, market: Tensor, design: Design) -> Tensor:
+def _context(summary: Summary, market: Tensor, design: ModelDesign) -> Tensor:
     assets = market.shape[-1]
     mean_correlation = market[:, STEADIEST].square().mean(-1) - 1 / assets
     size = min(max(assets, _SMALLEST_SIZE), _LARGEST_SIZE)

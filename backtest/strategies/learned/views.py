@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from backtest.strategies.learned.bars import Days
-from backtest.strategies.learned.designs import Design, View
+from backtest.strategies.learned.designs import ModelDesign, View
 from backtest.strategies.learned.standardised import Standardised
 from backtest.strategies.learned.tensors import TINY, decay, gram
 
@@ -14,7 +14,7 @@ _RIDGE = 1e-3  # of the own variance, so that no view is singular
 _PART_WEIGHTS = (1.0, 0.5, 0.5)  # after the overnight return, the intraday one and the wick each measure the same thing
 
 
-def views_of(history: Standardised, days: Days, design: Design) -> tuple[Tensor, Tensor]:
+def views_of(history: Standardised, days: Days, design: ModelDesign) -> tuple[Tensor, Tensor]:
     """(K, J, J) correlations, and (K, J) SDs in reference volatilities. Turbulent periods count for less."""
     turbulence = history.completed.square().mean(1)
     damping = (turbulence + _CALM * turbulence.mean() + TINY).rsqrt()
@@ -22,7 +22,7 @@ def views_of(history: Standardised, days: Days, design: Design) -> tuple[Tensor,
     return torch.stack(correlations), torch.stack(spreads)
 
 
-def weighted_sums(rows: Tensor, view: View, design: Design) -> tuple[Tensor, Tensor]:
+def weighted_sums(rows: Tensor, view: View, design: ModelDesign) -> tuple[Tensor, Tensor]:
     """The (n, J) sums that a view takes of (T, J) rows, and the (n,) weight of each."""
     kept = rows[-_periods_kept(view, design) :]
     sums = _sums(kept, view.summed)
@@ -30,7 +30,7 @@ def weighted_sums(rows: Tensor, view: View, design: Design) -> tuple[Tensor, Ten
     return sums, decay(len(sums), [half_life], rows)[0]
 
 
-def _periods_kept(view: View, design: Design) -> int:
+def _periods_kept(view: View, design: ModelDesign) -> int:
     return round(design.half_lives_kept * view.half_life)
 
 
@@ -44,7 +44,7 @@ def _sums(rows: Tensor, summed: int) -> Tensor:
     return rows.new_ones(summed) @ rows[first:].unfold(0, summed, step).mT  # a product is quicker than a sum
 
 
-def _view(history: Standardised, days: Days, damping: Tensor, view: View, design: Design) -> tuple[Tensor, Tensor]:
+def _view(history: Standardised, days: Days, damping: Tensor, view: View, design: ModelDesign) -> tuple[Tensor, Tensor]:
     kept = _periods_kept(view, design)
     damping = damping[-kept:]
     by_age = decay(len(damping), [view.half_life], damping)[0]

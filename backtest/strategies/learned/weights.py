@@ -13,7 +13,7 @@ from backtest.core.arrays import Floats
 from backtest.core.errors import SettingsError
 from backtest.core.time.months import day_name, parse_day
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
-from backtest.strategies.learned.designs import DESIGNS_BY_FORMAT, Design
+from backtest.strategies.learned.designs import DESIGNS_BY_FORMAT, ModelDesign
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -34,7 +34,7 @@ class Weights:
     format: int
 
     @property
-    def designs(self) -> Mapping[Frequency, Design]:
+    def designs(self) -> Mapping[Frequency, ModelDesign]:
         return DESIGNS_BY_FORMAT[self.format]
 
     def save(self, path: Path) -> None:

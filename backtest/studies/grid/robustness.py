@@ -92,7 +92,7 @@ class Robustness:
 
 
 @dataclass
-class Cells:
+class GridCells:
     """Collects a grid's runs one at a time, and keeps only their figures."""
 
     entrants: list[Entrant]

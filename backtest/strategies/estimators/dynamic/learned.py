@@ -10,7 +10,7 @@ from backtest.core.time.months import day_name, parse_day
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency, Span
 from backtest.strategies.covariance import Covariance, Dense
 from backtest.strategies.learned import weights
-from backtest.strategies.learned.designs import BAR_HISTORY, DESIGNS, HISTORY, Design
+from backtest.strategies.learned.designs import BAR_HISTORY, DESIGNS, HISTORY, ModelDesign
 from backtest.strategies.numerics.completion import completed, is_well_known
 from backtest.strategies.registry import estimator
 from backtest.strategies.screens.takeovers import per_year_at, unpinned
@@ -104,7 +104,7 @@ def _bars(window: Window, history: Floats, returns: Floats) -> Floats | None:
     return bars
 
 
-def _with_least_history(history: Floats, design: Design) -> Floats:
+def _with_least_history(history: Floats, design: ModelDesign) -> Floats:
     """With a few periods completed for the newest assets. Training saw none so young."""
     least = round(_LEAST_SHARE_OF_REFERENCE * design.reference)
     is_new = np.isfinite(history).sum(axis=0) < min(least, len(history))
