@@ -268,6 +268,8 @@ def test_a_finger_zooms_sideways_and_scrolls_upward(visit):
     def drag(box, right, down):
         x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
         for kind, share in (("touchStart", 0), ("touchMove", 0.5), ("touchMove", 1)):
+            # A real finger spans several frames. Without them, Chromium often loses the zoom again.
+            page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
             point = {"x": x + share * right, "y": y + share * down}
             screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
         screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
@@ -276,6 +278,7 @@ def test_a_finger_zooms_sideways_and_scrolls_upward(visit):
     drag(box, box["width"] / 4, 0)
     page.wait_for_url(re.compile("from=2002-0[12].*to=2003-1[12]"))
     zoomed = page.url
+    page.wait_for_timeout(700)  # two touches in quick succession are a double tap, which undoes the zoom
     box = frame_of(page, "wealth")
     place = page.evaluate("scrollY")
     drag(box, 0, -90)
