@@ -15,6 +15,7 @@ from backtest.reports.figures.subplots import SubplotMaker
 from backtest.reports.statistics.blocks import Draws
 from backtest.reports.statistics.inference import Pair, diebold_mariano_p
 from backtest.reports.statistics.multiple import plain_set_p, studentised_set_p
+from backtest.reports.tables.notes import unlike_note
 
 COMMON = {"top": 8, "start": "1999-01", "jobs": 1}
 
@@ -187,3 +188,7 @@ def test_runs_that_differ_in_several_terms_lend_their_names_and_notes_give_the_t
     assert Painter.of(load_lineup(runs)).footnote.startswith(key)
     twins = load_lineup({"a": daily, "b": replace(daily, info=daily.info | {"data_hash": "other data"})})
     assert twins.name("b/lw") == "b/LW"
+    assert "checksum" not in words
+    for text in (Painter.of(twins).footnote, unlike_note(twins)):
+        assert f"Run a: data with checksum {daily.info['data_hash'][:6]}." in text
+        assert "It is the start of data_hash in run.json." in text

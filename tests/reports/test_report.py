@@ -18,6 +18,7 @@ from backtest.core.errors import OutputError, SettingsError, StrategyFailedWarni
 from backtest.reports.figures.style import Styles
 from backtest.strategies.registry import built_in
 from tests.helpers import ROOT
+from tests.reports.contrast import LEGIBLE, contrast
 
 
 def test_every_figure_comes_in_three_formats_with_its_label(folder, names, bias):
@@ -93,6 +94,13 @@ def test_the_heat_map_prints_what_it_colours(result):
     np.testing.assert_allclose(axes.collections[0].get_array(), sd / sd.min(axis=0))
     assert [text.get_text() for text in axes.texts] == [f"{ratio:.2f}" for ratio in (sd / sd.min(axis=0)).ravel()]
     assert not (axes.get_title() or figure.get_suptitle())
+
+
+def test_the_heat_maps_numbers_are_legible_on_every_colour_of_its_scale(result):
+    axes = result.plot("heat-map", top=8, periods=["all", "2003"]).axes[0]
+    grounds = axes.collections[0].to_rgba(np.linspace(1, 1.5, 51))[:, :3]
+    inks = {to_rgb(text.get_color()) for text in axes.texts}
+    assert min(contrast(ink, ground) for ink in inks for ground in grounds) >= LEGIBLE
 
 
 def test_relative_sd_ends_at_the_ratio_of_the_sds_within_its_band(result):

@@ -27,6 +27,7 @@ from backtest.reports.comparison.entrants import (
     with_own_terms,
 )
 from backtest.reports.comparison.periods import Period, Timeline
+from backtest.reports.comparison.terms import CHECKSUM_NOTE, differences
 from backtest.reports.options import CompareOptions
 from backtest.reports.statistics.blocks import block_length
 
@@ -107,9 +108,12 @@ class Lineup:
 
     @property
     def terms_by_run(self) -> list[str]:
-        """A sentence for each run whose name stands for its terms."""
+        """A sentence for each run whose name stands for its terms, and the meaning of any checksum among them."""
         terms = {one.run: one.own_terms for one in self.strategies if one.is_named_by_run}
-        return [f"Run {run}: {own}." for run, own in terms.items()]
+        sentences = [f"Run {run}: {own}." for run, own in terms.items()]
+        if "data" in differences([one.terms for one in self.strategies]):
+            sentences.append(CHECKSUM_NOTE)
+        return sentences
 
     @property
     def footnotes(self) -> list[str]:

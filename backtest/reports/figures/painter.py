@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import DateFormatter, MonthLocator, YearLocator
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -30,7 +31,6 @@ _CHARACTERS_ACROSS = 100
 _CHARACTERS_AN_INCH = 15
 _TICKS_ACROSS = 15
 _TEXT_HEIGHT = 0.14  # inches a line
-_DARK_FROM = 0.42  # of the heat map's scale, where numbers turn white
 _DAYS_A_YEAR = 365.25
 _DAYS_A_MONTH = _DAYS_A_YEAR / 12
 # As a heat map gains columns, its numbers shrink, then they go, and then some headings go.
@@ -139,13 +139,11 @@ class Painter:
         count = len(chart.periods)
         row_height = 0.08 + _TEXT_HEIGHT * max(len(name.splitlines()) for name in names)
         figure, (axes,) = panels(1, 1.0 + row_height * len(names))
-        mesh = axes.pcolormesh(
-            chart.ratios, cmap="cividis_r", vmin=1, vmax=chart.highest, edgecolors="white", linewidth=0.5
-        )
+        scale = LinearSegmentedColormap.from_list("heat", chart.colours)
+        mesh = axes.pcolormesh(chart.ratios, cmap=scale, vmin=1, vmax=chart.highest, edgecolors="white", linewidth=0.5)
         if count <= _MOST_NUMBERED_COLUMNS:
             for (row, column), ratio in np.ndenumerate(chart.ratios):
                 look = {
-                    "color": "white" if ratio > 1 + _DARK_FROM * (chart.highest - 1) else "black",
                     "weight": "bold" if ratio == 1 else "normal",
                     "size": 7 if count <= _MOST_ROOMY_COLUMNS else 4.5,
                 }

@@ -74,6 +74,8 @@ class HeatMap:
     ratios: Floats
     meaning: str
     highest: float = 1.3  # of the colour scale
+    # From a ratio of 1 to `highest`. All are light, since a scale that turns dark has a middle that suits no ink.
+    colours: tuple[str, ...] = ("#fffdf0", "#fdd276", "#f0833a")
 
 
 @dataclass(frozen=True)

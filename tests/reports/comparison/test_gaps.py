@@ -6,10 +6,10 @@ import pytest
 
 from backtest import Panel, compare, run
 from backtest.reports.comparison.lineup import load_lineup
-from backtest.reports.comparison.measures.gaps import gaps_of
+from backtest.reports.comparison.measures.gaps import Cause, Gap, gaps_of
 from backtest.reports.tables.findings import finding
 from backtest.reports.tables.formats import to_text
-from backtest.reports.tables.subjects.gaps import gap_table
+from backtest.reports.tables.subjects.gaps import gap_in_words, gap_table
 
 CRASH = "2003-06-30"
 
@@ -59,7 +59,27 @@ def test_the_table_and_the_finding_tell_it(crashed):
     assert "2003-06-30, -50%" in text
     records = compare(crashed).assign(top=None).to_dict("records")
     words = " ".join(finding(lineup, records, "gross", lineup.whole))
-    assert "Most of that comes from 2003-06: without it, LW is ahead" in words
+    assert "Most of their gap in variance comes from 2003-06: without it, LW is ahead" in words
+
+
+def test_a_share_says_what_it_is_a_share_of(crashed):
+    dates = [Cause("2001-01", 0.1, (0.092, 0.1)), Cause("2001-02", 0.08, (0.093, 0.1))]
+    gap = Gap("ew", "lw", (0.09, 0.1), dates, 9, [Cause("b", 0.57, (0.096, 0.1))], has_moves=True)
+    assert gap_in_words(load_lineup(crashed), gap) == (
+        "EW leads LW, its nearest rival, by 10.0%. It takes 9 dates to make up half of their gap in variance. "
+        "The largest 2 make up 18% of that gap: without them, the lead is 7.0%. "
+        "The largest moves of b make up 57% of that gap: without them, the lead is 4.0%."
+    )
+
+
+def test_a_tiny_lead_gives_no_huge_share(crashed):
+    lineup = load_lineup(crashed)
+    cause = Cause("b", 43.21, (0.102, 0.1))
+    gap = Gap("ew", "lw", (0.09995, 0.1), [cause._replace(name="2001-01")], 1, [cause], has_moves=True)
+    text = to_text(gap_table("why", "Why", lineup, {"All assets": [gap]}))
+    assert "4321" not in text
+    assert sum(line.startswith(("2001-01", "Asset b")) and "over 100" in line for line in text.splitlines()) == 2
+    assert "The largest moves of b make up all of that gap: without them, LW is ahead" in gap_in_words(lineup, gap)
 
 
 def test_moves_are_matched_to_the_dates_of_a_later_period(crashed):

@@ -6,9 +6,12 @@ import unicodedata
 from itertools import pairwise
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
+from tests.reports.contrast import LEGIBLE, contrast
 from tests.reports.page.firefox import FIREFOX, printed_by_firefox
 
 LATE = "<i>&"
@@ -191,6 +194,22 @@ def test_no_text_of_a_figure_is_cut_or_tiny_and_the_heat_maps_numbers_stand_apar
     assert len(cells) == 4 * 11
     assert all(one["right"] + 4 < other["left"] for one, other in pairwise(cells) if one["top"] == other["top"])
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_heat_maps_numbers_are_legible_at_every_ratio(visit):
+    page = drawn(visit(report="several", fresh=True))
+    plot = page.locator("[data-figure=heat-map] .plot")
+    plot.evaluate("(plot, z) => Plotly.restyle(plot, { z: [z] })", np.linspace(1, 1.4, 44).reshape(4, 11).tolist())
+    picture = Image.open(io.BytesIO(plot.screenshot(scale="css"))).convert("RGB")
+    labels = plot.evaluate("""plot => [...plot.querySelectorAll(".heatmap-label text")].map(text => {
+        const own = text.getBoundingClientRect(), frame = plot.getBoundingClientRect();
+        const beside = [own.left - frame.left - 3, own.top - frame.top + own.height / 2].map(Math.round);
+        return { beside, ink: getComputedStyle(text).fill.match(/\\d+/g).map(level => level / 255) };
+    })""")
+    grounds = [np.array(picture.getpixel(tuple(label["beside"]))) / 255 for label in labels]
+    assert len({tuple(ground) for ground in grounds}) > 30
+    assert min(contrast(label["ink"], ground) for label, ground in zip(labels, grounds, strict=True)) >= LEGIBLE
+    page.reload()  # later tests may share this tab
 
 
 def test_the_keyboard_reads_values_and_the_focus_stays_in_view(visit, late):

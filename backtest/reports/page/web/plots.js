@@ -232,7 +232,8 @@ function heatPlot(view, choice, width) {
   const slantedHeight = 0.72 * CHARACTER_WIDTH * Math.max(...periods.flatMap(period => period.split("<br>")).map(line => line.length));
   const { domains, layout } = rowsLayout(parts, { above: 12, height: rowHeight * Math.max(rows.length, 1), below: slantedHeight + 2 * LINE_HEIGHT });
   const colorbar = { thickness: 12, outlinewidth: 0, lenmode: "pixels", len: rowHeight * Math.max(rows.length, 4), y: 1, yanchor: "top" };
-  layout.coloraxis = { cmin: 1, cmax: view.highest, colorscale: "Cividis", reversescale: true, showscale: !isNarrow, colorbar };
+  const colorscale = view.colours.map((colour, at) => [at / (view.colours.length - 1), colour]);
+  layout.coloraxis = { cmin: 1, cmax: view.highest, colorscale, showscale: !isNarrow, colorbar };
   const ticks = texts => ({ tickvals: [...texts.keys()], ticktext: texts, fixedrange: true, showgrid: false, zeroline: false });
   const traces = domains.map((domain, part) => {
     const id = axisId(part);
@@ -241,7 +242,7 @@ function heatPlot(view, choice, width) {
     layout[`yaxis${id}`] = { ...ticks(names), anchor: `x${id}`, domain, autorange: "reversed", automargin: true };
     return {
       type: "heatmap", xaxis: `x${id}`, yaxis: `y${id}`, z: rows.map(row => own(row.ratios)), coloraxis: "coloraxis",
-      xgap: 1, ygap: 1, texttemplate: "%{z:.2f}", textfont: { size: 12 },
+      xgap: 1, ygap: 1, texttemplate: "%{z:.2f}", textfont: { size: 12, color: "black" },
       customdata: names.map(name => own(view.periods).map(period => `${name}<br>${wrapped(period, 40)}`)),
       hovertemplate: "%{customdata}<br>%{z:.3f}<extra></extra>",
     };
