@@ -50,15 +50,8 @@ nav:
       - guides/mandate.md
   - Data:
       - Importing: data.md
-      - sources/tables.md
-      - sources/crsp.md
-      - sources/wrds.md
-      - sources/yahoo.md
-      - sources/vendors.md
-      - sources/french.md
-      - sources/side-files.md
-      - sources/own-tables.md
-      - sources/audit.md
+      - sources.md
+      - tables.md
   - Backtests:
       - backtest.md
       - market.md
@@ -76,9 +69,7 @@ nav:
       - own-estimators.md
   - Analysis:
       - compare.md
-      - report.md
       - study.md
-      - replication.md
       - simulation.md
       - long-jobs.md
   - Our results:
