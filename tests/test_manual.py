@@ -11,6 +11,8 @@ import pytest
 from PIL import Image
 
 from backtest import compare
+from backtest.strategies.listing import describe_strategies
+from backtest.strategies.registry import built_in
 from scripts.manual.api_reference import api_reference
 from scripts.manual.cli_reference import cli_reference, commands
 from scripts.manual.examples import EXAMPLE_DATA, HOME, agrees, make_example_data, run_page
@@ -102,6 +104,17 @@ def test_commands_that_cannot_run_here_have_real_options(page):
 @each(pages())
 def test_no_example_escapes_under_another_name(page):
     assert not blocks(page, "bash", "shell", "console", "py", "python3")
+
+
+@pytest.mark.parametrize("name", built_in())
+def test_each_estimator_has_a_section_with_its_call_its_defaults_and_its_equation(name):
+    text = "".join(page.read_text("utf-8") for page in DOCS.glob("estimators/*.md"))
+    [section] = [one for one in text.split("\n## ") if one.startswith(f"{name}\n")]
+    [listed] = [one for one in describe_strategies() if one["name"] == name]
+    called, *parameters = re.search(r"^-s (.*)", section, re.MULTILINE)[1].split(":")
+    defaults = [one.removesuffix(".0") for one in listed["parameters"].split()]
+    assert (called, parameters) == (name, defaults)
+    assert "$$" in section
 
 
 @pytest.mark.parametrize(("name", "generate"), [("api", api_reference), ("cli", cli_reference)])
