@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from backtest.core.errors import SettingsError, unknown
+from backtest.core.options.signatures import takes
 from backtest.engine.record.run_record import RunRecord
+from backtest.reports.options import CompareOptions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,6 +21,7 @@ class Result(RunRecord):
 
         return "".join(map(to_html, run_tables(self)))
 
+    @takes(CompareOptions, without=["periods"])
     def plot(
         self,
         kind: str = "cumulative-sd",
@@ -35,14 +38,12 @@ class Result(RunRecord):
             top: the one size to show. By default all, or the largest where a figure holds only one.
             net: measure returns after costs.
             periods: the columns of the heat map.
-            options: `baseline`, `strategies`, `rename`, `exclude` and `frequency`, as for `compare`.
         """
         from dataclasses import replace
 
         from backtest.reports.comparison.lineup import load_lineup
         from backtest.reports.figures.charts import PrintedCharts
         from backtest.reports.figures.painter import Painter
-        from backtest.reports.options import CompareOptions
 
         chosen = CompareOptions(periods=periods, **options)  # type: ignore[arg-type]
         lineup = load_lineup(self, chosen, needs_baseline=True)
@@ -54,5 +55,5 @@ class Result(RunRecord):
         printed = PrintedCharts(lineup, "net" if net else "gross")
         charts = {chart.kind: chart for chart in printed.charts(lineup.timeline.report_periods(chosen.periods))}
         if kind not in charts:
-            raise unknown("figure for this run", kind, charts)
+            raise unknown("figure for this run", str(kind), charts)
         return Painter.of(lineup).figure(charts[kind])

@@ -87,6 +87,22 @@ def test_runs_of_released_formats_get_a_report(tmp_path, version):
         assert "did not save its assets' moves" in (tmp_path / "tables/why.md").read_text()
 
 
+def test_none_in_place_of_runs_is_refused(tmp_path):
+    with pytest.raises(SettingsError, match="at least one run"):
+        compare(None)
+    with pytest.raises(SettingsError, match="at least one run"):
+        report(None, tmp_path / "report")
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [({"kind": 3}, "figure"), ({"net": "no"}, "net must be"), ({"top": [8]}, "top must"), ({"basline": 1}, "baseline")],
+)
+def test_plot_names_a_wrong_argument(result, wrong, message):
+    with pytest.raises(SettingsError, match=message):
+        result.plot(**wrong)
+
+
 def test_the_heat_map_prints_what_it_colours(result):
     figure = result.plot("heat-map", top=8, periods=["all", "2003"])
     sd = compare(result, ["all", "2003"]).query("top == 8")["sd"].to_numpy().reshape(2, 3).T

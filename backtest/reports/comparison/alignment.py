@@ -25,6 +25,8 @@ NamedRuns = dict[str, RunRecord]
 
 def by_name(runs: Runs) -> dict[str, Run]:
     """A run without a name gets that of its folder, and a number where two would share it."""
+    if runs is None:  # the converter of arguments reads it as an empty list
+        return {}
     if isinstance(runs, Mapping):
         return {str(name): run for name, run in runs.items()}
     given = [runs] if isinstance(runs, RunRecord | str | Path) else list(runs)

@@ -212,6 +212,13 @@ def test_the_heat_maps_numbers_are_legible_at_every_ratio(visit):
     page.reload()  # later tests may share this tab
 
 
+def test_points_are_named_in_dark_ink_whatever_their_colour(visit):
+    names = drawn(visit(report="several")).locator("[data-figure=sd-turnover] .annotation-text")
+    inks = names.evaluate_all("all => all.map(one => getComputedStyle(one).fill.match(/\\d+/g).map(Number))")
+    assert len(inks) >= 2
+    assert min(contrast(np.array(ink) / 255, (1, 1, 1)) for ink in inks) >= LEGIBLE
+
+
 def test_the_keyboard_reads_values_and_the_focus_stays_in_view(visit, late):
     page = drawn(visit(f"size=12&period={quote(LATE)}"))
     figure = page.locator("[data-figure=cumulative-sd]")

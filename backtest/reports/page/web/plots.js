@@ -111,7 +111,7 @@ function pointLabels(lines, ranges, size) {
     const box = boxes.find(one => isInside(one) && !taken.some(other => overlap(one, other)));
     if (!box) return [];
     taken.push(box);
-    return [{ text, x: point.x, y: point.y, xshift: box.left - point.left, yshift: box.up - point.up, showarrow: false, font: { color: point.strategy.colour } }];
+    return [{ text, x: point.x, y: point.y, xshift: box.left - point.left, yshift: box.up - point.up, showarrow: false }];
   });
 }
 
