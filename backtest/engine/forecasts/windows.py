@@ -89,6 +89,8 @@ class MarketPast:
         # Returns that stopped a month ago or more would be taken for the latest.
         table[:, is_missing[-returns.calendar.periods(MONTH) :].all(axis=0)] = np.nan
         is_kept = ~np.isnan(table).all(axis=1)
+        if is_kept.all():
+            return table, slice(None)
         return np.asfortranarray(table[is_kept]), is_kept
 
     def bars(self, span: Span | None) -> Bars | None:

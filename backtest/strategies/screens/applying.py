@@ -56,9 +56,13 @@ class _ScreenedPast:
         return _ScreenedPast(self.whole.earlier(years, day), self.screen)
 
     def _mean_of_known(self, table: Floats) -> Floats:
-        known = np.isfinite(table)
-        with np.errstate(invalid="ignore"):
-            return self.screen.combine(np.where(known, table, 0)) / self.screen.combine(known.astype(float))
+        means = table[:, self.screen.shown]
+        for members in self.screen.merged:
+            copies = table[:, members]
+            known = np.isfinite(copies)
+            with np.errstate(invalid="ignore"):
+                means[:, self.screen.group[members[0]]] = np.where(known, copies, 0).sum(axis=1) / known.sum(axis=1)
+        return means
 
 
 def screened_alone(window: Window, max_correlation: float = MAX_CORRELATION) -> tuple[Window, Screen]:

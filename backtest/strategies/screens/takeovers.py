@@ -43,21 +43,18 @@ def pinned_periods(
     lengths = np.zeros(returns.shape[1], int)[among]
     if steps <= _SHORTEST_STEPS:
         return lengths
-    moves = np.abs(returns[-steps * step :].T)
-    is_missing = np.isnan(moves)
-    moves[is_missing] = 0.0
-    stretches = slice(_SHORTEST_STEPS - 1, _LONGEST.whole_periods(per_year) // step)
+    moves, counts = _by_step(returns[-steps * step :], step)
+    longest = _LONGEST.whole_periods(per_year) // step
 
-    def since_and_before(values: Floats | Flags) -> tuple[Floats, Floats]:
+    def since_and_before(by_step: Floats) -> tuple[Floats, Floats]:
         """Sums over the last few steps, and over the time before them. A last row is the universe's."""
-        rows = np.vstack([values[among], values.sum(axis=0)], dtype=float)
-        by_step = (rows.reshape(-1, step) @ np.ones(step)).reshape(-1, steps)
-        from_the_end = np.cumsum(by_step[:, ::-1], axis=1)
-        since = from_the_end[:, stretches]
-        return since, from_the_end[:, -1:] - since
+        rows = np.vstack([by_step[among], by_step.sum(axis=0)])
+        latest_first = rows[:, ::-1][:, :longest]
+        since = np.cumsum(latest_first, axis=1)[:, _SHORTEST_STEPS - 1 :]
+        return since, rows.sum(axis=1, keepdims=True) - since
 
     moves_since, moves_before = since_and_before(moves)
-    count_since, count_before = since_and_before(~is_missing)
+    count_since, count_before = since_and_before(counts)
     least_before = max(_LEAST_BEFORE.periods(per_year), _LEAST_PERIODS_BEFORE)
     with np.errstate(divide="ignore", invalid="ignore"):
         now = moves_since / count_since
@@ -73,6 +70,23 @@ def pinned_periods(
             best = np.where(is_pinned[asset], misfit, np.inf).argmin()
             lengths[asset] = step * (_SHORTEST_STEPS + best)
     return lengths
+
+
+def _by_step(returns: Floats, step: int) -> tuple[Floats, Floats]:
+    """(J, steps) sums of the absolute returns in each `step` rows, and how many of them are not NaN."""
+
+    def summed(rows: Floats | Flags) -> Floats:
+        return (rows.reshape(-1, step) @ np.ones(step)).reshape(len(rows), len(returns) // step)
+
+    moves = np.abs(returns.T)
+    sums = summed(moves)
+    counts = np.full(sums.shape, float(step))
+    has_gap = np.isnan(sums).any(axis=1)
+    if has_gap.any():
+        is_known = ~np.isnan(moves[has_gap])
+        sums[has_gap] = summed(np.where(is_known, moves[has_gap], 0.0))
+        counts[has_gap] = summed(is_known)
+    return sums, counts
 
 
 def takeover_targets(returns: Floats, per_year: float, history: Callable[[], Floats]) -> Flags:
