@@ -120,6 +120,17 @@ class Tridiagonal(NamedTuple):
         _call("dsterf", len(values), values, self.off_diagonal.copy())
         return values
 
+    def eigenpairs(self) -> tuple[Floats, Floats]:
+        """Ascending eigenvalues, and the vectors of T in columns. Q times those are the matrix's."""
+        size = len(self.diagonal)
+        values = self.diagonal.copy()
+        vectors = np.empty((size, size), order="F")
+        work = np.empty(1 + 4 * size + size**2)
+        integers = np.empty(3 + 5 * size, np.intc)
+        spaces = (work, len(work), integers, len(integers))
+        _call("dstedc", b"I", size, values, self.off_diagonal.copy(), vectors, size, *spaces)
+        return values, vectors
+
     def smallest_eigenvalue(self) -> float:
         size = len(self.diagonal)
         values = np.empty(size)
