@@ -195,8 +195,26 @@ def plain_average_oracle(history, length, pair_length, after, pairs):
 @pytest.mark.parametrize(("assets", "holding", "after"), [(12, "1d", 21), (12, "3m", 63), (90, "1m", 21)])
 def test_the_average_oracle_equals_its_plain_form(assets, holding, after):
     daily = market_returns(420, assets)
-    found = estimate("average-oracle:pairs=5", window_of(daily, "daily", "63d", holding=Span.parse(holding)))
-    assert distance(found.matrix(), plain_average_oracle(daily, 63, 63, after, 5)) < 1e-9
+    found = estimate("average-oracle:pairs=16", window_of(daily, "daily", "63d", holding=Span.parse(holding)))
+    assert distance(found.matrix(), plain_average_oracle(daily, 63, 63, after, 16)) < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("spec", "assets", "length", "pairs", "years", "after"),
+    [
+        ("average-oracle", 20, 63, 24, 10, 21),
+        ("average-oracle", 290, 150, 7, 7, 36),
+        ("average-oracle", 600, 63, 4, 4, 63),
+        ("average-oracle:pairs=2", 20, 63, 2, 4, 126),
+        ("average-oracle:pairs=2", 140, 378, 2, 6, 126),
+    ],
+)
+def test_the_average_oracle_takes_fewer_pairs_for_more_assets(spec, assets, length, pairs, years, after):
+    daily = market_returns(11 * 252, assets)
+    found = estimate(spec, window_of(daily, "daily", f"{length}d"))
+    expected = plain_average_oracle(daily[-252 * years :], length, length, after, pairs)
+    assert distance(found.matrix(), expected) < 1e-9
+    assert distance(expected @ found.solve(np.ones(assets)), np.ones(assets)) < 1e-9
 
 
 def test_the_average_oracle_finds_its_pairs_inside_a_window_that_has_no_past():
