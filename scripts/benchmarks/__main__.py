@@ -5,11 +5,11 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from scripts.benchmarks import daily, mandates, ratios, reports, scaling, sizes
+from scripts.benchmarks import daily, features, mandates, ratios, reports, scaling, sizes, streaming
 from scripts.benchmarks.harness import CORES
 from scripts.benchmarks.markets import Source
 
-ON_ANY_STORE = (daily.protocol, daily.online, daily.own_costs)
+ON_ANY_STORE = (daily.protocol, streaming.online, daily.own_costs, features.features)
 PARTS = {
     part.__name__: part
     for part in (
@@ -24,7 +24,7 @@ PARTS = {
 parser = argparse.ArgumentParser(prog="scripts/benchmark")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"Of {', '.join(PARTS)}. By default all.")
 parser.add_argument("--seed", type=int, default=0, help="Of the synthetic data.")
-parser.add_argument("--store", type=Path, help="Daily returns and caps for protocol, online and own_costs.")
+parser.add_argument("--store", type=Path, help="Daily returns and caps for protocol, online, own_costs and features.")
 parser.add_argument("--end", metavar="YYYY-MM", help="The last month of the store to use.")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):

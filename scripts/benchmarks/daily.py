@@ -7,6 +7,7 @@ that perfect scaling.
 """
 
 import json
+import statistics
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,16 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 import backtest
-from backtest import Result, Window
+from backtest import Window
 from backtest.core.arrays import Floats
+from backtest.core.factor_names import MARKET
 from backtest.strategies.estimators.combined.auto import members_for
 from backtest.strategies.registry import DataAtHand
 from scripts.benchmarks import daily_peers
-from scripts.benchmarks.harness import CORES, heading, measure, row, versus
+from scripts.benchmarks.agreement import gap_between, weights_by_date
+from scripts.benchmarks.harness import CORES, heading, measure, measure_briefly, new_path, row
 from scripts.benchmarks.markets import Market, Source, daily_market
 
 _TRADES = {500: 192, 100: 192, 2000: 24}  # by J
@@ -31,20 +33,24 @@ _SAMPLE_SECONDS = 1.5
 _MOST_SAMPLED = 12
 _ROUNDING = 1e-6
 _SHARING = ("lw", "oas", "lw-market", "nl-lw", "sf-nl-lw")
-_DAYS = 1260
-_DAYS_A_MONTH = 21
 _RECORD_MONTHS = 36
-_HALF_LIFE = 126  # days; our window then holds all but a thousandth of the weight
+_OWN_ASSETS = 500
+_OWN_TRADES = 60
+_LIMITS = [0.02, 0.03, 0.04, 0.05, 0.1]  # on one weight
+
+
+_Inputs = tuple[Floats, ...]  # a peer's arguments
 
 
 class Contest(NamedTuple):
     strategy: str
     peer: str
-    weights_of: Callable[[Floats], Floats]
+    weights_of: Callable[..., Floats]  # of a window's returns and, if it `reads_market`, the market's
     target: float
     tolerance: float  # on the length of the gap between the weights, over the length of ours
     is_blas_bound: bool = False
     most_assets: int = max(_TRADES)
+    reads_market: bool = False
 
 
 _CONTESTS = (
@@ -53,9 +59,11 @@ _CONTESTS = (
     Contest("lw", "scikit-learn and NumPy", daily_peers.scikit_learn, 3, 5e-3, is_blas_bound=True),
     Contest("nl-lw", "plain NumPy", daily_peers.nonlinear, 2, 1e-3, is_blas_bound=True),
     Contest("sf-nl-lw", "plain NumPy", daily_peers.single_factor_nonlinear, 2, 1e-3, is_blas_bound=True),
-    # About one GARCH likelihood in seven has two peaks, and the optimisers climb different ones.
+    # Some GARCH likelihoods have two peaks, and on about one asset in ten the optimisers climb different ones.
     Contest("dcc-nl", "`arch` and NumPy", daily_peers.dcc, 50, 0.1),
-    Contest("afm1-dcc-nl", "`arch` and NumPy", daily_peers.market_plus_dcc, 50, 0.1, most_assets=500),
+    Contest(
+        "afm1-dcc-nl", "`arch` and NumPy", daily_peers.market_plus_dcc, 50, 0.1, most_assets=500, reads_market=True
+    ),
 )
 
 
@@ -71,7 +79,7 @@ def protocol(folder: Path, source: Source) -> None:
         shape = f"J = {assets:,}, {trades} trades"
         for contest in contests:
             ours, result = runs[contest.strategy]
-            peer = _timed_peer(contest, market, _weights(result, contest.strategy))
+            peer = _timed_peer(contest, market, weights_by_date(result, contest.strategy))
             agreement = f"{peer.gap:.2g}" + ("" if peer.gap < contest.tolerance else f", OVER {contest.tolerance:g}")
             name = f"{contest.peer}, scaled up from {peer.sampled} of the windows"
             verdict = _verdict(peer.seconds / ours, contest.target if assets == 500 else 2)
@@ -79,44 +87,16 @@ def protocol(folder: Path, source: Source) -> None:
             row(job, ours, name, peer.seconds, *verdict, agreement, f"{peer.seconds_if_scaled / ours:.1f}x")
 
         together, result = market.timed(",".join(_SHARING))
-        gap = max(_gap(_weights(runs[name][1], name), _weights(result, name)) for name in _SHARING)
+        gap = max(gap_between(weights_by_date(runs[name][1], name), weights_by_date(result, name)) for name in _SHARING)
         assert gap < _ROUNDING, gap
         apart = sum(runs[name][0] for name in _SHARING)
         verdict = _verdict(apart / together, 1.5)
         row(f"`{','.join(_SHARING)}`, {shape}", together, "the same, one by one", apart, *verdict, f"{gap:.2g}", "")
 
 
-def online(folder: Path, source: Source) -> None:
-    """`ewma` against skfolio's streaming backtest, which takes one fixed set of assets. Both sides are whole runs."""
-    from skfolio.model_selection import online_predict
-    from skfolio.moments import EWCovariance, EWMu
-    from skfolio.optimization import MeanRisk
-    from skfolio.prior import EmpiricalPrior
-
-    assets = 200
-    market = daily_market(source, 500, _TRADES[500], folder)
-    start, end = market.options["start"], market.options["end"]
-    daily = market.panel.daily.loc[:end]
-    returns = daily.tail(len(daily.loc[start:]) + _DAYS + 2 * _DAYS_A_MONTH).dropna(axis="columns").iloc[:, -assets:]
-    options = {"frequency": "daily", "start": start, "end": end, "rebalance": "21d", "max_correlation": 1}
-    strategy = f"ewma:decay={0.5 ** (_DAYS_A_MONTH / _HALF_LIFE)}:shrink=0"
-    ours, result = Market(backtest.Panel.from_frames(returns), options).timed(strategy)
-
-    covariance = EWCovariance(half_life=_HALF_LIFE, assume_centered=False, nearest=False)
-    prior = EmpiricalPrior(mu_estimator=EWMu(), covariance_estimator=covariance)
-    model = MeanRisk(prior_estimator=prior, min_weights=None, max_weights=None)
-    warm_up = len(returns) - len(returns.loc[start:])
-    found = []
-    theirs = measure(lambda: found.append(online_predict(model, returns, warmup_size=warm_up, test_size=_DAYS_A_MONTH)))
-    own = _weights(result, strategy)[returns.columns].to_numpy()
-    gap = np.median([_gap(portfolio.weights, weights) for portfolio, weights in zip(found[0], own, strict=False)])
-    heading("Job", "Ours, s", "Peer", "Peer, s", "Ratio", "Target")
-    versus(f"`ewma`, J = {assets}; median gap in weights {gap:.2g}", ours, "skfolio's `online_predict`", theirs, 20)
-
-
 def own_costs(folder: Path, source: Source) -> None:
     """What our dearer strategies cost beside our cheaper ones."""
-    market = daily_market(source, 500, 60 + _RECORD_MONTHS, folder)
+    market = daily_market(source, _OWN_ASSETS, _OWN_TRADES + _RECORD_MONTHS, folder)
     market.options["start"] = f"{pd.Period(market.options['start']) + _RECORD_MONTHS}"
     members = members_for(DataAtHand(frequency="daily", has_daily=True))
     learned = market.timed("learned")[0]
@@ -127,7 +107,7 @@ def own_costs(folder: Path, source: Source) -> None:
         (f"`learned` {with_bars}", learned, "dcc-nl", 1.5),
         ("`auto`", auto, members, 1.15),
     ]
-    heading("J = 500, 60 trades", "Seconds", "Beside", "Seconds", "Ratio", "At most")
+    heading(f"J = {_OWN_ASSETS}, {_OWN_TRADES} trades", "Seconds", "Beside", "Seconds", "Ratio", "At most")
     for job, seconds, other, most in pairs:
         _beside(job, seconds, f"`{other}`", market.timed(other)[0], most)
     record_starts = f"{pd.Period(market.options['start']) - _RECORD_MONTHS}"
@@ -138,26 +118,34 @@ def own_costs(folder: Path, source: Source) -> None:
         market.timed(members, start=record_starts)[0],
         1.15,
     )
-    one = market.timed("learned,ew", max_weight=0.02)[0]
-    five = _timed_grid(market, folder, [0.02, 0.03, 0.04, 0.05, 0.1])
-    _beside("A grid of five limits for `learned`", five, "`run` of one of them", one, 1.5)
+    _grid_beside_one_cell(market, folder)
+
+
+def _grid_beside_one_cell(market: Market, folder: Path) -> None:
+    """Both sides start with no saved work. They read the store, run, save and compare, and draw no figure."""
+    store = market.panel.folder
+    strategies = ["learned", "ew"]
+    settings = "\n".join(f"{name} = {json.dumps(value)}" for name, value in market.options.items())
+    file = folder / "grid.toml"
+    file.write_text(
+        f"[run]\nstrategies = {json.dumps(strategies)}\n{settings}\n"
+        f"[grid]\nmax_weight = {_LIMITS}\n[report]\nformats = []\n"
+    )
+
+    def one_cell() -> None:
+        limit = statistics.median(_LIMITS)
+        result = backtest.run(store, strategies, out=new_path(folder), figure=False, max_weight=limit, **market.options)
+        backtest.compare(result)
+
+    one_cell()  # imports, and loads the solver
+    one = measure_briefly(one_cell)
+    five = measure_briefly(lambda: backtest.study(file, new_path(folder), store=store))
+    _beside("A grid of five limits for `learned`", five, "`run` and `compare` of the middle one", one, 1.5)
 
 
 def _beside(job: str, seconds: float, other: str, other_seconds: float, most: float) -> None:
     ratio = seconds / other_seconds
     row(job, seconds, other, other_seconds, f"{ratio:.2f}x", f"{most:g}x {'met' if ratio <= most else 'MISSED'}")
-
-
-def _timed_grid(market: Market, folder: Path, max_weights: list[float]) -> float:
-    settings = "\n".join(f"{name} = {json.dumps(value)}" for name, value in market.options.items())
-    file = folder / "grid.toml"
-    file.write_text(f'[run]\nstrategies = ["learned", "ew"]\n{settings}\n[grid]\nmax_weight = {max_weights}\n')
-    return measure(lambda: backtest.study(file, folder / file.stem, store=market.panel.folder))
-
-
-def _weights(result: Result, strategy: str) -> pd.DataFrame:
-    own = result.weights[result.weights["strategy"] == strategy]
-    return own.pivot(index="date", columns="asset", values="weight").fillna(0)
 
 
 class _PeerTime(NamedTuple):
@@ -183,34 +171,39 @@ def _timed_peer(contest: Contest, market: Market, ours: pd.DataFrame) -> _PeerTi
     return _PeerTime(spread * len(ours), alone / CORES * len(ours), len(windows), max(gaps))
 
 
-_SEEN: dict[str, tuple[Floats, Floats]] = {}  # by date: a window's returns, and the peer's weights
+_SEEN: dict[str, tuple[_Inputs, Floats]] = {}  # by date: what the peer was given, and its weights
 
 
-def _window_and_gap(contest: Contest, market: Market, ours: pd.DataFrame, date: pd.Timestamp) -> tuple[Floats, float]:
+def _window_and_gap(contest: Contest, market: Market, ours: pd.DataFrame, date: pd.Timestamp) -> tuple[_Inputs, float]:
     """The peer runs as a plug-in, so that its weights reach the assets through our screens."""
     _SEEN.clear()
     month = f"{date + pd.offsets.MonthBegin():%Y-%m}"
-    peer = backtest.estimator("peer", gives="weights")(partial(_peer_weights, contest.weights_of))
-    theirs = _weights(market.run({"peer": peer}, start=month, end=month, jobs=1), "peer").iloc[0]
-    returns, _ = _SEEN[min(_SEEN)]
-    return returns, _gap(theirs.reindex(ours.columns, fill_value=0), ours.loc[date])
+    uses = ("factors",) if contest.reads_market else ()
+    peer = backtest.estimator("peer", gives="weights", uses=uses)(partial(_peer_weights, contest))
+    theirs = weights_by_date(market.run({"peer": peer}, start=month, end=month, jobs=1), "peer").iloc[0]
+    inputs, _ = _SEEN[min(_SEEN)]
+    return inputs, gap_between(theirs.reindex(ours.columns, fill_value=0), ours.loc[date])
 
 
-def _peer_weights(weights_of: Callable[[Floats], Floats], window: Window) -> Floats:
+def _peer_weights(contest: Contest, window: Window) -> Floats:
     if window.date not in _SEEN:
         returns = np.array(window.returns, order="C")
-        _SEEN[window.date] = returns, weights_of(returns)
+        inputs = (returns, _market_of(window)) if contest.reads_market else (returns,)
+        _SEEN[window.date] = inputs, contest.weights_of(*inputs)
     weights = _SEEN[window.date][1]
     return weights / weights.sum()
 
 
-def _seconds_a_window(contest: Contest, windows: list[Floats], threads: int) -> float:
+def _market_of(window: Window) -> Floats:
+    """As `afm1-dcc-nl` defines it."""
+    if window.factors is not None and MARKET in window.factor_names:
+        return window.factors[:, window.factor_names.index(MARKET)]
+    return window.returns.mean(axis=1)
+
+
+def _seconds_a_window(contest: Contest, windows: list[_Inputs], threads: int) -> float:
     with threadpool_limits(threads):
-        return measure(lambda: [contest.weights_of(window) for window in windows]) / len(windows)
-
-
-def _gap(theirs: ArrayLike, ours: ArrayLike) -> float:
-    return float(np.linalg.norm(np.subtract(theirs, ours)) / np.linalg.norm(ours))
+        return measure(lambda: [contest.weights_of(*inputs) for inputs in windows]) / len(windows)
 
 
 def _verdict(ratio: float, target: float) -> tuple[str, str]:

@@ -44,8 +44,7 @@ def dcc(returns: Floats) -> Floats:
     return gmv(_dcc_forecast(returns))
 
 
-def market_plus_dcc(returns: Floats) -> Floats:
-    market = returns.mean(axis=1)
+def market_plus_dcc(returns: Floats, market: Floats) -> Floats:
     betas = np.polyfit(market, returns, 1)[0]
     return gmv(market.var(ddof=1) * np.outer(betas, betas) + _dcc_forecast(returns - np.outer(market, betas)))
 

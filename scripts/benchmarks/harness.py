@@ -1,12 +1,15 @@
 """Timing, peak memory and the table of results."""
 
+import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -14,6 +17,8 @@ import psutil
 from backtest.execution.pool import core_count
 
 CORES = core_count(None)
+_REPEAT_SECONDS = 5.0
+_MOST_REPEATS = 7
 
 
 @dataclass
@@ -30,6 +35,14 @@ def measure(work: Callable[[], Any], repeats: int = 1) -> float:
         work()
         times.append(time.perf_counter() - started)
     return sorted(times)[len(times) // 2]
+
+
+def measure_briefly(work: Callable[[], Any]) -> float:
+    """The median of as many wall-clock times as fit in a few seconds, and at least one."""
+    times = [measure(work)]
+    while len(times) < _MOST_REPEATS and sum(times) + times[-1] < _REPEAT_SECONDS:
+        times.append(measure(work))
+    return statistics.median(times)
 
 
 def process(*arguments: Any, repeats: int = 1) -> Cost:
@@ -58,6 +71,11 @@ def process(*arguments: Any, repeats: int = 1) -> Cost:
 
 def command(*arguments: Any, repeats: int = 1) -> Cost:
     return process("-m", "backtest", *arguments, repeats=repeats)
+
+
+def new_path(folder: Path) -> Path:
+    """For output that must find no saved work."""
+    return Path(tempfile.mkdtemp(dir=folder)) / "out"
 
 
 def row(*cells: Any) -> None:

@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 import backtest
 from backtest import Panel, Result
 from backtest.core.time.months import month_name, parse_month
-from scripts.benchmarks.harness import measure
+from scripts.benchmarks.harness import measure_briefly
 
 WINDOW_MONTHS = 60
 _LISTED_PER_HELD = 1.6  # so that the largest J change, and some are young
 _SHARE_CLASSES = 0.02  # of the assets
-_REPEAT_SECONDS = 18.0
-_MOST_REPEATS = 9
 
 
 class Source(NamedTuple):
@@ -36,10 +34,7 @@ class Market(NamedTuple):
         """The median seconds of a whole backtest on all cores, and its result."""
         self.run(strategies, **options | {"start": self.options["end"]})  # imports, and loads the compiled kernels
         results = []
-        seconds = measure(lambda: results.append(self.run(strategies, **options)))
-        repeats = min(int(_REPEAT_SECONDS / seconds), _MOST_REPEATS)
-        if repeats >= 3:
-            seconds = measure(lambda: self.run(strategies, **options), repeats)
+        seconds = measure_briefly(lambda: results.append(self.run(strategies, **options)))
         return seconds, results[0]
 
 

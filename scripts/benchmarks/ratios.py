@@ -27,6 +27,7 @@ from scripts.benchmarks import crsp, peers, plain
 from scripts.benchmarks.harness import CORES, command, heading, measure, process, row, versus
 
 SIZES = [50, 100, 200]
+REPLICATIONS = 300  # enough that starting a second worker is a small part
 
 
 def _heading() -> None:
@@ -201,7 +202,7 @@ def simulation(folder: Path, seed: int) -> None:
     import torch
 
     _heading()
-    cell, reps = ("--n", 120, "--assets", 100, "--factors", 3, "--seed", seed), 300
+    cell, reps = ("--n", 120, "--assets", 100, "--factors", 3, "--seed", seed), REPLICATIONS
     one, two = (
         command("simulate", *cell, "--reps", reps, "--jobs", jobs, "--out", folder / f"cell{jobs}") for jobs in (1, 2)
     )
