@@ -57,7 +57,10 @@ def strategies(folder: Path, seed: int) -> None:
         for assets, window in SHAPES
     ]
     jobs = {f"`{name}`": (name, {}) for name in [*built_in(), *COMBINATIONS]}
-    jobs |= {f"`lw {rule}`": ("lw", {rule[2:].replace("-", "_"): value}) for rule, value in RULES.items()}
+    jobs |= {
+        f"`lw {rule}`" if value is True else f"`lw {rule} {value}`": ("lw", {rule[2:].replace("-", "_"): value})
+        for rule, value in RULES.items()
+    }
     for label, (name, options) in jobs.items():
         backtest.run(markets[0], name, jobs=1, **options)
         cells = []

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from backtest.strategies.covariance import cholesky, inverse, solve_dense
 from backtest.strategies.lapack import Tridiagonal
 from backtest.strategies.numerics import moments
 from backtest.strategies.numerics.completion import completed, mostly_listed
+from backtest.strategies.numerics.kernels import eigenvectors
 from backtest.strategies.numerics.kernels.eigenvectors import tridiagonal_vectors
 from tests.helpers import ROOT, distance, estimate
 from tests.strategies.windows import market_returns
@@ -48,12 +50,12 @@ def test_eigenvectors_of_a_matrix_that_splits_and_has_zero_pivots():
     assert distance((vectors * values) @ vectors.T, matrix) < 1e-14
 
 
-@pytest.mark.parametrize(("periods", "assets"), [(420, 310), (310, 420), (310, 310)])
+@pytest.mark.parametrize(("periods", "assets"), [(400, 150), (150, 400), (420, 310), (310, 420), (310, 310)])
 @pytest.mark.parametrize("spec", ["qis", "sf-nl-lw", "poet:k=2"])
 def test_large_spectra_agree_with_numpys(monkeypatch, periods, assets, spec):
     returns = market_returns(periods, assets)
     found = estimate(spec, Window(returns))
-    monkeypatch.setattr(moments, "_COMPILED_FROM", np.inf)
+    monkeypatch.setattr(moments, "_REDUCED_FROM", np.inf)
     expected, tolerance = estimate(spec, Window(returns)).matrix(), 1e-3 if periods == assets else 1e-7
     assert distance(found.matrix(), expected) < tolerance
     for right in (np.ones(assets), returns[:3].T):
@@ -61,11 +63,13 @@ def test_large_spectra_agree_with_numpys(monkeypatch, periods, assets, spec):
 
 
 @pytest.mark.parametrize("is_repeated", [False, True])
-def test_eigenvectors_are_orthogonal_even_where_eigenvalues_repeat(is_repeated):
+def test_eigenvectors_are_orthogonal_even_where_eigenvalues_repeat(monkeypatch, is_repeated):
+    compiled = Mock(wraps=eigenvectors.tridiagonal_vectors)
+    monkeypatch.setattr(eigenvectors, "tridiagonal_vectors", compiled)
     returns = market_returns(400, 300)
     returns = np.linalg.qr(returns - returns.mean(axis=0))[0] if is_repeated else returns
     basis = moments.spectrum(Window(returns)).basis
-    assert (basis.reduction is None) == is_repeated
+    assert compiled.called != is_repeated
     assert distance(basis.along(basis.vectors()), np.eye(300)) < 1e-9
 
 
