@@ -13,7 +13,7 @@ from backtest.simulation.designs import Design, draw
 from backtest.simulation.draws import Cell, Draw
 from backtest.simulation.scoring import score
 from backtest.strategies import plugins
-from backtest.strategies.covariance import Covariance, Estimate
+from backtest.strategies.covariance import Covariance, Dense, Estimate
 from backtest.strategies.forecast import forecast, shown_to
 from backtest.strategies.past import GivenPast
 from backtest.strategies.registry import AssetFit
@@ -129,8 +129,11 @@ def _unscreened(estimate: Estimate, sample: Draw, screen: Screen) -> Estimate:
     whole = for_every_asset(estimate, sample.returns, screen)
     if whole is estimate or not isinstance(estimate, Covariance):
         return whole
-    unrepaired = estimate.unrepaired and for_every_asset(estimate.unrepaired, sample.returns, screen)
-    assert isinstance(whole, Covariance) and isinstance(unrepaired, Covariance | None)
+    assert isinstance(whole, Covariance)
+    unrepaired = None
+    if estimate.unrepaired:  # it may be indefinite, and then has no minimum from which to make up a hidden asset
+        undone = np.pad(estimate.unrepaired.matrix() - estimate.matrix(), (0, 1))  # a hidden asset picks the zeros
+        unrepaired = Dense(whole.matrix() + undone[np.ix_(screen.group, screen.group)])
     fitted = estimate.fitted
     if fitted is not None:
         fitted = np.where(screen.group < 0, sample.returns.mean(axis=0), fitted[:, screen.group])

@@ -12,6 +12,7 @@ from backtest.simulation.draws import Cell
 from backtest.simulation.output.claims import check_claims
 from backtest.simulation.scoring import SCORES, score
 from backtest.strategies.covariance import Dense
+from backtest.strategies.forecast import forecast
 from backtest.strategies.naming import choose_strategies
 from backtest.strategies.networks.network import Network
 
@@ -186,3 +187,15 @@ def test_a_plugin_is_never_replaced(tmp_path):
 def test_bad_requests_are_refused(options, message):
     with pytest.raises(SettingsError, match=message):
         simulate(**options)
+
+
+def test_a_draw_with_a_hidden_asset_scores_an_indefinite_unrepaired_estimate():
+    sample = draw(Cell(2, 60, 200, 5), 97, 0)
+    window, screen = tasks.window_of(sample)
+    assert len(screen.hidden) == 1
+    estimate = forecast(choose_strategies("sfm-poet", [])[0], window, None)
+    assert np.linalg.eigvalsh(estimate.unrepaired.matrix())[0] < 0
+
+    unrepaired = tasks._unscreened(estimate, sample, screen).unrepaired.matrix()
+    assert unrepaired[np.ix_(screen.shown, screen.shown)] == pytest.approx(estimate.unrepaired.matrix())
+    assert np.ptp(np.delete(unrepaired[screen.hidden[0]], screen.hidden[0])) == 0
