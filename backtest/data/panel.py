@@ -127,6 +127,7 @@ class Panel:
             _source=store,
         )
 
+    @takes()
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the panel as a store in that folder."""
         with output_folder(path, "store", overwrite) as output:
@@ -252,6 +253,7 @@ class Panel:
     def _shown_fine_rows(self) -> Rows:
         return self._fine_rows(self.fine_columns + self.bar_columns).without_padding()
 
+    @takes()
     def export(self, path: str | Path, *, daily: bool = False, flags: bool = False, overwrite: bool = False) -> None:
         """Write date, asset, ret and mcap as CSV, and with `flags` the store's other columns.
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
 
-from backtest import compare, report, run
+from backtest import compare, report, run, synthetic_market
 from backtest.core.errors import OutputError, SettingsError, StrategyFailedWarning
 from backtest.reports.figures.style import Styles
 from backtest.strategies.registry import built_in
@@ -85,6 +85,13 @@ def test_runs_of_released_formats_get_a_report(tmp_path, version):
     assert sorted(table["sd"]) == pytest.approx(sorted(pd.read_csv(saved / "summary.csv")["sd"]))
     if version == 2:  # the first is too short for that table
         assert "did not save its assets' moves" in (tmp_path / "tables/why.md").read_text()
+
+
+def test_a_number_in_place_of_a_path_is_refused(result):
+    panel = synthetic_market(5, 24)
+    for call in (result.save, type(result).open, panel.save, panel.export):
+        with pytest.raises(SettingsError, match="path"):
+            call(3)
 
 
 def test_none_in_place_of_runs_is_refused(tmp_path):

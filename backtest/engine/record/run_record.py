@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from backtest.core.errors import OutputError, SettingsError
+from backtest.core.options import takes
 from backtest.core.output.folders import Output, damaged, output_folder, read_manifest, verify_file
 from backtest.core.output.spreadsheets import write_csv
 from backtest.core.time.months import parse_month
@@ -161,6 +162,7 @@ class RunRecord:
         for (strategy, top), table in self.returns.groupby(["strategy", "top"], sort=False, dropna=False):
             yield str(strategy), size_of(top), table
 
+    @takes()
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the folder that `backtest run --out` writes. `overwrite` replaces an earlier run."""
         with output_folder(path, "run", overwrite) as output:
@@ -176,6 +178,7 @@ class RunRecord:
         output.commit(self.info)
 
     @classmethod
+    @takes()
     def open(cls, path: str | Path) -> Self:
         """Read the folder of a run that this release or an earlier one saved."""
         folder = Path(path).absolute()
