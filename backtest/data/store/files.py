@@ -102,12 +102,10 @@ def read_rows(path: Path, names: Names, columns: list[str], first: int, last: in
     """The rows from time `first` to `last`, of the `wanted` assets."""
     parts = []
     with _opened(path) as file:
-        for group in range(file.num_row_groups):
-            bounds = file.metadata.row_group(group).column(1).statistics
-            low, high = np.searchsorted(names, [bounds.min, bounds.max])
-            if wanted is not None and not wanted[low : high + 1].any():
-                continue
-            rows = _from_arrow(file.read_row_group(group, ["date", "asset", *columns], use_threads=False), names)
+        groups = _groups_with(file, names, wanted)
+        tables = (file.read_row_group(group, ["date", "asset", *columns], use_threads=False) for group in groups)
+        for table in one_ahead(tables):
+            rows = _from_arrow(table, names)
             if _is_monthly(path):
                 rows.time = month_of(rows.time)
             inside = (rows.time >= first) & (rows.time <= last)
@@ -116,6 +114,17 @@ def read_rows(path: Path, names: Names, columns: list[str], first: int, last: in
         if not parts:
             parts.append(_from_arrow(file.schema_arrow.empty_table().select(["date", "asset", *columns]), names))
     return concatenate(parts)
+
+
+def _groups_with(file: pq.ParquetFile, names: Names, wanted: Flags | None) -> list[int]:
+    """The row groups that may hold one of the `wanted` assets."""
+    groups = []
+    for group in range(file.num_row_groups):
+        bounds = file.metadata.row_group(group).column(1).statistics
+        low, high = np.searchsorted(names, [bounds.min, bounds.max])
+        if wanted is None or wanted[low : high + 1].any():
+            groups.append(group)
+    return groups
 
 
 def read_day_counts(path: Path) -> tuple[Ints, Ints]:

@@ -25,26 +25,25 @@ class Screener:
         self._suspects: dict[tuple[WindowSpec, range], Suspects] = {}
 
     def screen(
-        self, window: Window, window_spec: WindowSpec, assets: Ints, periods: range, gappy: Floats | None
+        self, window: Window, window_spec: WindowSpec, assets: Ints, periods: range, excess: Floats, has_gap: Flags
     ) -> Screen:
         """The screen of a window over the market's (J,) `assets` and `periods`.
 
-        `gappy` has its (n, J) excess returns before they were completed, or is None if none was missing.
+        `excess` has its (n, J) returns before they were completed, and `has_gap` marks the assets that needed it.
         """
         max_correlation = self._job.settings.max_correlation
         suspects = self._suspected(window_spec, periods)
         may_be_stale = suspects.stale[assets]
         may_be_copy = suspects.copies[assets]
-        if gappy is not None:
-            has_gap = np.isnan(gappy.sum(axis=0))
+        if has_gap.any():
             may_be_stale |= has_gap
-            may_be_copy |= possible_copies_with_gaps(gappy, has_gap, max_correlation)
-        is_stale = self._stale(window, assets, periods, window.returns if gappy is None else gappy, may_be_stale)
+            may_be_copy |= possible_copies_with_gaps(excess, has_gap, max_correlation)
+        is_stale = self._stale(window, assets, periods, excess, may_be_stale)
         is_cash = None
         if self._job.settings.keep_cash:
             is_cash = self._kept_cash(window, assets, periods)
             is_stale &= ~is_cash
-        return find_screen(window, is_stale, may_be_copy, max_correlation, is_cash=is_cash, with_gaps=gappy)
+        return find_screen(window, is_stale, may_be_copy, max_correlation, is_cash=is_cash, with_gaps=excess)
 
     def _suspected(self, window_spec: WindowSpec, periods: range) -> Suspects:
         stops = shared_stops(self._job, window_spec, periods.stop)

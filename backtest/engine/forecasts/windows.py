@@ -241,8 +241,9 @@ class WindowMaker:
     @lazy
     def _screened(self) -> tuple[Window, Screen]:
         makers = self._makers or WindowMakers(self._job, [self._formation])
-        gappy = self._excess if self.has_gap.any() else None
-        screen = makers.screener.screen(self.whole, self.window_spec, self.assets, self.periods, gappy)
+        screen = makers.screener.screen(
+            self.whole, self.window_spec, self.assets, self.periods, self._excess, self.has_gap
+        )
         window = screened(self.whole, screen)
         makers.link(self, window, screen)
         return window, screen

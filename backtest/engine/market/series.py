@@ -33,12 +33,13 @@ class ReturnSeries:
             assets = assets[~is_missing]
             periods = periods[~is_missing]
             values = values[~is_missing]
-        is_repeat = (assets[1:] == assets[:-1]) & (periods[1:] == periods[:-1])
-        if is_repeat.any():
-            starts = np.flatnonzero(np.append(True, ~is_repeat))
+        breaks, steps = _breaks(assets, periods)
+        if (steps == 0).any():
+            starts = np.delete(np.arange(len(assets)), breaks[steps == 0])
             values = compound(values.astype(float), starts)
             assets = assets[starts]
             periods = periods[starts]
+            breaks, steps = _breaks(assets, periods)
 
         edges = assets.searchsorted(np.arange(len(names) + 1, dtype=assets.dtype))
         has_rows = edges[1:] > edges[:-1]
@@ -49,9 +50,7 @@ class ReturnSeries:
         origin = np.cumsum(end - first) - end
         has_gaps = end - first > np.diff(edges)
         if has_gaps.any():
-            spread = np.full(int((end - first).sum()), np.nan, values.dtype)
-            spread[origin[assets] + periods] = values
-            values = spread
+            values = np.insert(values, breaks.repeat(steps - 1), np.nan)
         return cls(calendar, np.ascontiguousarray(values), origin, first, end, has_gaps)
 
     def only(self, wanted: Flags) -> "ReturnSeries":
@@ -157,3 +156,10 @@ class ReturnSeries:
             terms = ((bits ^ (bits >> np.uint64(32))) + np.uint64(1)) * by_period[first:end]
             running[self.origin[asset] + first + 1 : self.origin[asset] + end + 1] = terms * ~np.isnan(values)
         return np.cumsum(running, out=running)
+
+
+def _breaks(assets: Ints, periods: Ints) -> tuple[Ints, Ints]:
+    """The rows whose period does not follow on their asset's row before, and by how many periods they are later."""
+    rows = np.flatnonzero(np.diff(periods) != 1) + 1
+    rows = rows[assets[rows] == assets[rows - 1]]
+    return rows, periods[rows] - periods[rows - 1]

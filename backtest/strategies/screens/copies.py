@@ -47,8 +47,7 @@ def first_of_each_group(returns: Floats, suspects: Ints, max_correlation: float)
 
 def _near_copies(returns: Floats, max_correlation: float) -> tuple[Floats, Flags]:
     """The (J, J) correlations, and which pairs are near-copies."""
-    is_known = np.isfinite(returns).astype(float)
-    values = np.nan_to_num(returns)
+    is_known, values = _known_and_values(returns)
     shared_rows = np.maximum(is_known.T @ is_known, 1)
     # Entry (i, j) is of asset i, over the rows that it shares with j.
     sums = values.T @ is_known
@@ -63,6 +62,12 @@ def _near_copies(returns: Floats, max_correlation: float) -> tuple[Floats, Flags
         differs = np.abs(returns[:, left] - returns[:, right]) >= _ROUNDING  # False where either is missing
         is_copy[left, right] = not differs.any()
     return correlation, is_copy
+
+
+def _known_and_values(returns: Floats) -> tuple[Floats, Floats]:
+    """1 where a return is known and else 0, and the returns with 0 for NaN."""
+    is_known = np.isfinite(returns)
+    return is_known.astype(float), np.where(is_known, returns, 0.0)
 
 
 def sample_rows(rows: int) -> slice:
@@ -84,8 +89,7 @@ def possible_copies(sample: Floats, every_row: Callable[[Flags], Floats], max_co
 def possible_copies_with_gaps(returns: Floats, has_gap: Flags, max_correlation: float) -> Flags:
     """(J,) assets of the pairs that `possible_copies` cannot judge: those that track each other on the latest rows."""
     recent = returns[-_RECENT_ROWS:]
-    is_known = np.isfinite(recent).astype(float)
-    values = np.nan_to_num(recent)
+    is_known, values = _known_and_values(recent)
     gapped = np.flatnonzero(has_gap)
     products = values[:, gapped].T @ values
     own_squares = (values[:, gapped] ** 2).T @ is_known
@@ -93,7 +97,7 @@ def possible_copies_with_gaps(returns: Floats, has_gap: Flags, max_correlation: 
     threshold = _loosened(max_correlation, _SAMPLE_SLACK)
     is_close = products > threshold * np.sqrt(own_squares * other_squares)
     is_close[np.arange(len(gapped)), gapped] = False
-    suspects = is_close.any(axis=0)
+    suspects = np.array(is_close.any(axis=0))
     suspects[gapped] |= is_close.any(axis=1)
     return suspects
 

@@ -41,12 +41,18 @@ def failed_bids(returns: Floats, per_year: float) -> dict[int, slice]:
     step = STEP.whole_periods(per_year)
     skipped = periods % step
     lengths = np.arange(math.ceil(shortest / step), longest // step + 1)
+    if not len(lengths):
+        return {}
     sampled = returns[skipped:, :: 1 + returns.shape[1] // _SAMPLED_ASSETS]
     universe = _running_sums(np.abs(sampled).mean(axis=1), step)
+    own = _running_sums(np.abs(returns[skipped:, suspects].T), step)
+    least = lengths[0]
+    own_in_shortest = own[:, least:] - own[:, :-least]
+    universe_in_shortest = universe[least:] - universe[:-least]
+    is_ever_pinned = (own_in_shortest < _PINNED_BELOW * universe_in_shortest).any(axis=1)
     found = {}
-    for asset in suspects:
-        own = _running_sums(np.abs(returns[skipped:, asset]), step)
-        stretch = _pinned_stretch(own, universe, lengths, step)
+    for asset, sums in zip(suspects[is_ever_pinned], own[is_ever_pinned], strict=True):
+        stretch = _pinned_stretch(sums, universe, lengths, step)
         if stretch:
             found[int(asset)] = slice(skipped + step * stretch.start, skipped + step * stretch.stop)
     return found
@@ -55,16 +61,9 @@ def failed_bids(returns: Floats, per_year: float) -> dict[int, slice]:
 def _pinned_stretch(own: Floats, universe: Floats, lengths: Ints, step: int) -> range | None:
     """The steps in which an asset was pinned, from the running sums of its moves and the universe's."""
     steps = len(own) - 1
-    if not len(lengths):
-        return None
-    least = lengths[0]
-    own_in_shortest = own[least:] - own[:-least]
-    universe_in_shortest = universe[least:] - universe[:-least]
-    if not (own_in_shortest < _PINNED_BELOW * universe_in_shortest).any():
-        return None
-    length_by_start_and_stop = np.arange(steps) - np.arange(steps)[:, None]
-    starts, stops = np.nonzero(np.isin(length_by_start_and_stop, lengths))
-    steps_inside = stops - starts
+    starts, kinds = np.nonzero(np.arange(steps)[:, None] + lengths < steps)
+    steps_inside = lengths[kinds]
+    stops = starts + steps_inside
     own_inside = own[stops] - own[starts]
     universe_inside = universe[stops] - universe[starts]
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -97,8 +96,11 @@ def _with_calm_part(returns: Floats, length: int) -> Ints:
 
 
 def _running_sums(moves: Floats, step: int) -> Floats:
-    """From zero, at the end of each step."""
-    return np.append(0, np.cumsum(moves)[step - 1 :: step])
+    """(..., steps + 1) from zero, at the end of each step of the (..., n) moves."""
+    by_step = moves.reshape(*moves.shape[:-1], -1, step) @ np.ones(step)
+    sums = np.zeros((*by_step.shape[:-1], by_step.shape[-1] + 1))
+    np.cumsum(by_step, axis=-1, out=sums[..., 1:])
+    return sums
 
 
 def with_stand_ins(returns: Floats, pinned_rows: dict[int, slice]) -> Floats:

@@ -28,7 +28,7 @@ def find_screen(
         is_stale: (J,) from `stale_assets`.
         may_be_copy: (J,) from `possible_copies`.
         is_cash: (J,) assets that the user chose to keep, however calm they are.
-        with_gaps: the window's (n, J) returns before they were completed, if any was missing.
+        with_gaps: the window's (n, J) returns before they were completed, where those are known.
     """
     is_under_bid = _under_bid(window, is_stale)
     if is_cash is not None:

@@ -64,6 +64,7 @@ class History:
             blanks = Cells.where(series, np.isnan(series.values))
             self._missing = blanks | _whole_periods(self._missing, attendance.calendar, series.calendar)
             self._holidays = Holidays(series, self._missing, Cells(np.zeros(0, np.int64)))
+        self._ever_missing = self._missing.count(np.arange(len(self._end)), 0, self._end)
 
     def are_too_young(self, assets: Ints, stop: Stop) -> Flags:
         """(J,): whether each asset's returns begin too late."""
@@ -71,6 +72,15 @@ class History:
 
     def have_gaps(self, assets: Ints, stop: Stop) -> Flags:
         """(J,), for sorted codes: whether each lacks too many of the periods in which its own market was open."""
+        end = stop.periods_over(self._calendar)
+        most_lacking = self._before_first(assets, end) + self._ever_missing[assets]
+        # This bound clears most assets at little cost. It counts later gaps too, so it must decide nothing.
+        fails = (most_lacking > self._allowed) | (self._end[assets] < end)
+        if fails.any():
+            fails[fails] = self._lack_too_many(assets[fails], stop)
+        return fails
+
+    def _lack_too_many(self, assets: Ints, stop: Stop) -> Flags:
         end = stop.periods_over(self._calendar)
         start = end - self._length
         traded_to = self._traded_to(assets, stop)

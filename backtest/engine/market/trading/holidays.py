@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.core.arrays import Flags, Ints
+from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.time.calendar import LONGEST_CLOSURE, MEAN_YEAR
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency
 from backtest.core.time.trading_days import weekday_of
@@ -86,15 +86,15 @@ class Holidays:
         own = gaps[rows]
         is_away = self.long_gaps.table(assets, start, traded_to[assets], table.shape[1])[:, has_any]
 
-        shared = own @ gaps.T
-        unshared = ((1 - own) * ~is_away) @ gaps.T  # periods in which the asset traded and the other did not
+        shared = _overlaps(own, gaps.T)
+        unshared = _overlaps((1 - own) * ~is_away, gaps.T)  # periods in which the asset traded and the other did not
         shared[np.arange(len(rows)), rows] = 0
         unshared[np.arange(len(rows)), rows] = np.inf
         match = shared - unshared
         telling = _TELLING_SHARE * (stop - start)
         is_peer = match >= np.maximum(_NEARLY_BEST * match.max(axis=1, keepdims=True), telling)
         peers = is_peer.sum(axis=1)
-        is_closed = 2 * (is_peer.astype(np.float32) @ gaps) >= np.maximum(peers, 1)[:, None]
+        is_closed = 2 * _overlaps(is_peer, gaps) >= np.maximum(peers, 1)[:, None]
 
         off_days = self._off_calendar.count(assets, start, stop)
         nobody_covers = has_gaps.all() & (unshared.min(axis=1) >= telling)
@@ -110,19 +110,31 @@ class Holidays:
     def closures(self, assets: Ints, start: int, stop: int, traded_to: Ints) -> Cells:
         """The cells of long gaps in which the asset's whole market was shut. The arguments are those of `markets`."""
         start = max(start, 0)
-        markets = self.markets(assets, start, stop, traded_to)
-        gaps = self.long_gaps.table(markets.others, start, traded_to[markets.others])
-        peers = markets.is_peer.sum(axis=1)
-        peers_shut = markets.is_peer.astype(np.float32) @ gaps.astype(np.float32)
-        is_shut = gaps[markets.others.searchsorted(assets)] & (2 * peers_shut >= np.maximum(peers, 1)[:, None])
-        rows, columns = np.nonzero(is_shut)
+        shut = Cells(np.zeros(0, np.int64))
+        has_peers = self.may_have_peers(assets, start, stop, traded_to[assets])
+        if has_peers.any():
+            shut, has_peers[has_peers] = self._shut_with_peers(assets[has_peers], start, stop, traded_to)
 
         longest = LONGEST_HOLIDAY[self._calendar.frequency]
         trading = np.count_nonzero(self._exists & (self._first < stop) & (traded_to >= stop - longest))
         shared = self.long_gaps.take(self._sharers >= max(_FEWEST_SHUT, _LEAST_SHUT_SHARE * trading))
         is_past = (shared.periods >= start) & (shared.periods < traded_to[shared.assets])
-        of_peerless = shared.take(is_past & np.isin(shared.assets, assets[peers == 0]))
-        return Cells.of(assets[rows], start + columns) | of_peerless
+        of_peerless = shared.take(is_past & np.isin(shared.assets, assets[~has_peers]))
+        return shut | of_peerless
+
+    def _shut_with_peers(self, assets: Ints, start: int, stop: int, traded_to: Ints) -> tuple[Cells, Flags]:
+        """The cells of long gaps that half of the asset's peers share, and (K,) whether it has any peers."""
+        markets = self.markets(assets, start, stop, traded_to)
+        gaps = self.long_gaps.table(markets.others, start, traded_to[markets.others])
+        peers = markets.is_peer.sum(axis=1)
+        peers_shut = _overlaps(markets.is_peer, gaps)
+        is_shut = gaps[markets.others.searchsorted(assets)] & (2 * peers_shut >= np.maximum(peers, 1)[:, None])
+        rows, columns = np.nonzero(is_shut)
+        return Cells.of(assets[rows], start + columns), peers > 0
+
+    def may_have_peers(self, assets: Ints, start: int, stop: int, traded_to: Ints) -> Flags:
+        """(K,): whether each asset has enough short gaps to tell its market by. `traded_to` is (K,) too."""
+        return self.short_gaps.count(assets, start, traded_to) >= _TELLING_SHARE * (stop - start)
 
     def _skip_a_weekday(self, gaps: Flags, start: int) -> Flags:
         """For (K, periods) gaps: whether each asset never trades on one of the calendar's days of the week."""
@@ -132,3 +144,9 @@ class Holidays:
             for weekday in np.unique(weekdays):
                 skips |= gaps[:, weekdays == weekday].mean(axis=1) >= _LEAST_OPEN
         return skips
+
+
+def _overlaps(left: Flags | Floats, right: Flags | Floats) -> Floats:
+    """The product of two tables of 0 and 1, in single precision, which counts exactly."""
+    with np.errstate(invalid="ignore"):  # OpenBLAS's AVX-512 kernels can raise this flag on tiny, finite tables
+        return left.astype(np.float32, copy=False) @ right.astype(np.float32, copy=False)
