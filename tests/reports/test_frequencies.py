@@ -190,5 +190,5 @@ def test_runs_that_differ_in_several_terms_lend_their_names_and_notes_give_the_t
     assert twins.name("b/lw") == "b/LW"
     assert "checksum" not in words
     for text in (Painter.of(twins).footnote, unlike_note(twins)):
-        assert f"Run a: data with checksum {daily.info['data_hash'][:6]}." in text
+        assert f"Run a: data {daily.info['data_hash'][:6]}." in text
         assert "It is the start of data_hash in run.json." in text

@@ -7,7 +7,7 @@ from backtest.engine.settings import Settings
 from backtest.engine.settings.declaration import Saved, Term, Topic, term_of
 
 Terms = dict[str, str]  # by topic, a phrase that is empty where there is nothing to say
-CHECKSUM_NOTE = "A checksum tells one set of data from another. It is the start of data_hash in run.json."
+CHECKSUM_NOTE = "The code after the word data is a checksum of the store: the start of data_hash in run.json."
 _CHECKSUM_DIGITS = 6  # enough to tell a few runs apart
 _JOINTS = {"costs": " and "}
 _WHEN_SILENT = {"rules": "unconstrained"}
@@ -25,7 +25,7 @@ def terms_of(info: dict[str, Any]) -> Terms:
         if words and words not in said[term.topic]:  # several options may share one phrase
             said[term.topic].append(words)
     terms = {topic: _joined(topic, parts) for topic, parts in said.items()}
-    return terms | {"data": f"data with checksum {info['data_hash'][:_CHECKSUM_DIGITS]}"}
+    return terms | {"data": f"data {info['data_hash'][:_CHECKSUM_DIGITS]}"}
 
 
 def _words(one: Field[Any], term: Term, saved: Saved) -> str:
