@@ -14,17 +14,17 @@ from backtest.strategies.learned.forecast import starting_parameters
 from backtest.strategies.learned.universe import universe_of
 from backtest.training.episodes import target_periods
 from backtest.training.levels import calibrated
-from backtest.training.loss import risk_and_likelihood
+from backtest.training.loss import risk_and_likelihood, without_jumps
 from backtest.training.sampling import Batch, Sampler
 from backtest.training.scenes import Scene
 
-_PEAK_RATE = 0.007  # Adam's. It rises to this in a straight line, and then falls to nothing
+_PEAK_RATE = 0.005  # Adam's. It rises to this in a straight line, and then falls to nothing
 _WARM_UP_SHARE = 0.1  # of the steps
+_BATCHES_A_STEP = 4  # each has one size of universe, and alone gives a gradient that is mostly noise
 _LARGEST_GRADIENT = 1.0  # so that one crash does not undo what was learned
 _SUMMED = Span(2, "w")  # the longer returns that a model judged on single periods must also suit
 _SUM_STRIDE = 2  # periods; neighbouring sums say much the same
 _SHARED_PULL = 0.1  # on the few weights that all assets share, as the design's `readout_pull` is on the rest
-_CALIBRATION_BATCHES_A_STEP = 0.4
 
 
 class Fit:
@@ -55,8 +55,10 @@ class Fit:
         self.optimiser = torch.optim.Adam(self.trained.values(), fused=True)
 
     def step(self) -> None:
-        """One gradient step, on a new batch."""
-        loss = self._loss(self._batch(self.done)) + self._pull()
+        """One gradient step, on new batches."""
+        first = self.done * _BATCHES_A_STEP
+        losses = [self._loss(self._batch(number)) for number in range(first, first + _BATCHES_A_STEP)]
+        loss = torch.stack(losses).mean() + self._pull()
         self.optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.trained.values(), _LARGEST_GRADIENT, error_if_nonfinite=True)
@@ -89,8 +91,8 @@ class Fit:
 
     def finish(self) -> dict[str, Floats]:
         """The trained weights, with their level calibrated on batches that no step has seen."""
-        count = 1 + round(_CALIBRATION_BATCHES_A_STEP * self.steps)
-        batches = map(self._batch, range(self.steps, self.steps + count))
+        first = self.steps * _BATCHES_A_STEP
+        batches = map(self._batch, range(first, first + self.steps))
         parameters = self.start | self.trained
         with torch.no_grad():
             levels = calibrated(parameters, batches, self.design, targets=self.targets, dates=self.dates)
@@ -101,7 +103,8 @@ class Fit:
 
     def _loss(self, batch: Batch) -> Tensor:
         shape = model.shape(self.trained, batch.summary, universe_of(batch.summary, self.design), self.design)
-        losses, weights = risk_and_likelihood(shape, *self._judged(batch.future))
+        future, summed = self._judged(batch.future)
+        losses, weights = risk_and_likelihood(shape, without_jumps(future, shape), summed)
         if not len(batch.pairs):
             return losses.mean()
         traded = (weights[batch.pairs] - weights[batch.pairs + 1]).abs().sum(1)

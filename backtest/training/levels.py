@@ -16,7 +16,7 @@ from backtest.strategies.learned.tensors import diagonal_of
 from backtest.strategies.learned.universe import universe_of
 from backtest.training.sampling import Batch
 
-_PULL = 3.0  # toward the starting weights, over the number of dates
+_PULL = 10.0  # toward the starting weights, over the number of dates
 _LEVEL_HALF_LIFE = 20  # years
 _LEAD_LAG_HALF_LIFE = 6  # years; autocorrelation has fallen from decade to decade
 _LEAST_RATIO = 1e-6  # a gamma regression takes no zeros
@@ -40,33 +40,43 @@ def calibrated(
     The batches' futures are at the frequency `targets`, and are drawn from so many `dates`.
     """
     outcomes = _outcomes(parameters, batches, design, targets)
+    # The gap's weight stays as it starts. Hedged assets have gaps far beyond those of stocks, where its slope fails.
+    without_gap = outcomes.features.clone()
+    without_gap[..., calibration.gap_place(design)] = 0
 
-    def regressed(name: str, features: Tensor, ratios: Tensor, half_life: float) -> Tensor:
-        return _regressed(parameters[name], features, ratios, 0.5 ** (outcomes.years_ago / half_life), _PULL / dates)
-
-    levels = regressed("levels", outcomes.features, outcomes.ratios[targets], _LEVEL_HALF_LIFE)
-    expected = calibration.corrections(levels, outcomes.features)
-    fitted = {"levels": levels}
-    for name, ratios in outcomes.ratios.items():
+    def regressed(name: str, ratios: Tensor) -> Tensor:
+        start = parameters[name]
         if name in PERIODS_A_YEAR:
-            fitted[name] = regressed(name, outcomes.lead_lag, ratios / expected, _LEAD_LAG_HALF_LIFE)
+            missed = ratios / calibration.corrections(start, outcomes.lead_lag)
+            inputs = outcomes.lead_lag
+            half_life = _LEAD_LAG_HALF_LIFE
         else:
-            fitted[name] = regressed(name, outcomes.features, ratios / expected, _LEVEL_HALF_LIFE)
-    return fitted
+            missed = ratios / calibration.corrections(start, outcomes.features)
+            inputs = without_gap
+            half_life = _LEVEL_HALF_LIFE
+        importance = 0.5 ** (outcomes.years_ago / half_life)
+        return start + _slopes(inputs, missed, importance, _PULL / dates)
+
+    levels = regressed("levels", outcomes.ratios[targets])
+    expected = calibration.corrections(levels, outcomes.features)
+    return {"levels": levels} | {name: regressed(name, ratios / expected) for name, ratios in outcomes.ratios.items()}
 
 
-def _regressed(start: Tensor, features: Tensor, ratios: Tensor, importance: Floats, pull: float) -> Tensor:
-    """A gamma regression makes realised over forecast variance 1 on average, which is a bias statistic of 1."""
-    missed = (ratios / calibration.corrections(start, features)).cpu().double().numpy() + _LEAST_RATIO
+def _slopes(features: Tensor, ratios: Tensor, importance: Floats, pull: float) -> Tensor:
+    """(3, F) from (N, 3, F) features and (N, 3) realised over forecast variances.
+
+    A gamma regression makes those ratios 1 on average, which is a bias statistic of 1.
+    """
+    missed = ratios.cpu().double().numpy() + _LEAST_RATIO
     inputs = features.cpu().double().numpy()
     has_outcome = np.isfinite(missed).all(axis=1)  # a long horizon may reach the cut-off
-    weights = start.clone()
+    weights = torch.zeros_like(features[0])
     if not has_outcome.any():
         return weights
     for level in range(len(weights)):
         regression = GammaRegressor(alpha=pull, fit_intercept=False, max_iter=_MOST_ITERATIONS)
         regression.fit(inputs[has_outcome, level], missed[has_outcome, level], importance[has_outcome])
-        weights[level] += weights.new_tensor(regression.coef_)
+        weights[level] = weights.new_tensor(regression.coef_)
     return weights
 
 

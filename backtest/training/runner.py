@@ -30,8 +30,8 @@ from backtest.training.scenes import Scene, scenes_of
 
 _STEPS_BETWEEN_SAVES = 50
 # Rough costs, for the progress bar.
-_STEPS_A_DATE = 3
-_CALIBRATION_SHARE = 0.2  # of the steps
+_STEPS_A_DATE = 1
+_CALIBRATION_SHARE = 0.15  # of the steps
 
 Advance = Callable[[float], None]
 

@@ -17,6 +17,7 @@ _MOST_UNIVERSES = 16
 _SMALLEST_UNIVERSE = 20
 _LARGEST_UNIVERSE = 0.8  # a quantile of the pools' sizes. The few largest pools would be overfitted
 _PORTFOLIO_SHARE = 0.15  # of batches
+_BARS_PREFERENCE = 6  # times as likely to be drawn. Only scenes with bars can teach half of the readout
 _MOST_REPLACED = 0.1  # of a universe, for its next month to count as the same one
 
 
@@ -42,6 +43,7 @@ class Sampler:
         self.scenes = scenes
         self.sizes = np.array([len(scene.future) for scene in scenes])
         self.holds_portfolios = np.array([scene.holds_portfolios for scene in scenes])
+        self.preferences = np.array([_BARS_PREFERENCE if scene.has_bars else 1 for scene in scenes])
         stores = np.array([scene.store for scene in scenes])
         usual_sizes = [np.median(self.sizes[stores == store]) for store in np.unique(stores)]
         self.smallest = min(_SMALLEST_UNIVERSE, int(min(usual_sizes)))  # or a narrow store would never be drawn
@@ -53,7 +55,7 @@ class Sampler:
         sizes = np.where(self.holds_portfolios == wants_portfolios, self.sizes, 0)
         largest = np.quantile(sizes[sizes > 0], _LARGEST_UNIVERSE, method="lower")
         size = round(log_uniform(rng, min(self.smallest, largest), largest))
-        chances = np.sqrt(sizes) * (sizes >= size)  # a larger pool has more to teach, but not in proportion
+        chances = self.preferences * sizes * (sizes >= size)  # a larger pool has more to teach
         wanted = np.clip(_ASSETS_A_BATCH // size, _FEWEST_UNIVERSES, _MOST_UNIVERSES)
 
         universes: list[tuple[Scene, Ints]] = []

@@ -38,6 +38,7 @@ class Scene(NamedTuple):
     Attributes:
         future: (J, periods) returns, which are NaN from the cut-off on.
         assets: (J,) their codes, if they are assets with all of their history.
+        has_bars: whether they are assets whose bars the model reads. The summary may have been given fewer.
     """
 
     store: int
@@ -46,6 +47,7 @@ class Scene(NamedTuple):
     future: Tensor
     holds_portfolios: bool
     assets: Ints | None
+    has_bars: bool
 
 
 def scenes_of(
@@ -67,7 +69,13 @@ def scenes_of(
     if summary.recent.shape[1] < design.periods(YEAR):
         return
     yield Scene(
-        store, episode.month, summary, torch.tensor(future.T, device=device), holds_portfolios=False, assets=assets
+        store,
+        episode.month,
+        summary,
+        torch.tensor(future.T, device=device),
+        holds_portfolios=False,
+        assets=assets,
+        has_bars=episode.bars is not None,
     )
 
     if len(episode.assets) >= _LEAST_FOR_PORTFOLIOS:
@@ -82,6 +90,7 @@ def scenes_of(
             torch.tensor(members.T @ future.T, device=device),
             holds_portfolios=True,
             assets=None,
+            has_bars=False,
         )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from backtest import Panel, run, synthetic_market, train
@@ -13,10 +14,14 @@ from backtest.core.errors import EstimationError, OutputError, SettingsError
 from backtest.core.time.months import day_name, parse_day, parse_month
 from backtest.core.time.spans import Span
 from backtest.strategies.learned import weights
+from backtest.strategies.learned.calibration import gap_place
 from backtest.strategies.learned.designs import DESIGNS
+from backtest.strategies.learned.summary import summarise
 from backtest.training import runner
 from backtest.training.episodes import TrainingData
 from backtest.training.fitting import Fit
+from backtest.training.sampling import Sampler
+from backtest.training.scenes import Scene
 from tests.helpers import by_month, estimate, market_frames, panel_of
 from tests.strategies.windows import window_of
 
@@ -239,6 +244,26 @@ def test_the_level_of_a_longer_holding_period_is_learned_from_its_own_days(tmp_p
     )
     assert np.sqrt(week.trace() / 8) == pytest.approx(0.005, rel=0.35)
     assert np.sqrt([month.trace() / 8, quarter.trace() / 8]) == pytest.approx(noise.std(), rel=0.15)
+
+
+def test_no_level_is_fitted_to_the_gap_between_the_minimum_and_equal_weights(model):
+    for frequency, arrays in weights.load(model).arrays.items():
+        is_fitted = arrays["levels"].any(axis=0)
+        gap = gap_place(DESIGNS[frequency])
+        assert not is_fitted[gap]
+        assert is_fitted[[gap - 1, gap + 1]].any()
+
+
+def test_scenes_are_drawn_by_their_size_and_more_often_with_bars():
+    def scene(month, assets, has_bars):
+        summary = summarise(torch.randn(30, assets), DESIGNS["monthly"])
+        future = torch.zeros(assets, 1)
+        return Scene(0, month, summary, future, holds_portfolios=False, assets=None, has_bars=has_bars)
+
+    sampler = Sampler([scene(0, 5, False), scene(1, 5, False), scene(2, 5, True), scene(3, 10, False)], in_pairs=False)
+    rng = np.random.default_rng(0)
+    months = np.concatenate([sampler.draw(rng).months for _ in range(100)])
+    assert np.bincount(months) / len(months) == pytest.approx([0.1, 0.1, 0.6, 0.2], abs=0.03)
 
 
 def test_fine_tuning_a_file_of_an_earlier_release_keeps_its_design(monthly, tmp_path):

@@ -64,6 +64,11 @@ def uncalibrated(design: ModelDesign) -> Parameters:
     return levels | periods
 
 
+def gap_place(design: ModelDesign) -> int:
+    """Where the features have the gap: the log of w's variance over e's."""
+    return len(design.context) + len(_climate_places(design))
+
+
 def held_for(horizon: Span) -> str:
     """The name of a horizon's weights."""
     return f"held_{horizon}"

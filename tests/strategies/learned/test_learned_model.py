@@ -88,6 +88,16 @@ def test_the_loss_and_its_gradient_equal_the_plain_form():
     assert torch.allclose(*(torch.autograd.grad(one, root)[0] for one in (found, expected)), atol=1e-6)
 
 
+def test_a_jump_is_clipped_in_proportion_to_its_assets_sd():
+    shape = torch.diag(torch.tensor([1.0, 100.0]))[None]
+    future = torch.tensor([[[1.0, -1, 1, -1, 11], [10, -10, 10, -10, -110]]])  # the mean move is 3 SDs
+    assert torch.equal(loss.without_jumps(future, shape), future)
+    future[..., -1] *= 21 / 11  # and now 5
+    clipped = loss.without_jumps(future, shape)
+    assert clipped[0, :, -1].tolist() == pytest.approx([20, -200])
+    assert torch.equal(clipped[..., :-1], future[..., :-1])
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_calibration_sets_both_variances_and_leaves_the_minimum_where_it_was(seed):
     parameters, summary = random_parameters(seed, 0.03), batched([summary_of(market_returns(400, 25, seed))])
