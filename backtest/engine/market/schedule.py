@@ -99,14 +99,14 @@ def stops_at(ledger: Calendar, elapsed: list[int]) -> list[Stop]:
     return [Stop(*row, trades=True) for row in rows]
 
 
-def month_ends(ledger: Calendar, first: int, last: int) -> list[Stop]:
+def month_end_stops(ledger: Calendar, first: int, last: int) -> list[Stop]:
     """The last trading day of each of those months."""
     return stops_at(ledger, ledger.ends.searchsorted(last_day(np.arange(first, last + 1)), "right").tolist())
 
 
 def make_schedule(ledger: Calendar, rebalance: Span, bounds: Bounds, closed_months: Ints) -> list[Stop]:
     """Every stop, from the first purchase to the end. Where trades are rarer than months, month-ends are stops too."""
-    ends = month_ends(ledger, bounds.first, bounds.last)
+    ends = month_end_stops(ledger, bounds.first, bounds.last)
     start = ends[0].elapsed
     finish = ends[-1].elapsed
     if start == finish:

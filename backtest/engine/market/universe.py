@@ -16,7 +16,7 @@ from backtest.core.errors import DataError, SettingsError, first_few
 from backtest.core.time.months import month_name
 from backtest.engine.market.eligibility import GAPS, MISSING_SHARE, REASONS, TOO_YOUNG, Eligibility, Verdict
 from backtest.engine.market.exclusions import Exclusions
-from backtest.engine.market.schedule import Bounds, Stop, month_ends
+from backtest.engine.market.schedule import Bounds, Stop, month_end_stops
 from backtest.engine.market.timing import Timing
 from backtest.engine.settings import Settings
 
@@ -131,7 +131,7 @@ def defer_start(
 ) -> Bounds:
     """Begin at the first month-end with enough eligible assets. Where none has, begin at the first with any."""
     counts = []
-    for stop in month_ends(timing.of_ledger, bounds.first, bounds.last - 1):
+    for stop in month_end_stops(timing.of_ledger, bounds.first, bounds.last - 1):
         verdict = eligibility.at(stop)
         counts.append(len(verdict.assets))
         needed = _needed_to_start(verdict, settings)

@@ -18,7 +18,7 @@ from backtest.engine.ledger.ledger import standing, without_ended
 from backtest.engine.market.eligibility import Eligibility
 from backtest.engine.market.given import GivenPortfolio, GivenWeights
 from backtest.engine.market.loading import NEVER
-from backtest.engine.market.schedule import Bounds, Stop, month_ends, stops_at, with_reviews
+from backtest.engine.market.schedule import Bounds, Stop, month_end_stops, stops_at, with_reviews
 from backtest.engine.market.timing import Timing
 from backtest.engine.market.universe import Formation
 from backtest.engine.settings import Settings
@@ -56,7 +56,7 @@ def start_with_given(
     """Every row covers the same dates, so a run begins once each history has. An earlier --start is refused."""
     trading = trading_days(*timing.calendars.values())
     for name, history in histories.items():
-        known = np.array([stop.known for stop in month_ends(timing.of_ledger, bounds.first, bounds.last)])
+        known = np.array([stop.known for stop in month_end_stops(timing.of_ledger, bounds.first, bounds.last)])
         first = bounds.first + int(known.searchsorted(counts_from(history.days[:1], trading)[0]))
         if first == bounds.first:
             continue
@@ -159,7 +159,7 @@ def _stops(name: str, history: GivenWeights, job: Job, notes: list[str]) -> list
     trades = np.unique(np.append(ledger.ends.searchsorted(closes) + 1, first.elapsed))
     notes += _notes_on_dates(name, history, job, closes)
 
-    ends = np.array([one.elapsed for one in month_ends(ledger, universe.bounds.first, universe.bounds.last)])
+    ends = np.array([one.elapsed for one in month_end_stops(ledger, universe.bounds.first, universe.bounds.last)])
     # The trade after the run's last counts too, or a shorter run would have other reviews.
     after_the_run = every_close[every_close > last.known].min(initial=NEVER)
     is_rare = np.diff(ledger.ends[trades - 1], append=after_the_run) > _A_MONTH_APART

@@ -13,7 +13,7 @@ from backtest.core.errors import SettingsError
 from backtest.core.time.calendar import month_of_day
 from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, Frequency
 from backtest.engine.job import ForecastSources, Job, RecordMonth
-from backtest.engine.market.schedule import Bounds, Stop, month_ends
+from backtest.engine.market.schedule import Bounds, Stop, month_end_stops
 from backtest.engine.market.timing import Timing, WindowSpec
 from backtest.engine.market.universe import Formation, Selection, Universe
 from backtest.engine.settings import Settings
@@ -87,7 +87,7 @@ def select_record(selection: Selection, strategies: list[Strategy], timing: Timi
         return []
     last_trade = universe.formations[-1].stop
     first_month = record_bounds(strategies, timing, universe.bounds).first
-    ends = month_ends(timing.of_ledger, first_month, month_of_day(last_trade.day))
+    ends = month_end_stops(timing.of_ledger, first_month, month_of_day(last_trade.day))
     trades = {formation.stop.day: formation for formation in universe.formations}
     return [
         (trades.get(start.day) or selection.formation(start, end), end)

@@ -285,5 +285,5 @@ def period_names(
 
 def check_periods(specs: Specs) -> None:
     """Refuse a mistyped period before any work is done."""
-    month_ends = last_day(np.arange(parse_month("1700-01"), parse_month("2200-12")))  # wider than any data
-    Timeline(month_ends, "daily").periods(specs, skip_empty=True)
+    last_days = last_day(np.arange(parse_month("1700-01"), parse_month("2200-12")))  # wider than any data
+    Timeline(last_days, "daily").periods(specs, skip_empty=True)

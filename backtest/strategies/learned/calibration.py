@@ -18,7 +18,7 @@ from backtest.core.time.spans import MONTH, PERIODS_A_YEAR, Frequency, Span
 from backtest.strategies.learned.designs import STEADIEST, ModelDesign
 from backtest.strategies.learned.model import Parameters
 from backtest.strategies.learned.summary import Summary
-from backtest.strategies.learned.tensors import decay, diagonal_of
+from backtest.strategies.learned.tensors import age_weights, diagonal_of
 
 LEVELS = ("assets", "minimum", "equal")  # whose variance is forecast: a typical asset's, w's and e's
 _LEAD_LAG_FEATURES = 2
@@ -92,7 +92,7 @@ def portfolios(shape: Tensor, summary: Summary, context: Tensor, design: ModelDe
     unit = summary.volatility.mean(1)
     recent = (summary.recent / unit[:, None, None]).to(shape.dtype)
     past = level_squares(recent, weights, diagonal_of(shape)) / variances[..., None]
-    ages = decay(past.shape[-1], design.half_lives[:_QUICK_HALF_LIVES], past)
+    ages = age_weights(past.shape[-1], design.half_lives[:_QUICK_HALF_LIVES], past)
     lately = (past @ (ages / ages.sum(1, keepdim=True)).T + _LEAST_RATIO).log()
     gap = (variances[:, 1] / variances[:, 2]).log()
     climate = summary.climate.mean(1)[:, _climate_places(design)]

@@ -14,7 +14,7 @@ from backtest.core.time.spans import MONTH, YEAR, Span
 from backtest.strategies.learned.bars import OVERNIGHT, WICK, Days
 from backtest.strategies.learned.designs import HISTORY, ModelDesign
 from backtest.strategies.learned.standardised import CLIP, PRIOR_PERIODS, Standardised
-from backtest.strategies.learned.tensors import TINY, decay
+from backtest.strategies.learned.tensors import TINY, age_weights
 from backtest.strategies.learned.views import weighted_sums
 
 LARGEST_FEATURE = 3.0  # an odd asset must not take the linear readout far from what it was trained on
@@ -55,7 +55,7 @@ def _log(ratio: Tensor) -> Tensor:
 
 def _log_means(values: Tensor, history: Standardised, half_lives: Sequence[float]) -> Tensor:
     """Of exponential means of the known (T, J) values, drawn slightly toward each asset's plain mean."""
-    weights = decay(len(values), half_lives, values)
+    weights = age_weights(len(values), half_lives, values)
     prior = _MEAN_PRIOR * values.sum(0) / history.counts.clamp(min=1)
     return _log((weights @ values + prior) / (weights @ history.seen + _MEAN_PRIOR))
 
@@ -108,7 +108,7 @@ def _beta_weights(evidence: Evidence) -> Tensor:
     """(2, T) quick and slow."""
     market = evidence.history.market
     reference = evidence.design.reference
-    return decay(len(market), [reference / _QUICK_BETA, reference * _SLOW_BETA], market)
+    return age_weights(len(market), [reference / _QUICK_BETA, reference * _SLOW_BETA], market)
 
 
 def _betas(evidence: Evidence) -> Tensor:
@@ -178,7 +178,7 @@ def _month(evidence: Evidence) -> Tensor:
 
 def _log_means_of_bars(values: Tensor, days: Days, half_lives: Sequence[float], typical: float) -> Tensor:
     """`values` is (D, J), and 0 without a bar."""
-    weights = decay(len(values), half_lives, values)
+    weights = age_weights(len(values), half_lives, values)
     return ((weights @ values / typical + _MEAN_PRIOR) / (weights @ days.has_bar + _MEAN_PRIOR)).log()
 
 
@@ -214,7 +214,7 @@ def _own_wick(evidence: Evidence) -> Tensor:
 def _bar_betas(evidence: Evidence) -> Tensor:
     """How far each part's slope on the market's is above the slope of returns, of late and over a year."""
     days = evidence.days
-    weights = decay(len(days.has_bar), _QUICK_AND_SLOW, days.has_bar)
+    weights = age_weights(len(days.has_bar), _QUICK_AND_SLOW, days.has_bar)
     against = weights * days.markets[:, None]
     squares = (against * days.markets[:, None]) @ days.has_bar
     return (against @ days.own / (squares + _MEAN_PRIOR)).flatten(0, 1)
@@ -229,7 +229,7 @@ def _overnight_seasons(evidence: Evidence) -> Tensor:
 def _cover(evidence: Evidence) -> Tensor:
     """The share of the asset's recent returns that have a bar."""
     has_bar = evidence.days.has_bar
-    weights = decay(len(evidence.history.seen), [evidence.design.reference], has_bar)
+    weights = age_weights(len(evidence.history.seen), [evidence.design.reference], has_bar)
     return weights[:, -len(has_bar) :] @ has_bar / (weights @ evidence.history.seen + TINY)
 
 

@@ -32,7 +32,7 @@ def constant(values: Sequence[float], like: Tensor) -> Tensor:
     return torch.tensor(values, dtype=like.dtype).to(like.device, non_blocking=True)
 
 
-def decay(length: int, half_lives: Sequence[float], like: Tensor) -> Tensor:
+def age_weights(length: int, half_lives: Sequence[float], like: Tensor) -> Tensor:
     """(half-lives, length) exponential weights, oldest first. The latest is 1."""
     times = torch.arange(1 - length, 1, dtype=like.dtype, device=like.device)
     return (times / constant(half_lives, like)[:, None]).clamp_(min=-_OLDEST).exp2_()

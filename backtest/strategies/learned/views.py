@@ -6,7 +6,7 @@ from torch import Tensor
 from backtest.strategies.learned.bars import Days
 from backtest.strategies.learned.designs import ModelDesign, View
 from backtest.strategies.learned.standardised import Standardised
-from backtest.strategies.learned.tensors import TINY, decay, gram
+from backtest.strategies.learned.tensors import TINY, age_weights, gram
 
 _SUMS_A_LENGTH = 3  # overlapping sums say much the same, so only this many start within the length of one
 _CALM = 2.0  # in mean turbulences. The larger, the less a turbulent period is damped
@@ -27,7 +27,7 @@ def weighted_sums(rows: Tensor, view: View, design: ModelDesign) -> tuple[Tensor
     kept = rows[-_periods_kept(view, design) :]
     sums = _sums(kept, view.summed)
     half_life = view.half_life * len(sums) / len(kept)
-    return sums, decay(len(sums), [half_life], rows)[0]
+    return sums, age_weights(len(sums), [half_life], rows)[0]
 
 
 def _periods_kept(view: View, design: ModelDesign) -> int:
@@ -47,7 +47,7 @@ def _sums(rows: Tensor, summed: int) -> Tensor:
 def _view(history: Standardised, days: Days, damping: Tensor, view: View, design: ModelDesign) -> tuple[Tensor, Tensor]:
     kept = _periods_kept(view, design)
     damping = damping[-kept:]
-    by_age = decay(len(damping), [view.half_life], damping)[0]
+    by_age = age_weights(len(damping), [view.half_life], damping)[0]
     by_period = by_age * damping.square()
     if view.reads_bars:
         weights = by_age
