@@ -23,7 +23,7 @@ def weights(
     store: opt.Store,
     strategy: Annotated[str, Option("-s", "--strategy", metavar="NAME", help="Such as learned or poet:k=3.")],
     date: Annotated[
-        str | None, Option(metavar="YYYY-MM[-DD]", help="Form it at this month's end. By default the last.")
+        str | None, Option(metavar="YYYY-MM[-DD]", help="Form it on this day or month-end. By default the last.")
     ] = None,
     holdings: Annotated[
         Path | None, Option(metavar="FILE", help="What you hold (asset, and weight or value), for a trade list.")

@@ -52,6 +52,11 @@ def first_few(items: Iterable[object], total: int, most: int = 8) -> str:
     return "; ".join(shown) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as '1 day' or '1,260 days'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def in_short(value: object) -> str:
     """A value for a message. One that would not fit on a line, such as a table, is named by its type."""
     text = repr(value)

@@ -79,6 +79,8 @@ def describe_files(files: Paths, **options: Any) -> list[str]:
 
 
 def _paths(files: Paths) -> list[Path]:
+    if hasattr(files, "columns"):  # it would be read as a list of its headings
+        raise SettingsError("import_data reads files. For a pandas table, use Panel.from_frames.")
     return [Path(one) for one in ([files] if isinstance(files, str | os.PathLike) else files)]
 
 

@@ -34,9 +34,9 @@ class Panel:
 
     Attributes:
         assets: sorted identifiers.
-        columns, fine_columns: what `rows` and `fine_rows` hold.
-        bar_columns: the fields of daily bars that the source had.
-        finest: the frequency of `fine_rows`, or 'monthly' if there are none.
+        columns, fine_columns: the fields that it holds by month, and by day or week.
+        bar_columns: which of open, high, low and traded the source had.
+        finest: 'daily', 'weekly' or 'monthly'.
         factors: factor returns and RF in decimals, by month-end. It may be empty.
         fine_factors: the same by day or, in a weekly panel, by week. It may be empty.
     """
@@ -92,7 +92,8 @@ class Panel:
                 returns may also have open, high, low, close and volume.
             factors: dates by factors, with the risk-free rate in RF. A list may hold a monthly table and a daily one.
             bars: open, high, low, close and volume for the daily returns, as quoted. Either a table of dates by
-                assets for each, in a dictionary or under two levels of columns, or one long table.
+                assets for each, in a dictionary or under two levels of columns, or one long table. Another panel's
+                `bars` will do too.
             attributes: indexed by asset, or with a column `asset` and optionally `date`.
         """
         from backtest.data.importing.frames import contents_of_frames
@@ -161,12 +162,7 @@ class Panel:
         return self._fine_rows(self.fine_columns, first, last, wanted)
 
     def bar_rows(self, first: int | None = None, last: int | None = None, wanted: Flags | None = None) -> Rows:
-        """The same rows as `fine_rows`, with these float32 columns, which are NaN where unknown.
-
-        overnight: the open over the previous close, less 1, free of splits and dividends.
-        high, low: over that day's close, less 1.
-        traded: money.
-        """
+        """The same rows as `fine_rows`, with the fields of `bars` as float32 columns, which are NaN where unknown."""
         return bar_forms.for_estimators(self._fine_rows(["ret", *self.bar_columns], first, last, wanted))
 
     def _months(self, first: int | None, last: int | None) -> tuple[int, int]:
@@ -244,7 +240,11 @@ class Panel:
 
     @property
     def bars(self) -> pd.DataFrame:
-        """Days by (field, asset), so that `bars["high"]` is shaped like `daily`. `bar_rows` defines the fields."""
+        """Days by (field, asset), so that `bars["high"]` is shaped like `daily`. The fields are not prices.
+
+        `overnight` is the open over the previous close, less 1. `high` and `low` are over that day's close, less 1.
+        `traded` is in money.
+        """
         if not self.has_bars:
             raise SettingsError("This panel has no bars. Import daily data with open, high, low, close and volume.")
         rows = bar_forms.for_estimators(self._shown_fine_rows())

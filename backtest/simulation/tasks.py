@@ -18,7 +18,7 @@ from backtest.strategies.forecast import forecast, shown_to
 from backtest.strategies.past import GivenPast
 from backtest.strategies.registry import AssetFit
 from backtest.strategies.screens.applying import for_every_asset, screened_alone
-from backtest.strategies.screens.screen import Screen
+from backtest.strategies.screens.screen import HIDDEN, Screen
 from backtest.strategies.strategy import Strategy
 from backtest.strategies.window import Window
 
@@ -132,9 +132,13 @@ def _unscreened(estimate: Estimate, sample: Draw, screen: Screen) -> Estimate:
     assert isinstance(whole, Covariance)
     unrepaired = None
     if estimate.unrepaired:  # it may be indefinite, and then has no minimum from which to make up a hidden asset
-        undone = np.pad(estimate.unrepaired.matrix() - estimate.matrix(), (0, 1))  # a hidden asset picks the zeros
-        unrepaired = Dense(whole.matrix() + undone[np.ix_(screen.group, screen.group)])
+        repair = estimate.matrix() - estimate.unrepaired.matrix()
+        seen = np.flatnonzero(screen.group != HIDDEN)
+        groups = screen.group[seen]
+        matrix = whole.matrix().copy()
+        matrix[np.ix_(seen, seen)] -= repair[np.ix_(groups, groups)]
+        unrepaired = Dense(matrix)
     fitted = estimate.fitted
     if fitted is not None:
-        fitted = np.where(screen.group < 0, sample.returns.mean(axis=0), fitted[:, screen.group])
+        fitted = np.where(screen.group == HIDDEN, sample.returns.mean(axis=0), fitted[:, screen.group])
     return replace(whole, fitted=fitted, unrepaired=unrepaired)

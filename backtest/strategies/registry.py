@@ -136,7 +136,7 @@ def estimator(
         gives: what it returns: a (J, J) covariance or precision matrix, or (J,) weights.
         fit: per-asset fits to compute first. They arrive as `window.fitted`.
         ignores_risk: it reads no returns, so stale and repeated assets need no screening.
-        low_rank: it forms no (J, J) array, which lowers the memory estimate.
+        low_rank: it forms no array larger than its window, which lowers the memory estimate.
         history: the longest span, such as '10y', that it asks of `window.history`.
         reads: what tables say that it read, where that is not all of its `history` at the finest frequency.
     """

@@ -101,7 +101,7 @@ class Window:
         return self.shared(("history", frequency, length), lambda: past.total_returns(frequency, length))
 
     def bars(self, span: Span | str | None = None) -> Bars | None:
-        """(days, J) opens, highs, lows and money traded for the rows of `history("daily", span)`, or None."""
+        """(days, J) arrays of the fields of `Panel.bars`, for the rows of `history("daily", span)`, or None."""
         past = self.past
         length = self._within_reach(span)
         if past is None or not self.access.allows("bars") or not self.has("daily"):

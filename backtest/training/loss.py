@@ -10,7 +10,7 @@ from backtest.strategies.learned.tensors import TINY, diagonal_of
 LIKELIHOOD_WEIGHT = 1.5  # it sees every direction, so it is far less noisy than one portfolio's risk
 SUMS_SHARE = 0.1  # of the realised variance, which is measured on sums of periods
 _LEAST_VARIANCE = 1e-9  # of the assets' mean, added before a logarithm
-_LARGEST_MOVE = 4.0  # in mean absolute moves, which is about three SDs
+_LARGEST_JUDGED_MOVE = 4.0  # in mean absolute moves, which is about three SDs
 
 
 def without_jumps(future: Tensor, shape: Tensor) -> Tensor:
@@ -20,7 +20,7 @@ def without_jumps(future: Tensor, shape: Tensor) -> Tensor:
     """
     sds = diagonal_of(shape.detach()).sqrt()[..., None]
     mean_move = (future / sds).abs().mean((1, 2), keepdim=True)
-    largest = _LARGEST_MOVE * mean_move * sds
+    largest = _LARGEST_JUDGED_MOVE * mean_move * sds
     return future.clamp(-largest, largest)
 
 

@@ -10,8 +10,17 @@ from scripts.benchmarks.harness import command, heading, measure, new_path, row
 SHAPES = [(30, 120), (200, 60), (200, 120), (200, 240), (500, 120), (2000, 120)]
 DAILY_SHAPES = [(100, 47), (500, 23), (2000, 3)]  # assets, and months held
 DAILY_STRATEGIES = [
-    *("lw", "nl-lw", "sf-nl-lw", "ewma", "ewvol-nl", "average-oracle"),
-    *("dcc-nl", "afm1-dcc-nl", "idr-dcc-nl", "dnn-fm", "learned"),
+    "lw",
+    "nl-lw",
+    "sf-nl-lw",
+    "ewma",
+    "ewvol-nl",
+    "average-oracle",
+    "dcc-nl",
+    "afm1-dcc-nl",
+    "idr-dcc-nl",
+    "dnn-fm",
+    "learned",
 ]
 COMBINATIONS = ["auto", "best(lw,nl-lw)", "mix(lw,nl-lw)"]
 COMMAND_ASSETS = 200

@@ -40,7 +40,7 @@ def online(folder: Path, source: Source) -> None:
     options = {"frequency": "daily", "start": start, "end": end, "rebalance": f"{_DAYS_A_MONTH}d", "max_correlation": 1}
     daily = market.panel.daily.loc[:end]
     candidates = daily.tail(len(daily.loc[start:]) + _DAYS + 2 * _DAYS_A_MONTH).dropna(axis="columns")
-    returns = _unscreened(candidates, options)
+    returns = _untouched_returns(candidates, options)
     strategy = f"ewma:decay={0.5 ** (_DAYS_A_MONTH / _HALF_LIFE)}:shrink=0:demean=false"
     ours, result = Market(Panel.from_frames(returns), options).timed(strategy)
     own = weights_by_date(result, strategy)[returns.columns]
@@ -62,7 +62,7 @@ def online(folder: Path, source: Source) -> None:
     versus(job, ours, "skfolio's `online_predict`", theirs, 20)
 
 
-def _unscreened(candidates: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
+def _untouched_returns(candidates: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
     """The returns of assets that no screen touches at any trade. Screens compare assets, so this takes a few rounds."""
     candidates = candidates[(candidates == 0).sum().sort_values(kind="stable").index]  # the most traded first
     while True:

@@ -110,7 +110,7 @@ def _pooled(work: Path) -> Table:
 
 def _calibration(whole: pd.DataFrame) -> Table:
     header = ["Universe, and time held", "Its own portfolio", "Equal weights"]
-    note = "Realised over predicted SD, so 1 is right. Portfolios are held for a month unless stated."
+    note = "The SD of returns, each divided by its predicted SD, so 1 is right. The default time held is a month."
     table = Table("calibration", "The bias statistic of learned", header, notes=[note])
     scored = whole[(whole["strategy"] == "learned") & whole["bias"].notna()].sort_values("universe")
     table.rows = [[row.universe, Number(row.bias, 2), Number(row.bias_ew, 2)] for row in scored.itertuples()]

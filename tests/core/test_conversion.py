@@ -13,6 +13,7 @@ import backtest
 from backtest.core.options import Between, Fraction, Reading, Unsuitable, convert
 from backtest.core.time.spans import Span
 
+SMALL = backtest.synthetic_market(5, 130, churn=0)
 GIVEN = Reading()
 TYPED = Reading(separator="/", is_typed=True, folder=Path("/home"))
 
@@ -87,8 +88,13 @@ def test_a_refusal_says_what_is_allowed(value, kind, allowed):
         (lambda: backtest.run("store", out=5), "out must be a path, not 5"),
         (lambda: backtest.run("store", overwrite="no"), "overwrite must be true or false"),
         (lambda: backtest.run("store", top=pd.DataFrame({"a": [1]})), "--top must be whole numbers.*a DataFrame"),
-        (lambda: backtest.compare(pd.Series([0.1])), "runs must be"),
+        (lambda: backtest.compare(pd.Series([0.1])), "runs must be a Result or"),
         (lambda: backtest.import_data(5), "files must be"),
+        (lambda: backtest.import_data(pd.DataFrame({"A": [0.1]})), "use Panel.from_frames"),
+        (lambda: backtest.run(SMALL, "lw", limits={"asset": 0.1}), "limits must be a path or a pandas table"),
+        (lambda: backtest.run(SMALL, "lw", benchmark=3, objective="tracking-error"), "a path or a pandas table, not 3"),
+        (lambda: backtest.run(SMALL, "lw", weights={"mine": [1]}), "must be a path or a pandas table"),
+        (lambda: backtest.run(SMALL, "lw", assets="S00001"), "S00001 is an asset. In Python, pass a list"),
     ],
 )
 def test_an_argument_of_the_wrong_type_is_named(call, message):

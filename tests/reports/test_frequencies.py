@@ -191,4 +191,4 @@ def test_runs_that_differ_in_several_terms_lend_their_names_and_notes_give_the_t
     assert "checksum" not in words
     for text in (Painter.of(twins).footnote, unlike_note(twins)):
         assert f"Run a: data {daily.info['data_hash'][:6]}." in text
-        assert "It is the start of data_hash in run.json." in text
+        assert "a checksum of the store: the start of data_hash in run.json." in text

@@ -61,6 +61,11 @@ def test_nothing_from_the_cut_off_on_is_read(frames, model, tmp_path):
     )
 
 
+def test_training_clips_jumps(frames, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("backtest.training.fitting.without_jumps", lambda future, _: future)
+    assert train(panel_of(frames), out=tmp_path / "a.npz", **QUICK).read_bytes() != model.read_bytes()
+
+
 def test_the_last_targets_end_before_the_cut_off(monthly):
     episodes = episodes_of(monthly, "1995-06", "monthly")
     assert max(episodes) == parse_month("1994-05")

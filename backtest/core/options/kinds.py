@@ -109,7 +109,7 @@ def _nouns_of_class(kind: Any) -> tuple[str, str]:
             kind.parse("")
         except ValueError as refusal:  # it says what is allowed
             return str(refusal), str(refusal)
-    name = getattr(kind, "__name__", str(kind))
+    name = getattr(kind, "_public_name", None) or getattr(kind, "__name__", str(kind))
     return f"a {name}", f"a list of {name}"
 
 

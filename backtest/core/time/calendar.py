@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from backtest.core.arrays import Ints
+from backtest.core.errors import counted
 from backtest.core.time.months import day_name, last_day, month_name, month_of
 from backtest.core.time.spans import PERIOD_NAMES, PERIODS_A_YEAR, Frequency, Span
 
@@ -95,7 +96,7 @@ class Calendar:
 
     def count(self, periods: int) -> str:
         """Such as '1,260 days'."""
-        return f"{periods:,} {PERIOD_NAMES[self.frequency]}{'' if periods == 1 else 's'}"
+        return counted(periods, PERIOD_NAMES[self.frequency])
 
 
 def days_a_year(days: Ints) -> int:

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from backtest.core.errors import counted
+
 Frequency = Literal["monthly", "weekly", "daily"]
 
 PERIODS_A_YEAR: dict[Frequency, int] = {"monthly": 12, "weekly": 52, "daily": 252}
@@ -46,7 +48,7 @@ class Span:
     @property
     def words(self) -> str:
         """Such as '1,260 days'."""
-        return f"{self.count:,} {_UNIT_NAMES[self.unit]}{'' if self.count == 1 else 's'}"
+        return counted(self.count, _UNIT_NAMES[self.unit])
 
     @property
     def adjective(self) -> str:

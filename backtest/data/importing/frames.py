@@ -25,6 +25,7 @@ from backtest.data.store.provenance import Record
 from backtest.data.store.rows import FLAG_DEFAULTS, Rows, from_wide, look_up, name_array, with_names
 
 _HIGHEST_TYPICAL_RF = 0.25  # a year
+_OVERNIGHT = "overnight"  # the field that marks a table as one like `Panel.bars`
 
 
 def contents_of_frames(
@@ -91,14 +92,19 @@ def _bar_values(column: pd.Series) -> Floats:
 def _attach_bars(rows: Rows, bars: pd.DataFrame | Mapping[str, pd.DataFrame]) -> None:
     """Give each row of returns the bar of its asset and date."""
     if isinstance(bars, pd.DataFrame):
-        headings = _bar_headings(bars.columns.unique(0))
+        labels = list(bars.columns.unique(0))
         is_long = bars.columns.nlevels == 1 and {"date", "asset"} <= set(bars.columns)
         is_readable = is_long or bars.columns.nlevels == 2
     else:
-        headings = _bar_headings(bars)
+        labels = list(bars)
         is_long = False
         is_readable = True
-    if not is_readable or not headings or not headings.keys() & {"close", "traded"}:
+    headings = _bar_headings(labels)
+    is_relative = _OVERNIGHT in labels and "close" not in headings
+    if is_relative:
+        headings["open"] = _OVERNIGHT
+    has_scale = is_relative or "close" in headings or headings.keys() == {"traded"}
+    if not is_readable or not has_scale:
         raise DataError(
             "bars needs close, with open, high, low or volume on its scale: a table of dates by assets for each, "
             "or one long table with date and asset."
@@ -114,6 +120,17 @@ def _attach_bars(rows: Rows, bars: pd.DataFrame | Mapping[str, pd.DataFrame]) ->
         rows.columns[name] = look_up(rows, quoted, name).astype("float32")
     if all(np.isnan(rows[name]).all() for name in headings):
         raise DataError("bars shares no asset and date with the returns. Give both the same identifiers and dates.")
+    if is_relative:
+        _to_quotes(rows)
+
+
+def _to_quotes(rows: Rows) -> None:
+    """From the fields of `Panel.bars`, with `overnight` as the open, to prices on a scale where every close is 1."""
+    for name in rows.columns.keys() & {"open", "high", "low"}:
+        rows.columns[name] += 1
+    with np.errstate(divide="ignore", invalid="ignore"):  # after a total loss; the audit reads that bar as missing
+        rows.columns["open"] /= 1 + rows["ret"]
+    rows.columns["close"] = np.ones(len(rows), "float32")
 
 
 def _factors(table: pd.DataFrame, options: ImportOptions, record: Record) -> FactorTable:

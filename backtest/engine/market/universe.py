@@ -113,6 +113,8 @@ def chosen_assets(choice: Path | tuple[str, ...] | None, names: Names, notes: li
     from backtest.data.identifiers import match_identifiers
     from backtest.data.readers.user_tables.assets import read_assets
 
+    if isinstance(choice, Path) and not choice.exists() and match_identifiers([str(choice)], list(names)):
+        raise DataError(f"--assets takes a file, and {choice} is an asset. In Python, pass a list of identifiers.")
     listed = list(dict.fromkeys(read_assets(choice, list(names)) if isinstance(choice, Path) else choice))
     matched = match_identifiers(listed, list(names))
     strangers = [name for name in listed if name not in matched]

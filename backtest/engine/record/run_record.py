@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 import pyarrow as pa
@@ -40,6 +40,8 @@ class RunRecord:
         returns: date, strategy, top, gross, net, turnover and more, dated when the return was earned.
         info: the content of run.json: settings, data, versions, counts, notes, caveats and failures.
     """
+
+    _public_name: ClassVar[str] = "Result"  # the subclass that users know, for messages
 
     returns: pd.DataFrame
     info: dict[str, Any]

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from backtest.core.arrays import Flags, Ints
-from backtest.core.errors import SettingsError, unknown
+from backtest.core.errors import SettingsError, counted, unknown
 from backtest.core.time.months import day_name, first_day, last_day, month_name, month_of, parse_day, parse_month
 from backtest.core.time.spans import PERIODS_A_YEAR, Frequency, Span
 from backtest.reports.comparison.names import listed
@@ -131,7 +131,7 @@ class Period:
     def caption(self) -> str:
         """Such as 'Financial crisis, 2007-10 to 2009-03 (18 months)'."""
         count = int(self.inside.sum())
-        length = f"{count:,} return{'' if count == 1 else 's'}" if self.is_by_day else Span(self.month_count, "m").words
+        length = counted(count, "return") if self.is_by_day else Span(self.month_count, "m").words
         if len(self.stretches) > 1:
             length += f" in {len(self.stretches)} stretches"
         return ", ".join(filter(None, [self.title, f"{self.dates} ({length})"]))

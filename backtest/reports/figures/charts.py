@@ -143,7 +143,9 @@ class PrintedCharts:
         sizes = list(self._lineup.by_size)
         paper_ends = parse_month(RANGES["paper-1"].partition(":")[2])
         count = int(np.searchsorted(months, paper_ends, "right"))
+        ending = "as in Caner and Daniele"
         if not LEAST_MONTHS <= count < len(months):
+            ending = "after two thirds of the run"
             count = 2 * len(months) // 3 + 1
         samples = self._lineup.timeline.periods(f":{month_name(months[count - 1])}")[0], self._whole
         cases = [(period, top) for period in samples for top in dict.fromkeys([sizes[0], sizes[-1]])]
@@ -154,7 +156,8 @@ class PrintedCharts:
             )
             for letter, (period, top) in zip("abcd", cases, strict=False)
         ]
-        caption = self._caption(f"{KINDS['cumulative-sd'].caption[:-1]}, in two samples.", self._returns)
+        words = f"{KINDS['cumulative-sd'].caption[:-1]}, in two samples. The first ends {ending}."
+        caption = self._caption(words, self._returns)
         return Chart("cumulative-sd-four-panels", caption, subplots, columns=2, row_height=2.4, shares_y="none")
 
     def _relative_sd(self, top: int | None) -> Chart:

@@ -149,7 +149,9 @@ HOLDINGS = [
 ]  # fmt: skip
 SCORES_IN_BRIEF = [
     Column("QLIKE", QLIKE, "QLIKE: the loss of the covariance forecast; lower is better.", "Forecasts", "lowest", 3),
-    Column("Bias", "bias", "Bias: realised over predicted SD; 1 is right.", "Forecasts", digits=3),
+    Column(
+        "Bias", "bias", "Bias: the SD of returns, each divided by its predicted SD; 1 is right.", "Forecasts", digits=3
+    ),
 ]
 ASSETS_HELD = Column("J", "most_assets", "J: the range of the number of assets.", spell=lambda row: assets_held([row]))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from backtest.core.errors import counted
 from backtest.reports.comparison.names import file_name
 from backtest.reports.comparison.pooled import PooledLineup, PooledMarket, markets_in
 from backtest.reports.comparison.terms import differences, phrases
@@ -29,7 +30,7 @@ def _finding(pooled: PooledLineup, records: Sequence[Measures]) -> str:
     ranked = [record for record in records if not pooled.entrants[record["strategy"]].is_factor]
     best, *rivals = sorted(ranked, key=lambda record: record["sd_ratio"])
     markets = best["markets"]
-    sentences = [f"{names[best['strategy']]} had the lowest risk over {markets} market{'' if markets == 1 else 's'}."]
+    sentences = [f"{names[best['strategy']]} had the lowest risk over {counted(markets, 'market')}."]
     if best["strategy"] != pooled.baseline:
         gap = best["sd_ratio"] - 1
         side = "above" if gap > 0 else "below"

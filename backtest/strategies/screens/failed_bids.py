@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from backtest.core.arrays import Floats, Ints
+from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.time.spans import Span
 from backtest.strategies.numerics.completion import completed
-from backtest.strategies.screens.collapse import CERTAIN, HARMFUL_SHARE, STEP, STILL
+from backtest.strategies.screens.collapse import CERTAIN, HARMFUL_SHARE, STEP, STILL, sums_by_step
 
 _LONGEST = Span(2, "y")  # regulators have decided by then
 _LEAST_PINNED = 6  # periods; fewer are calm by chance
@@ -46,10 +46,7 @@ def failed_bids(returns: Floats, per_year: float) -> dict[int, slice]:
     sampled = returns[skipped:, :: 1 + returns.shape[1] // _SAMPLED_ASSETS]
     universe = _running_sums(np.abs(sampled).mean(axis=1), step)
     own = _running_sums(np.abs(returns[skipped:, suspects].T), step)
-    least = lengths[0]
-    own_in_shortest = own[:, least:] - own[:, :-least]
-    universe_in_shortest = universe[least:] - universe[:-least]
-    is_ever_pinned = (own_in_shortest < _PINNED_BELOW * universe_in_shortest).any(axis=1)
+    is_ever_pinned = _are_ever_pinned(own, universe, lengths[0])
     found = {}
     for asset, sums in zip(suspects[is_ever_pinned], own[is_ever_pinned], strict=True):
         stretch = _pinned_stretch(sums, universe, lengths, step)
@@ -58,11 +55,18 @@ def failed_bids(returns: Floats, per_year: float) -> dict[int, slice]:
     return found
 
 
+def _are_ever_pinned(own: Floats, universe: Floats, steps: int) -> Flags:
+    """(K,) from running sums: whether each asset is calm enough over some run of so many steps."""
+    own_inside = own[:, steps:] - own[:, :-steps]
+    universe_inside = universe[steps:] - universe[:-steps]
+    return np.asarray((own_inside < _PINNED_BELOW * universe_inside).any(axis=1))
+
+
 def _pinned_stretch(own: Floats, universe: Floats, lengths: Ints, step: int) -> range | None:
     """The steps in which an asset was pinned, from the running sums of its moves and the universe's."""
     steps = len(own) - 1
-    starts, kinds = np.nonzero(np.arange(steps)[:, None] + lengths < steps)
-    steps_inside = lengths[kinds]
+    starts, length_places = np.nonzero(np.arange(steps)[:, None] + lengths < steps)
+    steps_inside = lengths[length_places]
     stops = starts + steps_inside
     own_inside = own[stops] - own[starts]
     universe_inside = universe[stops] - universe[starts]
@@ -97,7 +101,7 @@ def _with_calm_part(returns: Floats, length: int) -> Ints:
 
 def _running_sums(moves: Floats, step: int) -> Floats:
     """(..., steps + 1) from zero, at the end of each step of the (..., n) moves."""
-    by_step = moves.reshape(*moves.shape[:-1], -1, step) @ np.ones(step)
+    by_step = sums_by_step(moves, step)
     sums = np.zeros((*by_step.shape[:-1], by_step.shape[-1] + 1))
     np.cumsum(by_step, axis=-1, out=sums[..., 1:])
     return sums

@@ -12,7 +12,7 @@ import numpy as np
 
 from backtest.core.arrays import Flags, Floats, Ints
 from backtest.core.time.spans import Frequency, Span
-from backtest.strategies.screens.collapse import CERTAIN, HARMFUL_SHARE, LIKELY, STEP, STILL, Collapse
+from backtest.strategies.screens.collapse import CERTAIN, HARMFUL_SHARE, LIKELY, STEP, STILL, Collapse, sums_by_step
 from backtest.strategies.screens.failed_bids import with_stand_ins
 from backtest.strategies.window import Window
 
@@ -74,18 +74,14 @@ def pinned_periods(
 
 def _by_step(returns: Floats, step: int) -> tuple[Floats, Floats]:
     """(J, steps) sums of the absolute returns in each `step` rows, and how many of them are not NaN."""
-
-    def summed(rows: Floats | Flags) -> Floats:
-        return (rows.reshape(-1, step) @ np.ones(step)).reshape(len(rows), len(returns) // step)
-
     moves = np.abs(returns.T)
-    sums = summed(moves)
+    sums = sums_by_step(moves, step)
     counts = np.full(sums.shape, float(step))
     has_gap = np.isnan(sums).any(axis=1)
     if has_gap.any():
         is_known = ~np.isnan(moves[has_gap])
-        sums[has_gap] = summed(np.where(is_known, moves[has_gap], 0.0))
-        counts[has_gap] = summed(is_known)
+        sums[has_gap] = sums_by_step(np.where(is_known, moves[has_gap], 0.0), step)
+        counts[has_gap] = sums_by_step(is_known, step)
     return sums, counts
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from backtest.core.errors import counted
 from backtest.reports.comparison.entrants import Entrant
 from backtest.reports.tables.cells import (
     USUAL_DIGITS,
@@ -48,7 +49,7 @@ def grid_table(
     rows: list[Row] = []
     for ranking in rankings:
         count = int(ranking.counted.sum())
-        rows.append(f"{ranking.measure.title}, {count:,} cell{'' if count == 1 else 's'}")
+        rows.append(f"{ranking.measure.title}, {counted(count, 'cell')}")
         values = ranking.values.to_numpy()
         places = digits or digits_to_tell_apart(values, digits_for(values.ravel()))
         rows += [[names[cell], *_figures(ranking, cell, places)] for cell in names if cell not in ranking.repeats]

@@ -61,7 +61,14 @@ def test_frames_take_bars_in_any_shape(layout):
     assert_bars(Panel.from_frames(by_month(DAILY), daily=DAILY, bars=bars), expected_bars(QUOTES))
 
 
+def test_a_panel_s_own_bars_make_another():
+    panel = Panel.from_frames(TABLE)
+    assert_bars(Panel.from_frames(panel.daily, bars=panel.bars), expected_bars(QUOTES))
+
+
 def test_bars_that_cannot_be_used_are_refused_from_frames():
+    with pytest.raises(DataError, match="needs close"):
+        Panel.from_frames(DAILY, bars={"high": wide(QUOTES, "high"), "traded": wide(QUOTES, "volume")})
     with pytest.raises(DataError, match="needs close"):
         Panel.from_frames(DAILY, bars={"high": wide(QUOTES, "high")})
     with pytest.raises(DataError, match="go with daily returns"):

@@ -114,6 +114,16 @@ def test_calibration_sets_both_variances_and_leaves_the_minimum_where_it_was(see
     assert (1 / direction.sum(), matrix.mean()) == pytest.approx((least, mean), rel=1e-5)
 
 
+def test_the_gap_stands_at_its_place_among_the_features():
+    summary = batched([summary_of(market_returns(400, 25))])
+    views = universe_of(summary, DAILY)
+    shape = model.shape(random_parameters(0, 0.03), summary, views, DAILY).double()
+    found = calibration.portfolios(shape, summary, views.context, DAILY)
+    matrix = shape[0].numpy()
+    gap = np.log(1 / np.linalg.inv(matrix).sum() / matrix.mean())
+    assert found.features[0, :, calibration.gap_place(DAILY)].tolist() == pytest.approx([gap] * 3, rel=1e-4)
+
+
 def test_it_stays_a_covariance_when_equal_weights_are_forecast_below_the_minimum():
     shape = torch.tensor(np.cov(market_returns(400, 25).T))[None]
     matrix = calibration.with_variances(shape, calibration.minimum(shape)[1], shape.new_tensor([[1.0, 0.5, 0.1]]))

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from backtest.core.errors import DataError
+from backtest.core.errors import DataError, counted
 from backtest.data.fields import BAR_FIELDS
 from backtest.data.observed import Meaning
 from backtest.data.options import ImportOptions
@@ -54,7 +54,7 @@ def detect_fields(header: Header, dates: list[int], options: ImportOptions, want
         )
     return Layout(
         header=Header(header.sheet, header.row, [cell(header.cells, at) for at in range(header.sheet.width)]),
-        shape=f"fields of {len(series):,} asset{'' if len(series) == 1 else 's'}",
+        shape=f"fields of {counted(len(series), 'asset')}",
         roles={
             DATE: list(dict.fromkeys([*dates, *(one.date for one in series)])),
             VALUE: [] if wants_caps else [one.value for one in series],

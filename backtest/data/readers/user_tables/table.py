@@ -1,5 +1,6 @@
 """A user's table as columns of text, each with its role, and without the notes among its rows."""
 
+import os
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import pandas as pd
 import polars as pl
 
 from backtest.core.arrays import Flags, Floats, Ints, Names
-from backtest.core.errors import DataError, first_few
+from backtest.core.errors import DataError, SettingsError, first_few, in_short
 from backtest.data.identifiers import match_identifiers
 from backtest.data.options import DateOrder, Decimal
 from backtest.data.readers.cells.batches import TRUTH
@@ -264,6 +265,8 @@ def read_source(source: Source, what: str, read: Callable[[Sheet], Found]) -> Fo
     """What `read` makes of a pandas table, which is called `what`, or of a file's first sheet that holds a table."""
     if isinstance(source, pd.DataFrame | pd.Series):
         return read(FrameSheet(source, what))
+    if not isinstance(source, str | os.PathLike):
+        raise SettingsError(f"{what} must be a path or a pandas table, not {in_short(source)}.")
     with ExitStack() as cleanup:
         files = list(open_sheets(Path(source), None, cleanup))
         if len(files) > 1:

@@ -74,10 +74,11 @@ class History:
         """(J,), for sorted codes: whether each lacks too many of the periods in which its own market was open."""
         end = stop.periods_over(self._calendar)
         most_lacking = self._before_first(assets, end) + self._ever_missing[assets]
-        # This bound clears most assets at little cost. It counts later gaps too, so it must decide nothing.
-        fails = (most_lacking > self._allowed) | (self._end[assets] < end)
-        if fails.any():
-            fails[fails] = self._lack_too_many(assets[fails], stop)
+        # A cheap upper bound, later gaps included. It clears only assets that the exact count would clear.
+        may_fail = (most_lacking > self._allowed) | (self._end[assets] < end)
+        fails = np.zeros(len(assets), bool)
+        if may_fail.any():
+            fails[may_fail] = self._lack_too_many(assets[may_fail], stop)
         return fails
 
     def _lack_too_many(self, assets: Ints, stop: Stop) -> Flags:

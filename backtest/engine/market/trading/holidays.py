@@ -111,15 +111,17 @@ class Holidays:
         """The cells of long gaps in which the asset's whole market was shut. The arguments are those of `markets`."""
         start = max(start, 0)
         shut = Cells(np.zeros(0, np.int64))
-        has_peers = self.may_have_peers(assets, start, stop, traded_to[assets])
-        if has_peers.any():
-            shut, has_peers[has_peers] = self._shut_with_peers(assets[has_peers], start, stop, traded_to)
+        peerless = assets
+        candidates = assets[self.may_have_peers(assets, start, stop, traded_to[assets])]
+        if len(candidates):
+            shut, has_peers = self._shut_with_peers(candidates, start, stop, traded_to)
+            peerless = np.setdiff1d(assets, candidates[has_peers], assume_unique=True)
 
         longest = LONGEST_HOLIDAY[self._calendar.frequency]
         trading = np.count_nonzero(self._exists & (self._first < stop) & (traded_to >= stop - longest))
         shared = self.long_gaps.take(self._sharers >= max(_FEWEST_SHUT, _LEAST_SHUT_SHARE * trading))
         is_past = (shared.periods >= start) & (shared.periods < traded_to[shared.assets])
-        of_peerless = shared.take(is_past & np.isin(shared.assets, assets[~has_peers]))
+        of_peerless = shared.take(is_past & np.isin(shared.assets, peerless))
         return shut | of_peerless
 
     def _shut_with_peers(self, assets: Ints, start: int, stop: int, traded_to: Ints) -> tuple[Cells, Flags]:

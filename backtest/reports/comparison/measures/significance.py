@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from backtest.core.arrays import Floats
+from backtest.core.errors import counted
 from backtest.core.score_names import LOSS_COLUMNS
 from backtest.reports.comparison.lineup import BASES, Lineup, Performance, side_by_side
 from backtest.reports.comparison.periods import Period
@@ -28,7 +29,7 @@ def too_short_note(months: int, block: int) -> str:
     if months >= needed:
         return ""
     test = "a test" if needed == months_needed(1) else f"a test on blocks of {block} months"
-    return f"too short to test: {months} months, and {test} needs {needed}"
+    return f"too short to test: {counted(months, 'month')}, and {test} needs {needed}"
 
 
 def set_columns(p_values: Floats, suffix: str) -> Columns:

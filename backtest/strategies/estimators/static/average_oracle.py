@@ -26,6 +26,7 @@ _RESERVED = 0.2  # of the history, at least, follows the first earlier window
 _ENOUGH_VARIANCES = 2000
 _FEWEST_PAIRS = 4  # with fewer, one odd month shapes the result, and portfolios of real stocks are riskier
 _MOST_PAIRS = 24
+_YEARS_A_PAIR = 1
 _WINDOWS_OF_HISTORY = 4  # at least, so that the fewest pairs hardly overlap
 
 
@@ -59,8 +60,8 @@ def average_oracle(window: Window, *, pairs: Annotated[int, Between(1)] | None =
 
 
 def _reach(pairs: int, window_years: float) -> Span:
-    """The history to spread the pairs over: a year for each, and no less than was read to look for takeover bids."""
-    years = max(pairs, _WINDOWS_OF_HISTORY * window_years, LOOKBACK.years)
+    """The history to spread the pairs over. The screens have read `LOOKBACK` already, so that much is free."""
+    years = max(_YEARS_A_PAIR * pairs, _WINDOWS_OF_HISTORY * window_years, LOOKBACK.years)
     return Span(round(min(years, Span.parse(HISTORY).years)), "y")
 
 
