@@ -98,11 +98,14 @@ class ReturnSeries:
     def block(self, assets: Ints, start: int, stop: int) -> Floats:
         """(stop - start, J), a copy in Fortran order, with NaN where an asset has no value."""
         is_whole = (self.first[assets] <= start) & (self.end[assets] >= stop)
-        if stop > start and 0 < len(assets) == np.count_nonzero(is_whole):
-            return self._stretches(stop - start)[self.origin[assets] + start].T
-        table = np.full((len(assets), stop - start), np.nan, self.values.dtype)
         if stop > start and is_whole.any():
-            table[is_whole] = self._stretches(stop - start)[self.origin[assets[is_whole]] + start]
+            # One copy makes the whole table. The other assets' rows are then written over.
+            table = self._stretches(stop - start)[np.where(is_whole, self.origin[assets] + start, 0)]
+            if is_whole.all():
+                return table.T
+            table[~is_whole] = np.nan
+        else:
+            table = np.full((len(assets), stop - start), np.nan, self.values.dtype)
         low, high = self._clipped(assets, start, stop)
         for row in np.flatnonzero(~is_whole & (low < high)).tolist():
             origin = self.origin[assets[row]]

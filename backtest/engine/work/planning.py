@@ -75,8 +75,8 @@ def _blocks(jobs: list[Job], formations: list[int], cores: int, kinds: int) -> d
 
 def uses_threads(job: Job, cores: int) -> bool:
     """Threads start at once, but run side by side only inside long calls to compiled code."""
-    if any("device" in one.inputs for one in job.strategies):
-        return job.settings.device != "cpu"  # one process owns the GPU
+    if job.settings.device != "cpu" and any("device" in one.inputs for one in job.strategies):
+        return True  # one process owns the GPU
     if any(one.fit or not one.estimator.is_built_in for one in job.strategies):
         return False
     cells = job.universe.largest * max(window_spec.periods for window_spec in job.timing.window_specs)
