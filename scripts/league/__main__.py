@@ -18,7 +18,7 @@ from scripts.league.cases import BEST_RIVAL, CASES, OURS, store
 from scripts.league.tables import best_rival, publish
 
 LEAGUE = Path(__file__).parents[2] / "reports/league"
-SCORED = ("stocks", "holding")
+SCORED = ("stocks", "other assets", "holding")
 PLUGIN = Path(__file__).with_name("squeeze.py")
 
 

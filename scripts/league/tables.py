@@ -95,7 +95,7 @@ def _summary(whole: pd.DataFrame) -> Table:
 
 def _pooled(work: Path) -> Table:
     header = ["Universes", "Period", "Strategy", "Change in SD", "95% interval", "p", "p, Holm"]
-    note = "Geometric means over the universes. One bootstrap resamples the same months in all of them."
+    note = "Geometric means. One bootstrap resamples the same months in all universes. Holm's p also counts ensemble."
     table = Table("pooled", "Against each universe's best rival, pooled", header, notes=[note])
     for group in _POOLED:
         runs = {name: work / name / "ours" for name, case in CASES.items() if case.group == group}

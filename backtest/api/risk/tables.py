@@ -8,7 +8,7 @@ import pandas as pd
 from backtest.api.risk.analysis import LEVELS
 from backtest.api.risk.coverage import COMPLETED
 from backtest.api.risk.history import REST
-from backtest.core.errors import first_few
+from backtest.core.errors import counted, first_few
 from backtest.core.time.spans import PERIOD_NAMES
 from backtest.reports.tables.cells import Cell, Number, Table
 
@@ -80,7 +80,7 @@ def short(name: str) -> str:
 
 def title_of(table: pd.DataFrame) -> str:
     held = table.loc[table["weight"] != 0, "asset"].nunique()
-    return f"Risk of {held:,} {'holding' if held == 1 else 'holdings'} at {table['date'].iloc[0]:%Y-%m-%d}"
+    return f"Risk of {counted(held, 'holding')} at {table['date'].iloc[0]:%Y-%m-%d}"
 
 
 def summary_table(table: pd.DataFrame) -> Table:
@@ -165,7 +165,7 @@ def crises_table(table: pd.DataFrame) -> Table:
 def notes_of(table: pd.DataFrame) -> list[str]:
     attrs = table.attrs
     period = PERIOD_NAMES[attrs["frequency"]]
-    assets = "1 asset" if attrs["universe"] == 1 else f"{attrs['universe']:,} assets"
+    assets = counted(attrs["universe"], "asset")
     notes = [f"Estimated on {attrs['periods']:,} {period}s of {assets}."]
     if abs(attrs["cash"]) > _LEAST_CASH:
         notes.append(f"Cash is {attrs['cash']:.1%}.")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from backtest.api.verification.differences import COLUMNS, ONLY_IN_ONE, changed_inputs, changed_tables
 from backtest.api.verification.recipe import find_data, recipe_of
-from backtest.core.errors import OutputError, SettingsError
+from backtest.core.errors import OutputError, SettingsError, counted
 from backtest.core.options import Options, takes
 from backtest.core.output.folders import verify_file
 from backtest.data.panel import PanelSource, as_panel
@@ -69,7 +69,7 @@ class Verification:
 def _in_words(row: Mapping[Any, Any]) -> str:
     whose = "" if pd.isna(row["strategy"]) else f" of {row['strategy']}"
     size = "" if pd.isna(row["top"]) else f" at J = {row['top']}"
-    rows = f"{row['rows']:,} {'row' if row['rows'] == 1 else 'rows'} from {row['first']:%Y-%m-%d}"
+    rows = f"{counted(row['rows'], 'row')} from {row['first']:%Y-%m-%d}"
     if row["column"] == ONLY_IN_ONE:
         return f"{row['table']}{whose}{size}: only one of the two runs has {rows}."
     return f"{row['table']}{whose}{size}: {row['column']} differs in {rows}, by up to {row['largest']:.2g}."

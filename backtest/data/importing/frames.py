@@ -99,12 +99,8 @@ def _attach_bars(rows: Rows, bars: pd.DataFrame | Mapping[str, pd.DataFrame]) ->
         labels = list(bars)
         is_long = False
         is_readable = True
-    headings = _bar_headings(labels)
-    is_relative = _OVERNIGHT in labels and "close" not in headings
-    if is_relative:
-        headings["open"] = _OVERNIGHT
-    has_scale = is_relative or "close" in headings or headings.keys() == {"traded"}
-    if not is_readable or not has_scale:
+    headings = _usable_headings(labels)
+    if not is_readable or not headings:
         raise DataError(
             "bars needs close, with open, high, low or volume on its scale: a table of dates by assets for each, "
             "or one long table with date and asset."
@@ -120,16 +116,29 @@ def _attach_bars(rows: Rows, bars: pd.DataFrame | Mapping[str, pd.DataFrame]) ->
         rows.columns[name] = look_up(rows, quoted, name).astype("float32")
     if all(np.isnan(rows[name]).all() for name in headings):
         raise DataError("bars shares no asset and date with the returns. Give both the same identifiers and dates.")
-    if is_relative:
+    if _OVERNIGHT in headings:
         _to_quotes(rows)
 
 
+def _usable_headings(labels: list[Any]) -> dict[str, Any]:
+    """By field. Prices need a close, unless they are ratios to it, as in `Panel.bars`. Money traded needs none."""
+    headings = _bar_headings(labels)
+    if "close" in headings:
+        return headings
+    if _OVERNIGHT in labels:
+        return headings | {_OVERNIGHT: _OVERNIGHT}
+    return headings if headings.keys() == {"traded"} else {}
+
+
 def _to_quotes(rows: Rows) -> None:
-    """From the fields of `Panel.bars`, with `overnight` as the open, to prices on a scale where every close is 1."""
-    for name in rows.columns.keys() & {"open", "high", "low"}:
+    """From the fields of `Panel.bars` to prices on a scale where every close is 1."""
+    if "low" in rows.columns and (rows["low"] > 0).any():
+        raise DataError("Beside overnight, high and low must be over the close, less 1. For prices, add the close.")
+    for name in rows.columns.keys() & {"high", "low"}:
         rows.columns[name] += 1
+    overnight = rows.columns.pop(_OVERNIGHT)
     with np.errstate(divide="ignore", invalid="ignore"):  # after a total loss; the audit reads that bar as missing
-        rows.columns["open"] /= 1 + rows["ret"]
+        rows.columns["open"] = (1 + overnight) / (1 + rows["ret"])
     rows.columns["close"] = np.ones(len(rows), "float32")
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from backtest.core.arrays import Ints, Names
-from backtest.core.errors import first_few
+from backtest.core.errors import counted, first_few
 from backtest.data.store.eligibility import DELISTED, NO_CAP
 from backtest.engine.market import eligibility
 from backtest.engine.market.eligibility import REASONS, Verdict
@@ -60,7 +60,7 @@ def who(assets: Ints, names: Names, trades: int) -> str:
     """
     times = np.bincount(assets)
     distinct = np.argsort(-times, kind="stable")[: np.count_nonzero(times)]
-    text = "1 asset" if len(distinct) == 1 else f"{len(distinct):,} assets"
+    text = counted(len(distinct), "asset")
     at_a_time = round(len(assets) / trades)
     if 0 < at_a_time < len(distinct) and trades > 1:
         text += f", about {at_a_time:,} at a time"

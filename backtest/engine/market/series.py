@@ -99,8 +99,9 @@ class ReturnSeries:
         """(stop - start, J), a copy in Fortran order, with NaN where an asset has no value."""
         is_whole = (self.first[assets] <= start) & (self.end[assets] >= stop)
         if stop > start and is_whole.any():
-            # One copy makes the whole table. The other assets' rows are then written over.
-            table = self._stretches(stop - start)[np.where(is_whole, self.origin[assets] + start, 0)]
+            starts = self.origin[assets] + start
+            starts[~is_whole] = 0  # any stretch will do, so that one copy makes the table. It is blanked below
+            table = self._stretches(stop - start)[starts]
             if is_whole.all():
                 return table.T
             table[~is_whole] = np.nan

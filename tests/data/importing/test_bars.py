@@ -71,6 +71,8 @@ def test_bars_that_cannot_be_used_are_refused_from_frames():
         Panel.from_frames(DAILY, bars={"high": wide(QUOTES, "high"), "traded": wide(QUOTES, "volume")})
     with pytest.raises(DataError, match="needs close"):
         Panel.from_frames(DAILY, bars={"high": wide(QUOTES, "high")})
+    with pytest.raises(DataError, match="over the close"):
+        Panel.from_frames(DAILY, bars={"overnight": DAILY, "high": wide(QUOTES, "high"), "low": wide(QUOTES, "low")})
     with pytest.raises(DataError, match="go with daily returns"):
         Panel.from_frames(by_month(DAILY), bars=QUOTES)
     with pytest.raises(DataError, match="shares no asset and date"):

@@ -68,7 +68,7 @@ def test_a_share_says_what_it_is_a_share_of(crashed):
     assert gap_in_words(load_lineup(crashed), gap) == (
         "EW leads LW, its nearest rival, by 10.0%. It takes 9 dates to make up half of their gap in variance. "
         "The largest 2 make up 18% of that gap: without them, the lead is 7.0%. "
-        "The largest moves of b make up 57% of that gap: without them, the lead is 4.0%."
+        "The largest moves of b make up 57% of that gap: without them alone, the lead is 4.0%."
     )
 
 

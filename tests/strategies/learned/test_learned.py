@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 from backtest import Window, run, synthetic_market
 from backtest.core.errors import EstimationError, SettingsError
@@ -13,6 +16,7 @@ from backtest.core.time.months import day_name
 from backtest.core.time.spans import Span
 from backtest.strategies.learned import weights
 from backtest.strategies.learned.designs import DESIGNS
+from backtest.strategies.numerics.kernels.threads import one_torch_thread
 from backtest.strategies.past import GivenPast
 from tests.helpers import distance, estimate
 from tests.strategies.screens.test_takeovers import weight_of_first, with_bid
@@ -25,6 +29,26 @@ EACH_STORE = pytest.mark.parametrize("frequency", DESIGNS)
 
 def learned(daily, frequency="daily", stored=(), date=LATE, **fields):
     return estimate("learned", window_of(daily, frequency, stored=stored, date=date, **fields))
+
+
+def test_large_windows_run_on_threads_with_the_same_weights(monkeypatch):
+    monkeypatch.delattr("backtest.execution.pool.execute_on_processes")
+    market = synthetic_market(170, 66, start="2010-01", daily=True, churn=0)
+    two, one = (run(market, "learned", frequency="daily", jobs=jobs).weights for jobs in (2, 1))
+    assert two.equals(one)
+
+
+def test_overlapping_forecasts_leave_torch_its_own_threads(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(3)
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second, ThreadPoolExecutor(1) as later:
+        contexts = {first: one_torch_thread(), second: one_torch_thread()}
+        for thread, context in contexts.items():
+            thread.submit(context.__enter__).result()
+        for thread, context in contexts.items():
+            assert thread.submit(torch.get_num_threads).result() == 1
+            thread.submit(context.__exit__, None, None, None).result()
+        assert later.submit(torch.get_num_threads).result() == 3
 
 
 def test_shipped_files_come_at_least_every_five_years_and_are_named_by_their_cut_offs():

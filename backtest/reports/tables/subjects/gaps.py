@@ -71,7 +71,7 @@ def gap_in_words(lineup: Lineup, gap: Gap) -> str:
     if gap.assets:
         share = sum(one.share for one in gap.assets)
         moves = f"The largest moves of {_names(gap.assets)}"
-        sentences.append(f"{moves} make up {_part_of_gap(share)}: without them, {_outcome(gap.assets, rival)}.")
+        sentences.append(f"{moves} make up {_part_of_gap(share)}: without them alone, {_outcome(gap.assets, rival)}.")
     return " ".join(sentences)
 
 
