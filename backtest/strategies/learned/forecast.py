@@ -13,7 +13,7 @@ from backtest.strategies.covariance import inverse
 from backtest.strategies.learned import calibration, model
 from backtest.strategies.learned.designs import ModelDesign
 from backtest.strategies.learned.summary import batched, summary_on
-from backtest.strategies.learned.tensors import symmetric, warm_up
+from backtest.strategies.learned.tensors import exclusive_use_of, symmetric, warm_up
 from backtest.strategies.learned.universe import universe_of
 from backtest.strategies.numerics.completion import completed, mostly_listed
 from backtest.strategies.numerics.kernels.threads import one_torch_thread
@@ -50,11 +50,12 @@ def forecast(
     """
     warm_up(device)
     with one_torch_thread(), torch.inference_mode():
-        parameters = starting_parameters(design, arrays, device)
-        summary = batched([summary_on(device, history, design, holding, bars)])
-        universe = universe_of(summary, design)
-        shape = symmetric(model.shape(parameters, summary, universe, design).double())
-        found = calibration.portfolios(shape, summary, universe.context, design)
+        with exclusive_use_of(device):
+            parameters = starting_parameters(design, arrays, device)
+            summary = batched([summary_on(device, history, design, holding, bars)])
+            universe = universe_of(summary, design)
+            shape = symmetric(model.shape(parameters, summary, universe, design).double())
+            found = calibration.portfolios(shape, summary, universe.context, design)
         variances = found.variances
         if design.anchor_share:
             shape = _anchored(shape, history, design.anchor_share)

@@ -78,6 +78,6 @@ def summary_on(device: str, returns: Floats, design: ModelDesign, holding: Span,
     """`summarise` for NumPy arrays, in single precision."""
 
     def tensor(values: Floats) -> Tensor:
-        return torch.from_numpy(np.array(values, np.float32, order="C")).to(device)
+        return torch.from_numpy(np.array(values, np.float32)).to(device).contiguous()
 
     return summarise(tensor(returns), design, holding, None if bars is None else tensor(bars))

@@ -1,6 +1,7 @@
 """Small steps on tensors, which the parts of the model share."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from threading import Lock
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor
 TINY = 1e-12  # added to a divisor that may be zero
 _OLDEST = 40  # half-lives. Smaller weights would be subnormal numbers, which are slow
 _FIRST_FACTORISATION = Lock()
+_GPU = Lock()
 
 
 def warm_up(device: str) -> None:
@@ -25,6 +27,11 @@ def warm_up(device: str) -> None:
 @cache
 def _factorise_once(device: str) -> None:
     torch.linalg.cholesky(torch.eye(2, device=device))
+
+
+def exclusive_use_of(device: str) -> AbstractContextManager[Any]:
+    """Threads take turns on a GPU. Its many short calls would otherwise spend their time in the queue for the GIL."""
+    return nullcontext() if device == "cpu" else _GPU
 
 
 def constant(values: Sequence[float], like: Tensor) -> Tensor:
