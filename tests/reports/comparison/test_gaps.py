@@ -79,7 +79,9 @@ def test_a_tiny_lead_gives_no_huge_share(crashed):
     text = to_text(gap_table("why", "Why", lineup, {"All assets": [gap]}))
     assert "4321" not in text
     assert sum(line.startswith(("2001-01", "Asset b")) and "over 100" in line for line in text.splitlines()) == 2
-    assert "The largest moves of b make up all of that gap: without them, LW is ahead" in gap_in_words(lineup, gap)
+    assert "The largest moves of b make up all of that gap: without them alone, LW is ahead" in gap_in_words(
+        lineup, gap
+    )
 
 
 def test_moves_are_matched_to_the_dates_of_a_later_period(crashed):
