@@ -165,8 +165,9 @@ def crises_table(table: pd.DataFrame) -> Table:
 def notes_of(table: pd.DataFrame) -> list[str]:
     attrs = table.attrs
     period = PERIOD_NAMES[attrs["frequency"]]
+    periods = counted(attrs["periods"], period)
     assets = counted(attrs["universe"], "asset")
-    notes = [f"Estimated on {attrs['periods']:,} {period}s of {assets}."]
+    notes = [f"Estimated on {periods} of {assets}."]
     if abs(attrs["cash"]) > _LEAST_CASH:
         notes.append(f"Cash is {attrs['cash']:.1%}.")
     if pd.isna(attrs[f"value_at_risk_{LEVELS[-1]}"]):

@@ -24,7 +24,7 @@ LEVELS = ("assets", "minimum", "equal")  # whose variance is forecast: a typical
 _LEAD_LAG_FEATURES = 2
 _QUICK_HALF_LIVES = 3  # how many of the design's half-lives measure the risk of late
 _SHARED_LATELY = [0, _QUICK_HALF_LIVES - 1]  # the assets' risk at these of them helps to forecast every level
-_OTHER_FEATURES = 1 + len(_SHARED_LATELY) + _QUICK_HALF_LIVES  # beside the context and the climate; 1 is the gap
+_OTHER_FEATURES = 1 + len(_SHARED_LATELY) + _QUICK_HALF_LIVES  # after the context and the climate; 1 is the gap
 _LEAST_RATIO = 0.02  # added before a logarithm, since prices may stand still
 _LARGEST_LEAD_LAG = 1.0  # in logs; beyond it the ratio is noise
 _LARGEST_CORRECTION = 2.5  # in logs
@@ -58,7 +58,7 @@ def uncalibrated(design: ModelDesign) -> Parameters:
     `levels` corrects every forecast for a month, and a horizon's weights change that for its own holding period.
     Each frequency's weights allow for lead and lag within its period.
     """
-    features = len(design.context) + len(_climate_places(design)) + _OTHER_FEATURES
+    features = gap_place(design) + _OTHER_FEATURES
     levels = {name: torch.zeros(len(LEVELS), features) for name in ("levels", *map(held_for, design.horizons))}
     periods: Parameters = {period: torch.zeros(len(LEVELS), _LEAD_LAG_FEATURES) for period in PERIODS_A_YEAR}
     return levels | periods
